@@ -1,0 +1,1 @@
+//! The custom resource types. The CRDs in `manifests/` are generated from them.

@@ -1,0 +1,83 @@
+//! The compact index of a catalog: what resolving needs, and nothing that is only for display.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use semver::Version;
+use serde_json::Value;
+
+use crate::property::{Gvk, Property};
+
+/// The valid packages of a catalog, by name.
+#[derive(Debug, Default)]
+pub struct Catalog {
+    pub packages: BTreeMap<String, Package>,
+    /// Packages that were left out as invalid, each with its first fault.
+    pub skipped: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Package {
+    pub default_channel: String,
+    pub channels: BTreeMap<String, Channel>,
+    pub bundles: Vec<Entry>,
+    pub deprecation: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Channel {
+    /// In the catalog's own order.
+    pub edges: Vec<Edge>,
+    /// The head's position in `edges`.
+    pub head: usize,
+    pub deprecation: Option<String>,
+}
+
+/// A bundle's place in one channel. The bundles that it names need not exist.
+#[derive(Debug, Default)]
+pub struct Edge {
+    /// A position in [`Package::bundles`].
+    pub bundle: usize,
+    pub replaces: Option<Arc<str>>,
+    pub skips: Vec<Arc<str>>,
+    pub skip_range: Option<Box<str>>,
+}
+
+/// One bundle, as far as the resolver cares.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// The CSV's name.
+    pub name: Arc<str>,
+    pub package: Arc<str>,
+    pub version: Version,
+    /// Empty for a bundle whose manifests are inline.
+    pub image: Box<str>,
+    /// APIs that the CSV owns. Where the catalog does not say, every `olm.gvk`.
+    pub owns: Arc<[Gvk]>,
+    /// The other `olm.gvk`s: CRDs that the bundle ships but its CSV does not own.
+    pub ships: Arc<[Gvk]>,
+    pub requires: Vec<Requirement>,
+    pub min_kube_version: Option<Version>,
+    /// Properties that no other field stands for, without the two that hold manifests.
+    pub properties: Vec<Property>,
+    pub deprecation: Option<Box<str>>,
+    /// `olm.bundle.object` manifests as a gzipped JSON array, kept only where there is no image.
+    pub inline: Option<Arc<[u8]>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Requirement {
+    Package { name: String, range: String },
+    Api(Gvk),
+    Label(String),
+    /// The value of an `olm.constraint`.
+    Constraint(Value),
+}
+
+impl Entry {
+    /// The entry for a bundle that is already at hand, such as an installed one.
+    pub fn of(bundle: &crate::bundle::Bundle) -> Self {
+        let _ = bundle;
+        todo!()
+    }
+}

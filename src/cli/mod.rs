@@ -1,0 +1,42 @@
+//! The command line: one file for each command.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Installs and upgrades Kubernetes operators from OCI catalogs.
+#[derive(Parser)]
+#[command(name = "keelson", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    registry: crate::registry::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// Runs the `keelson` command with the process's arguments.
+///
+/// The exit code is 0 on success, 1 on failure and 2 on wrong usage.
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| runtime.block_on(dispatch(cli)));
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn dispatch(cli: Cli) -> anyhow::Result<()> {
+    match cli.command {}
+}

@@ -1,0 +1,22 @@
+//! Keelson installs and upgrades Kubernetes operators from OCI catalogs.
+//!
+//! Its interfaces are the `keelson` command and the custom resources. The library exposes only
+//! the command's entry point.
+
+mod api;
+
+mod bundle;
+mod catalog;
+mod document;
+
+mod digest;
+mod property;
+
+mod resolve;
+mod version;
+
+mod registry;
+
+mod cli;
+
+pub use cli::run;
