@@ -1,35 +1,170 @@
-//! Version ranges.
+//! Version ranges, in two dialects: the one that catalogs use, with every quirk that OLM has, and
+//! the one that admins write, without them.
+//!
+//! Both compare by SemVer precedence: build metadata is ignored, and a pre-release is an ordinary
+//! version that comes before its release.
+
+mod admin;
+mod olm;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Ordering;
+use std::fmt;
 
 use semver::Version;
 
-#[derive(Debug, thiserror::Error)]
+/// Real ranges are under 100 bytes; the limit keeps matching cheap whatever a catalog holds.
+const MAX_LENGTH: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(String);
 
-#[derive(Clone, Debug)]
-pub struct Range;
+/// A set of versions. It displays as it was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Range {
+    text: Box<str>,
+    /// Any group may hold; within a group every term must.
+    groups: Vec<Vec<Term>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Term {
+    Compare(Operator, Version),
+    /// Below the first version, or at least the second.
+    Outside(Version, Version),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Operator {
+    Equal,
+    NotEqual,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+}
+
+/// A dialect's reading of a range, or what is wrong with it.
+type Parsed = Result<Vec<Vec<Term>>, String>;
 
 impl Range {
     /// A range as catalogs write it, read exactly as OLM reads it.
     pub fn parse_olm(text: &str) -> Result<Self, Error> {
-        let _ = text;
-        todo!()
+        Self::read(text, olm::parse)
     }
 
     /// A range as admins write it in `spec.version`: OLM's grammar, plus `^`, `~` and commas.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        let _ = text;
-        todo!()
+        Self::read(text.trim(), admin::parse)
+    }
+
+    fn read(text: &str, dialect: fn(&str) -> Parsed) -> Result<Self, Error> {
+        if text.len() > MAX_LENGTH {
+            return Err(Error(format!(
+                "a version range may have at most {MAX_LENGTH} bytes"
+            )));
+        }
+        match dialect(text) {
+            Ok(groups) => Ok(Self {
+                text: text.into(),
+                groups,
+            }),
+            Err(fault) => Err(Error(format!("{text:?} is not a version range: {fault}"))),
+        }
     }
 
     pub fn matches(&self, version: &Version) -> bool {
-        let _ = version;
-        todo!()
+        self.groups
+            .iter()
+            .any(|group| group.iter().all(|term| term.holds(version)))
+    }
+
+    /// The version that the range pins, if it is written as a single one.
+    pub fn exact(&self) -> Option<&Version> {
+        match self.groups.as_slice() {
+            [group] => match group.as_slice() {
+                [Term::Compare(Operator::Equal, version)] => Some(version),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 }
 
+impl fmt::Display for Range {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl Term {
+    fn holds(&self, version: &Version) -> bool {
+        match self {
+            Self::Compare(operator, bound) => operator.accepts(version.cmp_precedence(bound)),
+            Self::Outside(low, high) => {
+                version.cmp_precedence(low).is_lt() || version.cmp_precedence(high).is_ge()
+            }
+        }
+    }
+}
+
+impl Operator {
+    fn parse(text: &str) -> Option<Self> {
+        Some(match text {
+            "" | "=" | "==" => Self::Equal,
+            "!" | "!=" => Self::NotEqual,
+            "<" => Self::Less,
+            "<=" => Self::AtMost,
+            ">" => Self::Greater,
+            ">=" => Self::AtLeast,
+            _ => return None,
+        })
+    }
+
+    fn accepts(self, ordering: Ordering) -> bool {
+        match self {
+            Self::Equal => ordering.is_eq(),
+            Self::NotEqual => ordering.is_ne(),
+            Self::Less => ordering.is_lt(),
+            Self::AtMost => ordering.is_le(),
+            Self::Greater => ordering.is_gt(),
+            Self::AtLeast => ordering.is_ge(),
+        }
+    }
+}
+
+fn unknown_operator(text: &str) -> String {
+    if text.ends_with(['v', 'V']) {
+        "write versions without the leading \"v\"".to_owned()
+    } else {
+        format!("{text:?} is not an operator")
+    }
+}
+
+fn full_version(text: &str) -> Result<Version, String> {
+    Version::parse(text).map_err(|_| format!("{text:?} is not a version such as 1.2.3 or 1.2.x"))
+}
+
+/// A version that may have a leading `v`, leading zeros, or only one or two numbers.
+pub fn parse_tolerant(text: &str) -> Option<Version> {
+    let text = text.trim();
+    let text = text.strip_prefix('v').unwrap_or(text);
+    let (numbers, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
+    let mut numbers = numbers.split('.').map(|number| number.parse::<u64>().ok());
+    let major = numbers.next()??;
+    let minor = numbers.next().unwrap_or(Some(0))?;
+    let patch = numbers.next().unwrap_or(Some(0))?;
+    if numbers.next().is_some() {
+        return None;
+    }
+    Version::parse(&format!("{major}.{minor}.{patch}{suffix}")).ok()
+}
+
 /// A version as servers and `minKubeVersion` write it: `v1.33.4-eks-1a2b3c` is 1.33.4.
+///
+/// The suffix names a vendor's build, not a pre-release, so it must not sort below the release.
 pub fn parse_kubernetes(text: &str) -> Option<Version> {
-    let _ = text;
-    todo!()
+    parse_tolerant(text.split(['-', '+']).next()?)
 }
