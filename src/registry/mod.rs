@@ -1,56 +1,85 @@
 //! Pulls images from OCI registries and pushes them there.
+//!
+//! Nothing a registry sends is trusted: every size is bounded (`limits`), every blob is checked
+//! against its digest before use, and layers are streamed, never unpacked to disk.
+//!
+//! oci-client supplies the data types. The requests are our own, because its client hides
+//! `Retry-After`, reads manifests of any size and cannot keep redirects off plain HTTP.
+
+mod auth;
+mod blob;
+mod cache;
+mod credentials;
+mod download;
+mod error;
+mod image;
+mod limits;
+mod mirrors;
+mod options;
+mod pull;
+mod push;
+mod reference;
+mod repository;
+mod transport;
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+pub use credentials::Credentials;
+pub use error::Error;
+pub use image::Image;
+pub use mirrors::Mirrors;
+pub use options::Options;
+pub use reference::pin;
 
-/// How registries are reached. Shared by the controller and every command.
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct Options {
-    /// Reach this registry over plain HTTP (repeatable)
-    #[arg(long, value_name = "HOST[:PORT]", global = true)]
-    pub plain_http: Vec<String>,
+use auth::Access;
+use repository::Repository;
+
+/// A client for any number of registries. Share one: it keeps connections, tokens and blobs.
+pub struct Registry {
+    options: Options,
+    transport: transport::Transport,
+    tokens: auth::Tokens,
+    cache: Arc<cache::Cache>,
+    survey: Arc<image::Survey>,
 }
-
-/// Logins by registry. The default is anonymous.
-#[derive(Clone, Default)]
-pub struct Credentials;
-
-impl Credentials {
-    /// Adds the logins of a pull Secret's `.dockerconfigjson` or `.dockercfg`. Earlier ones win.
-    pub fn add_docker_config(&mut self, json: &[u8]) -> Result<(), Error> {
-        let _ = json;
-        todo!()
-    }
-
-    /// The logins of the user who runs a command.
-    pub fn of_user() -> Self {
-        todo!()
-    }
-}
-
-pub struct Registry;
 
 impl Registry {
-    /// Blobs are kept in `cache`, or else in a temporary folder that goes with the client.
+    /// Blobs are kept in `cache`, or else in temporary files that go with their image.
     pub fn new(options: &Options, cache: Option<PathBuf>) -> Result<Self, Error> {
-        let _ = (options, cache);
-        todo!()
+        Ok(Self {
+            options: options.clone(),
+            transport: transport::Transport::new(options)?,
+            tokens: auth::Tokens::default(),
+            cache: Arc::new(cache::Cache::new(cache, limits::CACHE.max)),
+            survey: Arc::default(),
+        })
     }
 
     /// The digest that `reference` names now, found without a download.
-    pub async fn digest(&self, reference: &str, credentials: &Credentials) -> Result<String, Error> {
-        let _ = (reference, credentials);
-        todo!()
+    pub async fn digest(
+        &self,
+        reference: &str,
+        credentials: &Credentials,
+    ) -> Result<String, Error> {
+        let work = async {
+            let repository = Repository::open(self, reference, Access::Pull, credentials).await?;
+            pull::digest(&repository).await
+        };
+        work.await.map_err(Error::during("look up", reference))
     }
 
+    /// Downloads and verifies the image, or the Linux image of a multi-platform index.
     pub async fn pull(&self, reference: &str, credentials: &Credentials) -> Result<Image, Error> {
-        let _ = (reference, credentials);
-        todo!()
+        let work = async {
+            let repository = Repository::open(self, reference, Access::Pull, credentials).await?;
+            pull::image(&repository, reference).await
+        };
+        // Boxed, so that callers' futures stay small.
+        Box::pin(work)
+            .await
+            .map_err(Error::during("pull", reference))
     }
 
     /// Pushes a reproducible one-layer image and returns its digest.
@@ -61,32 +90,12 @@ impl Registry {
         labels: &BTreeMap<String, String>,
         credentials: &Credentials,
     ) -> Result<String, Error> {
-        let _ = (reference, files, labels, credentials);
-        todo!()
+        let work = async {
+            let repository = Repository::open(self, reference, Access::Push, credentials).await?;
+            push::image(&repository, files, labels).await
+        };
+        Box::pin(work)
+            .await
+            .map_err(Error::during("push", reference))
     }
-}
-
-/// A pulled image whose layers are verified and on disk.
-pub struct Image {
-    /// What [`Registry::digest`] gives for the same reference.
-    pub digest: String,
-    pub labels: BTreeMap<String, String>,
-}
-
-impl Image {
-    /// Streams each file below `root` of the merged layers, by its path relative to `root`. Blocks.
-    pub fn walk(
-        &self,
-        root: &str,
-        visit: &mut dyn FnMut(&str, &mut dyn Read) -> io::Result<()>,
-    ) -> Result<(), Error> {
-        let _ = (root, visit);
-        todo!()
-    }
-}
-
-/// `reference` with its tag or digest replaced by `digest`.
-pub fn pin(reference: &str, digest: &str) -> String {
-    let _ = (reference, digest);
-    todo!()
 }

@@ -1,0 +1,152 @@
+//! A bounded folder of blobs. Every call blocks.
+//!
+//! The folder is the only state, so it may be emptied, removed or damaged at any time: a hit is
+//! checked against its digest, and a failure to keep something is only a later miss.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use tempfile::NamedTempFile;
+
+use super::blob::Digester;
+
+const BLOB_PREFIX: &str = "sha256-";
+const PARTIAL_PREFIX: &str = "partial-";
+/// A download that has not grown for this long was left by a process that was killed.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+/// Each store lists the folder, which has to stay quick.
+const MAX_FILES: usize = 2048;
+
+pub struct Cache {
+    folder: Option<PathBuf>,
+    capacity: u64,
+}
+
+impl Cache {
+    /// Without a folder nothing is kept.
+    pub fn new(folder: Option<PathBuf>, capacity: u64) -> Self {
+        Self {
+            // Its own subfolder, since it deletes what it finds there.
+            folder: folder.map(|folder| folder.join("blobs")),
+            capacity,
+        }
+    }
+
+    /// The file under `key`, if its content still has `digest`.
+    pub fn open(&self, key: &str, digest: &str) -> Option<File> {
+        let path = self.folder.as_ref()?.join(key);
+        let file = File::open(&path).ok()?;
+        let mut digester = Digester::default();
+        let read = io::copy(&mut BufReader::with_capacity(1 << 16, &file), &mut digester);
+        if read.is_err() || digester.digest() != digest {
+            tracing::warn!(digest, "dropping a damaged blob from the cache");
+            fs::remove_file(path).ok();
+            return None;
+        }
+        file.set_modified(SystemTime::now()).ok();
+        Some(file)
+    }
+
+    /// Makes room for `size` bytes and returns a file to write them to.
+    pub fn reserve(&self, size: u64) -> io::Result<Partial> {
+        let Some(folder) = self.folder.as_ref().filter(|_| size <= self.capacity) else {
+            return self.unnamed_file().map(Partial::Unnamed);
+        };
+        let create = || {
+            fs::create_dir_all(folder)?;
+            shrink(folder, self.capacity - size);
+            let file = NamedTempFile::with_prefix_in(PARTIAL_PREFIX, folder)?;
+            // Sized at once, so that concurrent downloads count it in full.
+            file.as_file().set_len(size)?;
+            io::Result::Ok(Partial::Named(file))
+        };
+        create().or_else(|_| self.unnamed_file().map(Partial::Unnamed))
+    }
+
+    /// Files `partial`, whose content the caller has verified, under `key`.
+    pub fn keep(&self, partial: Partial, key: &str) -> File {
+        match partial {
+            Partial::Unnamed(file) => file,
+            Partial::Named(file) => {
+                let path = file.path().with_file_name(key);
+                file.persist(path)
+                    .unwrap_or_else(|failure| failure.file.into_file())
+            }
+        }
+    }
+
+    /// Keeps `content` if there is a folder that takes it.
+    pub fn store(&self, key: &str, content: &[u8]) {
+        if self.folder.is_none() {
+            return;
+        }
+        let stored = self.reserve(content.len() as u64).and_then(|partial| {
+            io::Write::write_all(&mut partial.file(), content)?;
+            Ok(self.keep(partial, key))
+        });
+        if let Err(error) = stored {
+            tracing::debug!(%error, "cannot write to the cache");
+        }
+    }
+
+    /// Gives the space back, for when the disk is full.
+    pub fn clear(&self) {
+        self.folder.iter().for_each(|folder| shrink(folder, 0));
+    }
+
+    fn unnamed_file(&self) -> io::Result<File> {
+        let beside_blobs = self.folder.as_ref().and_then(|folder| {
+            fs::create_dir_all(folder).ok()?;
+            tempfile::tempfile_in(folder).ok()
+        });
+        beside_blobs.map_or_else(tempfile::tempfile, Ok)
+    }
+}
+
+/// A download under way. Dropping it frees its space.
+pub enum Partial {
+    Named(NamedTempFile),
+    Unnamed(File),
+}
+
+impl Partial {
+    pub fn file(&self) -> &File {
+        match self {
+            Self::Named(file) => file.as_file(),
+            Self::Unnamed(file) => file,
+        }
+    }
+}
+
+/// Deletes abandoned downloads, and the blobs used longest ago until `room` bytes hold the rest.
+fn shrink(folder: &Path, room: u64) {
+    let mut blobs = Vec::new();
+    let mut used = 0_u64;
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let Ok(metadata) = entry.metadata() else {
+            continue;
+        };
+        let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
+        let name = entry.file_name();
+        let name = name.to_string_lossy();
+        if name.starts_with(BLOB_PREFIX) {
+            blobs.push((modified, metadata.len(), entry.path()));
+        } else if name.starts_with(PARTIAL_PREFIX) {
+            if modified.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) {
+                fs::remove_file(entry.path()).ok();
+            } else {
+                used = used.saturating_add(metadata.len());
+            }
+        }
+    }
+    blobs.sort_unstable_by(|a, b| b.cmp(a));
+    for (newer, (_, size, path)) in blobs.into_iter().enumerate() {
+        if used.saturating_add(size) > room || newer + 1 >= MAX_FILES {
+            fs::remove_file(path).ok();
+        } else {
+            used += size;
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Reads the files of a pulled image without unpacking it.
+//!
+//! Layers are read from the top down, so the first entry met for a path is the one that counts
+//! and can be streamed at once: one pass serves any image without links.
+
+mod layer;
+mod links;
+mod tree;
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use layer::Layer;
+
+use super::error::{Error, Fault};
+use layer::{Budget, Kind};
+use tree::{Tree, below};
+
+const MAX_SURVEYED: usize = 4096;
+
+type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<()> + 'a;
+
+/// The layers known to have no bearing on a folder, as a hash of both. A catalog's base layers
+/// outlive many of its versions, and are decompressed for the first only.
+#[derive(Default)]
+pub struct Survey(Mutex<HashSet<String>>);
+
+/// A pulled image whose layers are verified and at hand.
+pub struct Image {
+    /// What [`Registry::digest`](super::Registry::digest) gives for the same reference.
+    pub digest: String,
+    pub labels: BTreeMap<String, String>,
+    name: String,
+    /// The lowest first.
+    layers: Vec<Layer>,
+    survey: Arc<Survey>,
+}
+
+impl Image {
+    pub(super) fn new(
+        name: &str,
+        digest: String,
+        labels: BTreeMap<String, String>,
+        layers: Vec<Layer>,
+        survey: Arc<Survey>,
+    ) -> Self {
+        Self {
+            digest,
+            labels,
+            name: name.to_owned(),
+            layers,
+            survey,
+        }
+    }
+
+    /// Streams each file below `root` of the merged layers, once, by its path relative to `root`
+    /// and in no set order. Blocks.
+    ///
+    /// A link gives the content of its target in the image. If it has none, reading it fails.
+    pub fn walk(
+        &self,
+        root: &str,
+        visit: &mut dyn FnMut(&str, &mut dyn Read) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        let work = layer::clean(root).and_then(|root| {
+            let tree = self.visit_files(&root, visit)?;
+            if tree.has_links() {
+                links::visit(&self.layers, &root, visit)?;
+            }
+            Ok(())
+        });
+        work.map_err(Error::during("read", &self.name))
+    }
+
+    /// Visits the regular files, and returns the part of the tree that is above or below `root`.
+    fn visit_files(&self, root: &str, visit: &mut Visit<'_>) -> Result<Tree, Fault> {
+        let mut tree = Tree::default();
+        let budget = Budget::default();
+        for (index, layer) in self.layers.iter().enumerate().rev() {
+            if tree.hides_contents(root, index) {
+                break;
+            }
+            let survey_key = crate::digest::sha256(format!("{} {root}", layer.digest));
+            if self.survey.0.lock().contains(&survey_key) {
+                continue;
+            }
+            let mut has_bearing = false;
+            layer.scan(&budget, &mut |entry, content| {
+                let relative = below(&entry.path, root);
+                if relative.is_none() && entry.path != root && below(root, &entry.path).is_none() {
+                    return Ok(());
+                }
+                // Most layers list the top folder, which can be nothing else.
+                has_bearing |= !(entry.path.is_empty() && matches!(entry.kind, Kind::Folder));
+                match (tree.add(index, &entry, None)?, &entry.kind, relative) {
+                    (true, Kind::File, Some(path)) => offer(visit, path, content),
+                    _ => Ok(()),
+                }
+            })?;
+            if !has_bearing {
+                let mut surveyed = self.survey.0.lock();
+                if surveyed.len() >= MAX_SURVEYED {
+                    surveyed.clear();
+                }
+                surveyed.insert(survey_key);
+            }
+        }
+        Ok(tree)
+    }
+}
+
+fn offer(visit: &mut Visit<'_>, path: &str, content: &mut dyn Read) -> Result<(), Fault> {
+    visit(path, content).map_err(|error| {
+        let text = error.to_string();
+        Fault::invalid(if text.contains(path) {
+            text
+        } else {
+            format!("{path}: {text}")
+        })
+    })
+}

@@ -1,0 +1,114 @@
+//! Rewrites image references so that they name a mirror. Pure: the renderer uses it too.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use super::reference::{self, Reference};
+
+/// One `ORIGIN=MIRROR` rule. Each side is a registry, with or without a path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mirror {
+    origin: String,
+    mirror: String,
+}
+
+impl FromStr for Mirror {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (origin, mirror) = text.split_once('=').ok_or("expected ORIGIN=MIRROR")?;
+        let prefix = |side: &str| {
+            let side = side.trim().trim_end_matches('/');
+            let probe = format!("{side}/name");
+            if reference::split_registry(&probe).is_some() && Reference::parse(&probe).is_ok() {
+                Ok(side.to_owned())
+            } else {
+                Err(format!("{side:?} is not of the form HOST[:PORT][/PATH]"))
+            }
+        };
+        Ok(Self {
+            origin: prefix(origin)?,
+            mirror: prefix(mirror)?,
+        })
+    }
+}
+
+/// The configured mirrors. The longest origin that matches wins; the default rewrites nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mirrors(Vec<Mirror>);
+
+impl FromIterator<Mirror> for Mirrors {
+    fn from_iter<I: IntoIterator<Item = Mirror>>(rules: I) -> Self {
+        let mut rules: Vec<_> = rules.into_iter().collect();
+        // A mirror that lies below an origin maps to itself, so rewriting twice is harmless.
+        let fixed_points = rules.clone().into_iter().map(|rule| Mirror {
+            origin: rule.mirror.clone(),
+            mirror: rule.mirror,
+        });
+        rules.extend(fixed_points);
+        rules.sort_by_key(|rule| std::cmp::Reverse(rule.origin.len()));
+        Self(rules)
+    }
+}
+
+impl Mirrors {
+    /// Rewrites every reference that stands in `text` with its registry spelled out, and leaves
+    /// web and mail addresses alone.
+    pub fn rewrite_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if !self.0.iter().any(|rule| text.contains(&rule.origin)) {
+            return Cow::Borrowed(text);
+        }
+        let mut rewritten = String::with_capacity(text.len());
+        let mut rest = text;
+        while let Some(character) = rest.chars().next() {
+            let rule = starts_reference(&rewritten)
+                .then(|| self.0.iter().find_map(|rule| rule.strip_origin(rest)))
+                .flatten();
+            if let Some((mirror, after)) = rule {
+                rewritten.push_str(mirror);
+                rest = after;
+            } else {
+                rewritten.push(character);
+                rest = rest.strip_prefix(character).unwrap_or_default();
+            }
+        }
+        if rewritten == text {
+            Cow::Borrowed(text)
+        } else {
+            Cow::Owned(rewritten)
+        }
+    }
+
+    /// Rewrites a value that is known to be one image, so `nginx` counts as Docker Hub's.
+    pub fn rewrite_image<'a>(&self, image: &'a str) -> Cow<'a, str> {
+        let in_full = Reference::parse(image).map(|reference| reference.to_string());
+        match in_full.as_deref().map(|name| self.rewrite_text(name)) {
+            Ok(Cow::Owned(rewritten)) => Cow::Owned(rewritten),
+            _ => self.rewrite_text(image),
+        }
+    }
+}
+
+impl Mirror {
+    /// The mirror and what follows the origin, if `text` starts with a reference below it.
+    fn strip_origin<'a>(&self, text: &'a str) -> Option<(&str, &'a str)> {
+        let after = text.strip_prefix(&self.origin)?;
+        let at_boundary = match after.chars().next() {
+            // After a bare host, a colon starts a port, which makes it another registry.
+            Some(':' | '@') => self.origin.contains('/'),
+            next => !next.is_some_and(is_name_character),
+        };
+        at_boundary.then_some((&self.mirror, after))
+    }
+}
+
+fn starts_reference(before: &str) -> bool {
+    // An escaped line break, as in JSON, separates like a real one.
+    let separators = ["docker://", "oci://", "\\n", "\\t"];
+    !before.ends_with(|last| is_name_character(last) || last == '/' || last == '@')
+        || separators.iter().any(|text| before.ends_with(text))
+}
+
+fn is_name_character(character: char) -> bool {
+    character.is_alphanumeric() || "._-".contains(character)
+}

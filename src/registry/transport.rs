@@ -1,0 +1,359 @@
+//! HTTP as registries need it: careful redirects, timeouts, bounded bodies and brief retries.
+//!
+//! Errors name a host, never a URL, since the addresses of blob storage carry signatures.
+
+use std::net::IpAddr;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, LOCATION, RETRY_AFTER};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use reqwest::{Certificate, Client, Url};
+use serde_json::Value;
+
+use super::error::{Error, Fault, printable};
+use super::limits::{self, Limit};
+use super::options::Options;
+
+const MAX_REDIRECTS: usize = 10;
+const MAX_RETRIES: u32 = 3;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// No retry starts later than this after the first try: callers have their own backoff.
+const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+/// In bytes a second. A slower transfer counts as stalled, so a trickle cannot hold a caller.
+const SLOWEST_RATE: u64 = 8 * 1024;
+
+#[derive(Clone)]
+pub struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Request {
+    pub fn new(method: Method, url: Url) -> Self {
+        Self {
+            method,
+            url,
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+        }
+    }
+
+    pub fn header(mut self, name: HeaderName, value: &str) -> Result<Self, Fault> {
+        let mut value = HeaderValue::from_str(value)
+            .map_err(|_| Fault::invalid(format!("the {name} header has invalid characters")))?;
+        value.set_sensitive(name == AUTHORIZATION);
+        self.headers.insert(name, value);
+        Ok(self)
+    }
+
+    pub fn body(mut self, body: impl Into<Bytes>) -> Self {
+        self.body = body.into();
+        self
+    }
+}
+
+pub struct Transport {
+    options: Options,
+    authorities: Vec<Certificate>,
+    /// Made on first use, because loading the system's roots is slow and fails where there are none.
+    secure: Clients,
+    plain: Clients,
+}
+
+#[derive(Default)]
+struct Clients {
+    loopback: OnceLock<Client>,
+    remote: OnceLock<Client>,
+}
+
+impl Transport {
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        let mut authorities = Vec::new();
+        for path in &options.registry_ca {
+            let found = read_authorities(path);
+            let name = path.display().to_string();
+            authorities.extend(found.map_err(Error::during("read the CA file", &name))?);
+        }
+        Ok(Self {
+            options: options.clone(),
+            authorities,
+            secure: Clients::default(),
+            plain: Clients::default(),
+        })
+    }
+
+    /// Sends `request` and follows redirects. Credentials and bodies stay with their origin.
+    pub async fn send(&self, mut request: Request) -> Result<Response, Fault> {
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.send_once(request.clone()).await?;
+            let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
+            let Some(next) = response.location().filter(|_| is_redirect) else {
+                return Ok(response);
+            };
+            if next.origin() != request.url.origin() {
+                if !request.method.is_safe() {
+                    return Ok(response);
+                }
+                request.headers.remove(AUTHORIZATION);
+            }
+            request.url = next;
+        }
+        Err(Fault::Limit("10 redirects"))
+    }
+
+    async fn send_once(&self, request: Request) -> Result<Response, Fault> {
+        let host = host_port(&request.url);
+        let timeout = self.options.timeout();
+        let allowed = timeout + time_for(request.body.len() as u64);
+        let mut builder = self
+            .client(&request.url)?
+            .request(request.method.clone(), request.url)
+            .headers(request.headers);
+        if !request.method.is_safe() {
+            // Some registries insist on a length, even of nothing.
+            builder = builder
+                .header(http::header::CONTENT_LENGTH, request.body.len())
+                .body(request.body);
+        }
+        let inner = within(allowed, &host, builder.send()).await?;
+        tracing::trace!(method = %request.method, host, status = %inner.status(), "registry request");
+        Ok(Response {
+            inner,
+            host,
+            timeout,
+            started: Instant::now(),
+            received: 0,
+        })
+    }
+
+    fn client(&self, url: &Url) -> Result<&Client, Fault> {
+        let host = host_port(url);
+        let secure = url.scheme() == "https";
+        if !secure && !self.options.is_plain_http(&host) {
+            return Err(Fault::invalid(format!(
+                "the registry refers to {host} without TLS; if that is meant, add --plain-http {host}"
+            )));
+        }
+        let clients = if secure { &self.secure } else { &self.plain };
+        let loopback = is_loopback(url);
+        let slot = if loopback {
+            &clients.loopback
+        } else {
+            &clients.remote
+        };
+        if let Some(client) = slot.get() {
+            return Ok(client);
+        }
+        let mut builder = Client::builder()
+            .user_agent(concat!("keelson/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_max_idle_per_host(32);
+        if loopback {
+            builder = builder.no_proxy();
+        }
+        builder = if secure {
+            builder.tls_certs_merge(self.authorities.clone())
+        } else {
+            builder.tls_certs_only(self.authorities.clone())
+        };
+        let client = builder
+            .build()
+            .map_err(|error| Fault::invalid(format!("cannot set up TLS: {}", root_cause(error))))?;
+        Ok(slot.get_or_init(|| client))
+    }
+}
+
+fn read_authorities(path: &std::path::Path) -> Result<Vec<Certificate>, Fault> {
+    let pem = std::fs::read(path).map_err(|error| Fault::invalid(error.to_string()))?;
+    Certificate::from_pem_bundle(pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem))
+        .ok()
+        .filter(|found| !found.is_empty())
+        .ok_or_else(|| Fault::invalid("it holds no PEM certificate"))
+}
+
+pub struct Response {
+    inner: reqwest::Response,
+    host: String,
+    timeout: Duration,
+    started: Instant,
+    received: u64,
+}
+
+impl Response {
+    pub fn status(&self) -> StatusCode {
+        self.inner.status()
+    }
+
+    pub fn url(&self) -> &Url {
+        self.inner.url()
+    }
+
+    pub fn headers(&self, name: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let values = self.inner.headers().get_all(name).into_iter();
+        values.filter_map(|value| value.to_str().ok())
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers(name).next()
+    }
+
+    pub fn location(&self) -> Option<Url> {
+        self.url().join(self.header(LOCATION.as_str())?).ok()
+    }
+
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
+        let chunk = within(self.timeout, &self.host, self.inner.chunk()).await?;
+        self.received += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
+        if chunk.is_some() && self.started.elapsed() > self.timeout + time_for(self.received) {
+            return Err(Fault::Transfer(format!("{} sends too slowly", self.host)));
+        }
+        Ok(chunk)
+    }
+
+    pub async fn bytes(mut self, limit: Limit) -> Result<Vec<u8>, Fault> {
+        limit.check(self.inner.content_length().unwrap_or(0))?;
+        let mut body = Vec::new();
+        while let Some(chunk) = self.chunk().await? {
+            limit.check(body.len() + chunk.len())?;
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    }
+
+    /// Words an unwanted answer. `secrets` are blanked, in case the server repeats them.
+    pub async fn into_fault(self, role: &str, secrets: &[String]) -> Fault {
+        let (status, server) = (self.status(), format!("{role} {}", self.host));
+        let retry_after = self.header(RETRY_AFTER.as_str());
+        let retry_after =
+            retry_after.and_then(|text| parse_retry_after(text, jiff::Timestamp::now()));
+        let body = self.bytes(limits::TOKEN).await.unwrap_or_default();
+        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let detail = body.pointer("/errors/0/message").and_then(Value::as_str);
+        let detail = detail.map_or_else(String::new, |message| {
+            let secrets = secrets.iter().filter(|secret| !secret.is_empty());
+            let blanked = secrets.fold(message.to_owned(), |text, secret| {
+                text.replace(secret, "***")
+            });
+            format!(" ({})", printable(&blanked))
+        });
+        Fault::Answered {
+            server,
+            status,
+            detail,
+            retry_after,
+        }
+    }
+}
+
+/// Paces the retries of one operation.
+pub struct Backoff {
+    retries: u32,
+    started: Instant,
+}
+
+impl Backoff {
+    pub fn new() -> Self {
+        Self {
+            retries: 0,
+            started: Instant::now(),
+        }
+    }
+
+    /// Waits for the next try, or gives `fault` back if there is to be none.
+    pub async fn pause(&mut self, fault: Fault) -> Result<(), Fault> {
+        let jittered = (FIRST_PAUSE * (1 << self.retries)).mul_f64(0.5 + fastrand::f64());
+        let pause = fault.retry_after().unwrap_or_default() + jittered;
+        if !fault.is_transient()
+            || self.retries == MAX_RETRIES
+            || self.started.elapsed() + pause > PATIENCE
+        {
+            return Err(fault);
+        }
+        tracing::debug!(%fault, ?pause, "retrying a registry request");
+        self.retries += 1;
+        tokio::time::sleep(pause).await;
+        Ok(())
+    }
+}
+
+/// Runs `attempt` until it succeeds, fails for good or has been tried often enough.
+pub async fn retrying<T, F>(attempt: impl Fn() -> F) -> Result<T, Fault>
+where
+    F: Future<Output = Result<T, Fault>>,
+{
+    let mut backoff = Backoff::new();
+    loop {
+        match attempt().await {
+            Ok(value) => return Ok(value),
+            Err(fault) => backoff.pause(fault).await?,
+        }
+    }
+}
+
+async fn within<T>(
+    limit: Duration,
+    host: &str,
+    work: impl Future<Output = reqwest::Result<T>>,
+) -> Result<T, Fault> {
+    let Ok(outcome) = tokio::time::timeout(limit, work).await else {
+        let seconds = limit.as_secs();
+        return Err(Fault::Transfer(format!(
+            "{host} did not answer within {seconds}s"
+        )));
+    };
+    outcome.map_err(|error| {
+        let cause = root_cause(error);
+        let failed = format!("the connection to {host} failed: {cause}");
+        // rustls's errors arrive wrapped in `io::Error`s that hide their type.
+        if cause.contains("UnknownIssuer") {
+            Fault::Invalid(format!("{failed}; name its CA with --registry-ca"))
+        } else if cause.contains("InvalidContentType") {
+            Fault::Invalid(format!(
+                "{failed}; if it has no TLS, add --plain-http {host}"
+            ))
+        } else {
+            Fault::Transfer(failed)
+        }
+    })
+}
+
+fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let mut cause: &dyn std::error::Error = &error;
+    while let Some(deeper) = cause.source() {
+        cause = deeper;
+    }
+    printable(&cause.to_string())
+}
+
+fn time_for(bytes: u64) -> Duration {
+    Duration::from_secs(bytes / SLOWEST_RATE)
+}
+
+fn host_port(url: &Url) -> String {
+    let host = url.host_str().unwrap_or_default();
+    url.port()
+        .map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+/// `Retry-After` is a number of seconds or a date.
+pub(super) fn parse_retry_after(text: &str, now: jiff::Timestamp) -> Option<Duration> {
+    let wait = match text.trim().parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => {
+            let date = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
+            date.duration_since(now).try_into().unwrap_or_default()
+        }
+    };
+    Some(wait.min(MAX_RETRY_AFTER))
+}
