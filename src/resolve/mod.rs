@@ -1,10 +1,33 @@
 //! Chooses bundles, and explains why when there is no choice.
+//!
+//! [`terms`] says which bundles a Subscription allows. [`model`] gathers those, all that they
+//! require and the installed operators that they touch. [`solver`] takes the most preferred bundle
+//! for each choice that still leaves a solution, so the answer is complete and always the same.
+//! [`steps`] orders it; [`explain`] words the smallest set of rules that leaves none.
+
+mod budget;
+mod cel;
+mod explain;
+mod model;
+mod outlook;
+pub mod ownership;
+mod providers;
+mod refusal;
+mod requirement;
+mod solver;
+mod steps;
+mod terms;
+pub mod upgrades;
 
 use semver::Version;
 
 use crate::catalog::{Catalog, Entry};
 use crate::property::Gvk;
 use crate::version::Range;
+use budget::Budget;
+use model::Model;
+pub use refusal::{Fact, Refusal, RefusalKind, one_line};
+use solver::Solver;
 
 /// A catalog that the namespace can see.
 #[derive(Clone, Copy)]
@@ -71,6 +94,17 @@ pub struct Resolution<'a> {
     pub outlooks: Vec<Outlook<'a>>,
     /// Sentences for the plan, such as a requirement that is met from outside the namespace.
     pub notes: Vec<String>,
+    /// How each requirement of the steps and of the requested operators is met.
+    pub links: Vec<Link<'a>>,
+}
+
+#[derive(Debug)]
+pub struct Link<'a> {
+    pub dependant: &'a Entry,
+    /// In words, such as `package cert-manager >=1.12.0`.
+    pub requirement: String,
+    /// None for a requirement that is met by other means than an operator.
+    pub provider: Option<&'a Entry>,
 }
 
 #[derive(Debug)]
@@ -89,6 +123,8 @@ pub struct Step<'a> {
 /// Where a request stands in its channel once the steps are taken.
 #[derive(Debug)]
 pub struct Outlook<'a> {
+    /// The bundle that runs once the steps are taken.
+    pub current: &'a Entry,
     pub channel: &'a str,
     pub head: &'a Entry,
     /// The hops that follow, as far as the request allows.
@@ -112,12 +148,34 @@ pub enum HeldReason {
     Conflict,
 }
 
-/// Why there is no solution. It displays as at most five lines.
-#[derive(Debug, thiserror::Error)]
-#[error("no solution")]
-pub struct Refusal;
-
+/// What the next plan would add.
+///
+/// An installed operator that cannot be upgraded stays, and its [`Outlook`] says why. It is refused
+/// only if the catalog lacks its package or channel, or its own requirements cannot be met.
 pub fn resolve<'a>(problem: &Problem<'a>) -> Result<Resolution<'a>, Refusal> {
-    let _ = problem;
-    todo!()
+    let budget = Budget::default();
+    let outcome = resolve_within(problem, &budget);
+    // Work that was cut short may have missed candidates, so neither outcome can be trusted.
+    if budget.is_spent() {
+        return Err(Refusal::too_complex(&problem.requests));
+    }
+    outcome
+}
+
+fn resolve_within<'a>(problem: &Problem<'a>, budget: &Budget) -> Result<Resolution<'a>, Refusal> {
+    let model = Model::build(problem, budget)?;
+    let mut solver = Solver::new(&model, budget);
+    let Some(selection) = solver.select() else {
+        return Err(explain::refusal(&model, &solver.core(&[]), &[]));
+    };
+    let outlooks = outlook::of_requests(&model, &mut solver, &selection);
+    Ok(steps::resolution(&model, &selection, outlooks))
+}
+
+/// A bundle as messages name it. Admins know packages, and a CSV's name need not contain one.
+pub fn label(entry: &Entry) -> String {
+    if entry.package.is_empty() {
+        return entry.name.to_string();
+    }
+    format!("{} {}", entry.package, entry.version)
 }

@@ -1,0 +1,28 @@
+//! Bounds the work of one resolution, since catalogs are untrusted and solving is NP-complete.
+//!
+//! Work is counted, not timed, so that the same input always has the same outcome.
+
+use std::cell::Cell;
+
+/// One unit is about one comparison of versions. All of them take a second or two.
+const UNITS: usize = 100_000_000;
+
+pub struct Budget(Cell<usize>);
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(Cell::new(UNITS))
+    }
+}
+
+impl Budget {
+    /// Pays for some work, and says whether it may be done.
+    pub fn spend(&self, units: usize) -> bool {
+        self.0.set(self.0.get().saturating_sub(units));
+        !self.is_spent()
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.0.get() == 0
+    }
+}

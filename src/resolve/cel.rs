@@ -1,0 +1,244 @@
+//! The CEL rules of `olm.constraint`, with bounded work.
+//!
+//! The interpreter has no limit of its own. Each variable read is therefore wrapped in a call that
+//! pays for the size of the value, and each turn of a loop pays for the length of the rule. No
+//! standard function makes much more than it is given, so that bounds both time and memory.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
+use cel::parser::Parser;
+use cel::{Context, ExecutionError, IdedExpr, Value};
+use parking_lot::Mutex;
+use regex::{Regex, RegexBuilder};
+use serde_json::json;
+
+use super::Budget;
+use crate::catalog::{Entry, Requirement};
+use crate::{property, version};
+
+const MAX_RULE_BYTES: usize = 4096;
+const MAX_DEPTH: u16 = 32;
+const MAX_PATTERN_BYTES: usize = 1 << 18;
+const MAX_PATTERNS: usize = 16;
+/// What one rule may spend on one bundle. Past it the rule counts as false, like any other error.
+const FUEL: usize = 1_000_000;
+const VALUE_COST: usize = 8;
+const PARSE_COST_PER_BYTE: usize = 500;
+
+/// Names that no rule can spell.
+const READ: &str = "@read";
+const TURN: &str = "@turn";
+const MATCHES: &str = "@matches";
+
+pub struct Rule {
+    source: String,
+    expression: IdedExpr,
+    functions: Context<'static, 'static>,
+    fuel: Fuel,
+}
+
+#[derive(Clone, Default)]
+struct Fuel(Arc<AtomicUsize>);
+
+impl Fuel {
+    fn burn(&self, units: usize) -> Result<(), ExecutionError> {
+        let left = self.0.load(Relaxed).saturating_sub(units);
+        self.0.store(left, Relaxed);
+        match left {
+            0 => Err(ExecutionError::function_error("rule", "too much work")),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Rule {
+    pub fn compile(source: &str, budget: &Budget) -> Result<Self, String> {
+        if source.len() > MAX_RULE_BYTES || !budget.spend(PARSE_COST_PER_BYTE * source.len()) {
+            return Err(format!(
+                "a CEL rule may have at most {MAX_RULE_BYTES} bytes"
+            ));
+        }
+        let parsed = Parser::new().max_recursion_depth(MAX_DEPTH).parse(source);
+        let mut expression = parsed.map_err(|errors| {
+            let first = errors.errors.first().map(|error| error.msg.as_str());
+            format!("invalid CEL rule: {}", first.unwrap_or_default())
+        })?;
+        meter(&mut expression, &mut vec!["properties".to_owned()]);
+        let fuel = Fuel::default();
+        Ok(Self {
+            functions: functions(&fuel, source.len()).map_err(|error| error.to_string())?,
+            source: source.to_owned(),
+            expression,
+            fuel,
+        })
+    }
+
+    /// An error, or a result that is no boolean, counts as false.
+    pub fn holds_for(&self, entry: &Entry, budget: &Budget) -> bool {
+        let Ok(properties) = cel::to_value(properties(entry)) else {
+            return false;
+        };
+        budget.spend(self.source.len() + size(&properties));
+        let mut scope = self.functions.new_inner_scope();
+        scope.add_variable_from_value("properties", properties);
+        self.fuel.0.store(FUEL, Relaxed);
+        let result = scope.resolve(&self.expression);
+        let left = self.fuel.0.load(Relaxed);
+        budget.spend(FUEL - left) && left > 0 && result == Ok(Value::Bool(true))
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.source)
+    }
+}
+
+fn functions(
+    fuel: &Fuel,
+    rule_length: usize,
+) -> Result<Context<'static, 'static>, cel::DeclarationError> {
+    let mut context = Context::default();
+    context.add_function("semver_compare", semver_compare)?;
+    let tank = fuel.clone();
+    context.add_function(READ, move |value: Value| {
+        tank.burn(size(&value)).map(|()| value)
+    })?;
+    let tank = fuel.clone();
+    context.add_function(TURN, move |go_on: bool| {
+        tank.burn(rule_length).map(|()| go_on)
+    })?;
+    let (tank, patterns) = (fuel.clone(), Mutex::new(Vec::new()));
+    context.add_function(MATCHES, move |text: Arc<String>, pattern: Arc<String>| {
+        matches(&text, &pattern, &mut patterns.lock(), &tank)
+    })?;
+    Ok(context)
+}
+
+/// As OLM's: -1, 0 or 1, for versions that may be short, start with `v`, or be numbers.
+fn semver_compare(a: Value, b: Value) -> Result<i64, ExecutionError> {
+    let parse = |value: Value| {
+        let text = match value {
+            Value::String(text) => text.to_string(),
+            Value::Int(number) => number.to_string(),
+            Value::UInt(number) => number.to_string(),
+            Value::Float(number) => number.to_string(),
+            _ => String::new(),
+        };
+        version::parse_tolerant(&text)
+            .ok_or_else(|| ExecutionError::function_error("semver_compare", "not a version"))
+    };
+    Ok(parse(a)?.cmp_precedence(&parse(b)?) as i64)
+}
+
+/// Stands in for the standard `matches`, which compiles its pattern on every call, at any size.
+fn matches(
+    text: &str,
+    pattern: &str,
+    compiled: &mut Vec<Regex>,
+    fuel: &Fuel,
+) -> Result<bool, ExecutionError> {
+    fuel.burn(text.len() * (1 + pattern.len() / 8))?;
+    if let Some(regex) = compiled.iter().find(|regex| regex.as_str() == pattern) {
+        return Ok(regex.is_match(text));
+    }
+    fuel.burn(FUEL / (MAX_PATTERNS + 4))?;
+    let regex = RegexBuilder::new(pattern)
+        .size_limit(MAX_PATTERN_BYTES)
+        .build();
+    let regex = regex.map_err(|error| ExecutionError::function_error("matches", error))?;
+    let found = regex.is_match(text);
+    if compiled.len() < MAX_PATTERNS {
+        compiled.push(regex);
+    }
+    Ok(found)
+}
+
+fn size(value: &Value) -> usize {
+    VALUE_COST
+        + match value {
+            Value::String(text) => text.len() / 4,
+            Value::Bytes(bytes) => bytes.len() / 4,
+            Value::List(items) => items.iter().map(size).sum(),
+            Value::Map(map) => (map.map.iter())
+                .map(|(key, value)| size(&key.into()) + size(value))
+                .sum(),
+            _ => 0,
+        }
+}
+
+/// Makes `node` pay for its work. `variables` are those in scope.
+fn meter(node: &mut IdedExpr, variables: &mut Vec<String>) {
+    match &mut node.expr {
+        Expr::Ident(name) if variables.contains(name) => wrap(node, READ),
+        Expr::Select(select) => meter(&mut select.operand, variables),
+        Expr::List(list) => (list.elements.iter_mut()).for_each(|item| meter(item, variables)),
+        Expr::Call(call) => {
+            if call.func_name == "matches" {
+                call.func_name = MATCHES.to_owned();
+                call.args.splice(..0, call.target.take().map(|text| *text));
+            }
+            let operands = call.target.as_deref_mut().into_iter().chain(&mut call.args);
+            operands.for_each(|operand| meter(operand, variables));
+        }
+        Expr::Map(map) => {
+            for entry in &mut map.entries {
+                if let EntryExpr::MapEntry(entry) = &mut entry.expr {
+                    meter(&mut entry.key, variables);
+                    meter(&mut entry.value, variables);
+                }
+            }
+        }
+        Expr::Comprehension(each) => {
+            meter(&mut each.iter_range, variables);
+            let outer = variables.len();
+            variables.push(each.iter_var.clone());
+            variables.extend(each.iter_var2.clone());
+            // `map` and `filter` copy their result on each turn.
+            if matches!(each.accu_init.expr, Expr::List(_)) {
+                variables.push(each.accu_var.clone());
+            }
+            meter(&mut each.loop_step, variables);
+            variables.truncate(outer);
+            wrap(&mut each.loop_cond, TURN);
+        }
+        // No message types are declared, so building one could only fail.
+        Expr::Struct(_) | Expr::Unspecified => node.expr = Expr::Literal(LiteralValue::Null),
+        Expr::Ident(_) | Expr::Literal(_) => {}
+    }
+}
+
+fn wrap(node: &mut IdedExpr, function: &str) {
+    let inner = std::mem::take(node);
+    node.id = inner.id;
+    node.expr = Expr::Call(CallExpr {
+        func_name: function.to_owned(),
+        target: None,
+        args: vec![inner],
+    });
+}
+
+/// The bundle's properties as a catalog lists them, less the two that hold manifests.
+fn properties(entry: &Entry) -> Vec<serde_json::Value> {
+    let package = json!({"packageName": entry.package, "version": entry.version});
+    let apis = entry.owns.iter().chain(&*entry.ships);
+    let required = entry.requires.iter().map(|requirement| match requirement {
+        Requirement::Package { name, range } => (
+            property::PACKAGE_REQUIRED,
+            json!({"packageName": name, "versionRange": range}),
+        ),
+        Requirement::Api(gvk) => (property::GVK_REQUIRED, json!(gvk)),
+        Requirement::Label(label) => (property::LABEL_REQUIRED, json!({"label": label})),
+        Requirement::Constraint(value) => (property::CONSTRAINT, value.clone()),
+    });
+    let others = entry.properties.iter();
+    std::iter::once((property::PACKAGE, package))
+        .chain(apis.map(|gvk| (property::GVK, json!(gvk))))
+        .chain(required)
+        .chain(others.map(|other| (other.kind.as_str(), other.value.clone())))
+        .map(|(kind, value)| json!({"type": kind, "value": value}))
+        .collect()
+}

@@ -1,0 +1,179 @@
+//! Requirements in a form that can be tested against a bundle.
+//!
+//! As in OLM, a whole `olm.constraint` tests one bundle: `all` needs a single bundle that meets
+//! every child, and `not` needs a bundle that meets none, so it forbids nothing.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Budget, cel};
+use crate::catalog::{Entry, Requirement};
+use crate::property::{self, Gvk};
+use crate::version::Range;
+
+/// OLM's limit.
+const MAX_CONSTRAINT_BYTES: usize = 131_072;
+
+pub enum Test {
+    Package(String, Range),
+    Api(Gvk),
+    Label(String),
+    Cel(cel::Rule),
+    All(Vec<Test>),
+    Any(Vec<Test>),
+    Not(Vec<Test>),
+    /// Nothing meets a requirement that cannot be read, so only its own bundle is affected.
+    Invalid(String),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Constraint {
+    #[serde(rename = "failureMessage")]
+    _failure_message: Option<String>,
+    gvk: Option<Gvk>,
+    package: Option<PackageConstraint>,
+    cel: Option<CelConstraint>,
+    all: Option<Children>,
+    any: Option<Children>,
+    not: Option<Children>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct PackageConstraint {
+    package_name: String,
+    version_range: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CelConstraint {
+    rule: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Children {
+    constraints: Vec<Constraint>,
+}
+
+impl Test {
+    pub fn new(requirement: &Requirement, budget: &Budget) -> Self {
+        let test = match requirement {
+            Requirement::Package { name, range } => Self::package(name.clone(), range),
+            Requirement::Api(gvk) => Ok(Self::Api(gvk.clone())),
+            Requirement::Label(label) => Ok(Self::Label(label.clone())),
+            Requirement::Constraint(value) => Self::read(value, budget),
+        };
+        test.unwrap_or_else(Self::Invalid)
+    }
+
+    fn package(name: String, range: &str) -> Result<Self, String> {
+        match Range::parse_olm(range) {
+            Ok(range) => Ok(Self::Package(name, range)),
+            Err(error) => Err(format!("package {name}: {error}")),
+        }
+    }
+
+    fn read(value: &Value, budget: &Budget) -> Result<Self, String> {
+        if value.to_string().len() > MAX_CONSTRAINT_BYTES {
+            return Err(format!("olm.constraint: over {MAX_CONSTRAINT_BYTES} bytes"));
+        }
+        Constraint::deserialize(value)
+            .map_err(|error| error.to_string())
+            .and_then(|constraint| Self::constraint(constraint, budget))
+            .map_err(|fault| format!("olm.constraint: {fault}"))
+    }
+
+    /// Where several keys are set, OLM reads the first in this order.
+    fn constraint(constraint: Constraint, budget: &Budget) -> Result<Self, String> {
+        let tests = |children: Children| -> Result<Vec<Self>, String> {
+            let children = children.constraints.into_iter();
+            children
+                .map(|child| Self::constraint(child, budget))
+                .collect()
+        };
+        if let Some(gvk) = constraint.gvk {
+            Ok(Self::Api(gvk))
+        } else if let Some(package) = constraint.package {
+            Self::package(package.package_name, &package.version_range)
+        } else if let Some(children) = constraint.all {
+            tests(children).map(Self::All)
+        } else if let Some(children) = constraint.any {
+            tests(children).map(Self::Any)
+        } else if let Some(children) = constraint.not {
+            tests(children).map(Self::Not)
+        } else if let Some(cel) = constraint.cel {
+            cel::Rule::compile(&cel.rule, budget).map(Self::Cel)
+        } else {
+            Err("one of gvk, package, cel, all, any and not must be set".to_owned())
+        }
+    }
+
+    pub fn is_met_by(&self, entry: &Entry, budget: &Budget) -> bool {
+        if !budget.spend(1) {
+            return false;
+        }
+        let met = |test: &Self| test.is_met_by(entry, budget);
+        match self {
+            Self::Package(name, range) => *entry.package == **name && range.matches(&entry.version),
+            Self::Api(gvk) => entry.owns.contains(gvk) || entry.ships.contains(gvk),
+            Self::Label(label) => (entry.properties.iter())
+                .any(|found| found.kind == property::LABEL && found.value["label"] == **label),
+            Self::Cel(rule) => rule.holds_for(entry, budget),
+            Self::All(tests) => tests.iter().all(met),
+            Self::Any(tests) => tests.iter().any(met),
+            Self::Not(tests) => !tests.iter().any(met),
+            Self::Invalid(_) => false,
+        }
+    }
+
+    /// Whether it holds without any operator, given which packages and APIs are there anyway.
+    pub fn is_met_outside(&self, is_there: &impl Fn(&Self) -> bool) -> bool {
+        let met = |test: &Self| test.is_met_outside(is_there);
+        match self {
+            Self::All(tests) => !tests.is_empty() && tests.iter().all(met),
+            Self::Any(tests) => tests.iter().any(met),
+            leaf => is_there(leaf),
+        }
+    }
+}
+
+impl fmt::Display for Test {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |tests: &[Self]| {
+            let words: Vec<String> = tests.iter().map(Self::to_string).collect();
+            words.join(", ")
+        };
+        match self {
+            Self::Package(name, range) => write!(f, "package {name} {range}"),
+            Self::Api(gvk) => write!(f, "API {gvk}"),
+            Self::Label(label) => write!(f, "a bundle labelled {label}"),
+            Self::Cel(rule) => write!(f, "a bundle for which `{rule}` holds"),
+            Self::All(tests) => write!(f, "all of ({})", list(tests)),
+            Self::Any(tests) => write!(f, "one of ({})", list(tests)),
+            Self::Not(tests) => write!(f, "a bundle that is none of ({})", list(tests)),
+            Self::Invalid(fault) => write!(f, "something unreadable ({fault})"),
+        }
+    }
+}
+
+/// What the bundle's author wants said when the requirement is not met.
+pub fn failure_message(requirement: &Requirement) -> Option<&str> {
+    match requirement {
+        Requirement::Constraint(value) => value["failureMessage"].as_str(),
+        _ => None,
+    }
+    .filter(|message| !message.trim().is_empty())
+}
+
+/// A text that equal requirements, and only they, share.
+pub fn identity(requirement: &Requirement) -> String {
+    match requirement {
+        Requirement::Constraint(value) => value.to_string(),
+        other => format!("{other:?}"),
+    }
+}
