@@ -8,6 +8,7 @@ mod api;
 mod bundle;
 mod catalog;
 mod document;
+mod fetch;
 
 mod digest;
 mod property;

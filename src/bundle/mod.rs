@@ -1,12 +1,35 @@
 //! Reads and validates registry+v1 bundles.
 
+mod advice;
+pub mod kinds;
+pub mod legacy;
+mod manifests;
+mod metadata;
+pub mod names;
+mod properties;
+mod shapes;
+#[cfg(test)]
+pub(crate) mod tests;
+
 use std::collections::BTreeMap;
+use std::fmt;
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::property::Property;
+use self::manifests::Manifests;
+use self::metadata::Metadata;
+use crate::document::{Document, Fault, Place, Severity};
+use crate::property::{self, Property};
+
+pub use self::metadata::{is_annotations_file, labels, with_annotations};
+
+/// The most that a bundle's files may hold together, in bytes.
+pub const MAX_BYTES: usize = 64 << 20;
+pub const MAX_FILES: usize = 10_000;
+/// The folders of a bundle that are read.
+pub const FOLDERS: [&str; 2] = ["manifests", "metadata"];
 
 /// A bundle's files by relative path, such as `manifests/etcd.clusterserviceversion.yaml`.
 pub type Files = BTreeMap<String, Vec<u8>>;
@@ -32,18 +55,165 @@ pub struct Bundle {
 
 /// Every fault of a bundle that cannot be used.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+pub struct Error(Vec<Fault>);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 5;
+        let faults: Vec<_> = self.0.iter().take(SHOWN).map(Fault::to_string).collect();
+        f.write_str(&faults.join("; "))?;
+        match self.0.len().saturating_sub(SHOWN) {
+            0 => Ok(()),
+            more => write!(f, "; and {more} more"),
+        }
+    }
+}
+
+/// All that reading a bundle found.
+pub struct Report {
+    /// Present unless a fault is fatal.
+    pub bundle: Option<Bundle>,
+    pub faults: Vec<Fault>,
+}
+
+impl Report {
+    fn into_result(mut self) -> Result<Bundle, Error> {
+        self.faults
+            .retain(|fault| fault.severity == Severity::Fatal);
+        self.bundle.ok_or(Error(self.faults))
+    }
+}
 
 impl Bundle {
     pub fn read(files: &Files) -> Result<Self, Error> {
-        let _ = files;
-        todo!()
+        Self::inspect(files).into_result()
+    }
+
+    /// Reads a bundle and finds all of its faults, also those that do not bar its use.
+    pub fn inspect(files: &Files) -> Report {
+        let mut faults = Vec::new();
+        let metadata = Metadata::read(files, &mut faults);
+        let manifests = Manifests::read(files, &mut faults);
+        manifests.check_owned_crds(&mut faults);
+        advice::give(&manifests, &mut faults);
+        Self::assemble(metadata, manifests, faults)
     }
 
     /// A bundle whose manifests come from a catalog or a cluster and not from files.
+    ///
+    /// The CRDs that the CSV owns may be absent. The properties that OLM noted on an installed CSV
+    /// count as declared.
     pub fn from_objects(package: &str, objects: Vec<Value>) -> Result<Self, Error> {
-        let _ = (package, objects);
-        todo!()
+        let mut faults = Vec::new();
+        let mut manifests = Manifests::default();
+        for object in objects {
+            manifests.add(Document::from(object), &Place::default(), &mut faults);
+        }
+        manifests.require_csv(&Place::default(), &mut faults);
+        let metadata = Metadata {
+            package: package.to_owned(),
+            ..Metadata::default()
+        };
+        let noted = manifests
+            .csv
+            .iter()
+            .flat_map(|csv| properties::noted(&csv.value))
+            .collect();
+        let mut bundle = Self::assemble(metadata, manifests, faults).into_result()?;
+        bundle.declare(noted);
+        Ok(bundle)
     }
+
+    fn assemble(metadata: Metadata, manifests: Manifests, mut faults: Vec<Fault>) -> Report {
+        let Some(csv) = manifests.csv else {
+            return Report {
+                bundle: None,
+                faults,
+            };
+        };
+        let version = match text(&csv.value["spec"]["version"]) {
+            "" => Err("version is missing; set it, for example to 1.0.0".to_owned()),
+            version => property::parse_version(version),
+        };
+        let version =
+            version.map_err(|cause| faults.push(csv.place.fatal(format!("spec.{cause}"))));
+        let objects: Vec<_> = manifests
+            .objects
+            .into_iter()
+            .map(|object| object.value)
+            .collect();
+        let properties = properties::gather(&metadata, &csv, &objects, &mut faults);
+        let usable = faults.iter().all(|fault| fault.severity != Severity::Fatal);
+        let bundle = version.ok().filter(|_| usable).map(|version| Self {
+            package: metadata.package,
+            name: text(&csv.value["metadata"]["name"]).to_owned(),
+            version,
+            channels: metadata.channels,
+            default_channel: metadata.default_channel,
+            csv: csv.value,
+            objects,
+            properties,
+        });
+        faults.sort();
+        Report { bundle, faults }
+    }
+
+    /// Adds properties that are known from elsewhere, such as the bundle's catalog.
+    pub fn declare(&mut self, properties: Vec<Property>) {
+        for property in properties {
+            if !properties::is_derived_only(&property) && !self.properties.contains(&property) {
+                self.properties.push(property);
+            }
+        }
+    }
+
+    pub fn release(&self) -> &str {
+        text(&self.csv["spec"]["release"])
+    }
+
+    pub fn replaces(&self) -> &str {
+        text(&self.csv["spec"]["replaces"])
+    }
+
+    pub fn skips(&self) -> impl Iterator<Item = &str> {
+        items(&self.csv["spec"]["skips"])
+            .map(text)
+            .filter(|name| !name.is_empty())
+    }
+
+    pub fn skip_range(&self) -> &str {
+        text(&self.csv["metadata"]["annotations"]["olm.skipRange"])
+    }
+
+    /// The valid images that the CSV names, each with the name that it has there, if any.
+    pub fn images(&self) -> impl Iterator<Item = (&str, &str)> {
+        advice::images(&self.csv).filter(|(image, _)| names::is_image(image))
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// The files directly in `folder`, without those that editors and file managers leave behind.
+fn files_in<'a>(files: &'a Files, folder: &'a str) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+    files.iter().filter_map(move |(path, bytes)| {
+        let name = path.strip_prefix(folder)?.strip_prefix('/')?;
+        (!name.contains('/') && !names::is_stray(name)).then_some((path.as_str(), bytes.as_slice()))
+    })
+}
+
+/// The documents of one file. A file that is not named as YAML or JSON may be something else.
+fn documents_of(path: &str, bytes: &[u8], faults: &mut Vec<Fault>) -> Vec<Document> {
+    crate::document::documents(bytes).unwrap_or_else(|error| {
+        faults.push(match names::is_yaml_or_json(path) {
+            true => error.in_file(path),
+            false => Place::file(path).warning("this file is not YAML or JSON and is left out"),
+        });
+        Vec::new()
+    })
 }

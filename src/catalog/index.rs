@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use semver::Version;
-use serde_json::Value;
 
-use crate::property::{Gvk, Property};
+use crate::property::{Gvk, Property, Requirement};
 
 /// The valid packages of a catalog, by name.
 #[derive(Debug, Default)]
@@ -63,21 +62,4 @@ pub struct Entry {
     pub deprecation: Option<Box<str>>,
     /// `olm.bundle.object` manifests as a gzipped JSON array, kept only where there is no image.
     pub inline: Option<Arc<[u8]>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Requirement {
-    Package { name: String, range: String },
-    Api(Gvk),
-    Label(String),
-    /// The value of an `olm.constraint`.
-    Constraint(Value),
-}
-
-impl Entry {
-    /// The entry for a bundle that is already at hand, such as an installed one.
-    pub fn of(bundle: &crate::bundle::Bundle) -> Self {
-        let _ = bundle;
-        todo!()
-    }
 }

@@ -1,5 +1,23 @@
 //! File-based catalogs: reading them into a compact index, checking them and building them.
 
+mod assemble;
+mod entry;
+mod graph;
+mod ignore;
 mod index;
+mod inline;
+mod load;
+mod record;
 
-pub use index::{Catalog, Channel, Edge, Entry, Package, Requirement};
+pub use self::ignore::Ignores;
+pub use crate::property::Requirement;
+pub use index::{Catalog, Channel, Edge, Entry, Package};
+pub use load::Loader;
+
+/// The image label that names the folder of a catalog's files.
+pub const CONFIGS_LABEL: &str = "operators.operatorframework.io.index.configs.v1";
+
+const PACKAGE: &str = "olm.package";
+const CHANNEL: &str = "olm.channel";
+const BUNDLE: &str = "olm.bundle";
+const DEPRECATIONS: &str = "olm.deprecations";

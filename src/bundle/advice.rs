@@ -1,0 +1,106 @@
+//! Finds what leaves a bundle readable but will disappoint whoever installs it.
+
+use serde_json::Value;
+
+use super::manifests::{Manifest, Manifests, is_crd};
+use super::{items, kinds, names, text};
+use crate::document::Fault;
+use crate::version::{self, Range};
+
+pub fn give(manifests: &Manifests, faults: &mut Vec<Fault>) {
+    faults.extend(manifests.objects.iter().filter_map(on_object));
+    if let Some(csv) = &manifests.csv {
+        faults.extend(
+            broken_rules(&csv.value)
+                .into_iter()
+                .map(|rule| csv.place.invalid(rule)),
+        );
+        faults.extend(
+            doubts(&csv.value)
+                .into_iter()
+                .map(|doubt| csv.place.warning(doubt)),
+        );
+    }
+}
+
+fn on_object(Manifest { value, place }: &Manifest) -> Option<Fault> {
+    let (api_version, kind) = (text(&value["apiVersion"]), text(&value["kind"]));
+    let name = text(&value["metadata"]["name"]);
+    if kinds::lookup(kinds::group_of(api_version), kind).is_none() {
+        return Some(place.warning(format!(
+            "{kind} {name} ({api_version}) is not a kind that a bundle may ship, and is never applied"
+        )));
+    }
+    (is_crd(value) && api_version != "apiextensions.k8s.io/v1").then(|| {
+        place.warning(format!(
+            "CRD {name} is {api_version}, which Kubernetes 1.22 removed, so this bundle cannot be \
+             installed; convert it to apiextensions.k8s.io/v1"
+        ))
+    })
+}
+
+fn broken_rules(csv: &Value) -> Vec<String> {
+    let (spec, mut rules) = (&csv["spec"], Vec::new());
+    if spec["install"]["strategy"] != "deployment" {
+        rules.push("spec.install.strategy must be \"deployment\"".to_owned());
+    }
+    for (position, deployment) in items(&spec["install"]["spec"]["deployments"]).enumerate() {
+        let path = format!("spec.install.spec.deployments[{position}]");
+        if text(&deployment["name"]).is_empty() {
+            rules.push(format!("{path}.name is missing"));
+        }
+        if items(&deployment["spec"]["template"]["spec"]["containers"])
+            .next()
+            .is_none()
+        {
+            rules.push(format!("{path}.spec.template.spec.containers is missing"));
+        }
+    }
+    for crd in items(&spec["customresourcedefinitions"]["required"]) {
+        let name = text(&crd["name"]);
+        if !name.contains('.') {
+            rules.push(format!(
+                "the required CRD {name:?} must be named PLURAL.GROUP"
+            ));
+        }
+    }
+    if spec["replaces"] == csv["metadata"]["name"] {
+        rules.push("spec.replaces names this CSV itself; name the version before it".to_owned());
+    }
+    rules
+}
+
+fn doubts(csv: &Value) -> Vec<String> {
+    let (spec, mut doubts) = (&csv["spec"], Vec::new());
+    if !items(&spec["installModes"]).any(|mode| mode["supported"] == true) {
+        doubts.push("spec.installModes supports no mode, so no OperatorGroup fits".to_owned());
+    }
+    let range = text(&csv["metadata"]["annotations"]["olm.skipRange"]);
+    if let (false, Err(error)) = (range.is_empty(), Range::parse_olm(range)) {
+        doubts.push(format!("annotation olm.skipRange is ignored: {error}"));
+    }
+    let minimum = text(&spec["minKubeVersion"]);
+    if !minimum.is_empty() && version::parse_kubernetes(minimum).is_none() {
+        doubts.push(format!(
+            "spec.minKubeVersion {minimum:?} is ignored; write it as 1.30.0"
+        ));
+    }
+    for (image, _) in images(csv).filter(|(image, _)| !names::is_image(image)) {
+        doubts.push(format!(
+            "{image:?} is not an image reference, so catalogs do not list it"
+        ));
+    }
+    doubts
+}
+
+/// The related images with their names, then the images of the CSV's containers.
+pub fn images(csv: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let related = items(&csv["spec"]["relatedImages"]);
+    let containers = items(&csv["spec"]["install"]["spec"]["deployments"]).flat_map(|deployment| {
+        let pod = &deployment["spec"]["template"]["spec"];
+        items(&pod["containers"]).chain(items(&pod["initContainers"]))
+    });
+    related
+        .map(|related| (text(&related["image"]), text(&related["name"])))
+        .chain(containers.map(|container| (text(&container["image"]), "")))
+}

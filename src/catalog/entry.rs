@@ -1,0 +1,253 @@
+//! Makes an index entry from a bundle's properties.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use semver::Version;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Entry, Requirement, inline};
+use crate::bundle::{Bundle, kinds};
+use crate::document::{self, Object};
+use crate::property::{self, Gvk, Meaning, Property};
+use crate::version;
+
+/// What one JSON value costs in memory at worst, in bytes.
+const VALUE_COST: usize = 320;
+
+/// Keeps one copy of what many entries repeat, and counts the memory that the index takes.
+#[derive(Default)]
+pub struct Store {
+    names: HashSet<Arc<str>>,
+    apis: HashSet<Arc<[Gvk]>>,
+    /// An estimate.
+    pub bytes: usize,
+}
+
+impl Store {
+    pub fn name(&mut self, name: &str) -> Arc<str> {
+        self.bytes += size_of::<Arc<str>>();
+        intern(&mut self.names, name, || self.bytes += 64 + name.len())
+    }
+
+    fn apis(&mut self, apis: &[Gvk]) -> Arc<[Gvk]> {
+        let cost = |api: &Gvk| 128 + api.group.len() + api.kind.len() + api.version.len();
+        intern(&mut self.apis, apis, || {
+            self.bytes += apis.iter().map(cost).sum::<usize>()
+        })
+    }
+}
+
+fn intern<T>(known: &mut HashSet<Arc<T>>, value: &T, on_new: impl FnOnce()) -> Arc<T>
+where
+    T: Eq + Hash + ?Sized,
+    Arc<T>: for<'a> From<&'a T>,
+{
+    known.get(value).cloned().unwrap_or_else(|| {
+        on_new();
+        let new = Arc::from(value);
+        known.insert(Arc::clone(&new));
+        new
+    })
+}
+
+/// What the resolver needs of a CSV. It reads both a CSV's `spec` and an `olm.csv.metadata`.
+#[derive(Default, Deserialize)]
+struct CsvFacts<'a> {
+    #[serde(borrow, rename = "minKubeVersion", alias = "MinKubeVersion")]
+    min_kube_version: Option<Cow<'a, str>>,
+    #[serde(
+        borrow,
+        rename = "crdDescriptions",
+        alias = "customresourcedefinitions"
+    )]
+    crds: Option<Descriptions<'a>>,
+    #[serde(
+        borrow,
+        rename = "apiServiceDefinitions",
+        alias = "apiservicedefinitions"
+    )]
+    services: Option<Descriptions<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Descriptions<'a> {
+    #[serde(borrow)]
+    owned: Option<Vec<Description<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Description<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    #[serde(borrow)]
+    group: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
+}
+
+/// An entry whose properties are being read.
+#[derive(Default)]
+pub struct Draft {
+    provides: Vec<Gvk>,
+    requires: Vec<Requirement>,
+    properties: Vec<Property>,
+    /// The group and lowercase kind of each owned API, once the CSV is known.
+    owned: Option<HashSet<(String, String)>>,
+    min_kube_version: Option<Version>,
+    manifests: Vec<Box<RawValue>>,
+    /// Every `olm.package`: its package, version and release.
+    pub identities: Vec<(String, Version, String)>,
+    pub csv_metadata_count: usize,
+    bytes: usize,
+}
+
+impl Draft {
+    pub fn add(&mut self, kind: &str, value: &RawValue) -> Result<(), String> {
+        if kind == property::CSV_METADATA {
+            self.csv_metadata_count += 1;
+            self.learn(serde_json::from_str(value.get()).ok());
+            return Ok(());
+        }
+        let meaning = Meaning::of(kind, value)?;
+        if matches!(meaning, Meaning::Requires(_) | Meaning::Other) {
+            let values = document::count_values(value.get());
+            self.bytes += kind.len() + value.get().len() + VALUE_COST * values;
+            if self.bytes > crate::bundle::MAX_BYTES {
+                return Err(format!("property {kind} is too large to be indexed"));
+            }
+        }
+        if matches!(meaning, Meaning::Other) {
+            let value = serde_json::from_str(value.get());
+            let value = value.map_err(|error| format!("property {kind}: {error}"))?;
+            self.properties.push(Property::new(kind, value));
+        }
+        self.take(meaning);
+        Ok(())
+    }
+
+    fn take(&mut self, meaning: Meaning) {
+        match meaning {
+            Meaning::Package {
+                name,
+                version,
+                release,
+            } => {
+                self.identities.push((name, version, release));
+            }
+            Meaning::Provides(api) => self.provides.push(api),
+            Meaning::Requires(requirement) => self.requires.push(requirement),
+            Meaning::Other => {}
+        }
+    }
+
+    /// Takes in an `olm.bundle.object`. Unless it is to be kept, only a CSV matters.
+    pub fn add_object(&mut self, value: &RawValue, keep: bool) -> Result<(), String> {
+        if !keep && self.owned.is_some() {
+            return Ok(());
+        }
+        for manifest in inline::decode(value)? {
+            if let Some(spec) = as_csv(&manifest).and_then(|csv| csv.get("spec")) {
+                self.learn(serde_json::from_str(spec.get()).ok());
+            }
+            if keep {
+                self.manifests.push(manifest);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_manifests(&self) -> bool {
+        !self.manifests.is_empty()
+    }
+
+    fn learn(&mut self, facts: Option<CsvFacts<'_>>) {
+        let Some(facts) = facts else { return };
+        let owned = |list: Option<Descriptions<'_>>, group: fn(&Description<'_>) -> String| {
+            let owned = list.and_then(|list| list.owned).unwrap_or_default();
+            owned
+                .iter()
+                .map(|api| (group(api), api.kind.to_lowercase()))
+                .collect::<Vec<_>>()
+        };
+        let crds = owned(facts.crds, |crd| {
+            crd.name.split_once('.').unwrap_or_default().1.into()
+        });
+        let services = owned(facts.services, |service| service.group.to_string());
+        self.owned = Some(crds.into_iter().chain(services).collect());
+        self.min_kube_version = facts
+            .min_kube_version
+            .as_deref()
+            .and_then(version::parse_kubernetes);
+    }
+
+    pub fn finish(mut self, head: Head<'_>, store: &mut Store) -> Entry {
+        self.provides.sort();
+        self.provides.dedup();
+        // A CRD has one owner for all of its versions, whichever of them the CSV describes.
+        let (owns, ships): (Vec<_>, Vec<_>) = self.provides.into_iter().partition(|api| {
+            let key = (api.group.clone(), api.kind.to_lowercase());
+            self.owned.as_ref().is_none_or(|owned| owned.contains(&key))
+        });
+        let inline = (!self.manifests.is_empty()).then(|| inline::pack(&self.manifests).ok());
+        let inline = inline.flatten();
+        store.bytes += self.bytes + head.image.len() + inline.as_ref().map_or(0, |all| all.len());
+        store.bytes += head.version.pre.len() + head.version.build.len();
+        self.requires.shrink_to_fit();
+        self.properties.shrink_to_fit();
+        Entry {
+            name: store.name(head.name),
+            package: store.name(head.package),
+            version: head.version,
+            image: head.image.into(),
+            owns: store.apis(&owns),
+            ships: store.apis(&ships),
+            requires: self.requires,
+            min_kube_version: self.min_kube_version,
+            properties: self.properties,
+            deprecation: None,
+            inline,
+        }
+    }
+}
+
+/// What identifies a bundle.
+pub struct Head<'a> {
+    pub name: &'a str,
+    pub package: &'a str,
+    pub version: Version,
+    pub image: &'a str,
+}
+
+pub fn as_csv(manifest: &RawValue) -> Option<Object<'_>> {
+    let object = Object::parse(manifest, "").ok()?;
+    (object.text("kind").ok()? == kinds::CSV).then_some(object)
+}
+
+impl Entry {
+    /// The entry for a bundle that is already at hand, such as an installed one.
+    pub fn of(bundle: &Bundle) -> Self {
+        let mut draft = Draft::default();
+        for property in &bundle.properties {
+            match property.meaning() {
+                Ok(Meaning::Other) | Err(_) => draft.properties.push(property.clone()),
+                Ok(meaning) => draft.take(meaning),
+            }
+        }
+        draft.learn(CsvFacts::deserialize(&bundle.csv["spec"]).ok());
+        let (name, package, version) = (&bundle.name, &bundle.package, bundle.version.clone());
+        draft.finish(
+            Head {
+                name,
+                package,
+                version,
+                image: "",
+            },
+            &mut Store::default(),
+        )
+    }
+}

@@ -1,0 +1,223 @@
+//! Mends a hand-written document to the shape that its readers expect.
+//!
+//! Go's readers match keys in any letter case and take null for an empty value, so published
+//! files do both. The API server and typed Rust readers forgive neither.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use schemars::JsonSchema;
+use serde_json::{Map, Value};
+
+use super::{Document, Fault, Place};
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    /// Left exactly as it is.
+    Any,
+    Text,
+    Integer,
+    Boolean,
+    List(Box<Shape>),
+    /// Free keys, as in labels.
+    Map(Box<Shape>),
+    /// Known keys. Others are kept: they may come from a newer Kubernetes.
+    Object(Vec<(Box<str>, Shape)>),
+}
+
+impl Shape {
+    pub fn list(self) -> Self {
+        Self::List(Box::new(self))
+    }
+
+    pub fn map(self) -> Self {
+        Self::Map(Box::new(self))
+    }
+
+    pub fn object<const N: usize>(fields: [(&str, Self); N]) -> Self {
+        Self::Object(Vec::new()).with(fields)
+    }
+
+    /// An object whose fields all hold strings.
+    pub fn texts(keys: &[&str]) -> Self {
+        Self::Object(keys.iter().map(|&key| (key.into(), Self::Text)).collect())
+    }
+
+    /// This object with more fields.
+    pub fn with<const N: usize>(mut self, more: [(&str, Self); N]) -> Self {
+        if let Self::Object(fields) = &mut self {
+            fields.extend(more.map(|(key, shape)| (key.into(), shape)));
+        }
+        self
+    }
+
+    /// The shape of a Kubernetes type that does not contain itself.
+    pub fn of<T: JsonSchema>() -> Self {
+        let schema = schemars::schema_for!(T).to_value();
+        Self::from_schema(&schema, &schema)
+    }
+
+    fn from_schema(schema: &Value, root: &Value) -> Self {
+        if let Some(target) = schema["$ref"].as_str() {
+            return match root.pointer(target.trim_start_matches('#')) {
+                _ if target.ends_with(".Quantity") => Self::Text,
+                Some(schema) if !target.ends_with(".IntOrString") => {
+                    Self::from_schema(schema, root)
+                }
+                _ => Self::Any,
+            };
+        }
+        let nested = |schema| Self::from_schema(schema, root);
+        match (schema["type"].as_str(), schema["properties"].as_object()) {
+            (Some("string"), _) => Self::Text,
+            (Some("integer"), _) => Self::Integer,
+            (Some("boolean"), _) => Self::Boolean,
+            (Some("array"), _) => nested(&schema["items"]).list(),
+            (_, Some(fields)) => Self::Object(
+                fields
+                    .iter()
+                    .map(|(key, field)| (key.as_str().into(), nested(field)))
+                    .collect(),
+            ),
+            _ => schema
+                .get("additionalProperties")
+                .map_or(Self::Any, |value| nested(value).map()),
+        }
+    }
+}
+
+impl Document {
+    /// The value in `shape`. A part that cannot be mended is left out and reported in `faults`.
+    pub fn mend(self, shape: &Shape, place: &Place, faults: &mut Vec<Fault>) -> Value {
+        let place = place.line(self.line);
+        let mut mender = Mender {
+            spellings: &self.spellings,
+            path: String::new(),
+            place,
+            faults,
+        };
+        mender.value(self.value, shape).unwrap_or_default()
+    }
+
+    /// The value of a top-level key, in any letter case.
+    pub fn field(&self, key: &str) -> Option<&Value> {
+        let fields = self.value.as_object()?;
+        let other_case = || {
+            fields
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(key))
+        };
+        fields
+            .get(key)
+            .or_else(|| other_case().map(|(_, value)| value))
+    }
+}
+
+struct Mender<'a> {
+    spellings: &'a BTreeMap<String, String>,
+    path: String,
+    place: Place,
+    faults: &'a mut Vec<Fault>,
+}
+
+impl Mender<'_> {
+    fn value(&mut self, value: Value, shape: &Shape) -> Option<Value> {
+        match (shape, value) {
+            (Shape::Any, value)
+            | (Shape::Text, value @ Value::String(_))
+            | (Shape::Boolean, value @ Value::Bool(_)) => Some(value),
+            (Shape::Text, Value::Null) => Some("".into()),
+            (_, Value::Null) => None,
+            (Shape::Text, value @ (Value::Bool(_) | Value::Number(_))) => Some(
+                self.spellings
+                    .get(&self.path)
+                    .cloned()
+                    .unwrap_or(value.to_string())
+                    .into(),
+            ),
+            (Shape::Text, _) => self.refuse("a string"),
+            (Shape::Integer, value) => {
+                let number = value.as_i64().or_else(|| value.as_str()?.parse().ok());
+                number
+                    .map(Value::from)
+                    .or_else(|| self.refuse("a whole number"))
+            }
+            (Shape::Boolean, value) => {
+                let flag = value
+                    .as_str()
+                    .and_then(|text| text.to_lowercase().parse::<bool>().ok());
+                flag.map(Value::from)
+                    .or_else(|| self.refuse("true or false"))
+            }
+            (Shape::List(item), Value::Array(items)) => Some(self.list(items, item)),
+            (Shape::List(item), text @ Value::String(_)) if matches!(**item, Shape::Text) => {
+                Some(Value::Array(if text == "" {
+                    Vec::new()
+                } else {
+                    vec![text]
+                }))
+            }
+            (Shape::List(_), Value::Object(fields)) if fields.is_empty() => None,
+            (Shape::List(_), _) => self.refuse("a list"),
+            (Shape::Map(item), Value::Object(fields)) => Some(
+                fields
+                    .into_iter()
+                    .filter_map(|(key, value)| self.field(&key, value, item).map(|new| (key, new)))
+                    .collect(),
+            ),
+            (Shape::Object(known), Value::Object(fields)) => Some(self.object(fields, known)),
+            (_, Value::Array(items)) if items.is_empty() => None,
+            (Shape::Map(_) | Shape::Object(_), _) => self.refuse("a map of keys to values"),
+        }
+    }
+
+    fn list(&mut self, items: Vec<Value>, shape: &Shape) -> Value {
+        let parent = self.path.len();
+        let mended = items
+            .into_iter()
+            .enumerate()
+            .filter_map(|(position, item)| {
+                let _ = write!(self.path, "[{position}]");
+                let item = self.value(item, shape);
+                self.path.truncate(parent);
+                item
+            });
+        mended.collect()
+    }
+
+    fn object(&mut self, fields: Map<String, Value>, known: &[(Box<str>, Shape)]) -> Value {
+        let mut mended = Map::new();
+        for (key, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
+            let Some((name, shape)) = known
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(&key))
+            else {
+                mended.insert(key, value);
+                continue;
+            };
+            // Where a key is there in two spellings, the proper one counts.
+            if (**name == key || !mended.contains_key(&**name))
+                && let Some(value) = self.field(&key, value, shape)
+            {
+                mended.insert(name.to_string(), value);
+            }
+        }
+        Value::Object(mended)
+    }
+
+    fn field(&mut self, key: &str, value: Value, shape: &Shape) -> Option<Value> {
+        let parent = self.path.len();
+        self.path.push('.');
+        self.path.push_str(key);
+        let value = self.value(value, shape);
+        self.path.truncate(parent);
+        value
+    }
+
+    fn refuse(&mut self, wanted: &str) -> Option<Value> {
+        let name = self.path.strip_prefix('.').unwrap_or("the document");
+        self.faults
+            .push(self.place.fatal(format!("{name} must be {wanted}")));
+        None
+    }
+}

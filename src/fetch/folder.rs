@@ -1,0 +1,101 @@
+//! Finds and reads the bundles and catalogs in folders.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::{Error, Gathered, Visit};
+use crate::bundle::{self, Files, names};
+use crate::catalog::Ignores;
+
+fn cannot_read(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::File {
+        path: path.to_owned(),
+        cause,
+    }
+}
+
+/// The regular files below `root`, in the order of their names, each with its path from `root`.
+///
+/// Links are followed, as catalogs and bundles in Git share files through them.
+fn files_below(root: &Path, depth: usize) -> Result<Vec<(String, PathBuf)>, Error> {
+    let is_entered = |entry: &DirEntry| {
+        let is_stray = names::is_stray(&entry.file_name().to_string_lossy());
+        entry.depth() == 0 || !(entry.file_type().is_dir() && is_stray)
+    };
+    let walk = WalkDir::new(root)
+        .follow_links(true)
+        .max_depth(depth)
+        .sort_by_file_name();
+    let mut files = Vec::new();
+    for entry in walk.into_iter().filter_entry(is_entered) {
+        let path = match entry {
+            Ok(entry) if entry.file_type().is_file() => entry.into_path(),
+            Ok(_) => continue,
+            // A broken link matters only if it is opened: it may be an editor's lock, or ignored.
+            Err(error) => match error.path() {
+                Some(path) if error.depth() > 0 && path.is_symlink() && !path.exists() => {
+                    path.into()
+                }
+                path => return Err(cannot_read(&path.unwrap_or(root).to_owned())(error.into())),
+            },
+        };
+        let below = path
+            .strip_prefix(root)
+            .ok()
+            .filter(|below| !below.as_os_str().is_empty());
+        let parts = below
+            .or(path.file_name().map(Path::new))
+            .unwrap_or(&path)
+            .iter();
+        let name = parts
+            .map(|part| part.to_string_lossy())
+            .collect::<Vec<_>>()
+            .join("/");
+        files.push((name, path));
+    }
+    Ok(files)
+}
+
+fn visit_file(name: &str, path: &Path, visit: Visit<'_>) -> Result<(), Error> {
+    File::open(path)
+        .and_then(|mut file| visit(name, &mut file))
+        .map_err(cannot_read(path))
+}
+
+/// Visits the files of the catalog at `root` that are not ignored.
+pub fn walk_catalog(root: &Path, visit: Visit<'_>) -> Result<(), Error> {
+    let files = files_below(root, usize::MAX)?;
+    let mut ignores = Ignores::default();
+    for (name, path) in files.iter().filter(|(name, _)| Ignores::is_rule_file(name)) {
+        visit_file(name, path, &mut |name, reader| ignores.add(name, reader))?;
+    }
+    let mut wanted = files.iter().filter(|(name, _)| !ignores.covers(name));
+    wanted.try_for_each(|(name, path)| visit_file(name, path, visit))
+}
+
+/// The files of the bundle in the folder `root`.
+pub fn bundle_files(root: &Path) -> Result<Files, Error> {
+    let mut gathered = Gathered::default();
+    for folder in bundle::FOLDERS
+        .into_iter()
+        .filter(|folder| root.join(folder).is_dir())
+    {
+        gather(&root.join(folder), folder, &mut gathered)?;
+    }
+    Ok(gathered.files)
+}
+
+/// Adds the files in `source` to a bundle's `folder`.
+fn gather(source: &Path, folder: &str, gathered: &mut Gathered) -> Result<(), Error> {
+    for (name, path) in files_below(source, 2)? {
+        if !name.split('/').any(names::is_stray) {
+            visit_file(&format!("{folder}/{name}"), &path, &mut |name, file| {
+                gathered.add(name, file)
+            })?;
+        }
+    }
+    Ok(())
+}
