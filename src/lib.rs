@@ -13,6 +13,8 @@ mod fetch;
 mod digest;
 mod property;
 
+mod compare;
+mod expression;
 mod resolve;
 mod version;
 

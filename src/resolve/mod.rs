@@ -6,7 +6,6 @@
 //! [`steps`] orders it; [`explain`] words the smallest set of rules that leaves none.
 
 mod budget;
-mod cel;
 mod explain;
 mod model;
 mod outlook;

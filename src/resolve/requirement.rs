@@ -6,21 +6,24 @@
 use std::fmt;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Budget, cel};
+use super::Budget;
+use crate::expression::Expression;
 use crate::catalog::{Entry, Requirement};
 use crate::property::{self, Gvk};
 use crate::version::Range;
 
 /// OLM's limit.
 const MAX_CONSTRAINT_BYTES: usize = 131_072;
+/// For each byte of a CEL rule.
+const COMPILE_COST: usize = 200;
 
 pub enum Test {
     Package(String, Range),
     Api(Gvk),
     Label(String),
-    Cel(cel::Rule),
+    Cel(Box<Expression>),
     All(Vec<Test>),
     Any(Vec<Test>),
     Not(Vec<Test>),
@@ -107,7 +110,10 @@ impl Test {
         } else if let Some(children) = constraint.not {
             tests(children).map(Self::Not)
         } else if let Some(cel) = constraint.cel {
-            cel::Rule::compile(&cel.rule, budget).map(Self::Cel)
+            if !budget.spend(COMPILE_COST * (100 + cel.rule.len().min(4096))) {
+                return Err("too many CEL rules".to_owned());
+            }
+            Expression::compile(&cel.rule, "properties").map(|rule| Self::Cel(rule.into()))
         } else {
             Err("one of gvk, package, cel, all, any and not must be set".to_owned())
         }
@@ -123,7 +129,10 @@ impl Test {
             Self::Api(gvk) => entry.owns.contains(gvk) || entry.ships.contains(gvk),
             Self::Label(label) => (entry.properties.iter())
                 .any(|found| found.kind == property::LABEL && found.value["label"] == **label),
-            Self::Cel(rule) => rule.holds_for(entry, budget),
+            Self::Cel(rule) => {
+                let (verdict, work) = rule.evaluate(&properties(entry));
+                budget.spend(work) && verdict == Some(true)
+            }
             Self::All(tests) => tests.iter().all(met),
             Self::Any(tests) => tests.iter().any(met),
             Self::Not(tests) => !tests.iter().any(met),
@@ -176,4 +185,26 @@ pub fn identity(requirement: &Requirement) -> String {
         Requirement::Constraint(value) => value.to_string(),
         other => format!("{other:?}"),
     }
+}
+
+/// The bundle's properties as a catalog lists them, less the two that hold manifests.
+fn properties(entry: &Entry) -> Value {
+    let package = json!({"packageName": entry.package, "version": entry.version});
+    let apis = entry.owns.iter().chain(&*entry.ships);
+    let required = entry.requires.iter().map(|requirement| match requirement {
+        Requirement::Package { name, range } => (
+            property::PACKAGE_REQUIRED,
+            json!({"packageName": name, "versionRange": range}),
+        ),
+        Requirement::Api(gvk) => (property::GVK_REQUIRED, json!(gvk)),
+        Requirement::Label(label) => (property::LABEL_REQUIRED, json!({"label": label})),
+        Requirement::Constraint(value) => (property::CONSTRAINT, value.clone()),
+    });
+    let others = entry.properties.iter();
+    std::iter::once((property::PACKAGE, package))
+        .chain(apis.map(|gvk| (property::GVK, json!(gvk))))
+        .chain(required)
+        .chain(others.map(|other| (other.kind.as_str(), other.value.clone())))
+        .map(|(kind, value)| json!({"type": kind, "value": value}))
+        .collect()
 }

@@ -1,41 +1,43 @@
-//! The CEL rules of `olm.constraint`, with bounded work.
+//! Untrusted CEL rules and regular expressions, from constraints and CRDs, with bounded work.
 //!
 //! The interpreter has no limit of its own. Each variable read is therefore wrapped in a call that
 //! pays for the size of the value, and each turn of a loop pays for the length of the rule. No
 //! standard function makes much more than it is given, so that bounds both time and memory.
 
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
 use cel::parser::Parser;
-use cel::{Context, ExecutionError, IdedExpr, Value};
+use cel::{Context, Env, ExecutionError, IdedExpr, Value};
 use parking_lot::Mutex;
 use regex::{Regex, RegexBuilder};
-use serde_json::json;
 
-use super::Budget;
-use crate::catalog::{Entry, Requirement};
-use crate::{property, version};
+use crate::version;
 
 const MAX_RULE_BYTES: usize = 4096;
 const MAX_DEPTH: u16 = 32;
 const MAX_PATTERN_BYTES: usize = 1 << 18;
 const MAX_PATTERNS: usize = 16;
-/// What one rule may spend on one bundle. Past it the rule counts as false, like any other error.
+/// What one evaluation may spend. A unit is about ten nanoseconds.
 const FUEL: usize = 1_000_000;
 const VALUE_COST: usize = 8;
-const PARSE_COST_PER_BYTE: usize = 500;
 
 /// Names that no rule can spell.
 const READ: &str = "@read";
 const TURN: &str = "@turn";
 const MATCHES: &str = "@matches";
 
-pub struct Rule {
+/// A CEL rule about one variable.
+pub struct Expression {
     source: String,
-    expression: IdedExpr,
+    variable: &'static str,
+    tree: IdedExpr,
     functions: Context<'static, 'static>,
     fuel: Fuel,
 }
@@ -54,44 +56,74 @@ impl Fuel {
     }
 }
 
-impl Rule {
-    pub fn compile(source: &str, budget: &Budget) -> Result<Self, String> {
-        if source.len() > MAX_RULE_BYTES || !budget.spend(PARSE_COST_PER_BYTE * source.len()) {
-            return Err(format!(
-                "a CEL rule may have at most {MAX_RULE_BYTES} bytes"
-            ));
+impl Expression {
+    pub fn compile(source: &str, variable: &'static str) -> Result<Self, String> {
+        if source.len() > MAX_RULE_BYTES {
+            return Err(format!("a CEL rule may have at most {MAX_RULE_BYTES} bytes"));
         }
         let parsed = Parser::new().max_recursion_depth(MAX_DEPTH).parse(source);
-        let mut expression = parsed.map_err(|errors| {
+        let mut tree = parsed.map_err(|errors| {
             let first = errors.errors.first().map(|error| error.msg.as_str());
             format!("invalid CEL rule: {}", first.unwrap_or_default())
         })?;
-        meter(&mut expression, &mut vec!["properties".to_owned()]);
+        meter(&mut tree, &mut vec![variable.to_owned()]);
         let fuel = Fuel::default();
         Ok(Self {
             functions: functions(&fuel, source.len()).map_err(|error| error.to_string())?,
             source: source.to_owned(),
-            expression,
+            variable,
+            tree,
             fuel,
         })
     }
 
-    /// An error, or a result that is no boolean, counts as false.
-    pub fn holds_for(&self, entry: &Entry, budget: &Budget) -> bool {
-        let Ok(properties) = cel::to_value(properties(entry)) else {
-            return false;
-        };
-        budget.spend(self.source.len() + size(&properties));
+    /// The verdict, and the work it took. There is none after an error, past the limit on work, or
+    /// if the result is no boolean.
+    pub fn evaluate(&self, input: &serde_json::Value) -> (Option<bool>, usize) {
+        let input = convert(input);
+        let setup = self.source.len() + size(&input);
         let mut scope = self.functions.new_inner_scope();
-        scope.add_variable_from_value("properties", properties);
+        scope.add_variable_from_value(self.variable, input);
         self.fuel.0.store(FUEL, Relaxed);
-        let result = scope.resolve(&self.expression);
+        let result = scope.resolve(&self.tree);
         let left = self.fuel.0.load(Relaxed);
-        budget.spend(FUEL - left) && left > 0 && result == Ok(Value::Bool(true))
+        let verdict = match result {
+            Ok(Value::Bool(verdict)) if left > 0 => Some(verdict),
+            _ => None,
+        };
+        (verdict, setup + FUEL - left)
     }
 }
 
-impl fmt::Display for Rule {
+/// A pattern in Go's syntax, where `\d` and `\w` are ASCII. None if it is invalid or too large.
+pub fn pattern(source: &str) -> Option<Regex> {
+    let between_backslashes = source.split(r"\\");
+    let ascii = |part: &str| part.replace(r"\d", "[0-9]").replace(r"\w", "[0-9A-Za-z_]");
+    let source = Vec::from_iter(between_backslashes.map(ascii)).join(r"\\");
+    let mut builder = RegexBuilder::new(&source);
+    builder.size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES).build().ok()
+}
+
+/// Unlike the crate's own conversion, this makes whole numbers `int`, as Kubernetes does.
+fn convert(value: &serde_json::Value) -> Value {
+    use serde_json::Value as Json;
+    match value {
+        Json::Null => Value::Null,
+        Json::Bool(flag) => Value::Bool(*flag),
+        Json::Number(number) => match number.as_i64() {
+            Some(whole) => Value::Int(whole),
+            None => Value::Float(number.as_f64().unwrap_or_default()),
+        },
+        Json::String(text) => text.clone().into(),
+        Json::Array(items) => Value::List(Arc::new(items.iter().map(convert).collect())),
+        Json::Object(fields) => {
+            let fields = fields.iter().map(|(name, value)| (name.clone(), convert(value)));
+            HashMap::<_, _>::from_iter(fields).into()
+        }
+    }
+}
+
+impl fmt::Display for Expression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.source)
     }
@@ -101,7 +133,8 @@ fn functions(
     fuel: &Fuel,
     rule_length: usize,
 ) -> Result<Context<'static, 'static>, cel::DeclarationError> {
-    let mut context = Context::default();
+    static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
+    let mut context = Context::with_env(Arc::clone(&STANDARD));
     context.add_function("semver_compare", semver_compare)?;
     let tank = fuel.clone();
     context.add_function(READ, move |value: Value| {
@@ -111,7 +144,7 @@ fn functions(
     context.add_function(TURN, move |go_on: bool| {
         tank.burn(rule_length).map(|()| go_on)
     })?;
-    let (tank, patterns) = (fuel.clone(), Mutex::new(Vec::new()));
+    let (tank, patterns) = (fuel.clone(), Mutex::new(HashMap::new()));
     context.add_function(MATCHES, move |text: Arc<String>, pattern: Arc<String>| {
         matches(&text, &pattern, &mut patterns.lock(), &tank)
     })?;
@@ -137,22 +170,19 @@ fn semver_compare(a: Value, b: Value) -> Result<i64, ExecutionError> {
 /// Stands in for the standard `matches`, which compiles its pattern on every call, at any size.
 fn matches(
     text: &str,
-    pattern: &str,
-    compiled: &mut Vec<Regex>,
+    source: &str,
+    compiled: &mut HashMap<String, Regex>,
     fuel: &Fuel,
 ) -> Result<bool, ExecutionError> {
-    fuel.burn(text.len() * (1 + pattern.len() / 8))?;
-    if let Some(regex) = compiled.iter().find(|regex| regex.as_str() == pattern) {
+    fuel.burn(text.len() * (1 + source.len() / 8))?;
+    if let Some(regex) = compiled.get(source) {
         return Ok(regex.is_match(text));
     }
     fuel.burn(FUEL / (MAX_PATTERNS + 4))?;
-    let regex = RegexBuilder::new(pattern)
-        .size_limit(MAX_PATTERN_BYTES)
-        .build();
-    let regex = regex.map_err(|error| ExecutionError::function_error("matches", error))?;
+    let regex = pattern(source).ok_or_else(|| ExecutionError::function_error("matches", "bad pattern"))?;
     let found = regex.is_match(text);
     if compiled.len() < MAX_PATTERNS {
-        compiled.push(regex);
+        compiled.insert(source.to_owned(), regex);
     }
     Ok(found)
 }
@@ -221,24 +251,3 @@ fn wrap(node: &mut IdedExpr, function: &str) {
     });
 }
 
-/// The bundle's properties as a catalog lists them, less the two that hold manifests.
-fn properties(entry: &Entry) -> Vec<serde_json::Value> {
-    let package = json!({"packageName": entry.package, "version": entry.version});
-    let apis = entry.owns.iter().chain(&*entry.ships);
-    let required = entry.requires.iter().map(|requirement| match requirement {
-        Requirement::Package { name, range } => (
-            property::PACKAGE_REQUIRED,
-            json!({"packageName": name, "versionRange": range}),
-        ),
-        Requirement::Api(gvk) => (property::GVK_REQUIRED, json!(gvk)),
-        Requirement::Label(label) => (property::LABEL_REQUIRED, json!({"label": label})),
-        Requirement::Constraint(value) => (property::CONSTRAINT, value.clone()),
-    });
-    let others = entry.properties.iter();
-    std::iter::once((property::PACKAGE, package))
-        .chain(apis.map(|gvk| (property::GVK, json!(gvk))))
-        .chain(required)
-        .chain(others.map(|other| (other.kind.as_str(), other.value.clone())))
-        .map(|(kind, value)| json!({"type": kind, "value": value}))
-        .collect()
-}

@@ -1,0 +1,146 @@
+//! The differences between two schemas, and which of them could harm an object.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use super::Path;
+use super::schema::{Bound, Schema};
+
+pub struct Difference {
+    path: String,
+    what: String,
+    pub is_risky: bool,
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.path, self.what)
+    }
+}
+
+pub fn between(old: &Schema, new: &Schema) -> Vec<Difference> {
+    let mut found = Differences(Vec::new());
+    found.compare(Path::Root, old, new);
+    found.0
+}
+
+struct Differences(Vec<Difference>);
+
+impl Differences {
+    fn add(&mut self, path: Path, what: impl Into<String>, is_risky: bool) {
+        self.0.push(Difference {
+            path: path.to_string(),
+            what: what.into(),
+            is_risky,
+        });
+    }
+
+    fn compare(&mut self, path: Path, old: &Schema, new: &Schema) {
+        if std::ptr::eq(old, new) {
+            return;
+        }
+        if old.kind != new.kind {
+            let (from, to) = (old.kind.as_deref(), new.kind.as_deref());
+            let is_wider = matches!(
+                (from, to),
+                (_, None)
+                    | (Some("integer"), Some("number"))
+                    | (Some("integer" | "string"), Some("int-or-string"))
+            );
+            let (from, to) = (from.unwrap_or("any"), to.unwrap_or("any"));
+            self.add(path, format!("retyped from {from} to {to}"), !is_wider);
+            if !is_wider {
+                return;
+            }
+        }
+        let stricter = stricter(old, new);
+        if !stricter.is_empty() {
+            self.add(path, format!("has stricter validation ({})", stricter.join(", ")), true);
+        }
+        if old.default != new.default {
+            let what = match (&old.default, &new.default) {
+                (None, _) => "now has a default",
+                (_, None) => "no longer has a default",
+                _ => "has another default",
+            };
+            self.add(path, what, false);
+        }
+        if matches!(old.kind.as_deref(), None | Some("array")) {
+            self.compare(Path::AnyItem(&path), old.item(), new.item());
+        }
+        if matches!(old.kind.as_deref(), None | Some("object")) {
+            self.compare_fields(path, old, new);
+        }
+    }
+
+    fn compare_fields(&mut self, path: Path, old: &Schema, new: &Schema) {
+        for (name, before) in &old.properties {
+            let path = Path::Field(&path, name);
+            match new.field(name) {
+                Some(after) => self.compare(path, before, after),
+                None => self.add(path, "removed", true),
+            }
+        }
+        for (name, after) in &new.properties {
+            if !old.properties.contains_key(name) && !new.required.contains(name) {
+                // Where unknown fields were kept, an object may have this one already.
+                let held = old.other_fields().map(|before| between(before, after));
+                let is_risky = held.iter().flatten().any(|found| found.is_risky);
+                self.add(Path::Field(&path, name), "added", is_risky);
+            }
+        }
+        for name in &new.required {
+            let is_added = !old.properties.contains_key(name) && new.properties.contains_key(name);
+            let has_default = new.field(name).is_some_and(|field| field.default.is_some());
+            let path = Path::Field(&path, name);
+            if is_added {
+                let is_risky = !has_default || old.other_fields().is_some();
+                self.add(path, "added and required", is_risky);
+            } else if !old.required.contains(name) {
+                self.add(path, "now required", !has_default);
+            }
+        }
+        match (old.other_fields(), new.other_fields()) {
+            (Some(before), Some(after)) => self.compare(Path::Field(&path, "*"), before, after),
+            (Some(_), None) => self.add(path, "no longer keeps unknown fields", true),
+            (None, _) => {}
+        }
+    }
+}
+
+/// The keywords by which `new` rejects some value that `old` accepts.
+fn stricter(old: &Schema, new: &Schema) -> Vec<&'static str> {
+    let pattern = |schema: &Schema| Some(schema.pattern.as_ref()?.source.clone());
+    let known_rules: HashSet<&str> = old.rules.iter().map(|rule| &*rule.source).collect();
+    let is_unique_already = |keys| old.unique_by.as_ref().is_some_and(|known| {
+        // Items that differ in some keys differ in more of them, and as a whole.
+        known == keys || (!known.is_empty() && (known.is_subset(keys) || keys.is_empty()))
+    });
+    let checks = [
+        ("nullable", old.nullable && !new.nullable && old.kind.is_some()),
+        (
+            "enum",
+            !new.allowed.is_empty() && (old.allowed.is_empty() || !old.allowed.is_subset(&new.allowed)),
+        ),
+        ("pattern", new.pattern.is_some() && pattern(old) != pattern(new)),
+        ("format", new.format.is_some() && old.format != new.format),
+        ("multipleOf", new.multiple_of.is_some() && old.multiple_of != new.multiple_of),
+        ("unique items", new.unique_by.as_ref().is_some_and(|keys| !is_unique_already(keys))),
+        ("rules", new.rules.iter().any(|rule| !known_rules.contains(&*rule.source))),
+    ];
+    let bounds = new.bounds.iter();
+    let bounds = bounds.filter(|bound| !old.bounds.iter().any(|known| implies(known, bound)));
+    let junctions = new.junctions.iter().filter(|junction| {
+        let mut known = old.junctions.iter();
+        !known.any(|known| known.keyword == junction.keyword && known.source == junction.source)
+    });
+    (checks.into_iter().filter_map(|(keyword, is_stricter)| is_stricter.then_some(keyword)))
+        .chain(bounds.map(|bound| bound.keyword))
+        .chain(junctions.map(|junction| junction.keyword))
+        .collect()
+}
+
+fn implies(known: &Bound, bound: &Bound) -> bool {
+    let is_same = known.limit == bound.limit && known.is_exclusive == bound.is_exclusive;
+    known.keyword == bound.keyword && (is_same || bound.admits(known.limit))
+}

@@ -1,0 +1,229 @@
+//! Compares two `apiextensions.k8s.io/v1` definitions of one custom resource.
+//!
+//! The schemas alone say whether any object could be harmed. Only then are the stored objects
+//! worth listing, and each is put through what the API server would do: prune, default, validate.
+
+mod diff;
+mod prune;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+
+use serde_json::Value;
+
+use super::items;
+use crate::document::printable;
+use schema::Schema;
+
+const MAX_CHANGES: usize = 40;
+const MAX_FINDINGS: usize = 20;
+
+/// What a new schema would do to one field of one object. It never holds a stored value.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Finding {
+    pub harm: Harm,
+    /// Such as `spec.tags[0].key`.
+    pub path: String,
+    /// The rest of a sentence that starts with the path.
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Harm {
+    /// The field is dropped, or its new type cannot hold the value.
+    Lost,
+    /// The object no longer passes validation.
+    Rejected,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.path, self.detail)
+    }
+}
+
+struct ApiVersion<'v> {
+    name: &'v str,
+    served: bool,
+    storage: bool,
+    definition: &'v Value,
+    /// `spec.preserveUnknownFields`, which CRDs made through `v1beta1` may still have.
+    never_pruned: bool,
+}
+
+impl ApiVersion<'_> {
+    fn schema(&self) -> Schema {
+        Schema::root(&self.definition["schema"]["openAPIV3Schema"], self.never_pruned)
+    }
+}
+
+fn versions(crd: &Value) -> BTreeMap<&str, ApiVersion<'_>> {
+    let spec = &crd["spec"];
+    let versions = items(&spec["versions"]).iter().filter_map(|definition| {
+        Some(ApiVersion {
+            name: definition["name"].as_str()?,
+            served: definition["served"] == true,
+            storage: definition["storage"] == true,
+            definition,
+            never_pruned: spec["preserveUnknownFields"] == true,
+        })
+    });
+    versions.map(|version| (version.name, version)).collect()
+}
+
+/// Short lines on what differs, the ones that could do harm before mere additions.
+pub fn changes(old: &Value, new: &Value) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let (Some(from), Some(to)) = (old["spec"]["scope"].as_str(), new["spec"]["scope"].as_str())
+        && from != to
+    {
+        lines.push(format!("scope changed from {from} to {to}"));
+    }
+    let (old, new) = (versions(old), versions(new));
+    let removed = old.keys().filter(|name| !new.contains_key(*name));
+    lines.extend(removed.map(|name| format!("version {name} removed")));
+    let mut differences = Vec::new();
+    for (name, after) in &new {
+        let before = old.get(name);
+        match before {
+            None => lines.push(format!("version {name} added")),
+            Some(before) if before.served != after.served => {
+                let now = if after.served { "now" } else { "no longer" };
+                lines.push(format!("version {name} {now} served"));
+            }
+            Some(_) => {}
+        }
+        if after.storage && !before.is_some_and(|before| before.storage) {
+            lines.push(format!("version {name} becomes the storage version"));
+        }
+        if let Some(before) = before {
+            let found = diff::between(&before.schema(), &after.schema());
+            differences.extend(found.into_iter().map(|difference| (name, difference)));
+        }
+    }
+    differences.sort_by_key(|(_, difference)| !difference.is_risky);
+    lines.extend((differences.iter()).map(|(name, difference)| format!("{name}: {difference}")));
+    if lines.len() > MAX_CHANGES {
+        let more = lines.split_off(MAX_CHANGES - 1).len();
+        lines.push(format!("and {more} more changes"));
+    }
+    lines.iter().map(|line| printable(line)).collect()
+}
+
+/// A change of schema that could reject a stored object or lose data from one.
+pub struct Risk(Vec<Passage>);
+
+/// The objects that are read at `version` under one schema, and will come under another.
+struct Passage {
+    version: String,
+    old: Schema,
+    new: Schema,
+}
+
+impl Risk {
+    /// None if no stored object could be harmed, whatever it holds.
+    pub fn between(old: &Value, new: &Value) -> Option<Self> {
+        let has_webhook = new["spec"]["conversion"]["strategy"] == "Webhook";
+        let (old, new) = (versions(old), versions(new));
+        let served = || old.values().filter(|version| version.served);
+        let mut pairs: Vec<_> = served()
+            .filter_map(|before| Some((before, new.get(before.name)?)))
+            .filter(|(before, after)| after.served || after.storage || before.storage)
+            .collect();
+        // Without a webhook, objects move to a new storage version as they are.
+        let fullest = served().find(|version| version.storage).or(served().next());
+        if let (Some(before), Some(after)) = (fullest, new.values().find(|version| version.storage))
+            && !has_webhook
+            && !old.get(after.name).is_some_and(|same| same.storage)
+            && before.name != after.name
+        {
+            pairs.push((before, after));
+        }
+        let passages = pairs.into_iter().filter_map(|(before, after)| {
+            let (mut old, mut new) = (before.schema(), after.schema());
+            let is_risky = diff::between(&old, &new).iter().any(|found| found.is_risky);
+            is_risky.then(|| {
+                Schema::drop_common_rules(&mut old, &mut new);
+                let version = before.name.to_owned();
+                Passage { version, old, new }
+            })
+        });
+        let passages: Vec<Passage> = passages.collect();
+        (!passages.is_empty()).then_some(Self(passages))
+    }
+
+    /// The API versions at which objects must be listed. The old CRD serves each of them.
+    pub fn versions(&self) -> Vec<&str> {
+        let mut versions: Vec<&str> = self.0.iter().map(|passage| &*passage.version).collect();
+        versions.sort_unstable();
+        versions.dedup();
+        versions
+    }
+
+    /// The first few harms to an object that was read at `version`, losses first.
+    pub fn check(&self, version: &str, object: &Value) -> Vec<Finding> {
+        let passages = self.0.iter().filter(|passage| passage.version == version);
+        let mut findings: Vec<Finding> = passages.flat_map(|passage| passage.check(object)).collect();
+        findings.sort();
+        findings.dedup_by(|a, b| a.harm == b.harm && a.path == b.path);
+        findings.truncate(MAX_FINDINGS);
+        for finding in &mut findings {
+            finding.path = printable(&finding.path);
+            finding.detail = printable(&finding.detail);
+        }
+        findings
+    }
+}
+
+impl Passage {
+    fn check(&self, object: &Value) -> Vec<Finding> {
+        let mut before = object.clone();
+        prune::apply(&self.old, None, &mut before);
+        let mut after = before.clone();
+        let mut findings = prune::apply(&self.new, Some(&self.old), &mut after);
+        let mut violations = validate::violations(&self.new, &after);
+        if !violations.is_empty() {
+            let known = validate::violations(&self.old, &before);
+            let known: HashSet<&str> = known.iter().map(|finding| &*finding.path).collect();
+            violations.retain(|finding| !known.contains(&*finding.path));
+        }
+        findings.append(&mut violations);
+        findings
+    }
+}
+
+/// A place in an object or a schema. It costs nothing until it is displayed.
+#[derive(Clone, Copy)]
+enum Path<'p> {
+    Root,
+    Field(&'p Path<'p>, &'p str),
+    Item(&'p Path<'p>, usize),
+    AnyItem(&'p Path<'p>),
+}
+
+impl Path<'_> {
+    fn finding(self, harm: Harm, detail: impl Into<String>) -> Finding {
+        Finding {
+            harm,
+            path: self.to_string(),
+            detail: detail.into(),
+        }
+    }
+}
+
+impl fmt::Display for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A long key must not be copied once for everything beneath it.
+        match self {
+            Self::Root => f.write_str("the object"),
+            Self::Field(Self::Root, name) => write!(f, "{name:.100}"),
+            Self::Field(parent, name) => write!(f, "{parent}.{name:.100}"),
+            Self::Item(parent, index) => write!(f, "{parent}[{index}]"),
+            Self::AnyItem(parent) => write!(f, "{parent}[]"),
+        }
+    }
+}
