@@ -65,7 +65,7 @@ impl PackageFile {
     ///
     /// A folder that cannot be read is put in the default channel, so that reading it again
     /// reports its own faults and no others.
-    pub fn convert(&self, folders: Vec<Files>) -> Vec<Files> {
+    pub fn convert(&self, folders: Vec<Files>) -> Result<Vec<Files>, Fault> {
         let annotate = |files, channels: &[&str]| {
             let annotations =
                 metadata::annotations_for(&self.name, channels, &self.default_channel);
@@ -87,6 +87,9 @@ impl PackageFile {
             )
         });
         let edges = edges.collect();
+        if bundles.iter().all(Option::is_some) {
+            self.check_heads(&edges)?;
+        }
         let members: Vec<_> = self
             .heads
             .iter()
@@ -100,7 +103,23 @@ impl PackageFile {
                 channels => annotate(files, &channels),
             }
         });
-        converted.collect()
+        Ok(converted.collect())
+    }
+
+    /// `edges` has what each known CSV replaces or skips.
+    pub fn check_heads(&self, edges: &BTreeMap<&str, Vec<&str>>) -> Result<(), Fault> {
+        match self
+            .heads
+            .iter()
+            .find(|(_, head)| !edges.contains_key(head.as_str()))
+        {
+            None => Ok(()),
+            Some((channel, head)) => {
+                let message =
+                    format!("channel {channel}: there is no CSV named {head}; mend currentCSV");
+                Err(self.place.fatal(message).of_package(self.name.as_str()))
+            }
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::kinds::{self, CRD, CSV};
 use super::{Files, documents_of, files_in, items, names, shapes, text};
-use crate::document::{Document, Fault, MAX_VALUES, Place, Severity};
+use crate::document::{Document, Fault, MAX_VALUES, Place};
 use crate::property::Gvk;
 
 pub struct Manifest {
@@ -30,10 +30,7 @@ impl Manifests {
         for (path, bytes) in files_in(files, "manifests") {
             let (place, known) = (Place::file(path), faults.len());
             let documents = documents_of(path, bytes, faults);
-            manifests.is_partial |= faults
-                .iter()
-                .skip(known)
-                .any(|f| f.severity == Severity::Fatal);
+            manifests.is_partial |= faults.iter().skip(known).any(Fault::is_fatal);
             size += documents
                 .iter()
                 .map(|document| document.size)

@@ -20,7 +20,7 @@ use serde_json::Value;
 
 use self::manifests::Manifests;
 use self::metadata::Metadata;
-use crate::document::{Document, Fault, Place, Severity};
+use crate::document::{Document, Fault, Place};
 use crate::property::{self, Property};
 
 pub use self::metadata::{is_annotations_file, labels, with_annotations};
@@ -78,8 +78,7 @@ pub struct Report {
 
 impl Report {
     fn into_result(mut self) -> Result<Bundle, Error> {
-        self.faults
-            .retain(|fault| fault.severity == Severity::Fatal);
+        self.faults.retain(Fault::is_fatal);
         self.bundle.ok_or(Error(self.faults))
     }
 }
@@ -143,7 +142,7 @@ impl Bundle {
             .map(|object| object.value)
             .collect();
         let properties = properties::gather(&metadata, &csv, &objects, &mut faults);
-        let usable = faults.iter().all(|fault| fault.severity != Severity::Fatal);
+        let usable = !faults.iter().any(Fault::is_fatal);
         let bundle = version.ok().filter(|_| usable).map(|version| Self {
             package: metadata.package,
             name: text(&csv.value["metadata"]["name"]).to_owned(),

@@ -8,10 +8,12 @@ use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::entry::Store;
 use super::record::{Reader, Record, package_of};
 use super::{Catalog, Ignores, assemble};
-use crate::document::{self, Fault, Object, Place, Severity};
+use crate::document::{self, Fault, Object, Place};
 
 /// The most memory that one catalog's index may take, by estimate, in bytes.
 const MAX_INDEX_BYTES: usize = 256 << 20;
@@ -76,8 +78,16 @@ impl Loader {
         self.check_size()
     }
 
+    /// Takes in an object that comes from no file.
+    pub fn add_value(&mut self, object: &Value, place: Place) {
+        match serde_json::from_str(&object.to_string()) {
+            Ok(object) => drop(self.add(&object, place)),
+            Err(error) => self.report(place.fatal(error.to_string())),
+        }
+    }
+
     /// Takes in one object and returns its package, if it names one.
-    pub(super) fn add(&mut self, object: &Object<'_>, place: Place) -> Option<Arc<str>> {
+    fn add(&mut self, object: &Object<'_>, place: Place) -> Option<Arc<str>> {
         let package = package_of(object);
         let package = (!package.is_empty()).then(|| self.store.name(&package));
         let (store, is_thorough) = (&mut self.store, self.is_thorough);
@@ -148,10 +158,7 @@ impl Loader {
             }
         }
         // What was found while reading comes first here: it is the cause of what was found later.
-        for fault in faults
-            .iter()
-            .filter(|fault| fault.severity == Severity::Fatal)
-        {
+        for fault in faults.iter().filter(|fault| fault.is_fatal()) {
             let name = fault.package.as_ref().unwrap_or(&fault.place.file);
             if fault.package.is_some() {
                 catalog.packages.remove(&**name);

@@ -1,5 +1,10 @@
 //! The command line: one file for each command.
 
+mod bundle;
+mod catalog;
+mod output;
+mod publishing;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -15,7 +20,14 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Check, render and publish bundles
+    #[command(subcommand)]
+    Bundle(bundle::Command),
+    /// Build, check and publish catalogs
+    #[command(subcommand)]
+    Catalog(catalog::Command),
+}
 
 /// Runs the `keelson` command with the process's arguments.
 ///
@@ -31,12 +43,15 @@ pub fn run() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            output::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }
 }
 
 async fn dispatch(cli: Cli) -> anyhow::Result<()> {
-    match cli.command {}
+    match cli.command {
+        Command::Bundle(command) => command.run(&cli.registry).await,
+        Command::Catalog(command) => command.run(&cli.registry).await,
+    }
 }

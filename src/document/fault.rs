@@ -75,7 +75,13 @@ pub struct Fault {
     pub message: String,
 }
 
+impl std::error::Error for Fault {}
+
 impl Fault {
+    pub fn is_fatal(&self) -> bool {
+        self.severity == Severity::Fatal
+    }
+
     pub fn of_package(self, package: impl Into<Arc<str>>) -> Self {
         Self {
             package: Some(package.into()),

@@ -20,7 +20,7 @@ use serde_json::value::RawValue;
 pub use fault::{Fault, Place, Severity, printable};
 pub use object::{Object, objects};
 pub use shape::Shape;
-pub use stream::{Sink, decoded, stream};
+pub use stream::{Sink, decoded, make_utf8, stream};
 
 /// The longest document, in bytes.
 const MAX_BYTES: usize = 64 << 20;

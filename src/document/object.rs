@@ -9,6 +9,7 @@ use std::ops::ControlFlow;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Document, Error, Sink};
@@ -36,6 +37,14 @@ impl<'a> Object<'a> {
             .iter()
             .rfind(|(name, _)| name.eq_ignore_ascii_case(key))?;
         Some(*value).filter(|value| value.get() != "null")
+    }
+
+    pub fn to_json(&self) -> String {
+        let field = |(key, value): &(Cow<'_, str>, _)| format!("{}:{value}", Value::from(&**key));
+        format!(
+            "{{{}}}",
+            self.0.iter().map(field).collect::<Vec<_>>().join(",")
+        )
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {

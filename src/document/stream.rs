@@ -46,6 +46,15 @@ pub fn decoded<'a>(reader: &'a mut dyn Read) -> io::Result<Box<dyn Read + 'a>> {
     })
 }
 
+/// Rewrites text as UTF-8 without a byte order mark.
+pub fn make_utf8(bytes: &mut Vec<u8>) {
+    let mut text = String::new();
+    let read = decoded(&mut bytes.as_slice()).and_then(|mut all| all.read_to_string(&mut text));
+    if read.is_ok() {
+        *bytes = text.trim_start_matches('\u{feff}').into();
+    }
+}
+
 /// Hands each non-empty document of `reader` to `sink`. Only a failure to read is an `Err`.
 pub fn stream(reader: &mut dyn Read, sink: &mut impl Sink) -> io::Result<()> {
     let reader = &mut *decoded(reader)?;

@@ -1,7 +1,7 @@
 //! Finds and reads the bundles and catalogs in folders.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
@@ -86,6 +86,47 @@ pub fn bundle_files(root: &Path) -> Result<Files, Error> {
         gather(&root.join(folder), folder, &mut gathered)?;
     }
     Ok(gathered.files)
+}
+
+/// The files of one version of a packagemanifest folder, as a bundle's manifests.
+pub fn legacy_files(root: &Path) -> Result<Files, Error> {
+    let mut gathered = Gathered::default();
+    gather(root, "manifests", &mut gathered)?;
+    Ok(gathered.files)
+}
+
+/// The files and the folders in `dir`, in the order of their names.
+pub fn children(dir: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Error> {
+    let list = || {
+        dir.read_dir()?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<Vec<_>>>()
+    };
+    let mut paths = list().map_err(cannot_read(dir))?;
+    paths.retain(|path| {
+        path.file_name()
+            .is_some_and(|n| !names::is_stray(&n.to_string_lossy()))
+    });
+    paths.sort();
+    let (folders, mut files): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| path.is_dir());
+    files.retain(|path| path.is_file());
+    Ok((files, folders))
+}
+
+/// One file, such as a template, which may be as large as a bundle.
+pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    visit_file("", path, &mut |_, file| match file
+        .take(bundle::MAX_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?
+    {
+        ..=bundle::MAX_BYTES => Ok(()),
+        _ => Err(io::Error::other(format!(
+            "it passes the limit of {} MiB",
+            bundle::MAX_BYTES >> 20
+        ))),
+    })?;
+    Ok(bytes)
 }
 
 /// Adds the files in `source` to a bundle's `folder`.

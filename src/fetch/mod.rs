@@ -1,10 +1,12 @@
 //! Gets bundles and catalogs out of images and folders, for the stages that do no I/O.
 
 pub mod folder;
+mod source;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+pub use self::source::Source;
 use crate::bundle::{self, Bundle, Files};
 use crate::catalog::{self, Catalog, Entry, Loader};
 use crate::document::{Fault, printable};
@@ -18,6 +20,8 @@ pub enum Error {
     Registry(#[from] registry::Error),
     #[error(transparent)]
     Bundle(#[from] bundle::Error),
+    #[error(transparent)]
+    Fault(#[from] Fault),
     #[error("cannot read {}: {cause}", printable(&path.to_string_lossy()))]
     File { path: PathBuf, cause: io::Error },
     #[error(
@@ -76,11 +80,7 @@ pub async fn catalog_at(dir_or_ref: &str, options: &registry::Options) -> Result
 /// What a command was pointed at.
 pub enum Origin {
     Path(PathBuf),
-    Image {
-        image: Image,
-        /// Owns the folder that holds the image's layers.
-        _registry: Box<Registry>,
-    },
+    Image(Image),
 }
 
 impl Origin {
@@ -95,12 +95,9 @@ impl Origin {
         match path.metadata() {
             Ok(_) => Ok(Self::Path(path.to_owned())),
             Err(_) if names_registry => {
-                let registry = Box::new(Registry::new(options, None)?);
+                let registry = Registry::new(options, None)?;
                 let image = registry.pull(dir_or_ref, &Credentials::of_user()).await?;
-                Ok(Self::Image {
-                    image,
-                    _registry: registry,
-                })
+                Ok(Self::Image(image))
             }
             Err(cause) => Err(Error::File {
                 path: path.to_owned(),
@@ -114,7 +111,7 @@ impl Origin {
         let visit: Visit = &mut |path, reader| loader.read(path, reader);
         match self {
             Self::Path(path) => folder::walk_catalog(path, visit)?,
-            Self::Image { image, .. } => walk_catalog(image, visit)?,
+            Self::Image(image) => walk_catalog(image, visit)?,
         }
         Ok(loader.finish())
     }
@@ -138,7 +135,7 @@ fn walk_catalog(image: &Image, visit: Visit<'_>) -> Result<(), Error> {
 }
 
 /// The files of the bundle in `image`. Its labels stand in for a missing annotations file.
-pub fn bundle_files(image: &Image) -> Result<Files, Error> {
+fn bundle_files(image: &Image) -> Result<Files, Error> {
     let mut gathered = Gathered::default();
     image.walk("/", &mut |path, reader| match path.split_once('/') {
         Some((folder, _)) if bundle::FOLDERS.contains(&folder) => gathered.add(path, reader),

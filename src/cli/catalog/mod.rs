@@ -1,0 +1,118 @@
+//! `keelson catalog`: builds, checks and publishes catalogs.
+
+mod build;
+mod target;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::output::{self, count};
+use super::publishing::{self, report};
+use crate::bundle::Files;
+use crate::catalog::{self, Catalog, Ignores, Loader};
+use crate::document::{Severity, printable};
+use crate::fetch::{Origin, folder};
+use crate::registry;
+
+/// Where catalog images keep their files, by custom.
+const ROOT: &str = "configs";
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Build(build::Build),
+    /// Check a catalog and list every fault; no bundle is pulled
+    #[command(after_help = "Examples:
+  keelson catalog validate catalog
+  keelson catalog validate registry.example/catalog:latest")]
+    Validate {
+        /// The catalog's folder or image
+        #[arg(value_name = "DIR|REF")]
+        catalog: String,
+    },
+    /// Publish a catalog as an image, and print its reference by digest
+    #[command(after_help = "Example:
+  keelson catalog push catalog registry.example/catalog:latest")]
+    Push {
+        /// The catalog's folder
+        dir: PathBuf,
+        /// The image to write
+        #[arg(value_name = "REF")]
+        reference: String,
+        /// Push even if clusters will skip some packages as invalid
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+impl Command {
+    pub async fn run(self, options: &registry::Options) -> Result<()> {
+        match self {
+            Self::Build(build) => build.run(options).await,
+            Self::Validate { catalog } => validate(&catalog, options).await,
+            Self::Push {
+                dir,
+                reference,
+                force,
+            } => push(&dir, &reference, force, options).await,
+        }
+    }
+}
+
+async fn validate(name: &str, options: &registry::Options) -> Result<()> {
+    let (catalog, errors) = check(&Origin::open(name, options).await?, name, Severity::Invalid)?;
+    ensure!(errors == 0, "found {}", count(errors, "error"));
+    let bundles = catalog
+        .packages
+        .values()
+        .map(|package| package.bundles.len())
+        .sum();
+    let (packages, bundles) = (
+        count(catalog.packages.len(), "package"),
+        count(bundles, "bundle"),
+    );
+    Ok(output::result(format_args!(
+        "{} is valid: {packages}, {bundles}",
+        printable(name)
+    ))?)
+}
+
+async fn push(dir: &Path, reference: &str, force: bool, options: &registry::Options) -> Result<()> {
+    let (_, errors) = check(
+        &Origin::Path(dir.to_owned()),
+        &dir.to_string_lossy(),
+        Severity::Fatal,
+    )?;
+    let found = count(errors, "error");
+    ensure!(
+        errors == 0 || force,
+        "found {found}; nothing was pushed (--force pushes it as it is)"
+    );
+    let mut files = Files::new();
+    folder::walk_catalog(dir, &mut |path, reader| {
+        // Ignored files are left out already, so the rules for them are of no use.
+        if !Ignores::is_rule_file(path) {
+            reader.read_to_end(files.entry(format!("{ROOT}/{path}")).or_default())?;
+        }
+        Ok(())
+    })?;
+    let labels = BTreeMap::from([(catalog::CONFIGS_LABEL.to_owned(), format!("/{ROOT}"))]);
+    publishing::push(reference, files, &labels, options).await
+}
+
+/// Shows the faults of the catalog called `name`, and returns it with the number of errors.
+fn check(origin: &Origin, name: &str, bar: Severity) -> Result<(Catalog, usize)> {
+    let (catalog, mut faults) = origin.load(Loader::thorough())?;
+    if !Path::new(name).is_file() {
+        faults = faults.into_iter().map(|fault| fault.below(name)).collect();
+    }
+    let errors = report(&faults, bar);
+    let is_empty = errors == 0 && catalog.packages.is_empty();
+    ensure!(
+        !is_empty,
+        "{} holds no package; make one with `keelson catalog build`",
+        printable(name)
+    );
+    Ok((catalog, errors))
+}

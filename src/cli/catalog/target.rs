@@ -1,0 +1,163 @@
+//! The folder that `catalog build` writes to, which may hold a catalog in any layout.
+//!
+//! A package stays in the file that holds its `olm.package`. Files without the packages that are
+//! built are never touched.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::catalog::build::Draft;
+use crate::catalog::{self, Ignores};
+use crate::cli::publishing::{Format, report};
+use crate::document::{self, Place, Severity};
+use crate::fetch::folder;
+
+pub struct Target {
+    root: PathBuf,
+    format: Format,
+    /// The files to rewrite, each with its objects and their packages.
+    files: BTreeMap<String, Vec<(String, Value)>>,
+}
+
+impl Target {
+    pub fn open(root: &Path, packages: &BTreeSet<String>, format: Format) -> Result<Self> {
+        ensure!(
+            root.is_dir() || !root.exists(),
+            "--out {root:?} is not a folder"
+        );
+        let (mut files, mut faults) = (BTreeMap::new(), Vec::new());
+        if root.is_dir() {
+            folder::walk_catalog(root, &mut |path, reader| {
+                if Ignores::is_rule_file(path) {
+                    return Ok(());
+                }
+                let mut objects = Vec::new();
+                document::objects(reader, |object| match object {
+                    Ok((object, _)) => {
+                        objects.push((catalog::package_of(object), object.to_json()));
+                        ControlFlow::Continue(())
+                    }
+                    Err(error) => {
+                        faults.push(error.in_file(path).below(&root.to_string_lossy()));
+                        ControlFlow::Break(())
+                    }
+                })?;
+                if objects
+                    .iter()
+                    .any(|(package, _)| packages.contains(package))
+                {
+                    let parse =
+                        |(package, json): (_, String)| Ok((package, serde_json::from_str(&json)?));
+                    let objects = objects
+                        .into_iter()
+                        .map(parse)
+                        .collect::<serde_json::Result<_>>();
+                    files.insert(path.to_owned(), objects?);
+                }
+                Ok(())
+            })?;
+        }
+        ensure!(
+            report(&faults, Severity::Fatal) == 0,
+            "cannot add to the catalog in {root:?}; mend these files, list them in .indexignore \
+             or choose another --out"
+        );
+        Ok(Self {
+            root: root.to_owned(),
+            format,
+            files,
+        })
+    }
+
+    /// What the catalog holds of `package`.
+    pub fn draft(&self, package: &str) -> Draft {
+        let mut draft = Draft::new(package);
+        for (path, objects) in &self.files {
+            let place = Place::file(&self.root.join(path).to_string_lossy());
+            for (_, object) in objects.iter().filter(|(owner, _)| owner == package) {
+                draft.keep(object.clone().into(), &place);
+            }
+        }
+        draft
+    }
+
+    /// Puts `objects` in the place of all that the catalog holds of `package`.
+    pub fn set(&mut self, package: &str, objects: Vec<Value>) {
+        let is_own = |(owner, _): &(String, Value)| owner == package;
+        let is_header =
+            |object: &(String, Value)| is_own(object) && object.1.get("package").is_none();
+        let home = self.files.iter().find_map(|(path, objects)| {
+            let before = objects.iter().take(objects.iter().position(is_header)?);
+            Some((
+                path.clone(),
+                before.filter(|object| !is_own(object)).count(),
+            ))
+        });
+        let (path, position) = home.unwrap_or_else(|| (self.new_file(package), 0));
+        self.files
+            .values_mut()
+            .for_each(|objects| objects.retain(|object| !is_own(object)));
+        let objects = objects
+            .into_iter()
+            .map(|object| (package.to_owned(), object));
+        self.files
+            .entry(path)
+            .or_default()
+            .splice(position..position, objects);
+    }
+
+    /// A name that no file has, not even an ignored one.
+    fn new_file(&self, package: &str) -> String {
+        let extension = if self.format == Format::Json {
+            "json"
+        } else {
+            "yaml"
+        };
+        let suffixes = [String::new()]
+            .into_iter()
+            .chain((2..100).map(|n| format!("-{n}")));
+        let mut names = suffixes.map(|suffix| format!("{package}/catalog{suffix}.{extension}"));
+        names
+            .find(|name| !self.root.join(name).exists())
+            .unwrap_or_default()
+    }
+
+    /// Returns the files written. None is replaced until all are on disk.
+    pub fn write(self) -> Result<Vec<PathBuf>> {
+        let (mut staged, mut emptied) = (Vec::new(), Vec::new());
+        for (name, objects) in &self.files {
+            let path = self.root.join(name);
+            if objects.is_empty() {
+                emptied.push(path);
+                continue;
+            }
+            let format = if name.to_lowercase().ends_with(".json") {
+                Format::Json
+            } else {
+                Format::Yaml
+            };
+            let documents = objects
+                .iter()
+                .map(|(_, object)| Ok(format.write(object)? + "\n"));
+            let text = documents.collect::<Result<String>>()?;
+            // A name that catalogs pass over, in case this run is cut short.
+            let draft = self.root.join(format!("{name}~new~"));
+            let folder = path.parent().unwrap_or(&self.root);
+            let write = fs::create_dir_all(folder).and_then(|()| fs::write(&draft, text));
+            write.with_context(|| format!("cannot write {path:?}"))?;
+            staged.push((draft, path));
+        }
+        for (draft, path) in &staged {
+            fs::rename(draft, path).with_context(|| format!("cannot write {path:?}"))?;
+        }
+        for path in emptied {
+            fs::remove_file(&path).with_context(|| format!("cannot remove {path:?}"))?;
+        }
+        Ok(staged.into_iter().map(|(_, path)| path).collect())
+    }
+}
