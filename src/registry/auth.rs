@@ -81,6 +81,11 @@ pub struct Tokens {
 }
 
 impl Tokens {
+    /// What `registry` asked for last.
+    pub fn challenge(&self, registry: &str) -> Option<Challenge> {
+        self.challenges.lock().get(registry).cloned()
+    }
+
     pub fn learn(&self, registry: &str, challenge: Challenge) {
         bounded(&mut self.challenges.lock()).insert(registry.to_owned(), challenge);
     }
@@ -90,17 +95,17 @@ impl Tokens {
         &self,
         transport: &Transport,
         applicant: &Applicant<'_>,
+        challenge: Challenge,
         refused: Option<&str>,
     ) -> Result<Option<String>, Fault> {
-        let challenge = self.challenges.lock().get(applicant.registry).cloned();
         let (realm, service) = match (challenge, applicant.login) {
-            (Some(_), Some(Login::RegistryToken(token))) => {
+            (_, Some(Login::RegistryToken(token))) => {
                 return Ok(Some(format!("Bearer {token}")));
             }
-            (Some(Challenge::Basic), Some(Login::Password { user, password })) => {
+            (Challenge::Basic, Some(Login::Password { user, password })) => {
                 return Ok(Some(format!("Basic {}", basic(user, password))));
             }
-            (Some(Challenge::Bearer { realm, service }), _) => (realm, service),
+            (Challenge::Bearer { realm, service }, _) => (realm, service),
             _ => return Ok(None),
         };
         let actions = match applicant.access {
@@ -120,7 +125,7 @@ impl Tokens {
         }
         let request = token_request(realm, service.as_deref(), &scope, applicant.login)?;
         let fetched = fetch(transport, request, applicant.login).await;
-        if fetched.as_ref().is_err_and(|fault| !fault.is_denial()) {
+        if fetched.is_err() {
             // The token service may have moved: ask the registry again next time.
             self.challenges.lock().remove(applicant.registry);
         }

@@ -18,10 +18,11 @@ use super::error::Fault;
 use super::limits;
 use super::reference::is_digest;
 use super::repository::Repository;
-use super::transport::{Backoff, Request, retrying};
+use super::retry::{Backoff, retrying};
+use super::transport::Request;
 
-/// Layers up to this size, as nearly all bundles are, need no disk.
-const IN_MEMORY: u64 = 1 << 20;
+/// A download that got this much further has earned a new round of retries.
+const HEADWAY: u64 = 1 << 20;
 
 /// `version` is a checked tag or digest.
 pub fn manifest_request(
@@ -83,10 +84,8 @@ pub async fn document(repository: &Repository<'_>, blob: &OciDescriptor) -> Resu
     through_cache(repository, &blob.digest, download).await
 }
 
-pub async fn layer(repository: &Repository<'_>, blob: &OciDescriptor) -> Result<Blob, Fault> {
-    if size_of(blob)? <= IN_MEMORY {
-        return document(repository, blob).await.map(Blob::Memory);
-    }
+/// A blob that goes to disk.
+pub async fn large(repository: &Repository<'_>, blob: &OciDescriptor) -> Result<Blob, Fault> {
     check_digest(&blob.digest)?;
     let (key, digest) = (repository.cache_key(&blob.digest), blob.digest.clone());
     if let Some(file) = with_cache(repository, move |cache| cache.open(&key, &digest)).await? {
@@ -182,7 +181,7 @@ async fn transfer(
     while progress.received < size {
         let before = progress.received;
         if let Err(fault) = transfer_rest(repository, blob, sink, &mut progress).await {
-            if progress.received - before >= IN_MEMORY {
+            if progress.received - before >= HEADWAY {
                 backoff = Backoff::new();
             }
             backoff.pause(fault).await?;
@@ -227,13 +226,11 @@ async fn transfer_rest(
     Ok(())
 }
 
-/// A digest from a manifest goes into a URL, so it must be nothing else.
-fn check_digest(digest: &str) -> Result<(), Fault> {
-    is_digest(digest).then_some(()).ok_or_else(|| {
-        Fault::invalid(format!(
-            "its manifest names {digest}, which is no SHA-256 digest"
-        ))
-    })
+/// A digest goes into a URL, so it must be nothing else.
+pub fn check_digest(digest: &str) -> Result<(), Fault> {
+    is_digest(digest)
+        .then_some(())
+        .ok_or_else(|| Fault::invalid(format!("{digest} is no SHA-256 digest")))
 }
 
 fn expect_digest(actual: &str, expected: &str) -> Result<(), Fault> {

@@ -20,6 +20,11 @@ impl Error {
         self.fault.retry_after()
     }
 
+    /// Whether the signatures could all be read, and none is good.
+    pub fn is_untrusted(&self) -> bool {
+        matches!(self.fault, Fault::Untrusted(_))
+    }
+
     pub(super) fn during(action: &'static str, subject: &str) -> impl FnOnce(Fault) -> Self {
         move |fault| Self {
             action,
@@ -46,6 +51,8 @@ pub enum Fault {
     /// Input or content that trying again cannot mend.
     #[error("{0}")]
     Invalid(String),
+    #[error("{0}")]
+    Untrusted(String),
     #[error("cannot keep a layer on disk: {0}")]
     Disk(io::Error),
 }
@@ -83,7 +90,7 @@ impl Fault {
                 matches!(status.as_u16(), 408 | 429 | 500 | 502..=504)
             }
             Self::Transfer(_) => true,
-            Self::Limit(_) | Self::Invalid(_) | Self::Disk(_) => false,
+            Self::Limit(_) | Self::Invalid(_) | Self::Untrusted(_) | Self::Disk(_) => false,
         }
     }
 }

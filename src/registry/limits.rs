@@ -11,12 +11,16 @@ pub const TOKEN: Limit = Limit::new(MIB, "1 MiB for a token");
 pub const LAYERS: Limit = Limit::new(128, "128 layers in an image");
 pub const DOWNLOAD: Limit = Limit::new(4 * GIB, "4 GiB for the layers of an image");
 pub const UNPACKED: Limit = Limit::new(16 * GIB, "16 GiB for an unpacked image");
-pub const ENTRIES: Limit = Limit::new(500_000, "500,000 files in an image");
-pub const NAMES: Limit = Limit::new(64 * MIB, "64 MiB for the file names of an image");
+pub const ENTRIES: Limit = Limit::new(200_000, "200,000 files in an image");
+pub const NAMES: Limit = Limit::new(16 * MIB, "16 MiB for the file names of an image");
 pub const PATH: Limit = Limit::new(4096, "4,096 bytes for a file name");
+pub const DEPTH: Limit = Limit::new(128, "128 folders in a file name");
+pub const LINKS: Limit = Limit::new(10_000, "10,000 links in a bundle or catalog");
 pub const HEADER: Limit = Limit::new(MIB, "1 MiB for the header of an archive entry");
 pub const SHARED_FILE: Limit = Limit::new(64 * MIB, "64 MiB for a file with several links");
-pub const CACHE: Limit = Limit::new(2 * GIB, "2 GiB for the cache");
+pub const SIGNATURES: Limit = Limit::new(128, "128 requests in search of a signature");
+
+pub const CACHE_BYTES: u64 = 2 * GIB;
 
 #[derive(Clone, Copy)]
 pub struct Limit {

@@ -64,8 +64,9 @@ impl Mirrors {
             let rule = starts_reference(&rewritten)
                 .then(|| self.0.iter().find_map(|rule| rule.strip_origin(rest)))
                 .flatten();
-            if let Some((mirror, after)) = rule {
+            if let Some((mirror, implied, after)) = rule {
                 rewritten.push_str(mirror);
+                rewritten.push_str(implied);
                 rest = after;
             } else {
                 rewritten.push(character);
@@ -90,21 +91,29 @@ impl Mirrors {
 }
 
 impl Mirror {
-    /// The mirror and what follows the origin, if `text` starts with a reference below it.
-    fn strip_origin<'a>(&self, text: &'a str) -> Option<(&str, &'a str)> {
+    /// If `text` starts with a reference below the origin: the mirror, the part of the path that
+    /// the origin implies, and the rest of the text.
+    fn strip_origin<'a>(&self, text: &'a str) -> Option<(&str, &str, &'a str)> {
         let after = text.strip_prefix(&self.origin)?;
-        let at_boundary = match after.chars().next() {
-            // After a bare host, a colon starts a port, which makes it another registry.
-            Some(':' | '@') => self.origin.contains('/'),
-            next => !next.is_some_and(is_name_character),
+        let at_boundary = if self.origin.contains('/') {
+            !after.starts_with(is_name_character)
+        } else {
+            // A host alone is no image, and with another port it is another registry.
+            after.starts_with('/')
         };
-        at_boundary.then_some((&self.mirror, after))
+        let after_name = after
+            .trim_start_matches('/')
+            .trim_start_matches(is_name_character);
+        let official = self.origin == reference::DOCKER_HUB
+            && self.origin != self.mirror
+            && !after_name.starts_with('/');
+        at_boundary.then_some((&self.mirror, if official { "/library" } else { "" }, after))
     }
 }
 
 fn starts_reference(before: &str) -> bool {
-    // An escaped line break, as in JSON, separates like a real one.
-    let separators = ["docker://", "oci://", "\\n", "\\t"];
+    // An escaped line break, as in JSON, separates like a real one; ":-" starts a shell default.
+    let separators = ["docker://", "oci://", "\\n", "\\t", ":-"];
     !before.ends_with(|last| is_name_character(last) || last == '/' || last == '@')
         || separators.iter().any(|text| before.ends_with(text))
 }

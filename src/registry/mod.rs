@@ -20,7 +20,12 @@ mod pull;
 mod push;
 mod reference;
 mod repository;
+mod retry;
+#[cfg(test)]
+mod tests;
+mod tls;
 mod transport;
+mod trust;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -32,6 +37,7 @@ pub use image::Image;
 pub use mirrors::Mirrors;
 pub use options::Options;
 pub use reference::pin;
+pub use trust::PublicKeys;
 
 use auth::Access;
 use repository::Repository;
@@ -52,7 +58,7 @@ impl Registry {
             options: options.clone(),
             transport: transport::Transport::new(options)?,
             tokens: auth::Tokens::default(),
-            cache: Arc::new(cache::Cache::new(cache, limits::CACHE.max)),
+            cache: Arc::new(cache::Cache::new(cache, limits::CACHE_BYTES)),
             survey: Arc::default(),
         })
     }
@@ -80,6 +86,24 @@ impl Registry {
         Box::pin(work)
             .await
             .map_err(Error::during("pull", reference))
+    }
+
+    /// Checks that one of `keys` signed `digest` in the repository of `reference`. A tag may move,
+    /// so use only the image that has this digest.
+    pub async fn verify(
+        &self,
+        reference: &str,
+        digest: &str,
+        keys: &PublicKeys,
+        credentials: &Credentials,
+    ) -> Result<(), Error> {
+        let work = async {
+            let repository = Repository::open(self, reference, Access::Pull, credentials).await?;
+            trust::verify(&repository, digest, keys).await
+        };
+        Box::pin(work)
+            .await
+            .map_err(Error::during("verify", reference))
     }
 
     /// Pushes a reproducible one-layer image and returns its digest.

@@ -8,13 +8,14 @@ use http::Method;
 use oci_client::manifest::OciDescriptor;
 use serde::Deserialize;
 
+use super::blob::Blob;
 use super::download;
 use super::error::Fault;
 use super::image::{Image, Layer};
 use super::limits;
 use super::reference::is_digest;
 use super::repository::Repository;
-use super::transport::retrying;
+use super::retry::retrying;
 
 const CONCURRENT_LAYERS: usize = 4;
 const MAX_INDEX_DEPTH: usize = 4;
@@ -94,9 +95,15 @@ pub async fn image(repository: &Repository<'_>, name: &str) -> Result<Image, Fau
         download::size_of(layer).map(|size| sum.saturating_add(size))
     });
     limits::DOWNLOAD.check(total?)?;
+    // Nearly all bundles are this small, and so need no disk.
+    let in_memory = limits::DOCUMENT.max / (layers.len() as u64).max(1);
     let layers = futures::stream::iter(layers)
         .map(|layer| async move {
-            let blob = download::layer(repository, &layer).await?;
+            let blob = if download::size_of(&layer)? <= in_memory {
+                Blob::Memory(download::document(repository, &layer).await?)
+            } else {
+                download::large(repository, &layer).await?
+            };
             Ok(Layer::new(layer.digest, blob))
         })
         .buffered(CONCURRENT_LAYERS)

@@ -19,7 +19,7 @@ use tar::{EntryType, Header};
 use super::blob::Digester;
 use super::error::{Fault, if_found};
 use super::repository::Repository;
-use super::transport::retrying;
+use super::retry::retrying;
 use crate::digest::sha256;
 
 pub async fn image(

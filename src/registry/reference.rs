@@ -7,7 +7,7 @@ use std::fmt;
 use super::error::Fault;
 use super::options::split_port;
 
-const DOCKER_HUB: &str = "docker.io";
+pub const DOCKER_HUB: &str = "docker.io";
 const DOCKER_HUB_API: &str = "registry-1.docker.io";
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -102,8 +102,12 @@ impl<'a> Repository<'a> {
         };
         // A registry may hand out upload addresses on another host.
         let mut header = None;
-        if self.is_own(&request.url) {
-            header = tokens.authorization(transport, &applicant, None).await?;
+        if self.is_own(&request.url)
+            && let Some(known) = tokens.challenge(applicant.registry)
+        {
+            header = tokens
+                .authorization(transport, &applicant, known, None)
+                .await?;
         }
         let mut response = self.send_with(header.as_deref(), request).await?;
         if response.status() == StatusCode::UNAUTHORIZED
@@ -111,9 +115,11 @@ impl<'a> Repository<'a> {
             && self.is_own(response.url())
             && let Some(challenge) = Challenge::of(&response)
         {
-            tokens.learn(applicant.registry, challenge);
+            tokens.learn(applicant.registry, challenge.clone());
             let refused = header.as_deref();
-            let renewed = tokens.authorization(transport, &applicant, refused).await?;
+            let renewed = tokens
+                .authorization(transport, &applicant, challenge, refused)
+                .await?;
             if renewed != header {
                 header = renewed;
                 // Reading the refusal to its end frees the connection for the second try.

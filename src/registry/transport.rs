@@ -1,27 +1,22 @@
-//! HTTP as registries need it: careful redirects, timeouts, bounded bodies and brief retries.
+//! HTTP as registries need it: careful redirects, timeouts and bounded bodies.
 //!
 //! Errors name a host, never a URL, since the addresses of blob storage carry signatures.
 
 use std::net::IpAddr;
-use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use reqwest::{Certificate, Client, Url};
+use reqwest::{Client, Url};
 use serde_json::Value;
 
 use super::error::{Error, Fault, printable};
 use super::limits::{self, Limit};
 use super::options::Options;
+use super::retry::parse_retry_after;
 
 const MAX_REDIRECTS: usize = 10;
-const MAX_RETRIES: u32 = 3;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// No retry starts later than this after the first try: callers have their own backoff.
-const PATIENCE: Duration = Duration::from_secs(5);
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 /// In bytes a second. A slower transfer counts as stalled, so a trickle cannot hold a caller.
 const SLOWEST_RATE: u64 = 8 * 1024;
 
@@ -59,31 +54,26 @@ impl Request {
 
 pub struct Transport {
     options: Options,
-    authorities: Vec<Certificate>,
-    /// Made on first use, because loading the system's roots is slow and fails where there are none.
-    secure: Clients,
-    plain: Clients,
-}
-
-#[derive(Default)]
-struct Clients {
-    loopback: OnceLock<Client>,
-    remote: OnceLock<Client>,
+    /// Obeys `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
+    remote: Client,
+    loopback: Client,
 }
 
 impl Transport {
     pub fn new(options: &Options) -> Result<Self, Error> {
-        let mut authorities = Vec::new();
-        for path in &options.registry_ca {
-            let found = read_authorities(path);
-            let name = path.display().to_string();
-            authorities.extend(found.map_err(Error::during("read the CA file", &name))?);
-        }
+        let tls = super::tls::configuration(&options.registry_ca)?;
+        let builder = || {
+            Client::builder()
+                .user_agent(concat!("keelson/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .pool_max_idle_per_host(32)
+                .tls_backend_preconfigured(tls.clone())
+        };
+        let failed = |error| Error::during("set up", "HTTP")(Fault::Invalid(root_cause(error)));
         Ok(Self {
             options: options.clone(),
-            authorities,
-            secure: Clients::default(),
-            plain: Clients::default(),
+            remote: builder().build().map_err(failed)?,
+            loopback: builder().no_proxy().build().map_err(failed)?,
         })
     }
 
@@ -133,47 +123,17 @@ impl Transport {
 
     fn client(&self, url: &Url) -> Result<&Client, Fault> {
         let host = host_port(url);
-        let secure = url.scheme() == "https";
-        if !secure && !self.options.is_plain_http(&host) {
+        if url.scheme() != "https" && !self.options.is_plain_http(&host) {
             return Err(Fault::invalid(format!(
                 "the registry refers to {host} without TLS; if that is meant, add --plain-http {host}"
             )));
         }
-        let clients = if secure { &self.secure } else { &self.plain };
-        let loopback = is_loopback(url);
-        let slot = if loopback {
-            &clients.loopback
+        Ok(if is_loopback(url) {
+            &self.loopback
         } else {
-            &clients.remote
-        };
-        if let Some(client) = slot.get() {
-            return Ok(client);
-        }
-        let mut builder = Client::builder()
-            .user_agent(concat!("keelson/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .pool_max_idle_per_host(32);
-        if loopback {
-            builder = builder.no_proxy();
-        }
-        builder = if secure {
-            builder.tls_certs_merge(self.authorities.clone())
-        } else {
-            builder.tls_certs_only(self.authorities.clone())
-        };
-        let client = builder
-            .build()
-            .map_err(|error| Fault::invalid(format!("cannot set up TLS: {}", root_cause(error))))?;
-        Ok(slot.get_or_init(|| client))
+            &self.remote
+        })
     }
-}
-
-fn read_authorities(path: &std::path::Path) -> Result<Vec<Certificate>, Fault> {
-    let pem = std::fs::read(path).map_err(|error| Fault::invalid(error.to_string()))?;
-    Certificate::from_pem_bundle(pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem))
-        .ok()
-        .filter(|found| !found.is_empty())
-        .ok_or_else(|| Fault::invalid("it holds no PEM certificate"))
 }
 
 pub struct Response {
@@ -250,51 +210,6 @@ impl Response {
     }
 }
 
-/// Paces the retries of one operation.
-pub struct Backoff {
-    retries: u32,
-    started: Instant,
-}
-
-impl Backoff {
-    pub fn new() -> Self {
-        Self {
-            retries: 0,
-            started: Instant::now(),
-        }
-    }
-
-    /// Waits for the next try, or gives `fault` back if there is to be none.
-    pub async fn pause(&mut self, fault: Fault) -> Result<(), Fault> {
-        let jittered = (FIRST_PAUSE * (1 << self.retries)).mul_f64(0.5 + fastrand::f64());
-        let pause = fault.retry_after().unwrap_or_default() + jittered;
-        if !fault.is_transient()
-            || self.retries == MAX_RETRIES
-            || self.started.elapsed() + pause > PATIENCE
-        {
-            return Err(fault);
-        }
-        tracing::debug!(%fault, ?pause, "retrying a registry request");
-        self.retries += 1;
-        tokio::time::sleep(pause).await;
-        Ok(())
-    }
-}
-
-/// Runs `attempt` until it succeeds, fails for good or has been tried often enough.
-pub async fn retrying<T, F>(attempt: impl Fn() -> F) -> Result<T, Fault>
-where
-    F: Future<Output = Result<T, Fault>>,
-{
-    let mut backoff = Backoff::new();
-    loop {
-        match attempt().await {
-            Ok(value) => return Ok(value),
-            Err(fault) => backoff.pause(fault).await?,
-        }
-    }
-}
-
 async fn within<T>(
     limit: Duration,
     host: &str,
@@ -310,7 +225,7 @@ async fn within<T>(
         let cause = root_cause(error);
         let failed = format!("the connection to {host} failed: {cause}");
         // rustls's errors arrive wrapped in `io::Error`s that hide their type.
-        if cause.contains("UnknownIssuer") {
+        if cause.contains("UnknownIssuer") || cause.contains("CaUsedAsEndEntity") {
             Fault::Invalid(format!("{failed}; name its CA with --registry-ca"))
         } else if cause.contains("InvalidContentType") {
             Fault::Invalid(format!(
@@ -344,16 +259,4 @@ fn host_port(url: &Url) -> String {
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
-/// `Retry-After` is a number of seconds or a date.
-pub(super) fn parse_retry_after(text: &str, now: jiff::Timestamp) -> Option<Duration> {
-    let wait = match text.trim().parse() {
-        Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => {
-            let date = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
-            date.duration_since(now).try_into().unwrap_or_default()
-        }
-    };
-    Some(wait.min(MAX_RETRY_AFTER))
 }

@@ -1,7 +1,7 @@
 //! Finds the logins that `docker login` and `podman login` left, in files or with a helper program.
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
@@ -76,18 +76,21 @@ impl Configuration {
             .and_then(Value::as_str)
             .filter(|name| !name.is_empty())
         {
-            match self.ask(name, &reference.registry).await {
-                Ok(login) => logins.extend(login),
-                // A general store that is out of order must not bar public images.
-                Err(fault) if own_helper.is_none() => eprintln!("warning: {fault}"),
-                Err(fault) => return Err(fault),
-            }
+            logins.extend(
+                self.ask(name, &reference.registry, own_helper.is_some())
+                    .await?,
+            );
         }
         logins.extend(matching(&logins_of(&config)?, reference));
         Ok(logins)
     }
 
-    async fn ask(&self, helper: &str, registry: &str) -> Result<Option<Login>, Fault> {
+    async fn ask(
+        &self,
+        helper: &str,
+        registry: &str,
+        required: bool,
+    ) -> Result<Option<Login>, Fault> {
         let server = match registry {
             "docker.io" => "https://index.docker.io/v1/",
             other => other,
@@ -101,7 +104,15 @@ impl Configuration {
         let answer = tokio::time::timeout(HELPER_TIMEOUT, run_helper(&program, server))
             .await
             .unwrap_or_else(|_| Err("did not answer in time".to_owned()))
-            .map_err(|why| Fault::invalid(format!("the credential helper {program} {why}")))?;
+            .map_err(|why| Fault::invalid(format!("the credential helper {program} {why}")));
+        let answer = match answer {
+            // A general store that is out of order must not bar public images.
+            Err(fault) if !required => {
+                writeln!(std::io::stderr(), "warning: {fault}").ok();
+                None
+            }
+            answer => answer?,
+        };
         answers.insert(key, answer.clone());
         Ok(answer)
     }

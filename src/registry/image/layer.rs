@@ -40,6 +40,12 @@ pub enum Kind {
     Opaque,
 }
 
+impl Kind {
+    pub fn is_link(&self) -> bool {
+        matches!(self, Self::Symlink(_) | Self::Hardlink(_))
+    }
+}
+
 /// What one pass over an image has used of the limits.
 #[derive(Default)]
 pub struct Budget {
@@ -55,6 +61,7 @@ impl Budget {
 
     fn spend_name(&self, name: &[u8]) -> Result<String, Fault> {
         limits::PATH.check(name.len())?;
+        limits::DEPTH.check(name.iter().filter(|byte| **byte == b'/').count())?;
         limits::NAMES.check(add(&self.names, name.len() as u64))?;
         Ok(String::from_utf8_lossy(name).into_owned())
     }

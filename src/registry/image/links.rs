@@ -20,6 +20,11 @@ pub fn visit(layers: &[Layer], root: &str, visit: &mut Visit<'_>) -> Result<(), 
             "/{root} is a link that loops or leads out of the image"
         ))
     })?;
+    limits::LINKS.check(
+        tree.below(&real_root)
+            .filter(|(_, node)| node.kind.is_link())
+            .count(),
+    )?;
     let mut wanted: BTreeMap<usize, Wanted<'_>> = BTreeMap::new();
     for (path, node) in tree.below(&real_root) {
         let target = match node.kind {

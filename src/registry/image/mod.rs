@@ -115,7 +115,7 @@ impl Image {
 fn offer(visit: &mut Visit<'_>, path: &str, content: &mut dyn Read) -> Result<(), Fault> {
     visit(path, content).map_err(|error| {
         let text = error.to_string();
-        Fault::invalid(if text.contains(path) {
+        Fault::invalid(if text.starts_with(&format!("{path}:")) {
             text
         } else {
             format!("{path}: {text}")

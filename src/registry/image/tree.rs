@@ -81,8 +81,7 @@ impl Tree {
     }
 
     pub fn has_links(&self) -> bool {
-        let mut kinds = self.nodes.values().map(|node| &node.kind);
-        kinds.any(|kind| matches!(kind, Kind::Symlink(_) | Kind::Hardlink(_)))
+        self.nodes.values().any(|node| node.kind.is_link())
     }
 
     pub fn get(&self, path: &str) -> Option<&Node> {
