@@ -1,7 +1,7 @@
 //! Makes an index entry from a bundle's properties.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -23,6 +23,7 @@ const VALUE_COST: usize = 320;
 pub struct Store {
     names: HashSet<Arc<str>>,
     apis: HashSet<Arc<[Gvk]>>,
+    lists: HashSet<Arc<[String]>>,
     /// An estimate.
     pub bytes: usize,
 }
@@ -31,6 +32,12 @@ impl Store {
     pub fn name(&mut self, name: &str) -> Arc<str> {
         self.bytes += size_of::<Arc<str>>();
         intern(&mut self.names, name, || self.bytes += 64 + name.len())
+    }
+
+    fn list(&mut self, texts: &[String]) -> Arc<[String]> {
+        intern(&mut self.lists, texts, || {
+            self.bytes += texts.iter().map(|text| 48 + text.len()).sum::<usize>()
+        })
     }
 
     fn apis(&mut self, apis: &[Gvk]) -> Arc<[Gvk]> {
@@ -96,8 +103,8 @@ pub struct Draft {
     provides: Vec<Gvk>,
     requires: Vec<Requirement>,
     properties: Vec<Property>,
-    /// The group and lowercase kind of each owned API, once the CSV is known.
-    owned: Option<HashSet<(String, String)>>,
+    /// The group and lowercase kind of each owned API, with its name, once the CSV is known.
+    owned: Option<HashMap<(String, String), String>>,
     min_kube_version: Option<Version>,
     manifests: Vec<Box<RawValue>>,
     /// Every `olm.package`: its package, version and release.
@@ -171,13 +178,14 @@ impl Draft {
             let owned = list.and_then(|list| list.owned).unwrap_or_default();
             owned
                 .iter()
-                .map(|api| (group(api), api.kind.to_lowercase()))
+                .map(|api| ((group(api), api.kind.to_lowercase()), api.name.to_string()))
                 .collect::<Vec<_>>()
         };
         let crds = owned(facts.crds, |crd| {
             crd.name.split_once('.').unwrap_or_default().1.into()
         });
         let services = owned(facts.services, |service| service.group.to_string());
+        let services = services.into_iter().map(|(api, _)| (api, String::new()));
         self.owned = Some(crds.into_iter().chain(services).collect());
         self.min_kube_version = facts
             .min_kube_version
@@ -188,10 +196,15 @@ impl Draft {
     pub fn finish(mut self, head: Head<'_>, store: &mut Store) -> Entry {
         self.provides.sort();
         self.provides.dedup();
+        let mut crd_names = Vec::new();
         // A CRD has one owner for all of its versions, whichever of them the CSV describes.
         let (owns, ships): (Vec<_>, Vec<_>) = self.provides.into_iter().partition(|api| {
             let key = (api.group.clone(), api.kind.to_lowercase());
-            self.owned.as_ref().is_none_or(|owned| owned.contains(&key))
+            let name = match &self.owned {
+                Some(owned) => owned.get(&key).cloned(),
+                None => Some(String::new()),
+            };
+            name.map(|name| crd_names.push(name)).is_some()
         });
         let inline = (!self.manifests.is_empty()).then(|| inline::pack(&self.manifests).ok());
         let inline = inline.flatten();
@@ -205,6 +218,7 @@ impl Draft {
             version: head.version,
             image: head.image.into(),
             owns: store.apis(&owns),
+            crd_names: store.list(&crd_names),
             ships: store.apis(&ships),
             requires: self.requires,
             min_kube_version: self.min_kube_version,

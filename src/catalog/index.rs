@@ -53,6 +53,8 @@ pub struct Entry {
     pub image: Box<str>,
     /// APIs that the CSV owns. Where the catalog does not say, every `olm.gvk`.
     pub owns: Arc<[Gvk]>,
+    /// For each of `owns`, its CRD's name. Empty for an APIService, or where the catalog does not say.
+    pub crd_names: Arc<[String]>,
     /// The other `olm.gvk`s: CRDs that the bundle ships but its CSV does not own.
     pub ships: Arc<[Gvk]>,
     pub requires: Vec<Requirement>,

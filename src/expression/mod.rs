@@ -9,8 +9,8 @@ mod tests;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, LazyLock};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
 use cel::parser::Parser;
@@ -59,7 +59,9 @@ impl Fuel {
 impl Expression {
     pub fn compile(source: &str, variable: &'static str) -> Result<Self, String> {
         if source.len() > MAX_RULE_BYTES {
-            return Err(format!("a CEL rule may have at most {MAX_RULE_BYTES} bytes"));
+            return Err(format!(
+                "a CEL rule may have at most {MAX_RULE_BYTES} bytes"
+            ));
         }
         let parsed = Parser::new().max_recursion_depth(MAX_DEPTH).parse(source);
         let mut tree = parsed.map_err(|errors| {
@@ -101,7 +103,11 @@ pub fn pattern(source: &str) -> Option<Regex> {
     let ascii = |part: &str| part.replace(r"\d", "[0-9]").replace(r"\w", "[0-9A-Za-z_]");
     let source = Vec::from_iter(between_backslashes.map(ascii)).join(r"\\");
     let mut builder = RegexBuilder::new(&source);
-    builder.size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES).build().ok()
+    builder
+        .size_limit(MAX_PATTERN_BYTES)
+        .dfa_size_limit(MAX_PATTERN_BYTES)
+        .build()
+        .ok()
 }
 
 /// Unlike the crate's own conversion, this makes whole numbers `int`, as Kubernetes does.
@@ -117,7 +123,9 @@ fn convert(value: &serde_json::Value) -> Value {
         Json::String(text) => text.clone().into(),
         Json::Array(items) => Value::List(Arc::new(items.iter().map(convert).collect())),
         Json::Object(fields) => {
-            let fields = fields.iter().map(|(name, value)| (name.clone(), convert(value)));
+            let fields = fields
+                .iter()
+                .map(|(name, value)| (name.clone(), convert(value)));
             HashMap::<_, _>::from_iter(fields).into()
         }
     }
@@ -179,7 +187,8 @@ fn matches(
         return Ok(regex.is_match(text));
     }
     fuel.burn(FUEL / (MAX_PATTERNS + 4))?;
-    let regex = pattern(source).ok_or_else(|| ExecutionError::function_error("matches", "bad pattern"))?;
+    let regex =
+        pattern(source).ok_or_else(|| ExecutionError::function_error("matches", "bad pattern"))?;
     let found = regex.is_match(text);
     if compiled.len() < MAX_PATTERNS {
         compiled.insert(source.to_owned(), regex);
@@ -250,4 +259,3 @@ fn wrap(node: &mut IdedExpr, function: &str) {
         args: vec![inner],
     });
 }
-

@@ -7,7 +7,7 @@ use super::refusal::{asked, nearest};
 use super::requirement::{Test, failure_message};
 use super::solver::Rule;
 use super::terms::{Bar, Terms};
-use super::{Fact, Problem, Refusal, RefusalKind, label};
+use super::{Fact, Problem, Refusal, RefusalKind, api_label, label};
 
 /// `assumed` are the nodes that `core` rules out; none if it rules out the requests themselves.
 pub fn refusal(model: &Model, core: &[&Rule], assumed: &[NodeId]) -> Refusal {
@@ -168,14 +168,10 @@ fn two_owners(model: &Model, api: Api, involved: &[NodeId]) -> Worded {
         ),
     };
     let fact = Fact::TwoOwners {
-        api: api_name(model.nodes[first].entry, api),
+        api: api_label([model.nodes[first].entry, rival.entry], api),
         owners: [name(model, first), name(model, second)],
     };
     Some((fact, Some(remedy)))
-}
-
-fn api_name(_owner: &crate::catalog::Entry, (group, kind): Api) -> String {
-    format!("the CRD of {kind}.{group}")
 }
 
 fn name(model: &Model, id: NodeId) -> String {

@@ -16,6 +16,8 @@ mod requirement;
 mod solver;
 mod steps;
 mod terms;
+#[cfg(test)]
+mod tests;
 pub mod upgrades;
 
 use semver::Version;
@@ -25,7 +27,7 @@ use crate::property::Gvk;
 use crate::version::Range;
 use budget::Budget;
 use model::Model;
-pub use refusal::{Fact, Refusal, RefusalKind, one_line};
+pub use refusal::{Fact, Refusal, RefusalKind, nearest};
 use solver::Solver;
 
 /// A catalog that the namespace can see.
@@ -138,7 +140,7 @@ pub struct Held {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum HeldReason {
     VersionRange,
     KubeVersion,
@@ -156,7 +158,7 @@ pub fn resolve<'a>(problem: &Problem<'a>) -> Result<Resolution<'a>, Refusal> {
     let outcome = resolve_within(problem, &budget);
     // Work that was cut short may have missed candidates, so neither outcome can be trusted.
     if budget.is_spent() {
-        return Err(Refusal::too_complex(&problem.requests));
+        return Err(Refusal::too_complex(refusal::asked(&problem.requests)));
     }
     outcome
 }
@@ -177,4 +179,16 @@ pub fn label(entry: &Entry) -> String {
         return entry.name.to_string();
     }
     format!("{} {}", entry.package, entry.version)
+}
+
+/// An API by group and kind as messages name it: by its CRD, if one of its `owners` knows the name.
+pub fn api_label<'e>(
+    owners: impl IntoIterator<Item = &'e Entry>,
+    (group, kind): (&str, &str),
+) -> String {
+    let mut owned = (owners.into_iter()).flat_map(|entry| entry.owns.iter().zip(&*entry.crd_names));
+    match owned.find(|(api, name)| api.group == group && api.kind == kind && !name.is_empty()) {
+        Some((_, name)) => format!("CRD {name}"),
+        None => format!("API {kind}.{group}"),
+    }
 }

@@ -6,8 +6,9 @@ use super::model::{Model, NodeId, Origin};
 use super::solver::{Selection, Solver};
 use super::terms::{Bar, Offer, Terms};
 use super::upgrades::Upgrades;
-use super::{Held, HeldReason, Outlook, Problem, explain, label, one_line};
+use super::{Held, HeldReason, Outlook, Problem, explain, label};
 use crate::catalog::Entry;
+use crate::document::printable;
 
 pub fn of_requests<'a>(
     model: &Model<'_, 'a>,
@@ -32,7 +33,7 @@ pub fn of_requests<'a>(
             });
             if let Some((hops, assumed)) = blocked {
                 let reasons = explain::refusal(model, &solver.core(&assumed), &assumed).reasons();
-                let bundle = one_line(&label(path[hops].entry));
+                let bundle = printable(&label(path[hops].entry));
                 conflict = Some(Held {
                     reason: HeldReason::Conflict,
                     message: format!("{bundle} cannot be installed: {reasons}"),
@@ -126,6 +127,6 @@ fn held(terms: &Terms, channel: &Upgrades, end: &Entry, problem: &Problem) -> Op
             ),
         ),
     };
-    let message = one_line(&message);
+    let message = printable(&message);
     Some(Held { reason, message })
 }

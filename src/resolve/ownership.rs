@@ -8,7 +8,7 @@ use std::fmt;
 
 use petgraph::graphmap::DiGraphMap;
 
-use super::one_line;
+use crate::document::printable;
 
 /// One install's wish for one object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,7 +106,7 @@ impl fmt::Display for Conflict {
             other,
             kind,
         } = self;
-        f.write_str(&one_line(&match kind {
+        f.write_str(&printable(&match kind {
             ConflictKind::TwoOwners => {
                 format!("{candidate} and {other} both own {object} for the same namespaces")
             }

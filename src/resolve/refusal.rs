@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::{Problem, Request, Source};
 use crate::catalog::Package;
+use crate::document::printable;
 
 const MAX_FACTS: usize = 3;
-const MAX_LINE_CHARACTERS: usize = 400;
 const MAX_NAMES: usize = 4;
 
 /// Why there is no solution. It displays as at most five lines.
@@ -95,11 +95,11 @@ impl Refusal {
         Self::of(RefusalKind::NotFound, request, fact, remedy)
     }
 
-    pub(super) fn too_complex(requests: &[Request]) -> Self {
+    pub(super) fn too_complex(asked: String) -> Self {
         let fact = "the bundles involved take more work to resolve than the limit allows";
         Self {
             kind: RefusalKind::TooComplex,
-            asked: asked(requests),
+            asked,
             facts: vec![Fact::Other(fact.to_owned())],
             remedy: "Pin a version, or have the catalog's constraints simplified.".to_owned(),
         }
@@ -110,13 +110,13 @@ impl Refusal {
         format!(
             "{}. {}",
             self.fact_lines().join("; "),
-            one_line(&self.remedy)
+            printable(&self.remedy)
         )
     }
 
     fn fact_lines(&self) -> Vec<String> {
         let shown = self.facts.iter().take(MAX_FACTS);
-        let mut lines: Vec<String> = shown.map(|fact| one_line(&fact.to_string())).collect();
+        let mut lines: Vec<String> = shown.map(|fact| printable(&fact.to_string())).collect();
         let hidden = self.facts.len() - lines.len();
         if let Some(last) = lines.last_mut().filter(|_| hidden > 0) {
             last.push_str(&format!(" (and {hidden} more like these)"));
@@ -127,11 +127,11 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "cannot resolve {}:", one_line(&self.asked))?;
+        writeln!(f, "cannot resolve {}:", printable(&self.asked))?;
         for line in self.fact_lines() {
             writeln!(f, "- {line}")?;
         }
-        f.write_str(&one_line(&self.remedy))
+        f.write_str(&printable(&self.remedy))
     }
 }
 
@@ -185,7 +185,7 @@ fn some_of(names: impl Iterator<Item = impl ToString>) -> String {
 }
 
 /// The name that `wanted` is most likely a slip for: a few edits away, or else a longer form of it.
-pub(super) fn nearest<'n, N>(wanted: &str, names: impl Iterator<Item = &'n N>) -> Option<&'n str>
+pub fn nearest<'n, N>(wanted: &str, names: impl Iterator<Item = &'n N>) -> Option<&'n str>
 where
     N: AsRef<str> + ?Sized + 'n,
 {
@@ -207,16 +207,4 @@ where
             (is_part || is_close).then_some((!is_slip, !is_part && !is_slip, edits, name))
         });
     scored.min().map(|(.., name)| name)
-}
-
-/// Text from a catalog or a user, made safe to show as one line of bounded length.
-pub fn one_line(text: &str) -> String {
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut characters = text.chars().map(|c| if is_unsafe(c) { ' ' } else { c });
-    let mut line: String = characters.by_ref().take(MAX_LINE_CHARACTERS).collect();
-    if characters.next().is_some() {
-        line.push('…');
-    }
-    line
 }

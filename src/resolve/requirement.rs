@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Budget;
-use crate::expression::Expression;
 use crate::catalog::{Entry, Requirement};
+use crate::expression::Expression;
 use crate::property::{self, Gvk};
 use crate::version::Range;
 

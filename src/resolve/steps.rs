@@ -7,7 +7,8 @@ use petgraph::graphmap::DiGraphMap;
 
 use super::model::{Model, Need, NodeId, Origin, Outside};
 use super::solver::Selection;
-use super::{Link, Outlook, Resolution, Step, label, one_line};
+use super::{Link, Outlook, Resolution, Step, label};
+use crate::document::printable;
 
 /// From each dependant to its providers, with the first need between them.
 type Dependencies<'m, 'a> = DiGraphMap<NodeId, &'m Need<'a>>;
@@ -34,7 +35,7 @@ pub fn resolution<'a>(
             notes.extend(note(model, id, need, provider));
             links.push(Link {
                 dependant: node.entry,
-                requirement: one_line(&need.test.to_string()),
+                requirement: printable(&need.test.to_string()),
                 provider: provider.map(|provider| model.nodes[provider].entry),
             });
         }
@@ -80,7 +81,7 @@ fn steps<'a>(
                     channel,
                     replaces: replaced.get(&*entry.package).copied(),
                     after: after.iter().copied().collect(),
-                    why: one_line(&why(id)),
+                    why: printable(&why(id)),
                 });
             }
         }
@@ -136,5 +137,5 @@ fn note(model: &Model, id: NodeId, need: &Need, provider: Option<NodeId>) -> Opt
     };
     let dependant = label(model.nodes[id].entry);
     let sentence = format!("{dependant} requires {}, which is met by {how}.", need.test);
-    Some(one_line(&sentence))
+    Some(printable(&sentence))
 }

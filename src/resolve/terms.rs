@@ -91,17 +91,7 @@ impl<'p, 'a> Terms<'p, 'a> {
         request: &'p Request,
         budget: &'p Budget,
     ) -> Result<Self, Refusal> {
-        let source = problem.sources.get(request.source);
-        let source = source.ok_or_else(|| Refusal::no_catalog(request))?;
-        let package = source.catalog.packages.get(&request.package);
-        let package = package.ok_or_else(|| Refusal::no_package(request, source, problem))?;
-        let channels = match request.channel.as_deref().filter(|name| !name.is_empty()) {
-            None => upgrades::channels(package).collect(),
-            Some(name) => match package.channels.get_key_value(name) {
-                Some((name, channel)) => vec![Upgrades::new(package, name, channel)],
-                None => return Err(Refusal::no_channel(request, name, package)),
-            },
-        };
+        let channels = upgrades::requested(problem, request)?;
         let lane = |upgrades: Upgrades<'a>| Lane {
             offers_skipped: (request.range.as_ref())
                 .is_some_and(|range| !upgrades.chain().any(|entry| range.matches(&entry.version))),

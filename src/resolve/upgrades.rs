@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use petgraph::graphmap::DiGraphMap;
 
-use super::Budget;
+use super::{Budget, Problem, Refusal, Request};
 use crate::catalog::{Channel, Edge, Entry, Package};
 use crate::version::Range;
 
@@ -100,7 +100,7 @@ impl<'a> Upgrades<'a> {
     }
 
     /// The ranks of the entries that name `csv` in `replaces` or `skips`.
-    pub fn naming(&self, csv: &str) -> impl Iterator<Item = (usize, Via)> {
+    pub(super) fn naming(&self, csv: &str) -> impl Iterator<Item = (usize, Via)> {
         let edges = self.edges().named.edges(csv);
         let found: Vec<_> = edges
             .filter_map(|(_, newer, via)| Some((self.rank(newer)?, *via)))
@@ -125,6 +125,25 @@ impl<'a> Upgrades<'a> {
         found.sort_by_key(|(rank, _)| *rank);
         found.dedup_by_key(|(rank, _)| *rank);
         found
+    }
+
+    /// By rank, the upgrades that the channel offers from each entry, best first. Of the many that
+    /// a `skipRange` makes, only one that would be taken is listed.
+    pub fn hops(&self) -> Result<Vec<Vec<(usize, Via)>>, Refusal> {
+        let budget = Budget::default();
+        let from = |rank| {
+            let successors = self.successors(self.entry(rank), &budget).into_iter();
+            let offered = successors.filter(|(rank, _)| self.is_on_chain(*rank));
+            let listed = offered
+                .enumerate()
+                .filter(|(place, (_, via))| *place == 0 || *via != Via::SkipRange);
+            listed.map(|(_, hop)| hop).collect()
+        };
+        let hops = (0..self.len()).map(from).collect();
+        match self.head() {
+            Some(head) if budget.is_spent() => Err(Refusal::too_complex(head.package.to_string())),
+            _ => Ok(hops),
+        }
     }
 
     /// An open-ended `skipRange` on an old entry covers the head too. Following it would upgrade
@@ -167,9 +186,27 @@ impl<'a> Upgrades<'a> {
 }
 
 /// A package's channels in order of preference: the default one, then the others by name.
-pub fn channels(package: &Package) -> impl Iterator<Item = Upgrades<'_>> {
+pub(super) fn channels(package: &Package) -> impl Iterator<Item = Upgrades<'_>> {
     let default = package.channels.get_key_value(&package.default_channel);
     let others = package.channels.iter();
     let others = others.filter(|(name, _)| **name != package.default_channel);
     (default.into_iter().chain(others)).map(|(name, channel)| Upgrades::new(package, name, channel))
+}
+
+/// The channel that a request names, or else all of its package's in order of preference.
+pub fn requested<'a>(
+    problem: &Problem<'a>,
+    request: &Request,
+) -> Result<Vec<Upgrades<'a>>, Refusal> {
+    let source = problem.sources.get(request.source);
+    let source = source.ok_or_else(|| Refusal::no_catalog(request))?;
+    let package = source.catalog.packages.get(&request.package);
+    let package = package.ok_or_else(|| Refusal::no_package(request, source, problem))?;
+    let Some(name) = request.channel.as_deref().filter(|name| !name.is_empty()) else {
+        return Ok(channels(package).collect());
+    };
+    match package.channels.get_key_value(name) {
+        Some((name, channel)) => Ok(vec![Upgrades::new(package, name, channel)]),
+        None => Err(Refusal::no_channel(request, name, package)),
+    }
 }

@@ -57,7 +57,10 @@ struct ApiVersion<'v> {
 
 impl ApiVersion<'_> {
     fn schema(&self) -> Schema {
-        Schema::root(&self.definition["schema"]["openAPIV3Schema"], self.never_pruned)
+        Schema::root(
+            &self.definition["schema"]["openAPIV3Schema"],
+            self.never_pruned,
+        )
     }
 }
 
@@ -167,7 +170,8 @@ impl Risk {
     /// The first few harms to an object that was read at `version`, losses first.
     pub fn check(&self, version: &str, object: &Value) -> Vec<Finding> {
         let passages = self.0.iter().filter(|passage| passage.version == version);
-        let mut findings: Vec<Finding> = passages.flat_map(|passage| passage.check(object)).collect();
+        let mut findings: Vec<Finding> =
+            passages.flat_map(|passage| passage.check(object)).collect();
         findings.sort();
         findings.dedup_by(|a, b| a.harm == b.harm && a.path == b.path);
         findings.truncate(MAX_FINDINGS);

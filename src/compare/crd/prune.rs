@@ -15,7 +15,13 @@ pub fn apply(schema: &Schema, previous: Option<&Schema>, object: &mut Value) -> 
     lost
 }
 
-fn settle(path: Path, schema: &Schema, previous: &Schema, value: &mut Value, lost: &mut Vec<Finding>) {
+fn settle(
+    path: Path,
+    schema: &Schema,
+    previous: &Schema,
+    value: &mut Value,
+    lost: &mut Vec<Finding>,
+) {
     if value.is_null() && !schema.nullable {
         *value = schema.default.clone().unwrap_or_default();
     }
@@ -26,7 +32,13 @@ fn settle(path: Path, schema: &Schema, previous: &Schema, value: &mut Value, los
     match value {
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
-                settle(Path::Item(&path, index), schema.item(), previous.item(), item, lost);
+                settle(
+                    Path::Item(&path, index),
+                    schema.item(),
+                    previous.item(),
+                    item,
+                    lost,
+                );
             }
         }
         Value::Object(fields) => {
@@ -35,7 +47,9 @@ fn settle(path: Path, schema: &Schema, previous: &Schema, value: &mut Value, los
                 let previous = previous.field(name).unwrap_or_else(|| Schema::anything());
                 let Some(field) = schema.field(name) else {
                     if holds_data(value, previous) {
-                        lost.push(path.finding(Harm::Lost, "is removed, and its value would be lost"));
+                        lost.push(
+                            path.finding(Harm::Lost, "is removed, and its value would be lost"),
+                        );
                     }
                     return false;
                 };
@@ -43,7 +57,11 @@ fn settle(path: Path, schema: &Schema, previous: &Schema, value: &mut Value, los
                 field.nullable || !value.is_null()
             });
             for (name, field) in &schema.properties {
-                if let Some(default) = field.default.as_ref().filter(|_| !fields.contains_key(name)) {
+                if let Some(default) = field
+                    .default
+                    .as_ref()
+                    .filter(|_| !fields.contains_key(name))
+                {
                     let value = fields.entry(name).or_insert(default.clone());
                     settle(path, field, field, value, &mut Vec::new());
                 }
@@ -61,7 +79,9 @@ fn holds_data(value: &Value, schema: &Schema) -> bool {
         Value::Array(items) => !items.is_empty(),
         Value::Object(fields) => fields.iter().any(|(name, value)| {
             let field = schema.properties.get(name);
-            field.is_none_or(|field| value.as_object().is_some_and(|o| o.is_empty()) || holds_data(value, field))
+            field.is_none_or(|field| {
+                value.as_object().is_some_and(|o| o.is_empty()) || holds_data(value, field)
+            })
         }),
         _ => true,
     }

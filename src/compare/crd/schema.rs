@@ -100,7 +100,8 @@ impl Schema {
 
     /// The schema of a value that is kept and accepted whatever it is.
     pub fn anything() -> &'static Self {
-        static ANYTHING: LazyLock<Schema> = LazyLock::new(|| Schema::read(&Value::Null, true, false));
+        static ANYTHING: LazyLock<Schema> =
+            LazyLock::new(|| Schema::read(&Value::Null, true, false));
         &ANYTHING
     }
 
@@ -115,17 +116,25 @@ impl Schema {
         let mut schema = Self {
             kind: kind.map(str::to_owned),
             nullable: source["nullable"] == true || !source.is_object(),
-            default: Some(&source["default"]).filter(|value| !value.is_null()).cloned(),
+            default: Some(&source["default"])
+                .filter(|value| !value.is_null())
+                .cloned(),
             keeps_unknown: never_pruned || is_open,
             is_resource: is_root || source["x-kubernetes-embedded-resource"] == true,
-            properties: properties.map(|(name, field)| (name.clone(), child(field))).collect(),
-            additional: (additional.is_object() || additional == true).then(|| child(additional).into()),
-            items: source["items"].is_object().then(|| child(&source["items"]).into()),
+            properties: properties
+                .map(|(name, field)| (name.clone(), child(field)))
+                .collect(),
+            additional: (additional.is_object() || additional == true)
+                .then(|| child(additional).into()),
+            items: source["items"]
+                .is_object()
+                .then(|| child(&source["items"]).into()),
             required: strings(&source["required"]).map(str::to_owned).collect(),
             allowed: items(&source["enum"]).iter().map(canonical).collect(),
             bounds: bounds(source),
             multiple_of: source["multipleOf"].as_f64().filter(|factor| *factor > 0.0),
-            pattern: (source["pattern"].as_str()).map(|text| Compiled::new(text, expression::pattern)),
+            pattern: (source["pattern"].as_str())
+                .map(|text| Compiled::new(text, expression::pattern)),
             format: source["format"].as_str().and_then(Format::named),
             unique_by: unique_by(source),
             junctions: junctions(source, is_int_or_string),
@@ -237,17 +246,19 @@ fn bounds(source: &Value) -> Vec<Bound> {
         ("minProperties", Measure::Fields, ""),
         ("maxProperties", Measure::Fields, ""),
     ];
-    let bounds = keywords.into_iter().filter_map(|(keyword, measure, exclusive)| {
-        let (limit, is_upper) = (source[keyword].as_f64()?, keyword.starts_with("max"));
-        let is_void = !is_upper && limit <= 0.0 && !matches!(measure, Measure::Number);
-        (!is_void).then(|| Bound {
-            keyword,
-            measure,
-            is_upper,
-            limit,
-            is_exclusive: source[exclusive] == true,
-        })
-    });
+    let bounds = keywords
+        .into_iter()
+        .filter_map(|(keyword, measure, exclusive)| {
+            let (limit, is_upper) = (source[keyword].as_f64()?, keyword.starts_with("max"));
+            let is_void = !is_upper && limit <= 0.0 && !matches!(measure, Measure::Number);
+            (!is_void).then(|| Bound {
+                keyword,
+                measure,
+                is_upper,
+                limit,
+                is_exclusive: source[exclusive] == true,
+            })
+        });
     bounds.collect()
 }
 
@@ -269,7 +280,9 @@ fn junctions(source: &Value, is_int_or_string: bool) -> Vec<Junction> {
         (!branches.is_empty()).then(|| Junction {
             keyword,
             source: source.clone(),
-            branches: (branches.iter()).map(|branch| Schema::read(branch, true, false)).collect(),
+            branches: (branches.iter())
+                .map(|branch| Schema::read(branch, true, false))
+                .collect(),
         })
     });
     junctions.collect()

@@ -60,7 +60,11 @@ impl Validator {
                 }
             }
             Value::Object(fields) => {
-                for name in schema.required.iter().filter(|name| !fields.contains_key(*name)) {
+                for name in schema
+                    .required
+                    .iter()
+                    .filter(|name| !fields.contains_key(*name))
+                {
                     self.report(Path::Field(&path, name), Harm::Rejected, "is now required");
                 }
                 for (name, value) in fields {
@@ -74,7 +78,11 @@ impl Validator {
     }
 
     fn broken_logic(&mut self, schema: &Schema, value: &Value) -> Option<String> {
-        if let Some(junction) = schema.junctions.iter().find(|each| !self.holds(each, value)) {
+        if let Some(junction) = schema
+            .junctions
+            .iter()
+            .find(|each| !self.holds(each, value))
+        {
             return Some(format!("does not meet the schema's {}", junction.keyword));
         }
         for rule in &schema.rules {
@@ -115,15 +123,24 @@ fn fault(schema: &Schema, value: &Value) -> Option<String> {
     if !schema.allowed.is_empty() && !schema.allowed.contains(&canonical(value)) {
         return Some("has a value that is no longer allowed".to_owned());
     }
-    let is_broken = |bound: &&Bound| bound.measure.of(value).is_some_and(|size| !bound.admits(size));
+    let is_broken = |bound: &&Bound| {
+        bound
+            .measure
+            .of(value)
+            .is_some_and(|size| !bound.admits(size))
+    };
     if let Some(bound) = schema.bounds.iter().find(is_broken) {
-        return Some(format!("breaks the new {} of {}", bound.keyword, bound.limit));
+        return Some(format!(
+            "breaks the new {} of {}",
+            bound.keyword, bound.limit
+        ));
     }
     match value {
         Value::Number(number) => {
             let factor = schema.multiple_of?;
             let quotient = number.as_f64()? / factor;
-            ((quotient - quotient.round()).abs() > 1e-9).then(|| format!("is no multiple of {factor}"))
+            ((quotient - quotient.round()).abs() > 1e-9)
+                .then(|| format!("is no multiple of {factor}"))
         }
         Value::String(text) if schema.format.is_some_and(|format| !format.admits(text)) => {
             Some("is not in the format that is now required".to_owned())
@@ -172,7 +189,9 @@ impl Measure {
 impl Format {
     fn admits(self, text: &str) -> bool {
         match self {
-            Self::Byte => base64::engine::general_purpose::STANDARD.decode(text).is_ok(),
+            Self::Byte => base64::engine::general_purpose::STANDARD
+                .decode(text)
+                .is_ok(),
             Self::Date => text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok(),
             Self::DateTime => text.parse::<jiff::Timestamp>().is_ok(),
             Self::Ipv4 => text.parse::<Ipv4Addr>().is_ok(),

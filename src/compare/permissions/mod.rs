@@ -48,7 +48,8 @@ pub fn gained(old: &[Grant], new: &[Grant]) -> Vec<Change> {
     // A permit that a wider one of its own side includes would only repeat it.
     let is_news = |permit: &&Permit| {
         !old.permits.contains(*permit)
-            && !(permit.wider()).any(|wider| old.permits.contains(&wider) || new.permits.contains(&wider))
+            && !(permit.wider())
+                .any(|wider| old.permits.contains(&wider) || new.permits.contains(&wider))
     };
     let mut changes = lines(new.permits.iter().filter(is_news));
     let known: HashSet<&Rule> = old.oversized.iter().collect();
@@ -86,7 +87,11 @@ impl<'g> Allowed<'g> {
                     resources: list("resources"),
                     names: list("resourceNames"),
                     // A URL is in no namespace, so a namespaced binding grants none.
-                    urls: if grant.cluster_wide { list("nonResourceURLs") } else { BTreeSet::new() },
+                    urls: if grant.cluster_wide {
+                        list("nonResourceURLs")
+                    } else {
+                        BTreeSet::new()
+                    },
                 };
                 match rule.size().and_then(|size| room.checked_sub(size)) {
                     Some(left) => {
@@ -116,7 +121,10 @@ fn lines<'g>(permits: impl Iterator<Item = &'g Permit<'g>>) -> Vec<Change> {
             Target::Resource { group, name, .. } => (Some(group), name),
             Target::Url { .. } => (None, None),
         };
-        let key = ((subject, cluster_wide, group, verbs, flags), target.to_string());
+        let key = (
+            (subject, cluster_wide, group, verbs, flags),
+            target.to_string(),
+        );
         names.entry(key).or_default().extend(name);
     }
     let mut resources: BTreeMap<_, Vec<String>> = BTreeMap::new();
@@ -125,7 +133,10 @@ fn lines<'g>(permits: impl Iterator<Item = &'g Permit<'g>>) -> Vec<Change> {
     }
     let mut changes = Vec::new();
     for (((subject, cluster_wide, group, verbs, flags), names), resources) in resources {
-        let (verbs, names) = (Vec::from_iter(verbs).join(", "), Vec::from_iter(names).join(", "));
+        let (verbs, names) = (
+            Vec::from_iter(verbs).join(", "),
+            Vec::from_iter(names).join(", "),
+        );
         for resources in resources.chunks(MAX_RESOURCES_PER_LINE) {
             let mut text = format!("{verbs} on {}", resources.join(", "));
             match group {
@@ -136,7 +147,12 @@ fn lines<'g>(permits: impl Iterator<Item = &'g Permit<'g>>) -> Vec<Change> {
             if !names.is_empty() {
                 text.push_str(&format!(" named {names}"));
             }
-            changes.push(Change::new(subject, cluster_wide, &text, flags.iter().copied()));
+            changes.push(Change::new(
+                subject,
+                cluster_wide,
+                &text,
+                flags.iter().copied(),
+            ));
         }
     }
     changes

@@ -9,11 +9,21 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 const MAX_WORD_BYTES: usize = 512;
 
 /// A flag, with the groups, resources and verb that raise it.
-type Sensitive = (&'static str, &'static [&'static str], &'static [&'static str], Option<&'static str>);
+type Sensitive = (
+    &'static str,
+    &'static [&'static str],
+    &'static [&'static str],
+    Option<&'static str>,
+);
 
 const SENSITIVE: [Sensitive; 4] = [
     ("secrets", &[""], &["secrets"], None),
-    ("escalate", &[RBAC], &["roles", "clusterroles"], Some("escalate")),
+    (
+        "escalate",
+        &[RBAC],
+        &["roles", "clusterroles"],
+        Some("escalate"),
+    ),
     ("bind", &[RBAC], &["roles", "clusterroles"], Some("bind")),
     (
         "impersonate",
@@ -60,15 +70,27 @@ pub enum Target<'g> {
 impl<'g> Rule<'g> {
     /// How many permits it makes; None if it cannot be split at any size.
     pub fn size(&self) -> Option<usize> {
-        let lists = [&self.verbs, &self.groups, &self.resources, &self.names, &self.urls];
-        if lists.into_iter().flatten().any(|word| word.len() > MAX_WORD_BYTES) {
+        let lists = [
+            &self.verbs,
+            &self.groups,
+            &self.resources,
+            &self.names,
+            &self.urls,
+        ];
+        if lists
+            .into_iter()
+            .flatten()
+            .any(|word| word.len() > MAX_WORD_BYTES)
+        {
             return None;
         }
         let resources = self.groups.len().checked_mul(self.resources.len())?;
         let objects = resources.checked_mul(self.names.len().max(1))?;
         // Each prefix of a URL is a wider form to look up.
         let urls: usize = self.urls.iter().map(|url| 1 + url.len() / 8).sum();
-        objects.checked_add(urls)?.checked_mul(self.verbs.len().max(1))
+        objects
+            .checked_add(urls)?
+            .checked_mul(self.verbs.len().max(1))
     }
 
     pub fn permits(&self) -> Vec<Permit<'g>> {
@@ -162,14 +184,19 @@ fn flags(
     has_resource: impl Fn(&str) -> bool,
     has_verb: impl Fn(&str) -> bool,
 ) -> impl Iterator<Item = &'static str> {
-    let raised = SENSITIVE.into_iter().filter(move |(_, groups, resources, verb)| {
-        let reaches = groups.iter().chain([&ANY]).any(|group| has_group(group))
-            && resources.iter().chain([&ANY]).any(|resource| has_resource(resource));
-        match verb {
-            Some(verb) => has_verb(verb) || (reaches && has_verb(ANY)),
-            None => reaches,
-        }
-    });
+    let raised = SENSITIVE
+        .into_iter()
+        .filter(move |(_, groups, resources, verb)| {
+            let reaches = groups.iter().chain([&ANY]).any(|group| has_group(group))
+                && resources
+                    .iter()
+                    .chain([&ANY])
+                    .any(|resource| has_resource(resource));
+            match verb {
+                Some(verb) => has_verb(verb) || (reaches && has_verb(ANY)),
+                None => reaches,
+            }
+        });
     (raised.map(|(flag, ..)| flag)).chain(is_wild.then_some("wildcard"))
 }
 
@@ -191,7 +218,9 @@ impl Target<'_> {
                 subresource,
                 name,
             } => {
-                for (resource, subresource) in [(resource, subresource), (ANY, subresource), (ANY, None)] {
+                for (resource, subresource) in
+                    [(resource, subresource), (ANY, subresource), (ANY, None)]
+                {
                     for group in [group, ANY] {
                         forms.extend([name, None].map(|name| Self::Resource {
                             group,
