@@ -225,7 +225,10 @@ async fn within<T>(
         let cause = root_cause(error);
         let failed = format!("the connection to {host} failed: {cause}");
         // rustls's errors arrive wrapped in `io::Error`s that hide their type.
-        if cause.contains("UnknownIssuer") || cause.contains("CaUsedAsEndEntity") {
+        if cause.contains("UnknownIssuer")
+            || cause.contains("CaUsedAsEndEntity")
+            || cause.contains("No CA certificates")
+        {
             Fault::Invalid(format!("{failed}; name its CA with --registry-ca"))
         } else if cause.contains("InvalidContentType") {
             Fault::Invalid(format!(
