@@ -1,0 +1,10 @@
+//! Tests against a real API server and registry. `scripts/test` starts those and runs these.
+//!
+//! A test whose path contains `pods::` runs where pods are real and the controller is one of
+//! them; all others run with the stand-in kubelet. One whose path contains `real_data::` also needs
+//! `KEELSON_TEST_DATA`.
+
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod rig;
