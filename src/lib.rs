@@ -9,6 +9,7 @@ mod bundle;
 mod catalog;
 mod document;
 mod fetch;
+mod grpc;
 
 mod digest;
 mod property;

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::document::Object;
+use crate::document::{Document, Object};
 
 pub const PACKAGE: &str = "olm.package";
 pub const PACKAGE_REQUIRED: &str = "olm.package.required";
@@ -45,6 +47,32 @@ impl Property {
             _ => json!({"packageName": name, "version": version, "release": release}),
         };
         Self::new(PACKAGE, value)
+    }
+
+    pub fn bundle_object(manifest: &str) -> Self {
+        Self::new(BUNDLE_OBJECT, json!({"data": STANDARD.encode(manifest)}))
+    }
+
+    /// An item of a list of dependencies, as a catalog writes it.
+    pub fn into_requirement(self) -> Self {
+        let value = Document::from(self.value);
+        let field = |key| match value.field(key) {
+            Some(Value::Number(number)) => number.to_string(),
+            other => other.and_then(Value::as_str).unwrap_or_default().to_owned(),
+        };
+        match self.kind.as_str() {
+            PACKAGE => Requirement::Package {
+                name: field("packageName"),
+                range: field("version"),
+            },
+            GVK => Requirement::Api(Gvk {
+                group: field("group"),
+                kind: field("kind"),
+                version: field("version"),
+            }),
+            other => return Self::new(other, value.value),
+        }
+        .to_property()
     }
 
     pub fn meaning(&self) -> Result<Meaning, String> {

@@ -9,7 +9,9 @@ use crate::version::{self, Range};
 
 pub fn give(manifests: &Manifests, faults: &mut Vec<Fault>) {
     faults.extend(manifests.objects.iter().filter_map(on_object));
-    if let Some(csv) = &manifests.csv {
+    // Mending has left out the fields that it refused, so they would seem to be missing too.
+    let is_whole = |csv: &&Manifest| !faults.iter().any(|f| f.is_fatal() && f.place == csv.place);
+    if let Some(csv) = manifests.csv.as_ref().filter(is_whole) {
         faults.extend(
             broken_rules(&csv.value)
                 .into_iter()

@@ -62,7 +62,7 @@ impl Manifests {
         }
     }
 
-    pub fn add(&mut self, mut document: Document, file: &Place, faults: &mut Vec<Fault>) {
+    pub fn add(&mut self, document: Document, file: &Place, faults: &mut Vec<Fault>) {
         let place = file.line(document.line);
         let kind = document
             .field("kind")
@@ -77,12 +77,8 @@ impl Manifests {
             });
         }
         if kind == "List" {
-            if let Some(Value::Array(items)) = document.value.get_mut("items").map(Value::take) {
-                for item in items {
-                    let mut one = Document::from(item);
-                    one.line = document.line;
-                    self.add(one, file, faults);
-                }
+            for item in document.into_items("items") {
+                self.add(item, file, faults);
             }
             return;
         }

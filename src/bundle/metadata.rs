@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Files, documents_of, files_in, items, names, text};
 use crate::document::{self, Document, Fault, Place, Shape};
-use crate::property::{self, Property, Requirement};
+use crate::property::Property;
 
 const PREFIX: &str = "operators.operatorframework.io.bundle.";
 const MEDIA_TYPE: &str = "registry+v1";
@@ -108,30 +108,12 @@ fn declared(document: Document, file: &Place, faults: &mut Vec<Fault>) -> Vec<Pr
     let shape = Shape::object([("dependencies", list.clone()), ("properties", list)]);
     let value = document.mend(&shape, file, faults);
     let property = |item: &Value| Property::new(text(&item["type"]), item["value"].clone());
-    let dependencies = items(&value["dependencies"]).map(property).map(requirement);
+    let dependencies = items(&value["dependencies"])
+        .map(property)
+        .map(Property::into_requirement);
     dependencies
         .chain(items(&value["properties"]).map(property))
         .collect()
-}
-
-fn requirement(dependency: Property) -> Property {
-    let value = Document::from(dependency.value);
-    let field = |key| match value.field(key) {
-        Some(Value::Number(number)) => number.to_string(),
-        other => other.map(text).unwrap_or_default().to_owned(),
-    };
-    match dependency.kind.as_str() {
-        property::PACKAGE => Requirement::Package {
-            name: field("packageName"),
-            range: field("version"),
-        }
-        .to_property(),
-        property::GVK => Property::new(
-            property::GVK_REQUIRED,
-            json!({"group": field("group"), "kind": field("kind"), "version": field("version")}),
-        ),
-        kind => Property::new(kind, value.value),
-    }
 }
 
 /// Whether `bytes` hold a bundle's annotations.

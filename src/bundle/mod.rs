@@ -93,8 +93,8 @@ impl Bundle {
         let mut faults = Vec::new();
         let metadata = Metadata::read(files, &mut faults);
         let manifests = Manifests::read(files, &mut faults);
-        manifests.check_owned_crds(&mut faults);
         advice::give(&manifests, &mut faults);
+        manifests.check_owned_crds(&mut faults);
         Self::assemble(metadata, manifests, faults)
     }
 

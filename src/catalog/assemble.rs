@@ -13,12 +13,15 @@ use crate::document::{Fault, Place};
 type Entries = Vec<(Arc<str>, Edge)>;
 
 /// The package, which is sound only if no fault is fatal, and all of its faults.
-pub fn package(records: Vec<(Place, Record)>) -> (Package, Vec<Fault>) {
+pub fn package(records: Vec<(Place, Record)>, is_lenient: bool) -> (Package, Vec<Fault>) {
     let first_place = records
         .first()
         .map(|(place, _)| place.clone())
         .unwrap_or_default();
-    let mut assembly = Assembly::default();
+    let mut assembly = Assembly {
+        is_lenient,
+        ..Assembly::default()
+    };
     let (mut headers, mut channels, mut deprecations) = (Vec::new(), Vec::new(), Vec::new());
     for (place, record) in records {
         match record {
@@ -50,6 +53,7 @@ pub fn package(records: Vec<(Place, Record)>) -> (Package, Vec<Fault>) {
 
 #[derive(Default)]
 struct Assembly {
+    is_lenient: bool,
     package: Package,
     /// Each bundle's position in the package, and where it is defined.
     positions: HashMap<Arc<str>, (usize, Place)>,
@@ -76,6 +80,7 @@ impl Assembly {
         if let Some(twin) = self
             .versions
             .insert((entry.version.clone(), release), name.clone())
+            && !self.is_lenient
         {
             self.faults.push(place.fatal(format!(
                 "bundles {twin} and {name} both have version {}; give each its own",
@@ -101,7 +106,7 @@ impl Assembly {
             self.in_a_channel.insert(Arc::clone(entry));
         }
         let head = if seen.len() == entries.len() {
-            head(&entries)
+            head(&entries, self.is_lenient)
         } else {
             Ok(0)
         };
@@ -218,7 +223,7 @@ fn set<T>(slot: &mut Option<T>, value: Option<T>) -> bool {
 }
 
 /// The position of the channel's head, if its graph is valid.
-fn head(entries: &Entries) -> Result<usize, String> {
+fn head(entries: &Entries, may_strand: bool) -> Result<usize, String> {
     let nodes = entries.iter().map(|(name, edge)| Node {
         name,
         replaces: edge.replaces.as_deref(),
@@ -239,7 +244,7 @@ fn head(entries: &Entries) -> Result<usize, String> {
         }
     };
     match graph::stranded(&nodes, name(&head)) {
-        Ok(stranded) if stranded.is_empty() => Ok(head),
+        Ok(stranded) if may_strand || stranded.is_empty() => Ok(head),
         Ok(stranded) => Err(format!(
             "no upgrade leads from {} to the head {}; name each in the replaces or skips of an \
              entry that is not skipped",

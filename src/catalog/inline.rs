@@ -35,11 +35,6 @@ pub fn decode(value: &RawValue) -> Result<Vec<Box<RawValue>>, String> {
     manifests().map_err(|cause: String| format!("property {}: {cause}", property::BUNDLE_OBJECT))
 }
 
-pub fn encode(manifest: &Value) -> property::Property {
-    let data = STANDARD.encode(manifest.to_string());
-    property::Property::new(property::BUNDLE_OBJECT, serde_json::json!({"data": data}))
-}
-
 /// `manifests` in the form of [`Entry::inline`].
 pub fn pack(manifests: &[Box<RawValue>]) -> io::Result<Arc<[u8]>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());

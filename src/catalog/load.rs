@@ -24,6 +24,7 @@ const MAX_SYNTAX_ERRORS: usize = 10;
 #[derive(Default)]
 pub struct Loader {
     is_thorough: bool,
+    is_lenient: bool,
     store: Store,
     ignores: Ignores,
     records: BTreeMap<Arc<str>, Vec<(Place, Record)>>,
@@ -35,6 +36,15 @@ impl Loader {
     pub fn thorough() -> Self {
         Self {
             is_thorough: true,
+            ..Self::default()
+        }
+    }
+
+    /// A loader for the older kinds of catalog, in which OLM lets two bundles share a version and
+    /// lets entries lie off the way to their channel's head.
+    pub fn lenient() -> Self {
+        Self {
+            is_lenient: true,
             ..Self::default()
         }
     }
@@ -70,12 +80,12 @@ impl Loader {
                     });
                 }
             }
-            match errors < MAX_SYNTAX_ERRORS && self.check_size().is_ok() {
+            match errors < MAX_SYNTAX_ERRORS && self.reserve(0).is_ok() {
                 true => ControlFlow::Continue(()),
                 false => ControlFlow::Break(()),
             }
         })?;
-        self.check_size()
+        self.reserve(0)
     }
 
     /// Takes in an object that comes from no file.
@@ -118,7 +128,9 @@ impl Loader {
         self.faults.push(fault);
     }
 
-    pub(super) fn check_size(&self) -> io::Result<()> {
+    /// Counts `bytes` that the caller holds against the limit of the index, and checks that limit.
+    pub fn reserve(&mut self, bytes: usize) -> io::Result<()> {
+        self.store.bytes += bytes;
         if self.store.bytes <= MAX_INDEX_BYTES {
             return Ok(());
         }
@@ -134,6 +146,7 @@ impl Loader {
             ignores,
             records,
             mut faults,
+            is_lenient,
             ..
         } = self;
         faults.retain(|fault| !ignores.covers(&fault.place.file));
@@ -148,7 +161,7 @@ impl Loader {
             // The result must not depend on the order in which the files came.
             records.sort_by(|(one, _), (other, _)| one.cmp(other));
             if !records.is_empty() {
-                let (package, found) = assemble::package(records);
+                let (package, found) = assemble::package(records, is_lenient);
                 faults.extend(
                     found
                         .into_iter()
@@ -177,5 +190,24 @@ impl Loader {
         }
         faults.sort();
         (catalog, faults)
+    }
+}
+
+impl Catalog {
+    /// A catalog of which all was skipped must not take the place of a good one.
+    pub fn serving(self) -> Result<Self, Fault> {
+        match self
+            .skipped
+            .first_key_value()
+            .filter(|_| self.packages.is_empty())
+        {
+            None => Ok(self),
+            Some((name, fault)) => {
+                let message = format!(
+                    "the catalog has no valid package; the first fault, of {name}: {fault}"
+                );
+                Err(Place::default().fatal(message))
+            }
+        }
     }
 }

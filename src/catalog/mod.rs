@@ -2,18 +2,25 @@
 
 mod assemble;
 pub mod build;
+mod config_map;
 mod entry;
 mod graph;
 mod ignore;
 mod index;
 mod inline;
+mod listing;
 mod load;
 mod record;
 mod render;
+#[cfg(test)]
+pub(crate) mod tests;
 
 pub use self::ignore::Ignores;
 pub use crate::property::Requirement;
+pub use config_map::from_config_map;
+pub use entry::as_csv;
 pub use index::{Catalog, Channel, Edge, Entry, Package};
+pub use listing::{Lister, Listing};
 pub use load::Loader;
 pub use record::package_of;
 pub use render::render;
@@ -21,7 +28,7 @@ pub use render::render;
 /// The image label that names the folder of a catalog's files.
 pub const CONFIGS_LABEL: &str = "operators.operatorframework.io.index.configs.v1";
 
-const PACKAGE: &str = "olm.package";
-const CHANNEL: &str = "olm.channel";
-const BUNDLE: &str = "olm.bundle";
-const DEPRECATIONS: &str = "olm.deprecations";
+pub const PACKAGE: &str = "olm.package";
+pub const CHANNEL: &str = "olm.channel";
+pub const BUNDLE: &str = "olm.bundle";
+pub const DEPRECATIONS: &str = "olm.deprecations";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{BUNDLE, inline};
+use super::BUNDLE;
 use crate::bundle::Bundle;
 use crate::property::{self, Property};
 
@@ -35,7 +35,7 @@ pub fn render(bundle: &Bundle, image: &str) -> Value {
             [&bundle.csv]
                 .into_iter()
                 .chain(&bundle.objects)
-                .map(inline::encode),
+                .map(|manifest| Property::bundle_object(&manifest.to_string())),
         ),
         _ => properties.push(Property::new(
             property::CSV_METADATA,

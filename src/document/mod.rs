@@ -96,6 +96,35 @@ pub struct Document {
     spellings: BTreeMap<String, String>,
 }
 
+impl Document {
+    /// The items of the list at the top-level `key`, or with no key of the document itself.
+    pub fn into_items(mut self, key: &str) -> Vec<Self> {
+        let (list, path) = match key {
+            "" => (Some(&mut self.value), String::new()),
+            key => (self.value.get_mut(key), format!(".{key}")),
+        };
+        let Some(Value::Array(items)) = list.map(Value::take) else {
+            return Vec::new();
+        };
+        let item = |(position, value)| {
+            let prefix = format!("{path}[{position}]");
+            let own = self
+                .spellings
+                .range(prefix.clone()..)
+                .map_while(|(path, text)| {
+                    Some((path.strip_prefix(&prefix)?.to_owned(), text.clone()))
+                });
+            Self {
+                value,
+                line: self.line,
+                size: 0,
+                spellings: own.collect(),
+            }
+        };
+        items.into_iter().enumerate().map(item).collect()
+    }
+}
+
 impl From<Value> for Document {
     fn from(value: Value) -> Self {
         Self {

@@ -170,7 +170,7 @@ impl<F: FnMut(Result<(&Object<'_>, usize), Error>) -> ControlFlow<()>> Sink for 
                 line,
                 "this is a list; write its objects one after another, in YAML with --- between",
             )),
-            Err(_) => self.error(Error::at(line, "this is not an object with a schema")),
+            Err(_) => self.error(Error::at(line, "this is not a catalog object; list files that are not part of the catalog in .indexignore")),
         }
     }
 

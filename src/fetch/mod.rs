@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::source::Source;
 use crate::bundle::{self, Bundle, Files};
-use crate::catalog::{self, Catalog, Entry, Loader};
+use crate::catalog::{self, Catalog, Entry, Ignores, Lister, Listing, Loader};
 use crate::document::{Fault, printable};
 use crate::registry::{self, Credentials, Image, Registry};
 
@@ -45,7 +45,31 @@ pub type Visit<'a> = &'a mut dyn FnMut(&str, &mut dyn Read) -> io::Result<()>;
 pub fn catalog(image: &Image) -> Result<Catalog, Error> {
     let mut loader = Loader::default();
     walk_catalog(image, &mut |path, reader| loader.read(path, reader))?;
-    serving(loader.finish().0)
+    Ok(loader.finish().0.serving()?)
+}
+
+/// Hands over the listing of each package of `catalog`, which was read from `image`. Blocks.
+pub fn listings(
+    image: &Image,
+    catalog: &Catalog,
+    take: &mut dyn FnMut(&str, Listing),
+) -> Result<(), Error> {
+    // What is handed over cannot be taken back, so the rules must be known before the first file.
+    let mut ignores = Ignores::default();
+    walk_catalog(
+        image,
+        &mut |path, reader| match Ignores::is_rule_file(path) {
+            true => ignores.add(path, reader),
+            false => Ok(()),
+        },
+    )?;
+    let mut lister = Lister::new(catalog, take);
+    walk_catalog(image, &mut |path, reader| match ignores.covers(path) {
+        true => Ok(()),
+        false => lister.read(reader),
+    })?;
+    lister.finish();
+    Ok(())
 }
 
 /// The bundle in `image`. Blocks.
@@ -69,12 +93,8 @@ pub fn inline_bundle(entry: &Entry) -> Result<Bundle, Error> {
 
 /// The catalog in a folder, a file or an image.
 pub async fn catalog_at(dir_or_ref: &str, options: &registry::Options) -> Result<Catalog, Error> {
-    serving(
-        Origin::open(dir_or_ref, options)
-            .await?
-            .load(Loader::default())?
-            .0,
-    )
+    let origin = Origin::open(dir_or_ref, options).await?;
+    Ok(origin.load(Loader::default())?.0.serving()?)
 }
 
 /// What a command was pointed at.
@@ -114,15 +134,6 @@ impl Origin {
             Self::Image(image) => walk_catalog(image, visit)?,
         }
         Ok(loader.finish())
-    }
-}
-
-fn serving(catalog: Catalog) -> Result<Catalog, Error> {
-    match catalog.skipped.first_key_value() {
-        Some((_, fault)) if catalog.packages.is_empty() => Err(Error::Content(format!(
-            "the catalog has no valid package: {fault}"
-        ))),
-        _ => Ok(catalog),
     }
 }
 
