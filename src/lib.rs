@@ -24,3 +24,21 @@ mod registry;
 mod cli;
 
 pub use cli::run;
+
+/// What the benchmarks measure. None of it is a stable interface.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    pub mod catalog {
+        pub use crate::catalog::*;
+    }
+    pub mod digest {
+        pub use crate::digest::*;
+    }
+    pub mod fetch {
+        pub use crate::fetch::*;
+    }
+    pub mod registry {
+        pub use crate::registry::*;
+    }
+}

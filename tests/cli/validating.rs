@@ -1,0 +1,122 @@
+//! `bundle validate`, `bundle render` and `catalog validate`.
+
+use serde_json::json;
+
+use crate::workspace::{Workspace, json_lines};
+
+#[test]
+fn every_bundle_is_checked_and_only_valid_ones_are_results() {
+    let work = Workspace::new();
+    for version in ["1.0.0", "2.0.0", "3.0.0"] {
+        work.bundle(version, "stable", json!({}));
+    }
+    work.write(
+        "bundles/lamp/1.0.0/manifests/role.yaml",
+        "kind: Role\nmetadata:\n  name: a: b",
+    );
+    work.write(
+        "bundles/lamp/3.0.0/manifests/job.yaml",
+        "{apiVersion: batch/v1, kind: Job, metadata: {name: \"\\e[2J\"}}",
+    );
+    let printed = work.run("bundle validate missing bundles", 1);
+    assert_eq!(
+        printed.stdout,
+        "bundles/lamp/2.0.0: 2.0.0 is valid\nbundles/lamp/3.0.0: 3.0.0 is valid\n"
+    );
+    let starts = [
+        "error: cannot read missing: ",
+        "error: bundles/lamp/1.0.0/manifests/role.yaml:3: not valid YAML",
+        "warning: bundles/lamp/3.0.0/manifests/job.yaml:1: Job \\u{1b}[2J (batch/v1)",
+        "error: found 2 errors",
+    ];
+    assert_eq!(
+        printed.stderr.lines().count(),
+        starts.len(),
+        "{}",
+        printed.stderr
+    );
+    for (line, start) in printed.stderr.lines().zip(starts) {
+        assert!(line.starts_with(start), "{line}");
+    }
+    work.run("bundle validate bundles/lamp/3.0.0", 0);
+    work.run("bundle validate --strict bundles/lamp/3.0.0", 1);
+}
+
+#[test]
+fn a_rendered_folder_is_a_bundle_that_a_catalog_can_hold() {
+    let work = Workspace::new();
+    work.bundle("1.0.0", "stable", json!({}));
+    let objects = json_lines(&work.run("bundle render bundles -o json", 0).stdout);
+    let package =
+        json!({"type": "olm.package", "value": {"packageName": "lamp", "version": "1.0.0"}});
+    assert_eq!(objects[0]["properties"][0], package);
+
+    let rest = "---\n{schema: olm.package, name: lamp, defaultChannel: a}\n\
+                ---\n{schema: olm.channel, package: lamp, name: a, entries: [{name: 1.0.0}]}";
+    work.write(
+        "catalog/all.yaml",
+        work.run("bundle render bundles -o yaml", 0).stdout + rest,
+    );
+    work.run("catalog validate catalog", 0);
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure() {
+    let work = Workspace::new();
+    work.bundle("1.0.0", "stable", json!({}));
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = work
+        .command("bundle render bundles")
+        .stdout(writer)
+        .output()
+        .unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[test]
+fn a_catalogs_faults_come_in_one_run_with_file_and_package() {
+    let work = Workspace::new();
+    work.write(
+        "catalog/a/index.yaml",
+        "schema: olm.package\nname: a\ndefaultChannel: stable\n",
+    );
+    work.write(
+        "catalog/b.json",
+        "\n{\"schema\": \"olm.channel\", \"package\": \"b\", \"name\": \"x\"}",
+    );
+    work.write("catalog/OWNERS", "approvers: []");
+    work.write("catalog/.indexignore", "OWNERS");
+    assert_eq!(
+        work.run("catalog validate catalog", 1).stderr,
+        "error: catalog/a/index.yaml:1: package a: defaultChannel stable does not exist; add an olm.channel of that name\n\
+         error: catalog/b.json:2: package b: channel x: it has no entries; add one or remove it\n\
+         error: catalog/b.json:2: package b: it has no olm.package object; add one with name and defaultChannel\n\
+         error: found 3 errors\n"
+    );
+}
+
+#[test]
+fn an_empty_folder_or_an_oversized_bundle_is_refused() {
+    let work = Workspace::new();
+    work.write("empty/.keep", "");
+    assert!(
+        work.run("bundle validate empty", 1)
+            .stderr
+            .contains("empty holds no bundle")
+    );
+    assert!(
+        work.run("catalog validate empty", 1)
+            .stderr
+            .contains("empty holds no package")
+    );
+
+    work.bundle("1.0.0", "stable", json!({}));
+    let huge = std::fs::File::create(work.path("bundles/lamp/1.0.0/manifests/huge.yaml")).unwrap();
+    huge.set_len(1 << 30).unwrap();
+    let said = work.run("bundle validate bundles", 1).stderr;
+    assert!(
+        said.contains("huge.yaml: the bundle passes the limit of 64 MiB"),
+        "{said}"
+    );
+}
