@@ -2,8 +2,10 @@
 
 mod bundle;
 mod catalog;
+mod graph;
 mod output;
 mod publishing;
+mod resolve;
 
 use std::process::ExitCode;
 
@@ -27,6 +29,10 @@ enum Command {
     /// Build, check and publish catalogs
     #[command(subcommand)]
     Catalog(catalog::Command),
+    Resolve(resolve::Command),
+    /// Draw upgrade, dependency and ownership graphs
+    #[command(subcommand)]
+    Graph(graph::Command),
 }
 
 /// Runs the `keelson` command with the process's arguments.
@@ -53,5 +59,7 @@ async fn dispatch(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Command::Bundle(command) => command.run(&cli.registry).await,
         Command::Catalog(command) => command.run(&cli.registry).await,
+        Command::Resolve(command) => command.run(&cli.registry).await,
+        Command::Graph(command) => command.run(&cli.registry).await,
     }
 }

@@ -11,11 +11,15 @@ pub struct Budget(Cell<usize>);
 
 impl Default for Budget {
     fn default() -> Self {
-        Self(Cell::new(UNITS))
+        Self::of(UNITS)
     }
 }
 
 impl Budget {
+    pub fn of(units: usize) -> Self {
+        Self(Cell::new(units))
+    }
+
     /// Pays for some work, and says whether it may be done.
     pub fn spend(&self, units: usize) -> bool {
         self.0.set(self.0.get().saturating_sub(units));

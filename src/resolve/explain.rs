@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::model::{Api, Model, Need, NodeId, Obstacle, Origin};
-use super::refusal::{asked, nearest};
+use super::refusal::{MAX_FACTS, asked, nearest};
 use super::requirement::{Test, failure_message};
 use super::solver::Rule;
 use super::terms::{Bar, Terms};
@@ -43,11 +43,10 @@ pub fn refusal(model: &Model, core: &[&Rule], assumed: &[NodeId]) -> Refusal {
             remedies.extend(remedy);
         }
     }
-    // A second owner is what the admin most needs to see, so it must not be cut off.
-    if let Some(position) = (facts.iter()).position(|fact| matches!(fact, Fact::TwoOwners { .. }))
-        && position > 2
-    {
-        facts[2..=position].rotate_right(1);
+    // A long chain of requirements must not push the cause at its end out of sight.
+    let is_cause = |fact: &Fact| !matches!(fact, Fact::Requires { provider: Some(_), .. });
+    if let Some(cause) = facts.iter().position(is_cause).filter(|at| *at >= MAX_FACTS) {
+        facts[MAX_FACTS - 1..=cause].rotate_right(1);
     }
     if facts.is_empty() {
         let fact = "they ask for different versions, and a namespace holds one of each package";

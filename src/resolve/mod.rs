@@ -154,8 +154,11 @@ pub enum HeldReason {
 /// An installed operator that cannot be upgraded stays, and its [`Outlook`] says why. It is refused
 /// only if the catalog lacks its package or channel, or its own requirements cannot be met.
 pub fn resolve<'a>(problem: &Problem<'a>) -> Result<Resolution<'a>, Refusal> {
-    let budget = Budget::default();
-    let outcome = resolve_within(problem, &budget);
+    resolve_within(problem, &Budget::default())
+}
+
+fn resolve_within<'a>(problem: &Problem<'a>, budget: &Budget) -> Result<Resolution<'a>, Refusal> {
+    let outcome = search(problem, budget);
     // Work that was cut short may have missed candidates, so neither outcome can be trusted.
     if budget.is_spent() {
         return Err(Refusal::too_complex(refusal::asked(&problem.requests)));
@@ -163,7 +166,7 @@ pub fn resolve<'a>(problem: &Problem<'a>) -> Result<Resolution<'a>, Refusal> {
     outcome
 }
 
-fn resolve_within<'a>(problem: &Problem<'a>, budget: &Budget) -> Result<Resolution<'a>, Refusal> {
+fn search<'a>(problem: &Problem<'a>, budget: &Budget) -> Result<Resolution<'a>, Refusal> {
     let model = Model::build(problem, budget)?;
     let mut solver = Solver::new(&model, budget);
     let Some(selection) = solver.select() else {

@@ -6,7 +6,7 @@ use super::{Problem, Request, Source};
 use crate::catalog::Package;
 use crate::document::printable;
 
-const MAX_FACTS: usize = 3;
+pub(super) const MAX_FACTS: usize = 3;
 const MAX_NAMES: usize = 4;
 
 /// Why there is no solution. It displays as at most five lines.
@@ -119,7 +119,7 @@ impl Refusal {
         let mut lines: Vec<String> = shown.map(|fact| printable(&fact.to_string())).collect();
         let hidden = self.facts.len() - lines.len();
         if let Some(last) = lines.last_mut().filter(|_| hidden > 0) {
-            last.push_str(&format!(" (and {hidden} more like these)"));
+            last.push_str(&format!(" (and {hidden} more facts)"));
         }
         lines
     }
