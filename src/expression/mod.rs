@@ -8,7 +8,7 @@
 mod tests;
 
 use std::collections::HashMap;
-use std::fmt;
+use std::{fmt, thread};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
@@ -22,6 +22,7 @@ use crate::version;
 
 const MAX_RULE_BYTES: usize = 4096;
 const MAX_DEPTH: u16 = 32;
+const PARSER_STACK_BYTES: usize = 32 << 20;
 const MAX_PATTERN_BYTES: usize = 1 << 18;
 const MAX_PATTERNS: usize = 16;
 /// What one evaluation may spend. A unit is about ten nanoseconds.
@@ -63,11 +64,7 @@ impl Expression {
                 "a CEL rule may have at most {MAX_RULE_BYTES} bytes"
             ));
         }
-        let parsed = Parser::new().max_recursion_depth(MAX_DEPTH).parse(source);
-        let mut tree = parsed.map_err(|errors| {
-            let first = errors.errors.first().map(|error| error.msg.as_str());
-            format!("invalid CEL rule: {}", first.unwrap_or_default())
-        })?;
+        let mut tree = parse(source)?;
         meter(&mut tree, &mut vec![variable.to_owned()]);
         let fuel = Fuel::default();
         Ok(Self {
@@ -95,6 +92,20 @@ impl Expression {
         };
         (verdict, setup + FUEL - left)
     }
+}
+
+/// On a thread of its own: the parser can overflow an ordinary stack within its limit on depth.
+fn parse(source: &str) -> Result<IdedExpr, String> {
+    let parse = || {
+        let parsed = Parser::new().max_recursion_depth(MAX_DEPTH).parse(source);
+        parsed.map_err(|all| all.errors.into_iter().next().map(|first| first.msg))
+    };
+    let parsed = thread::scope(|scope| {
+        let parser = thread::Builder::new().stack_size(PARSER_STACK_BYTES);
+        let parser = parser.spawn_scoped(scope, parse).map_err(|error| error.to_string())?;
+        parser.join().unwrap_or(Err(None))
+    });
+    parsed.map_err(|fault| format!("invalid CEL rule: {}", fault.as_deref().unwrap_or("unreadable")))
 }
 
 /// A pattern in Go's syntax, where `\d` and `\w` are ASCII. None if it is invalid or too large.

@@ -20,6 +20,11 @@ impl Budget {
         Self(Cell::new(units))
     }
 
+    /// For reading one other operator's requirements, which must not use up anyone else's share.
+    pub fn of_bystander() -> Self {
+        Self::of(UNITS / 20)
+    }
+
     /// Pays for some work, and says whether it may be done.
     pub fn spend(&self, units: usize) -> bool {
         self.0.set(self.0.get().saturating_sub(units));

@@ -1,11 +1,19 @@
 //! Finds the catalog bundles that meet a requirement, in OLM's order of preference.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use super::requirement::Test;
 use super::terms::Offer;
 use super::{Budget, Problem, upgrades};
 use crate::catalog::{Entry, Package};
+
+#[derive(Default)]
+pub struct Found<'a> {
+    pub offers: Vec<Offer<'a>>,
+    /// Packages with a match that their channels skip, which only a Subscription can ask for.
+    pub skipping: Vec<&'a str>,
+}
 
 /// `home` is the catalog of the bundle that has the requirement.
 pub fn find<'a>(
@@ -13,7 +21,7 @@ pub fn find<'a>(
     test: &Test,
     home: Option<usize>,
     budget: &Budget,
-) -> Vec<Offer<'a>> {
+) -> Found<'a> {
     let mut sources: Vec<_> = problem.sources.iter().enumerate().collect();
     sources.sort_by_key(|(position, source)| {
         (
@@ -23,42 +31,44 @@ pub fn find<'a>(
             source.name,
         )
     });
-    let mut offers = Vec::new();
+    let mut found = Found::default();
     for (position, source) in sources {
         let packages = &source.catalog.packages;
-        let mut found = Vec::new();
-        let mut search = |package| in_package(package, position, test, budget, &mut found);
+        let mut offers = Vec::new();
+        let mut search = |package| {
+            let skipped = in_package(package, position, test, budget, &mut offers);
+            found.skipping.extend(skipped.map(|entry| &*entry.package));
+        };
         match test {
             Test::Package(name, _) => packages.get(name).into_iter().for_each(&mut search),
             _ => packages.values().for_each(&mut search),
         }
         // The sort is stable, so packages and channels stay in order of name.
-        found.sort_by_key(|(is_default, _)| !is_default);
-        offers.extend(found.into_iter().map(|(_, offer)| offer));
+        offers.sort_by_key(|(is_default, _)| !is_default);
+        found.offers.extend(offers.into_iter().map(|(_, offer)| offer));
     }
-    offers
+    found
 }
 
-/// Adds each match once, with whether its channel is the default one.
+/// Adds each match once, with whether its channel is the default one. Returns one that no channel
+/// offers, if there is any.
 fn in_package<'a>(
     package: &'a Package,
     source: usize,
     test: &Test,
     budget: &Budget,
     found: &mut Vec<(bool, Offer<'a>)>,
-) {
-    let matches = package.bundles.iter();
-    let matches = matches.filter(|entry| test.is_met_by(entry, budget));
-    let mut matches: std::collections::HashSet<*const Entry> =
-        matches.map(std::ptr::from_ref).collect();
+) -> Option<&'a Entry> {
+    let matches = package.bundles.iter().filter(|entry| test.is_met_by(entry, budget));
+    let mut matches: HashSet<&str> = matches.map(|entry| &*entry.name).collect();
     if matches.is_empty() {
-        return;
+        return None;
     }
     for upgrades in upgrades::channels(package) {
         budget.spend(20 * upgrades.len());
         let channel = upgrades.channel;
         for entry in upgrades.chain() {
-            if matches.remove(&std::ptr::from_ref(entry)) {
+            if matches.remove(&*entry.name) {
                 let offer = Offer {
                     entry,
                     source,
@@ -68,4 +78,5 @@ fn in_package<'a>(
             }
         }
     }
+    package.bundles.iter().find(|entry| matches.contains(&*entry.name))
 }

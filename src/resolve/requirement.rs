@@ -120,7 +120,7 @@ impl Test {
     }
 
     pub fn is_met_by(&self, entry: &Entry, budget: &Budget) -> bool {
-        if !budget.spend(1) {
+        if !budget.spend(1 + (entry.owns.len() + entry.ships.len() + entry.properties.len()) / 8) {
             return false;
         }
         let met = |test: &Self| test.is_met_by(entry, budget);

@@ -125,6 +125,7 @@ impl<'m, 'a> Solver<'m, 'a> {
         let mut next = 0;
         while let Some(&id) = selection.nodes.get(next) {
             for need in model.nodes[id].needs.iter().map(|need| &model.needs[*need]) {
+                self.budget.spend(need.options.len()).then_some(())?;
                 if need.outside.is_none() && selection.among(&need.options).is_none() {
                     let options = need.options.iter().copied();
                     selection.add(self.first_allowed(&selection.nodes, options)?);

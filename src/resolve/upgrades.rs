@@ -120,6 +120,7 @@ impl<'a> Upgrades<'a> {
             .naming(&from.name)
             .chain(covering.map(|(rank, _)| (*rank, Via::SkipRange)))
             .collect();
+        budget.spend(5 * found.len());
         let own = self.rank(&from.name);
         found.retain(|(rank, _)| self.is_ahead(*rank, from, own));
         found.sort_by_key(|(rank, _)| *rank);

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::output;
 use super::resolve::query::{self, Catalogs, Query};
+use crate::catalog::Entry;
 use crate::registry;
 use crate::resolve::upgrades::{self, Upgrades, Via};
 use crate::resolve::{self, Fact, HeldReason, Refusal, Request, Resolution, api_label, label};
@@ -116,7 +117,7 @@ fn of_channel(channel: &Upgrades) -> Result<Drawing> {
 
 fn of_resolution(resolution: &Resolution) -> Drawing {
     let mut drawing = Drawing::new(Layout::Nested);
-    let bundle = |drawing: &mut Drawing, entry| {
+    let bundle = |drawing: &mut Drawing, entry: &Entry| {
         let is_new = resolution
             .steps
             .iter()

@@ -148,6 +148,11 @@ impl Risk {
         }
         let passages = pairs.into_iter().filter_map(|(before, after)| {
             let (mut old, mut new) = (before.schema(), after.schema());
+            // Status is the operator's own report, which the new version writes afresh. It does
+            // harm only in a type that the new version cannot read.
+            if after.definition["subresources"]["status"].is_object() {
+                new.properties.entry("status".to_owned()).or_default().keep_only_types();
+            }
             let is_risky = diff::between(&old, &new).iter().any(|found| found.is_risky);
             is_risky.then(|| {
                 Schema::drop_common_rules(&mut old, &mut new);

@@ -77,11 +77,9 @@ fn holds_data(value: &Value, schema: &Schema) -> bool {
         _ if schema.default.as_ref() == Some(value) => false,
         Value::Null => false,
         Value::Array(items) => !items.is_empty(),
-        Value::Object(fields) => fields.iter().any(|(name, value)| {
-            let field = schema.properties.get(name);
-            field.is_none_or(|field| {
-                value.as_object().is_some_and(|o| o.is_empty()) || holds_data(value, field)
-            })
+        // An empty object can be a switch, as in `tls: {}`.
+        Value::Object(fields) if !fields.is_empty() => (fields.iter()).any(|(name, value)| {
+            (schema.properties.get(name)).is_none_or(|field| holds_data(value, field))
         }),
         _ => true,
     }

@@ -195,6 +195,21 @@ impl Schema {
         }
     }
 
+    /// Makes it keep and accept every value that has the declared types.
+    pub fn keep_only_types(&mut self) {
+        *self = Self {
+            kind: self.kind.take(),
+            properties: std::mem::take(&mut self.properties),
+            additional: self.additional.take(),
+            items: self.items.take(),
+            nullable: true,
+            keeps_unknown: true,
+            ..Self::default()
+        };
+        let children = self.items.as_deref_mut().into_iter().chain(self.additional.as_deref_mut());
+        children.chain(self.properties.values_mut()).for_each(Self::keep_only_types);
+    }
+
     /// Rules that both schemas have say nothing about the change, and are the dearest to check.
     pub fn drop_common_rules(old: &mut Self, new: &mut Self) {
         let known: BTreeSet<String> = old.rules.drain(..).map(|rule| rule.source).collect();

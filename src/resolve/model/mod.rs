@@ -70,8 +70,6 @@ struct Slot<'p, 'a> {
 struct Builder<'p, 'a> {
     model: Model<'p, 'a>,
     budget: &'p Budget,
-    /// Pays for reading other operators' requirements, so that theirs cannot use up the request's.
-    bystander_budget: Budget,
     slots: HashMap<&'p str, Slot<'p, 'a>>,
     /// Positions in [`Problem::installed`], without versions that are being replaced.
     running: Vec<usize>,
@@ -135,7 +133,6 @@ impl<'p, 'a> Builder<'p, 'a> {
                 owners: BTreeMap::new(),
             },
             budget,
-            bystander_budget: Budget::default(),
             running: running.map(|(position, _)| position).collect(),
             provided: provided.map(String::as_str).collect(),
             slots,
@@ -270,8 +267,9 @@ impl<'p, 'a> Builder<'p, 'a> {
                 installed: Some(id),
             };
             self.model.bystanders.push(goal);
+            let budget = Budget::of_bystander();
             self.add_needs(id, |this, requirement| {
-                this.is_at_stake(position, requirement)
+                this.is_at_stake(position, requirement, &budget)
             });
         }
         if !moves.is_empty() {

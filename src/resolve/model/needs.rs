@@ -77,7 +77,7 @@ impl<'a> Builder<'_, 'a> {
         home: Option<usize>,
         namespace: &str,
     ) -> Need<'a> {
-        let test = self.test(requirement, false);
+        let test = self.test(requirement, self.budget);
         let mut need = Need {
             requirement,
             test: test.clone(),
@@ -96,53 +96,30 @@ impl<'a> Builder<'_, 'a> {
             return need;
         }
         let found = providers::find(self.model.problem, &test, home, self.budget);
-        if (found.iter()).any(|offer| self.provided.contains(&*offer.entry.package)) {
+        let offered = found.offers.iter().map(|offer| &*offer.entry.package);
+        let packages: Vec<&str> = offered.chain(found.skipping).collect();
+        if packages.iter().any(|name| self.provided.contains(name)) {
             need.outside = Some(Outside::Provided);
             return need;
         }
         need.options = installed.iter().map(|at| self.running_node(*at)).collect();
-        let movable = installed.iter().map(|at| self.installed(*at).entry);
-        let entries = movable.chain(found.iter().map(|offer| offer.entry));
-        let packages = entries.map(|entry| &*entry.package).collect();
         self.add_subscribed(&mut need, packages);
-        self.add_unsubscribed(&mut need, &found);
+        self.add_unsubscribed(&mut need, &found.offers);
         self.budget.spend(20 * need.options.len());
         need
     }
 
     /// A package that has a Subscription comes before any other, and only on its own terms.
-    fn add_subscribed(&mut self, need: &mut Need<'a>, mut packages: Vec<&'a str>) {
-        // A Subscription can pin a skipped bundle, which a search of the channels does not find.
-        let mut pinned: Vec<&str> = Vec::new();
-        for (package, slot) in &self.slots {
-            let pins = |request: &crate::resolve::Request| {
-                request.starting_csv.is_some() || request.range.is_some()
-            };
-            if slot.subscription.is_some_and(pins) && self.could_meet(package, &need.test) {
-                pinned.push(package);
-            }
-        }
-        pinned.sort_unstable();
+    fn add_subscribed(&mut self, need: &mut Need<'a>, mut packages: Vec<&str>) {
         let mut seen = HashSet::new();
-        packages.retain(|package| self.slots.contains_key(package));
-        for package in packages.into_iter().chain(pinned) {
-            if !seen.insert(package) {
-                continue;
-            }
+        packages.retain(|package| self.slots.contains_key(package) && seen.insert(*package));
+        for package in packages {
             for offer in self.offers(package).iter() {
                 if need.test.is_met_by(offer.entry, self.budget) {
                     need.options.push(self.offered(*offer));
                 }
             }
         }
-    }
-
-    fn could_meet(&self, package: &str, test: &Test) -> bool {
-        let mut catalogs = self.model.problem.sources.iter();
-        catalogs.any(|source| {
-            let bundles = source.catalog.packages.get(package).map(|p| &p.bundles);
-            (bundles.into_iter().flatten()).any(|entry| test.is_met_by(entry, self.budget))
-        })
     }
 
     fn add_unsubscribed(&mut self, need: &mut Need<'a>, found: &[Offer<'a>]) {
@@ -180,13 +157,16 @@ impl<'a> Builder<'_, 'a> {
             .then_some(Outside::Provided)
     }
 
-    fn test(&mut self, requirement: &Requirement, for_bystander: bool) -> Rc<Test> {
-        let budget = match for_bystander {
-            true => &self.bystander_budget,
-            false => self.budget,
-        };
-        let test = self.tests.entry(requirement::identity(requirement));
-        (test.or_insert_with(|| Rc::new(Test::new(requirement, budget)))).clone()
+    fn test(&mut self, requirement: &Requirement, budget: &Budget) -> Rc<Test> {
+        let identity = requirement::identity(requirement);
+        if let Some(test) = self.tests.get(&identity) {
+            return test.clone();
+        }
+        let test = Rc::new(Test::new(requirement, budget));
+        if !budget.is_spent() {
+            self.tests.insert(identity, test.clone());
+        }
+        test
     }
 
     /// The installed operators that meet `test` for a dependant in `namespace`, this one's first.
@@ -210,13 +190,13 @@ impl<'a> Builder<'_, 'a> {
 
     /// Whether another operator's requirement is met now, and by operators that could all move.
     /// One that is unmet already is that operator's own trouble.
-    pub(super) fn is_at_stake(&mut self, dependant: usize, requirement: &Requirement) -> bool {
+    pub(super) fn is_at_stake(&mut self, dependant: usize, requirement: &Requirement, budget: &Budget) -> bool {
         if !self.relies(dependant) {
             return false;
         }
-        let test = self.test(requirement, true);
+        let test = self.test(requirement, budget);
         let namespace = self.installed(dependant).namespace;
-        let providers = self.installed_providers(&test, namespace, &self.bystander_budget);
+        let providers = self.installed_providers(&test, namespace, budget);
         !providers.is_empty() && providers.iter().all(|at| !self.moves(*at).is_empty())
     }
 
@@ -225,10 +205,11 @@ impl<'a> Builder<'_, 'a> {
         let entry = self.installed(provider).entry;
         let mut dependants = self.running.clone();
         dependants.retain(|position| {
+            let budget = &Budget::of_bystander();
             let mut requirements = self.installed(*position).entry.requires.iter();
             self.relies(*position)
                 && requirements.any(|requirement| {
-                    (self.test(requirement, true)).is_met_by(entry, &self.bystander_budget)
+                    (self.test(requirement, budget)).is_met_by(entry, budget)
                 })
         });
         dependants

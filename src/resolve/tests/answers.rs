@@ -21,7 +21,12 @@ struct Subscription {
 }
 
 /// The packages of each query that is answered differently on purpose, and why.
-const DIFFERENCES: [(&[&str], &str); 0] = [];
+const DIFFERENCES: [(&[&str], &str); 2] = [
+    (&["customized-user-remediation"], REPLACES_ITSELF),
+    (&["fence-agents-remediation"], REPLACES_ITSELF),
+];
+const REPLACES_ITSELF: &str = "The head's skipRange covers its own version, so OLM installs it \
+                               again. Keelson adds nothing where nothing is newer.";
 
 static DATA: LazyLock<String> = LazyLock::new(|| std::env::var("KEELSON_TEST_DATA").unwrap());
 
