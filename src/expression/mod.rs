@@ -8,9 +8,9 @@
 mod tests;
 
 use std::collections::HashMap;
-use std::{fmt, thread};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
+use std::{fmt, thread};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
 use cel::parser::Parser;
@@ -102,10 +102,17 @@ fn parse(source: &str) -> Result<IdedExpr, String> {
     };
     let parsed = thread::scope(|scope| {
         let parser = thread::Builder::new().stack_size(PARSER_STACK_BYTES);
-        let parser = parser.spawn_scoped(scope, parse).map_err(|error| error.to_string())?;
+        let parser = parser
+            .spawn_scoped(scope, parse)
+            .map_err(|error| error.to_string())?;
         parser.join().unwrap_or(Err(None))
     });
-    parsed.map_err(|fault| format!("invalid CEL rule: {}", fault.as_deref().unwrap_or("unreadable")))
+    parsed.map_err(|fault| {
+        format!(
+            "invalid CEL rule: {}",
+            fault.as_deref().unwrap_or("unreadable")
+        )
+    })
 }
 
 /// A pattern in Go's syntax, where `\d` and `\w` are ASCII. None if it is invalid or too large.

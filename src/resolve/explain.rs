@@ -13,6 +13,7 @@ use super::{Fact, Problem, Refusal, RefusalKind, api_label, label};
 pub fn refusal(model: &Model, core: &[&Rule], assumed: &[NodeId]) -> Refusal {
     let mut requests = Vec::new();
     let mut involved: Vec<NodeId> = assumed.to_vec();
+    let mut needs = HashSet::new();
     for rule in core {
         match rule {
             Rule::Request(position) => {
@@ -21,11 +22,8 @@ pub fn refusal(model: &Model, core: &[&Rule], assumed: &[NodeId]) -> Refusal {
                 involved.extend(goal.options());
             }
             Rule::Needs(pairs) => {
-                involved.extend(
-                    pairs
-                        .iter()
-                        .flat_map(|(_, need)| &model.needs[*need].options),
-                );
+                let new = pairs.iter().filter(|(_, need)| needs.insert(*need));
+                involved.extend(new.flat_map(|(_, need)| &model.needs[*need].options));
             }
             Rule::OneOwner(_) => {}
         }
@@ -44,8 +42,20 @@ pub fn refusal(model: &Model, core: &[&Rule], assumed: &[NodeId]) -> Refusal {
         }
     }
     // A long chain of requirements must not push the cause at its end out of sight.
-    let is_cause = |fact: &Fact| !matches!(fact, Fact::Requires { provider: Some(_), .. });
-    if let Some(cause) = facts.iter().position(is_cause).filter(|at| *at >= MAX_FACTS) {
+    let is_cause = |fact: &Fact| {
+        !matches!(
+            fact,
+            Fact::Requires {
+                provider: Some(_),
+                ..
+            }
+        )
+    };
+    if let Some(cause) = facts
+        .iter()
+        .position(is_cause)
+        .filter(|at| *at >= MAX_FACTS)
+    {
         facts[MAX_FACTS - 1..=cause].rotate_right(1);
     }
     if facts.is_empty() {

@@ -151,7 +151,10 @@ impl Risk {
             // Status is the operator's own report, which the new version writes afresh. It does
             // harm only in a type that the new version cannot read.
             if after.definition["subresources"]["status"].is_object() {
-                new.properties.entry("status".to_owned()).or_default().keep_only_types();
+                new.properties
+                    .entry("status".to_owned())
+                    .or_default()
+                    .keep_only_types();
             }
             let is_risky = diff::between(&old, &new).iter().any(|found| found.is_risky);
             is_risky.then(|| {

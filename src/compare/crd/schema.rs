@@ -206,8 +206,14 @@ impl Schema {
             keeps_unknown: true,
             ..Self::default()
         };
-        let children = self.items.as_deref_mut().into_iter().chain(self.additional.as_deref_mut());
-        children.chain(self.properties.values_mut()).for_each(Self::keep_only_types);
+        let children = self
+            .items
+            .as_deref_mut()
+            .into_iter()
+            .chain(self.additional.as_deref_mut());
+        children
+            .chain(self.properties.values_mut())
+            .for_each(Self::keep_only_types);
     }
 
     /// Rules that both schemas have say nothing about the change, and are the dearest to check.

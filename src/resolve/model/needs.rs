@@ -190,7 +190,12 @@ impl<'a> Builder<'_, 'a> {
 
     /// Whether another operator's requirement is met now, and by operators that could all move.
     /// One that is unmet already is that operator's own trouble.
-    pub(super) fn is_at_stake(&mut self, dependant: usize, requirement: &Requirement, budget: &Budget) -> bool {
+    pub(super) fn is_at_stake(
+        &mut self,
+        dependant: usize,
+        requirement: &Requirement,
+        budget: &Budget,
+    ) -> bool {
         if !self.relies(dependant) {
             return false;
         }
@@ -208,9 +213,8 @@ impl<'a> Builder<'_, 'a> {
             let budget = &Budget::of_bystander();
             let mut requirements = self.installed(*position).entry.requires.iter();
             self.relies(*position)
-                && requirements.any(|requirement| {
-                    (self.test(requirement, budget)).is_met_by(entry, budget)
-                })
+                && requirements
+                    .any(|requirement| (self.test(requirement, budget)).is_met_by(entry, budget))
         });
         dependants
     }

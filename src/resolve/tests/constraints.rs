@@ -37,14 +37,23 @@ fn a_label_is_a_requirement_like_any_other() {
         r#"a 1.0.0; property olm.label {"label":"slow"}"#,
         r#"b 1.0.0; property olm.label {"label":"fast"}"#,
     ]);
-    assert_eq!(steps(&problem(&catalog, &["app"])), ["b 1.0.0", "app 1.0.0"]);
+    assert_eq!(
+        steps(&problem(&catalog, &["app"])),
+        ["b 1.0.0", "app 1.0.0"]
+    );
 }
 
 #[test]
 fn a_whole_constraint_tests_one_bundle() {
     assert_eq!(provider(&of("all", &[package("a"), api("Db")])), "a 1.0.0");
-    assert_eq!(provider(&of("any", &[package("absent"), api("Queue")])), "b 1.0.0");
-    assert_eq!(provider(&of("all", &[package("a"), of("not", &[api("Db")])])), "a 2.0.0");
+    assert_eq!(
+        provider(&of("any", &[package("absent"), api("Queue")])),
+        "b 1.0.0"
+    );
+    assert_eq!(
+        provider(&of("all", &[package("a"), of("not", &[api("Db")])])),
+        "a 2.0.0"
+    );
     assert_eq!(provider(&of("not", &[package("a")])), "zapp 1.0.0");
     let mut split = of("all", &[api("Db"), api("Queue")]);
     split["failureMessage"] = "needs storage".into();
@@ -58,10 +67,15 @@ fn a_whole_constraint_tests_one_bundle() {
 #[test]
 fn cel_sees_the_properties_and_an_error_is_false() {
     let cel = |rule: &str| provider(&json!({"cel": {"rule": rule}}));
-    assert_eq!(cel("properties.exists(p, p.type == 'certified' && p.value.level + 1 > 3)"), "b 1.0.0");
+    assert_eq!(
+        cel("properties.exists(p, p.type == 'certified' && p.value.level + 1 > 3)"),
+        "b 1.0.0"
+    );
     assert_eq!(cel("properties.exists(p, p.value.kind == 'Db')"), "a 1.0.0");
     assert_eq!(
-        cel("properties.exists(p, p.type == 'olm.package' && semver_compare(p.value.version, 'v1.5') > 0)"),
+        cel(
+            "properties.exists(p, p.type == 'olm.package' && semver_compare(p.value.version, 'v1.5') > 0)"
+        ),
         "a 2.0.0"
     );
     for rule in ["properties[99].type == 'x'", "size(properties)"] {
@@ -71,7 +85,10 @@ fn cel_sees_the_properties_and_an_error_is_false() {
 
 #[test]
 fn an_unreadable_constraint_rules_out_only_its_own_bundle() {
-    let catalog = catalog(&["app 1.0.0", r#"app 2.0.0; constraint {"cel":{"rule":"1 +"}}"#]);
+    let catalog = catalog(&[
+        "app 1.0.0",
+        r#"app 2.0.0; constraint {"cel":{"rule":"1 +"}}"#,
+    ]);
     let problem = problem(&catalog, &["app"]);
     assert_eq!(steps(&problem), ["app 1.0.0"]);
     assert!(held(&problem).1.contains("invalid CEL rule"));

@@ -16,10 +16,18 @@ pub fn catalog_json(lines: &[impl AsRef<str>]) -> String {
     let mut defaults = BTreeMap::new();
     let mut channels: BTreeMap<_, Vec<Value>> = BTreeMap::new();
     for line in lines {
-        let mut parts = line.as_ref().split("; ").map(|part| part.split_once(' ').unwrap());
+        let mut parts = line
+            .as_ref()
+            .split("; ")
+            .map(|part| part.split_once(' ').unwrap());
         let (package, version) = parts.next().unwrap();
         let parts: Vec<(&str, &str)> = parts.collect();
-        let all = |key| parts.iter().filter(move |part| part.0 == key).map(|part| part.1);
+        let all = |key| {
+            parts
+                .iter()
+                .filter(move |part| part.0 == key)
+                .map(|part| part.1)
+        };
         let name = |version: &str| format!("{package}.v{version}");
         for channel in all("in").next().unwrap_or("stable").split(' ') {
             defaults.entry(package).or_insert(channel);
@@ -33,7 +41,8 @@ pub fn catalog_json(lines: &[impl AsRef<str>]) -> String {
             }));
         }
         let owned = Vec::from_iter(all("owns").map(owned_crd));
-        let metadata = json!({"crdDescriptions": {"owned": owned}, "minKubeVersion": all("kube").next()});
+        let metadata =
+            json!({"crdDescriptions": {"owned": owned}, "minKubeVersion": all("kube").next()});
         let identity = json!({"packageName": package, "version": version});
         let properties = [("olm.package", identity), ("olm.csv.metadata", metadata)]
             .into_iter()
@@ -51,7 +60,9 @@ pub fn catalog_json(lines: &[impl AsRef<str>]) -> String {
         objects.push(json!({"schema": "olm.package", "name": name, "defaultChannel": channel}));
     }
     for ((package, name), entries) in channels {
-        objects.push(json!({"schema": "olm.channel", "package": package, "name": name, "entries": entries}));
+        objects.push(
+            json!({"schema": "olm.channel", "package": package, "name": name, "entries": entries}),
+        );
     }
     Vec::from_iter(objects.iter().map(Value::to_string)).join("\n")
 }
@@ -62,7 +73,10 @@ fn property<'t>(key: &str, value: &'t str) -> Option<(&'t str, Value)> {
         "uses" => ("olm.gvk.required", gvk(value)),
         "needs" => {
             let (name, range) = value.split_once(' ').unwrap_or((value, ">=0.0.0"));
-            ("olm.package.required", json!({"packageName": name, "versionRange": range}))
+            (
+                "olm.package.required",
+                json!({"packageName": name, "versionRange": range}),
+            )
         }
         "constraint" => ("olm.constraint", value.parse().unwrap()),
         "property" => {
@@ -80,7 +94,9 @@ fn gvk(api: &str) -> Value {
 }
 
 fn owned_crd(api: &str) -> Value {
-    let Value::Object(mut crd) = gvk(api) else { unreachable!() };
+    let Value::Object(mut crd) = gvk(api) else {
+        unreachable!()
+    };
     let plural = format!("{}s", crd["kind"].as_str().unwrap().to_lowercase());
     crd.remove("group");
     crd.insert("name".to_owned(), format!("{plural}.example.com").into());

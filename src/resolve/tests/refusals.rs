@@ -4,7 +4,10 @@ use super::*;
 
 #[test]
 fn a_misspelt_name_gets_the_nearest_real_one() {
-    let catalog = catalog(&["ack-s3-controller 1.0.0", "ack-sqs-controller 1.0.0; in alpha fast"]);
+    let catalog = catalog(&[
+        "ack-s3-controller 1.0.0",
+        "ack-sqs-controller 1.0.0; in alpha fast",
+    ]);
     let lines = |asked| refusal(&problem(&catalog, &[asked]));
     assert_eq!(
         lines("ack-s3-controler"),
@@ -15,22 +18,35 @@ fn a_misspelt_name_gets_the_nearest_real_one() {
         ]
     );
     assert_eq!(lines("SQS")[2], "Did you mean ack-sqs-controller?");
-    assert_eq!(lines("postgres")[2], "Check the package's name and its catalog.");
+    assert_eq!(
+        lines("postgres")[2],
+        "Check the package's name and its catalog."
+    );
     assert_eq!(
         lines("ack-sqs-controller/aplha")[1..],
-        ["- package ack-sqs-controller has no channel aplha, only alpha and fast", "Did you mean alpha?"]
+        [
+            "- package ack-sqs-controller has no channel aplha, only alpha and fast",
+            "Did you mean alpha?"
+        ]
     );
     let mut starting = problem(&catalog, &["ack-s3-controller"]);
     starting.requests[0].starting_csv = Some("ack-s3-controller.1.0.0".to_owned());
-    assert_eq!(refusal(&starting)[2], "Did you mean ack-s3-controller.v1.0.0?");
+    assert_eq!(
+        refusal(&starting)[2],
+        "Did you mean ack-s3-controller.v1.0.0?"
+    );
     assert_eq!(resolve(&starting).unwrap_err().kind, RefusalKind::NotFound);
 }
 
 #[test]
 fn a_package_that_is_invalid_or_in_another_catalog_is_not_called_a_typo() {
     let (mut main, other) = (catalog(&["db 1.0.0"]), catalog(&["app 1.0.0"]));
-    main.skipped.insert("bad".to_owned(), "two heads".to_owned());
-    assert_eq!(refusal(&problem(&main, &["bad"]))[1], "- package bad in catalog main is invalid: two heads");
+    main.skipped
+        .insert("bad".to_owned(), "two heads".to_owned());
+    assert_eq!(
+        refusal(&problem(&main, &["bad"]))[1],
+        "- package bad in catalog main is invalid: two heads"
+    );
     let mut problem = problem(&main, &["app"]);
     problem.sources.push(source("extra", &other));
     assert_eq!(refusal(&problem)[2], "Catalog extra has it: use that one.");
@@ -68,7 +84,9 @@ fn versions_are_never_listed() {
     let catalog = catalog(&bundles);
     let lines = refusal(&problem(&catalog, &["app"]));
     assert_eq!(lines.len(), 3);
-    assert!(lines[1].starts_with("- app 60.0.0 requires package absent 60.x, which no catalog offers;"));
+    assert!(
+        lines[1].starts_with("- app 60.0.0 requires package absent 60.x, which no catalog offers;")
+    );
     assert_eq!(
         refusal(&problem(&catalog, &["app@61.x"]))[1],
         "- no version is in that range; they run from 1.0.0 to 60.0.0"
@@ -77,15 +95,20 @@ fn versions_are_never_listed() {
 
 #[test]
 fn a_long_chain_shows_its_start_and_its_cause() {
-    let catalog = catalog(&Vec::from_iter((0..9).map(|n| format!("p{n} 1.0.0; needs p{}", n + 1))));
+    let catalog = catalog(&Vec::from_iter(
+        (0..9).map(|n| format!("p{n} 1.0.0; needs p{}", n + 1)),
+    ));
     let lines = refusal(&problem(&catalog, &["p0"]));
     assert!(lines[1].starts_with("- p0 1.0.0 requires package p1"));
-    assert!(lines[3].starts_with("- p8 1.0.0 requires package p9 >=0.0.0, which no catalog offers"));
+    assert!(
+        lines[3].starts_with("- p8 1.0.0 requires package p9 >=0.0.0, which no catalog offers")
+    );
 }
 
 #[test]
 fn a_catalogs_text_cannot_add_lines_or_steer_the_terminal() {
-    let constraint = r#"{"failureMessage":"a\n\n\n\u001b[2J","gvk":{"group":"g","kind":"K","version":"v"}}"#;
+    let constraint =
+        r#"{"failureMessage":"a\n\n\n\u001b[2J","gvk":{"group":"g","kind":"K","version":"v"}}"#;
     let catalog = catalog(&[format!("app 1.0.0; constraint {constraint}")]);
     let lines = refusal(&problem(&catalog, &["app"]));
     assert_eq!(lines.len(), 3);

@@ -1,48 +1,123 @@
 //! Every upgrade of the AWS controllers whose whole history is in the test data.
 
+use std::collections::HashMap;
+use std::fs;
 use std::path::PathBuf;
 
 use semver::Version;
 
 use super::*;
-use crate::bundle::Bundle;
-use crate::fetch::folder;
+use crate::document;
 
-const SERVICES: [&str; 7] = ["acmpca", "dynamodb", "ec2", "iam", "s3", "sns", "sqs"];
+/// Each upgrade, by its target, after which a stored object could be harmed. In all of them a
+/// field of `spec` is dropped, retyped or newly required.
+const RISKY: [(&str, &str); 7] = [
+    ("acmpca", "0.0.5 0.0.8 0.0.10 0.0.20"),
+    ("dynamodb", ""),
+    ("ec2", "0.0.16 0.0.19 1.4.0"),
+    ("iam", ""),
+    ("s3", ""),
+    ("sns", "0.0.5"),
+    ("sqs", ""),
+];
 
 fn history(service: &str) -> PathBuf {
     let data = std::env::var("KEELSON_TEST_DATA").unwrap();
     format!("{data}/bundles/ack-{service}-controller").into()
 }
 
-/// By plural name.
-fn crds(service: &str, version: &str) -> BTreeMap<String, Value> {
-    let files = folder::bundle_files(&history(service).join(version)).unwrap();
-    let objects = Bundle::read(&files).unwrap().objects.into_iter();
-    let crds = objects.filter(|object| object["kind"] == "CustomResourceDefinition");
-    crds.map(|crd| (crd["spec"]["names"]["plural"].as_str().unwrap().to_owned(), crd)).collect()
+/// A bundle's CRDs as text, by plural name. Few change in a release, and only those are parsed.
+fn crds(service: &str, version: &str) -> HashMap<String, String> {
+    let files = fs::read_dir(history(service).join(version).join("manifests")).unwrap();
+    let texts = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
+    let crds = texts.filter(|text| text.contains("\nkind: CustomResourceDefinition"));
+    let plural = |text: &str| {
+        Some(
+            text.split_once("\n    plural: ")?
+                .1
+                .lines()
+                .next()?
+                .to_owned(),
+        )
+    };
+    crds.map(|text| (plural(&text).unwrap(), text)).collect()
+}
+
+fn risk(old: &str, new: &str) -> Option<Risk> {
+    let parse = |text: &str| document::parse(text.as_bytes()).unwrap().remove(0);
+    Risk::between(&parse(old), &parse(new))
+}
+
+fn harms(service: &str, plural: &str, [from, to]: [&str; 2], spec: Value) -> Vec<String> {
+    let risk = risk(&crds(service, from)[plural], &crds(service, to)[plural]).unwrap();
+    assert_eq!(risk.versions(), ["v1alpha1"]);
+    let found = risk.check(
+        "v1alpha1",
+        &json!({"metadata": {"name": "a"}, "spec": spec}),
+    );
+    found.iter().map(ToString::to_string).collect()
 }
 
 #[test]
 #[ignore = "needs KEELSON_TEST_DATA"]
-fn dump() {
-    let mut n = 0;
-    for service in SERVICES {
-        let folders = std::fs::read_dir(history(service)).unwrap();
-        let mut versions: Vec<Version> = folders.filter_map(|f| f.unwrap().file_name().to_str()?.parse().ok()).collect();
+fn only_upgrades_that_break_a_spec_are_a_risk() {
+    for (service, expected) in RISKY {
+        let folders = fs::read_dir(history(service)).unwrap();
+        let names = folders.map(|folder| folder.unwrap().file_name());
+        let mut versions: Vec<Version> = names
+            .filter_map(|name| name.to_str()?.parse().ok())
+            .collect();
         versions.sort();
-        let mut old = BTreeMap::new();
-        for version in versions {
-            let new = crds(service, &version.to_string());
-            n += 1;
-            for (name, after) in &new {
-                if let Some(risk) = old.get(name).and_then(|before| Risk::between(before, after)) {
-                    let d = diff::between(&risk.0[0].old, &risk.0[0].new);
-                    println!("{service} {version} {name}: {:?}", d.iter().filter(|d| d.is_risky).map(|d| d.to_string()).collect::<Vec<_>>());
-                }
+        assert!(versions.len() > 30, "{service}");
+        let (mut old, mut risky) = (HashMap::new(), Vec::new());
+        for version in versions.iter().map(Version::to_string) {
+            let new = crds(service, &version);
+            assert!(!new.is_empty(), "{service} {version}");
+            let mut pairs = new
+                .iter()
+                .filter_map(|(name, after)| Some((old.get(name)?, after)));
+            if pairs.any(|(before, after): (&String, _)| {
+                before != after && risk(before, after).is_some()
+            }) {
+                risky.push(version);
             }
             old = new;
         }
+        assert_eq!(risky.join(" "), expected, "{service}");
     }
-    panic!("{n}");
+}
+
+#[test]
+#[ignore = "needs KEELSON_TEST_DATA"]
+fn a_vpc_lacks_the_field_that_replaces_its_own() {
+    assert_eq!(
+        harms(
+            "ec2",
+            "vpcs",
+            ["0.0.18", "0.0.19"],
+            json!({"cidrBlock": "10.0.0.0/16"})
+        ),
+        [
+            "spec.cidrBlock is removed, and its value would be lost",
+            "spec.cidrBlocks is now required"
+        ]
+    );
+}
+
+#[test]
+#[ignore = "needs KEELSON_TEST_DATA"]
+fn a_certificate_chain_is_lost_only_where_one_is_stored() {
+    let check = |spec| {
+        harms(
+            "acmpca",
+            "certificateauthorityactivations",
+            ["0.0.5", "0.0.8"],
+            spec,
+        )
+    };
+    assert_eq!(
+        check(json!({"certificate": {"key": "crt"}, "certificateChain": "chain"})),
+        ["spec.certificateChain is retyped to object, and its value would be lost"]
+    );
+    assert_eq!(check(json!({"certificate": {"key": "crt"}})), NOTHING);
 }
