@@ -7,4 +7,15 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod catalogs;
+mod choosing;
+mod controller;
+mod installing;
+mod kubectl;
+mod malformed;
+mod ownership;
+mod pods;
+mod readiness;
 mod rig;
+mod upgrading;
+mod waiting;

@@ -85,6 +85,15 @@ impl Bundle {
         Self::read(&data("bundles"), package, version)
     }
 
+    /// The highest version of a package in the real data.
+    pub fn newest(package: &str) -> Self {
+        let entries = std::fs::read_dir(data("bundles").join(package));
+        let entries = entries.expect("the data has the package").flatten();
+        let versions = entries.filter_map(|it| it.file_name().to_str()?.parse().ok());
+        let newest: Option<semver::Version> = versions.max();
+        Self::real(package, &newest.expect("it has a version").to_string())
+    }
+
     fn read(root: &Path, package: &str, version: &str) -> Self {
         let mut bundle = Self {
             package: package.into(),
@@ -247,7 +256,7 @@ impl Bundle {
         containers.map(|it| it["image"].text().into()).collect()
     }
 
-    fn csv_path(&self) -> &str {
+    pub fn csv_path(&self) -> &str {
         let named = |path: &&String| path.contains("clusterserviceversion");
         self.files
             .keys()
@@ -286,7 +295,7 @@ pub(super) fn read_files(root: &Path) -> Files {
     files
 }
 
-pub(super) fn write_files(root: &Path, files: &Files) {
+pub fn write_files(root: &Path, files: &Files) {
     for (path, content) in files {
         let path = root.join(path);
         let folder = path.parent().expect("it is below the root");

@@ -46,6 +46,7 @@ impl Cluster {
             }
             catalog.push(&files);
             catalog.create(json!({"updateStrategy": null}));
+            catalog.served();
         });
         catalog
     }

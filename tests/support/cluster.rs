@@ -27,6 +27,7 @@ pub struct Cluster {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
     pub verb: String,
+    pub group: String,
     /// As in RBAC: `deployments`, `subscriptions/status`.
     pub resource: String,
     pub namespace: String,
@@ -131,6 +132,11 @@ impl Cluster {
         read(&self.folder, "controller.address").trim().into()
     }
 
+    /// The id of a controller that is a local process.
+    pub fn controller_pid(&self) -> String {
+        read(&self.folder, "controller.pid").trim().into()
+    }
+
     /// All of Keelson's writes so far, from the audit log. Leases are left out.
     pub fn writes(&self) -> Vec<Write> {
         read(&self.folder, "log/audit.log")
@@ -142,6 +148,7 @@ impl Cluster {
                 let resource = ["resource", "subresource"].map(|part| object[part].text());
                 Write {
                     verb: event["verb"].text().into(),
+                    group: object["apiGroup"].text().into(),
                     resource: resource.join("/").trim_end_matches('/').into(),
                     namespace: object["namespace"].text().into(),
                     name: object["name"].text().into(),

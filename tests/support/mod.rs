@@ -18,6 +18,7 @@
 //! the controller's log, and leaves them in the cluster.
 
 mod api;
+mod aws;
 mod bundle;
 mod catalog;
 mod cluster;
@@ -34,7 +35,8 @@ mod test;
 mod wait;
 
 pub use api::*;
-pub use bundle::{Bundle, Files, data};
+pub use aws::twenty_aws_controllers;
+pub use bundle::{Bundle, Files, data, write_files};
 pub use catalog::Catalog;
 pub use cluster::{Cluster, Write};
 pub use crd::Crd;

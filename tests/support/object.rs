@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::Bundle;
+
 pub trait Object {
     fn exists(&self) -> bool;
     fn name(&self) -> &str;
@@ -25,6 +27,8 @@ pub trait Object {
     fn text(&self) -> &str;
     /// The first container of a Deployment.
     fn container(&self) -> &Value;
+    /// Whether a Deployment has fully rolled out the bundle's image.
+    fn runs(&self, bundle: &Bundle) -> bool;
 }
 
 impl Object for Value {
@@ -85,6 +89,19 @@ impl Object for Value {
 
     fn container(&self) -> &Value {
         &self["spec"]["template"]["spec"]["containers"][0]
+    }
+
+    fn runs(&self, bundle: &Bundle) -> bool {
+        let status = &self["status"];
+        let counts = ["replicas", "updatedReplicas", "availableReplicas"];
+        status["observedGeneration"] == self["metadata"]["generation"]
+            && counts
+                .iter()
+                .all(|it| status[it] == self["spec"]["replicas"])
+            && bundle
+                .images()
+                .iter()
+                .any(|it| self.container()["image"] == *it)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Every state that objects pass through, for claims about order and about what never happened.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::{AsyncBufReadExt, StreamExt};
 use parking_lot::Mutex;
@@ -12,14 +13,18 @@ use super::{Api, Object, eventually};
 
 /// Compare the [`Object::revision`] of two states to learn which came first, whatever their kinds.
 pub struct Recording {
-    states: Arc<Mutex<Vec<Value>>>,
+    states: Arc<Mutex<Vec<(Value, Instant)>>>,
     watch: JoinHandle<()>,
 }
 
 impl Recording {
     pub(super) fn start(api: &Api, path: String) -> Self {
         let list = api.get(&path);
-        let states = Arc::new(Mutex::new(list["items"].items().to_vec()));
+        let present = list["items"]
+            .items()
+            .iter()
+            .map(|it| (it.clone(), Instant::now()));
+        let states = Arc::new(Mutex::new(present.collect::<Vec<_>>()));
         let url = format!("{path}?watch=true&resourceVersion={}", list.revision());
         let (client, sink) = (api.0.clone(), states.clone());
         let watch = RUNTIME.spawn(async move {
@@ -28,7 +33,7 @@ impl Recording {
             let mut lines = std::pin::pin!(stream.await.expect("the watch starts").lines());
             while let Some(Ok(line)) = lines.next().await {
                 let mut event: Value = serde_json::from_str(&line).expect("an event is JSON");
-                sink.lock().push(event["object"].take());
+                sink.lock().push((event["object"].take(), Instant::now()));
             }
         });
         Self { states, watch }
@@ -37,9 +42,15 @@ impl Recording {
     /// Waits for the earliest state for which `holds`.
     #[track_caller]
     pub fn first(&self, holds: impl Fn(&Value) -> bool) -> Value {
+        self.first_with_time(holds).0
+    }
+
+    /// As [`Self::first`], with the time at which it was seen. That is for benchmarks alone.
+    #[track_caller]
+    pub fn first_with_time(&self, holds: impl Fn(&Value) -> bool) -> (Value, Instant) {
         eventually("a recorded state", || {
             let states = self.states.lock();
-            let found = states.iter().find(|state| holds(state)).cloned();
+            let found = states.iter().find(|(state, _)| holds(state)).cloned();
             found.ok_or_else(|| format!("none of {} states matches", states.len()))
         })
     }
@@ -48,9 +59,15 @@ impl Recording {
     #[track_caller]
     pub fn through(&self, last: &Value) -> Vec<Value> {
         self.first(|state| state.revision() == last.revision());
-        let mut states = self.states.lock().clone();
-        states.retain(|state| state.revision() <= last.revision());
+        let states = self
+            .states
+            .lock()
+            .clone()
+            .into_iter()
+            .map(|(state, _)| state);
         states
+            .filter(|it| it.revision() <= last.revision())
+            .collect()
     }
 }
 

@@ -81,6 +81,26 @@ impl Test {
         writes
     }
 
+    /// Those of [`Self::writes`] that install something, as opposed to planning and reporting.
+    pub fn installing_writes(&self) -> Vec<Write> {
+        let bookkeeping = [
+            "subscriptions",
+            "installplans",
+            "catalogsources",
+            "operatorgroups",
+            "packagemanifests",
+            "operators",
+            "events",
+            "namespaces",
+        ];
+        let mut writes = self.writes();
+        writes.retain(|it| {
+            let kind = it.resource.split('/').next().unwrap_or_default();
+            it.namespace != "olm" && !bookkeeping.contains(&kind) && !it.name.starts_with("olm.og.")
+        });
+        writes
+    }
+
     fn namespaces(&self) -> Result<Vec<Namespace>, String> {
         let path = format!("{}?labelSelector={LABEL}={}", NAMESPACE.path(""), self.id);
         let list = self.cluster.api.send("GET", &path, &Value::Null)?;
