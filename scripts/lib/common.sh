@@ -110,3 +110,22 @@ push_image() {
 push_sample_operator() {
   in_cluster "$1" "$SCRIPTS/image" --debug --plain-http --sample-operator "$(<"$1/registry")/samples/operator:latest"
 }
+
+# Sets WORK to a new folder. When the script ends, also by Ctrl-C, that goes, and so does any
+# cluster in WORK/cluster.
+make_work_folder() {
+  WORK=$(mktemp -d "${TMPDIR:-/tmp}/keelson.XXXXXX")
+  on_exit remove_work_folder
+}
+
+remove_work_folder() {
+  [[ ! -f $WORK/cluster/mode ]] || "$SCRIPTS/cluster" down "$WORK/cluster"
+  rm -rf "$WORK"
+}
+
+# on_exit FUNCTION: it runs however the script ends, and a second Ctrl-C does not cut it short.
+on_exit() {
+  # shellcheck disable=SC2064
+  trap "trap '' INT TERM HUP PIPE; $1" EXIT
+  trap 'exit 130' INT TERM HUP PIPE
+}
