@@ -90,7 +90,7 @@ fn requires(model: &Model, pairs: &[(NodeId, usize)], assumed: &[NodeId]) -> Wor
         detail.push_str(&format!(" (\"{message}\")"));
     }
     if about_assumed.is_none() && pairs.iter().any(|(other, _)| *other != id) {
-        detail.push_str("; other versions of it have the same kind of requirement");
+        detail.push_str("; its other versions fare no better");
     }
     let fact = Fact::Requires {
         bundle: name(model, id),

@@ -10,7 +10,7 @@ mod schema;
 mod tests;
 mod validate;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use serde_json::Value;
@@ -32,6 +32,7 @@ pub struct Finding {
     pub detail: String,
 }
 
+/// The worse comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Harm {
     /// The field is dropped, or its new type cannot hold the value.
@@ -200,8 +201,10 @@ impl Passage {
         let mut violations = validate::violations(&self.new, &after);
         if !violations.is_empty() {
             let known = validate::violations(&self.old, &before);
-            let known: HashSet<&str> = known.iter().map(|finding| &*finding.path).collect();
-            violations.retain(|finding| !known.contains(&*finding.path));
+            let known: HashMap<&str, Harm> =
+                known.iter().map(|old| (&*old.path, old.harm)).collect();
+            // A value that was merely invalid could still be read, so a new type is news.
+            violations.retain(|new| known.get(&*new.path).is_none_or(|old| new.harm < *old));
         }
         findings.append(&mut violations);
         findings

@@ -43,13 +43,13 @@ fn crds(service: &str, version: &str) -> HashMap<String, String> {
     crds.map(|text| (plural(&text).unwrap(), text)).collect()
 }
 
-fn risk(old: &str, new: &str) -> Option<Risk> {
-    let parse = |text: &str| document::parse(text.as_bytes()).unwrap().remove(0);
-    Risk::between(&parse(old), &parse(new))
+fn parse(text: &str) -> Value {
+    document::parse(text.as_bytes()).unwrap().remove(0)
 }
 
-fn harms(service: &str, plural: &str, [from, to]: [&str; 2], spec: Value) -> Vec<String> {
-    let risk = risk(&crds(service, from)[plural], &crds(service, to)[plural]).unwrap();
+fn harms(service: &str, plural: &str, versions: [&str; 2], spec: Value) -> Vec<String> {
+    let [old, new] = versions.map(|version| parse(&crds(service, version)[plural]));
+    let risk = Risk::between(&old, &new).unwrap();
     assert_eq!(risk.versions(), ["v1alpha1"]);
     let found = risk.check(
         "v1alpha1",
@@ -69,20 +69,24 @@ fn only_upgrades_that_break_a_spec_are_a_risk() {
             .collect();
         versions.sort();
         assert!(versions.len() > 30, "{service}");
-        let (mut old, mut risky) = (HashMap::new(), Vec::new());
+        let mut latest: HashMap<String, (String, Value)> = HashMap::new();
+        let mut risky = Vec::new();
         for version in versions.iter().map(Version::to_string) {
-            let new = crds(service, &version);
-            assert!(!new.is_empty(), "{service} {version}");
-            let mut pairs = new
-                .iter()
-                .filter_map(|(name, after)| Some((old.get(name)?, after)));
-            if pairs.any(|(before, after): (&String, _)| {
-                before != after && risk(before, after).is_some()
-            }) {
-                risky.push(version);
+            let mut crds = crds(service, &version);
+            assert!(!crds.is_empty(), "{service} {version}");
+            crds.retain(|name, text| latest.get(name).is_none_or(|(old, _)| old != text));
+            for (name, text) in crds {
+                let new = parse(&text);
+                if latest
+                    .get(&name)
+                    .is_some_and(|(_, old)| Risk::between(old, &new).is_some())
+                {
+                    risky.push(version.clone());
+                }
+                latest.insert(name, (text, new));
             }
-            old = new;
         }
+        risky.dedup();
         assert_eq!(risky.join(" "), expected, "{service}");
     }
 }
