@@ -94,7 +94,7 @@ impl Operator {
             let patch = Patch::Apply(json!({
                 "apiVersion": "v1",
                 "kind": "ConfigMap",
-                "metadata": {"ownerReferences": owner.as_slice()},
+                "metadata": {"name": greeting.name_any(), "ownerReferences": owner.as_slice()},
                 "data": {"message": message},
             }));
             Api::<ConfigMap>::namespaced(self.client.clone(), &namespace)
