@@ -41,4 +41,7 @@ pub mod internals {
     pub mod registry {
         pub use crate::registry::*;
     }
+    pub mod resolve {
+        pub use crate::resolve::*;
+    }
 }

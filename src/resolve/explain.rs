@@ -205,7 +205,7 @@ pub fn no_offer(terms: &Terms, problem: &Problem) -> Refusal {
         }
         return Refusal::of(RefusalKind::Clash, request, fact, bar.remedy().to_owned());
     }
-    let entries = || (terms.channels()).flat_map(|all| (0..all.len()).map(|rank| all.entry(rank)));
+    let entries = || (terms.channels()).flat_map(|all| (0..all.size()).map(|rank| all.entry(rank)));
     let (fact, remedy) = match terms.starting_csv() {
         Some(csv) if candidates.is_empty() => (
             format!("startingCSV {csv} is not in the channel"),

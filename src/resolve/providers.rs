@@ -70,7 +70,7 @@ fn in_package<'a>(
         return None;
     }
     for upgrades in upgrades::channels(package) {
-        budget.spend(20 * upgrades.len());
+        budget.spend(20 * upgrades.size());
         let channel = upgrades.channel;
         for entry in upgrades.chain() {
             if matches.remove(&*entry.name) {

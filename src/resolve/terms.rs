@@ -166,7 +166,7 @@ impl<'p, 'a> Terms<'p, 'a> {
         let after = |entry| self.reachable(lane, entry).into_iter().filter(offered);
         match (installed, self.starting_csv()) {
             (Some(entry), _) => after(entry).collect(),
-            (None, None) => (0..lane.upgrades.len()).filter(offered).collect(),
+            (None, None) => (0..lane.upgrades.size()).filter(offered).collect(),
             (None, Some(csv)) => match lane.upgrades.rank(csv) {
                 Some(rank) if self.has_failed(lane.upgrades.entry(rank)) => {
                     after(lane.upgrades.entry(rank)).chain([rank]).collect()
@@ -204,7 +204,7 @@ impl<'p, 'a> Terms<'p, 'a> {
     fn leads_into_range<'l>(&self, lane: &'l Lane<'a>) -> &'l [bool] {
         lane.leads_into_range.get_or_init(|| {
             let upgrades = &lane.upgrades;
-            let mut leads = vec![false; upgrades.len()];
+            let mut leads = vec![false; upgrades.size()];
             // Nearly all edges point to a lower rank, so this settles in a pass or two.
             let mut changed = true;
             while std::mem::take(&mut changed) && self.budget.spend(leads.len()) {

@@ -74,7 +74,7 @@ impl<'a> Upgrades<'a> {
         }
     }
 
-    pub fn len(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.ranked.len()
     }
 
@@ -140,7 +140,7 @@ impl<'a> Upgrades<'a> {
                 .filter(|(place, (_, via))| *place == 0 || *via != Via::SkipRange);
             listed.map(|(_, hop)| hop).collect()
         };
-        let hops = (0..self.len()).map(from).collect();
+        let hops = (0..self.size()).map(from).collect();
         match self.head() {
             Some(head) if budget.is_spent() => Err(Refusal::too_complex(head.package.to_string())),
             _ => Ok(hops),
@@ -159,7 +159,7 @@ impl<'a> Upgrades<'a> {
 
     fn edges(&self) -> &Edges<'a> {
         self.edges.get_or_init(|| {
-            let mut named = DiGraphMap::with_capacity(self.len(), self.len());
+            let mut named = DiGraphMap::with_capacity(self.size(), self.size());
             let mut ranges = Vec::new();
             let mut ranges_cost = 0;
             for (rank, (entry, edge)) in self.ranked.iter().enumerate() {

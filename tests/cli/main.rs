@@ -2,5 +2,9 @@
 #![allow(clippy::unwrap_used, reason = "test set-up")]
 
 mod building;
+mod graphs;
+#[path = "../../src/resolve/tests/notation.rs"]
+mod notation;
+mod resolving;
 mod validating;
 mod workspace;

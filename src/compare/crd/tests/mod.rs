@@ -1,4 +1,5 @@
 mod aws;
+mod soundness;
 
 use serde_json::json;
 
