@@ -7,6 +7,7 @@
 mod logins;
 mod network;
 mod other_tools;
+mod publishing;
 pub mod support;
 
 use std::path::PathBuf;

@@ -3,6 +3,8 @@
 mod channel;
 mod package;
 mod template;
+#[cfg(test)]
+mod tests;
 
 use semver::{Prerelease, Version};
 use serde::{Deserialize, Serialize};
