@@ -1,5 +1,6 @@
 //! What bundles declare about themselves, in the vocabulary that catalogs and the resolver share.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use base64::Engine;
@@ -79,6 +80,12 @@ impl Property {
         let value = serde_json::value::to_raw_value(&self.value).map_err(|e| e.to_string())?;
         Meaning::of(&self.kind, &value)
     }
+}
+
+/// Keeps the first of equal properties.
+pub fn dedup(properties: &mut Vec<Property>) {
+    let mut seen = HashSet::new();
+    properties.retain(|property| seen.insert((property.kind.clone(), property.value.to_string())));
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::kinds::{self, CRD, CSV};
-use super::{Files, documents_of, files_in, items, names, shapes, text};
-use crate::document::{Document, Fault, MAX_VALUES, Place};
+use super::{Files, Reader, files_in, items, names, shapes, text};
+use crate::document::{Document, Fault, Place};
 use crate::property::Gvk;
 
 pub struct Manifest {
@@ -25,24 +25,13 @@ pub struct Manifests {
 }
 
 impl Manifests {
-    pub fn read(files: &Files, faults: &mut Vec<Fault>) -> Self {
-        let (mut manifests, mut size) = (Self::default(), 0);
+    pub fn read(files: &Files, reader: &mut Reader, faults: &mut Vec<Fault>) -> Self {
+        let mut manifests = Self::default();
         for (path, bytes) in files_in(files, "manifests") {
-            let (place, known) = (Place::file(path), faults.len());
-            let documents = documents_of(path, bytes, faults);
-            manifests.is_partial |= faults.iter().skip(known).any(Fault::is_fatal);
-            size += documents
-                .iter()
-                .map(|document| document.size)
-                .sum::<usize>();
-            if size > MAX_VALUES {
-                let message =
-                    format!("the bundle holds more than the limit of {MAX_VALUES} values");
-                faults.push(place.fatal(message));
-                return Self::default();
-            }
-            for document in documents {
-                manifests.add(document, &place, faults);
+            let (documents, file) = (reader.documents(path, bytes, faults), Place::file(path));
+            manifests.is_partial |= documents.is_none();
+            for document in documents.into_iter().flatten() {
+                manifests.add(document, &file, faults);
             }
         }
         let nested = files.keys().filter(|path| {

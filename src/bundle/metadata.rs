@@ -1,15 +1,16 @@
 //! Reads `metadata/`, whose files are known by their top-level key and not by their name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::{Files, documents_of, files_in, items, names, text};
-use crate::document::{self, Document, Fault, Place, Shape};
+use super::{Files, Reader, files_in, items, names, text};
+use crate::document::{self, Document, Fault, MAX_VALUES, Place, Shape};
 use crate::property::Property;
 
 const PREFIX: &str = "operators.operatorframework.io.bundle.";
 const MEDIA_TYPE: &str = "registry+v1";
+const KEYS: [&str; 3] = ["annotations", "dependencies", "properties"];
 const ANNOTATIONS_FILE: &str = "metadata/annotations.yaml";
 
 #[derive(Default)]
@@ -21,16 +22,21 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    pub fn read(files: &Files, faults: &mut Vec<Fault>) -> Self {
+    pub fn read(files: &Files, reader: &mut Reader, faults: &mut Vec<Fault>) -> Self {
         let mut metadata = Self::default();
         let mut annotated: Option<Place> = None;
         let mut is_partial = false;
         for (path, bytes) in files_in(files, "metadata") {
-            let (file, known) = (Place::file(path), faults.len());
-            let documents = documents_of(path, bytes, faults);
-            is_partial |= faults.len() > known && names::is_yaml_or_json(path);
-            for document in documents {
+            let (documents, file) = (reader.documents(path, bytes, faults), Place::file(path));
+            is_partial |= documents.is_none();
+            for document in documents.into_iter().flatten() {
                 let place = file.line(document.line);
+                if !is_metadata(&document) && names::is_yaml_or_json(path) {
+                    let keys = KEYS.join(", ");
+                    faults.push(
+                        place.warning(format!("this has none of the keys {keys}, and is left out")),
+                    );
+                }
                 if let Some(annotations) = annotations(&document, &file, faults) {
                     match &annotated {
                         None => metadata.annotate(&annotations, &place, faults),
@@ -61,11 +67,15 @@ impl Metadata {
                 .map_or("", |value| value.trim())
         };
         self.package = get("package.v1").to_owned();
-        for channel in get("channels.v1").split(',').map(str::trim) {
-            if !channel.is_empty() && !self.channels.iter().any(|known| known == channel) {
-                self.channels.push(channel.to_owned());
-            }
-        }
+        let mut seen = HashSet::from([""]);
+        let channels = get("channels.v1")
+            .split(',')
+            .map(str::trim)
+            .take(MAX_VALUES);
+        self.channels = channels
+            .filter(|name| seen.insert(name))
+            .map(str::to_owned)
+            .collect();
         self.default_channel = Some(get("channel.default.v1").to_owned()).filter(|c| !c.is_empty());
 
         if self.package.is_empty() {
@@ -88,6 +98,10 @@ impl Metadata {
             ))),
         }
     }
+}
+
+pub fn is_metadata(document: &Document) -> bool {
+    KEYS.iter().any(|key| document.field(key).is_some())
 }
 
 type Annotations = BTreeMap<String, String>;

@@ -20,7 +20,7 @@ use serde_json::Value;
 
 use self::manifests::Manifests;
 use self::metadata::Metadata;
-use crate::document::{Document, Fault, Place};
+use crate::document::{Document, Fault, MAX_VALUES, Place};
 use crate::property::{self, Property};
 
 pub use self::metadata::{is_annotations_file, labels, with_annotations};
@@ -90,9 +90,9 @@ impl Bundle {
 
     /// Reads a bundle and finds all of its faults, also those that do not bar its use.
     pub fn inspect(files: &Files) -> Report {
-        let mut faults = Vec::new();
-        let metadata = Metadata::read(files, &mut faults);
-        let manifests = Manifests::read(files, &mut faults);
+        let (mut reader, mut faults) = (Reader::default(), Vec::new());
+        let metadata = Metadata::read(files, &mut reader, &mut faults);
+        let manifests = Manifests::read(files, &mut reader, &mut faults);
         advice::give(&manifests, &mut faults);
         manifests.check_owned_crds(&mut faults);
         Self::assemble(metadata, manifests, faults)
@@ -159,11 +159,11 @@ impl Bundle {
 
     /// Adds properties that are known from elsewhere, such as the bundle's catalog.
     pub fn declare(&mut self, properties: Vec<Property>) {
-        for property in properties {
-            if !properties::is_derived_only(&property) && !self.properties.contains(&property) {
-                self.properties.push(property);
-            }
-        }
+        let declared = properties
+            .into_iter()
+            .filter(|one| !properties::is_derived_only(one));
+        self.properties.extend(declared);
+        property::dedup(&mut self.properties);
     }
 
     pub fn release(&self) -> &str {
@@ -190,6 +190,22 @@ impl Bundle {
     }
 }
 
+/// The files that the bundle is read from. What else lies in its folders, perhaps through a link,
+/// is not for publishing.
+pub fn used_files(files: &Files) -> Files {
+    let holding = |folder, is_used: fn(&Document) -> bool| {
+        files_in(files, folder).filter(move |(_, bytes)| {
+            crate::document::documents(bytes).is_ok_and(|documents| documents.iter().any(is_used))
+        })
+    };
+    let is_manifest = |one: &Document| {
+        one.field("kind").is_some() && one.field("metadata").or(one.field("items")).is_some()
+    };
+    let used = holding("manifests", is_manifest).chain(holding("metadata", metadata::is_metadata));
+    used.map(|(path, bytes)| (path.to_owned(), bytes.to_owned()))
+        .collect()
+}
+
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -206,13 +222,46 @@ fn files_in<'a>(files: &'a Files, folder: &'a str) -> impl Iterator<Item = (&'a 
     })
 }
 
-/// The documents of one file. A file that is not named as YAML or JSON may be something else.
-fn documents_of(path: &str, bytes: &[u8], faults: &mut Vec<Fault>) -> Vec<Document> {
-    crate::document::documents(bytes).unwrap_or_else(|error| {
-        faults.push(match names::is_yaml_or_json(path) {
-            true => error.in_file(path),
-            false => Place::file(path).warning("this file is not YAML or JSON and is left out"),
-        });
-        Vec::new()
-    })
+/// Reads the files of one bundle, within its limit of values.
+#[derive(Default)]
+struct Reader {
+    values: usize,
+}
+
+impl Reader {
+    /// `None` if the file is needed and cannot be read. One that is not named as YAML or JSON may
+    /// well be something else.
+    fn documents(
+        &mut self,
+        path: &str,
+        bytes: &[u8],
+        faults: &mut Vec<Fault>,
+    ) -> Option<Vec<Document>> {
+        if self.values > MAX_VALUES {
+            return None;
+        }
+        let documents = match crate::document::documents(bytes) {
+            Ok(documents) => documents,
+            Err(error) if names::is_yaml_or_json(path) => {
+                faults.push(error.in_file(path));
+                return None;
+            }
+            Err(_) => {
+                faults.push(
+                    Place::file(path).warning("this file is not YAML or JSON and is left out"),
+                );
+                Vec::new()
+            }
+        };
+        self.values += documents
+            .iter()
+            .map(|document| document.size)
+            .sum::<usize>();
+        if self.values > MAX_VALUES {
+            let message = format!("the bundle holds more than the limit of {MAX_VALUES} values");
+            faults.push(Place::file(path).fatal(message));
+            return None;
+        }
+        Some(documents)
+    }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::manifests::{Manifest, crd_apis, is_crd};
 use super::metadata::Metadata;
-use super::{items, text};
+use super::{items, names, text};
 use crate::document::{Fault, Place};
 use crate::property::{self, Gvk, Meaning, Property, Requirement};
 use crate::version::Range;
@@ -43,8 +43,7 @@ pub fn gather(
             )));
         }
     }
-    let mut seen = HashSet::new();
-    properties.retain(|property| seen.insert((property.kind.clone(), property.value.to_string())));
+    property::dedup(&mut properties);
     properties
 }
 
@@ -63,11 +62,11 @@ fn apis(spec: &Value, objects: &[Value]) -> Vec<Property> {
         &spec["apiservicedefinitions"],
     );
     let shipped: Vec<_> = objects.iter().filter(|object| is_crd(object)).collect();
-    let is_shipped = |name: &Value| shipped.iter().any(|crd| crd["metadata"]["name"] == *name);
+    let names: HashSet<_> = shipped.iter().map(|crd| &crd["metadata"]["name"]).collect();
     let provided = (shipped.iter().flat_map(|crd| crd_apis(crd)))
         .chain(
             items(&crds["owned"])
-                .filter(|owned| !is_shipped(&owned["name"]))
+                .filter(|owned| !names.contains(&owned["name"]))
                 .map(crd),
         )
         .chain(items(&services["owned"]).map(service));
@@ -129,6 +128,10 @@ fn check(property: &Property, place: &Place) -> Option<Fault> {
     }
     match property.meaning() {
         Err(cause) => Some(place.fatal(cause)),
+        Ok(Meaning::Requires(Requirement::Package { name, .. })) if !names::is_package(&name) => {
+            let rule = names::PACKAGE_RULE;
+            Some(place.invalid(format!("the dependency's packageName is {name:?}; {rule}")))
+        }
         Ok(Meaning::Requires(Requirement::Package { name, range })) => {
             let error = Range::parse_olm(&range).err()?;
             Some(place.invalid(format!(

@@ -170,6 +170,29 @@ items: [{apiVersion: v1, kind: ConfigMap, metadata: {name: listed}, data: {versi
 }
 
 #[test]
+fn only_files_that_are_read_are_published() {
+    let files = [
+        ("manifests/csv.yaml", CSV),
+        ("manifests/logins.json", r#"{"auths": {}}"#),
+        ("manifests/old/csv.yaml", CSV),
+        ("metadata/annotations.yaml", ANNOTATIONS),
+        ("metadata/kubeconfig", "kind: Config"),
+    ];
+    let used = used_files(&files.map(|(path, text)| (path.into(), text.into())).into());
+    assert_eq!(
+        used.keys().collect::<Vec<_>>(),
+        ["manifests/csv.yaml", "metadata/annotations.yaml"]
+    );
+}
+
+#[test]
+fn a_slip_in_an_owned_kind_does_not_give_up_the_crd() {
+    let csv = CSV.replace("kind: Lamp", "kind: Lamps");
+    let entry = Entry::of(&lamp(&[("manifests/csv.yaml", &csv)]).bundle.unwrap());
+    assert_eq!((entry.owns.len(), entry.ships.len()), (2, 0));
+}
+
+#[test]
 fn metadata_is_known_by_its_keys_and_keeps_its_spelling() {
     let annotations = ANNOTATIONS.replace("stable", "4.10");
     let needs = "
@@ -263,6 +286,10 @@ fn each_fault_names_its_file_and_field() {
                 "dependencies: [{type: olm.package, value: {version: 1.0.0}}]".into(),
             ),
             "Fatal metadata/d.yaml:1: property olm.package.required: packageName is missing",
+        ),
+        (
+            ("metadata/d.yaml", "dependancies: []".into()),
+            "Warning metadata/d.yaml:1: this has none of the keys",
         ),
         (
             annotations(ANNOTATIONS, ""),

@@ -97,14 +97,21 @@ struct Description<'a> {
     kind: Cow<'a, str>,
 }
 
+/// The name of each owned API, by its group and lowercase kind.
+type Owned = HashMap<(String, String), String>;
+
+fn group_and_kind(api: &Gvk) -> (String, String) {
+    (api.group.clone(), api.kind.to_lowercase())
+}
+
 /// An entry whose properties are being read.
 #[derive(Default)]
 pub struct Draft {
     provides: Vec<Gvk>,
     requires: Vec<Requirement>,
     properties: Vec<Property>,
-    /// The group and lowercase kind of each owned API, with its name, once the CSV is known.
-    owned: Option<HashMap<(String, String), String>>,
+    /// Present once the CSV is known.
+    owned: Option<Owned>,
     min_kube_version: Option<Version>,
     manifests: Vec<Box<RawValue>>,
     /// Every `olm.package`: its package, version and release.
@@ -196,16 +203,12 @@ impl Draft {
     pub fn finish(mut self, head: Head<'_>, store: &mut Store) -> Entry {
         self.provides.sort();
         self.provides.dedup();
-        let mut crd_names = Vec::new();
-        // A CRD has one owner for all of its versions, whichever of them the CSV describes.
-        let (owns, ships): (Vec<_>, Vec<_>) = self.provides.into_iter().partition(|api| {
-            let key = (api.group.clone(), api.kind.to_lowercase());
-            let name = match &self.owned {
-                Some(owned) => owned.get(&key).cloned(),
-                None => Some(String::new()),
-            };
-            name.map(|name| crd_names.push(name)).is_some()
-        });
+        let (owns, ships) = split_by_owner(self.provides, self.owned.as_ref());
+        let crd_name = |api| self.owned.as_ref()?.get(&group_and_kind(api)).cloned();
+        let crd_names: Vec<_> = owns
+            .iter()
+            .map(|api| crd_name(api).unwrap_or_default())
+            .collect();
         let inline = (!self.manifests.is_empty()).then(|| inline::pack(&self.manifests).ok());
         let inline = inline.flatten();
         store.bytes += self.bytes + head.image.len() + inline.as_ref().map_or(0, |all| all.len());
@@ -227,6 +230,24 @@ impl Draft {
             inline,
         }
     }
+}
+
+/// The APIs that are owned, and the others.
+///
+/// A CRD has one owner for all of its versions, whichever of them the CSV describes. If the CSV
+/// describes a kind that is not provided, it is a slip for some kind of that group.
+fn split_by_owner(apis: Vec<Gvk>, owned: Option<&Owned>) -> (Vec<Gvk>, Vec<Gvk>) {
+    let Some(owned) = owned else {
+        return (apis, Vec::new());
+    };
+    let provided: HashSet<_> = apis.iter().map(group_and_kind).collect();
+    let unclear: HashSet<_> = owned
+        .keys()
+        .filter(|key| !provided.contains(*key))
+        .map(|(group, _)| group)
+        .collect();
+    apis.into_iter()
+        .partition(|api| unclear.contains(&api.group) || owned.contains_key(&group_and_kind(api)))
 }
 
 /// What identifies a bundle.

@@ -1,6 +1,6 @@
 //! Reads one object of a catalog into what the index keeps of it.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use semver::{Prerelease, Version};
@@ -283,11 +283,11 @@ fn not_an_image(field: &str, text: &str) -> String {
 }
 
 fn distinct_keys(object: &Object<'_>) -> Result<(), String> {
-    let keys: HashSet<_> = object.keys().collect();
+    let mut seen = HashMap::new();
     let clash = object.keys().find_map(|key| {
-        let twin = keys
-            .iter()
-            .find(|other| **other < key && other.eq_ignore_ascii_case(key))?;
+        let twin = seen
+            .insert(key.to_ascii_lowercase(), key)
+            .filter(|twin| *twin != key)?;
         Some(format!(
             "the keys {twin} and {key} differ only in letter case; keep one"
         ))

@@ -121,6 +121,11 @@ async fn push(dir: &Path, reference: &str, options: &registry::Options) -> Resul
         "found {}; nothing was pushed",
         count(errors, "error")
     );
-    let labels = bundle::labels(&files);
-    publishing::push(reference, files, &labels, options).await
+    publishing::push(
+        reference,
+        bundle::used_files(&files),
+        &bundle::labels(&files),
+        options,
+    )
+    .await
 }

@@ -14,8 +14,8 @@ mod yaml;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Number, Value};
 
 pub use fault::{Fault, Place, Severity, printable};
 pub use object::{Object, objects};
@@ -176,12 +176,15 @@ impl Sink for Collector {
         }
         match serde_json::from_str(json.get()) {
             Ok(value) if depth(&value) > MAX_DEPTH => self.error(Error::too_deep(line)),
-            Ok(value) => self.yaml(Document {
-                value,
-                line,
-                size,
-                ..Document::default()
-            }),
+            Ok(mut value) => {
+                drop_zero_fractions(&mut value);
+                self.yaml(Document {
+                    value,
+                    line,
+                    size,
+                    ..Document::default()
+                });
+            }
             Err(error) => self.error(stream::json_error(&error, line)),
         }
     }
@@ -200,6 +203,24 @@ impl Sink for Collector {
 
     fn is_done(&self) -> bool {
         self.error.is_some()
+    }
+}
+
+/// Go's readers take `1.0` for the integer 1, which is what a typed field needs.
+fn number(float: f64) -> Option<Number> {
+    const LARGEST_EXACT: f64 = (1_u64 << 53) as f64;
+    match float.fract() == 0.0 && float.abs() <= LARGEST_EXACT {
+        true => Some((float as i64).into()),
+        false => Number::from_f64(float),
+    }
+}
+
+fn drop_zero_fractions(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
+        Value::Object(fields) => fields.values_mut().for_each(drop_zero_fractions),
+        Value::Number(float) if float.is_f64() => *value = float.as_f64().and_then(number).into(),
+        _ => {}
     }
 }
 

@@ -74,6 +74,7 @@ fn errors_name_the_line_in_the_whole_file() {
         error(b"a: 1\nb: caf\xe9"),
         "line 2: this is not UTF-8 text; save the file as UTF-8"
     );
+    assert!(error("a:\u{a0}1\nb: 2").contains("no-break space"));
     assert!(error("image: {{ .Values.image }}").contains("render it first"));
 }
 
@@ -83,7 +84,7 @@ fn documents_are_whole_wherever_a_read_ends() {
     for cut in 0..number.len() + text.len() {
         let padding = format!("{{\"p\": \"{}\"}}", "x".repeat((512 << 10) - 9 - cut));
         let values = parse(format!("{padding}{number}{text}").as_bytes()).unwrap();
-        assert_eq!(values[1..], [json!({"n": -1500.0}), json!({"t": "é"})]);
+        assert_eq!(values[1..], [json!({"n": -1500}), json!({"t": "é"})]);
     }
 }
 
@@ -116,6 +117,12 @@ fn input_past_a_limit_is_refused() {
     assert!(error(format!("a0: &a0 x\n{}", levels.collect::<String>())).contains("aliases expand"));
     let wide = format!("a: &a {}\nb: [{}]", "x".repeat(10_000), "*a,".repeat(1000));
     assert!(error(wide).contains("aliases expand"));
+    let within_its_limit = format!(
+        "---\na: &a {}\nb: [{}]\n",
+        "x".repeat(100_000),
+        "*a,".repeat(45)
+    );
+    assert!(error(within_its_limit.repeat(15)).contains("1000000 values"));
     assert!(error("a: &a [*a]").starts_with("line 1"));
 
     let nested = |levels| format!("{}{}", "[".repeat(levels), "]".repeat(levels));

@@ -11,12 +11,13 @@ use serde_json::{Map, Number, Value};
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput, Tag};
 
 use super::stream::count_lines;
-use super::{Document, Error, MAX_DEPTH, MAX_VALUES, depth};
+use super::{Document, Error, MAX_DEPTH, MAX_VALUES, depth, number};
 
 /// Anchors and aliases may copy this many bytes, plus a multiple of the length of the text.
 const COPY_ALLOWANCE: usize = 16 << 10;
 const COPY_FACTOR: usize = 50;
 const MAX_COPIED: usize = 16 << 20;
+const BYTES_PER_VALUE: usize = 64;
 const MAX_SPELLINGS: usize = 1000;
 
 /// The non-empty documents of `text`, which starts on `first_line` of its file.
@@ -28,6 +29,25 @@ pub fn read(text: &[u8], first_line: usize) -> Result<Vec<Document>, Error> {
             "this is not UTF-8 text; save the file as UTF-8",
         )
     })?;
+    // Text from a web page or a chat often has one, and YAML takes it for part of a word.
+    let explain = |mut error: Error| {
+        let at = error.line.unwrap_or(first_line).saturating_sub(first_line);
+        if text
+            .lines()
+            .skip(at.saturating_sub(1))
+            .take(2)
+            .any(|line| line.contains('\u{a0}'))
+        {
+            error
+                .message
+                .push_str("; replace the no-break space nearby with a plain one");
+        }
+        error
+    };
+    build(text, first_line).map_err(explain)
+}
+
+fn build(text: &str, first_line: usize) -> Result<Vec<Document>, Error> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     let mut builder = Builder {
@@ -151,7 +171,11 @@ impl<'a> Builder<'a> {
                 format!("aliases expand the document past the limit of {limit}"),
             )
         })?;
-        self.grow(size)
+        // Counting copied text as values bounds it across all the documents of a file or bundle.
+        self.grow(Size {
+            values: size.values + size.bytes / BYTES_PER_VALUE,
+            ..size
+        })
     }
 
     fn alias(&mut self, anchor: usize, level: usize) -> Result<Value, Error> {
@@ -264,7 +288,9 @@ fn typed(text: &str) -> Option<Value> {
         }
         _ if text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) => {
             let text = text.replace('_', "");
-            integer(&text).or_else(|| float(&text)).map(Value::Number)
+            integer(&text)
+                .or_else(|| number(text.parse().ok()?))
+                .map(Value::Number)
         }
         _ => None,
     }
@@ -284,13 +310,4 @@ fn integer(text: &str) -> Option<Number> {
         .filter(|_| !digits.starts_with('+'))?;
     let sign = if text.starts_with('-') { -1 } else { 1 };
     Number::from_i128(sign * i128::from(magnitude))
-}
-
-fn float(text: &str) -> Option<Number> {
-    const LARGEST_EXACT: f64 = (1_u64 << 53) as f64;
-    let number: f64 = text.parse().ok()?;
-    match number.fract() == 0.0 && number.abs() <= LARGEST_EXACT {
-        true => Some((number as i64).into()),
-        false => Number::from_f64(number),
-    }
 }

@@ -1,10 +1,10 @@
 //! Turns a gRPC catalog's messages into the objects of a file-based one.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::messages::{Api, Bundle, Deprecation, Package, Typed};
+use super::messages::{Api, Bundle, Deprecation, MAX_FIELDS, Package, Typed};
 use crate::catalog::{self, BUNDLE, CHANNEL, DEPRECATIONS, PACKAGE};
 use crate::document;
 use crate::property::{self, Property};
@@ -106,6 +106,15 @@ fn deprecation(schema: &str, name: &str, deprecation: &Option<Deprecation>) -> O
 
 /// The `olm.bundle` object. As in OLM, the lists of APIs count only where nothing else is said.
 pub fn bundle_object(bundle: &Bundle) -> Value {
+    let all = bundle.properties.iter().chain(&bundle.dependencies);
+    let values: usize = all.map(|typed| document::count_values(&typed.json)).sum();
+    // Text that is no JSON, or too much of it, is kept as a string for the loader to judge.
+    let property = |Typed { kind, json }: &Typed| {
+        let value = (values <= MAX_FIELDS)
+            .then(|| serde_json::from_str(json).ok())
+            .flatten();
+        Property::new(kind, value.unwrap_or_else(|| json.as_str().into()))
+    };
     let mut properties: Vec<_> = bundle.properties.iter().map(property).collect();
     if !properties
         .iter()
@@ -130,8 +139,7 @@ pub fn bundle_object(bundle: &Bundle) -> Value {
     if bundle.dependencies.is_empty() {
         properties.extend(apis(property::GVK_REQUIRED, &bundle.required_apis));
     }
-    let mut seen = HashSet::new();
-    properties.retain(|property| seen.insert((property.kind.clone(), property.value.to_string())));
+    property::dedup(&mut properties);
 
     if bundle.image.is_empty() {
         let is_csv = |json: &String| {
@@ -154,13 +162,6 @@ pub fn bundle_object(bundle: &Bundle) -> Value {
         "image": bundle.image,
         "properties": properties,
     })
-}
-
-/// Text that is no JSON, or too much of it, is kept as a string for the loader to judge.
-fn property(Typed { kind, json }: &Typed) -> Property {
-    let is_modest = document::count_values(json) < 100_000;
-    let value = is_modest.then(|| serde_json::from_str(json).ok()).flatten();
-    Property::new(kind, value.unwrap_or_else(|| json.as_str().into()))
 }
 
 fn apis<'a>(kind: &'a str, apis: &'a [Api]) -> impl Iterator<Item = Property> + 'a {

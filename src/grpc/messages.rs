@@ -1,6 +1,58 @@
 //! The messages of OLM's `api.Registry` service, as far as they are read.
 
-use prost::Message;
+use bytes::{Buf, BufMut};
+use prost::encoding::{DecodeContext, WireType, skip_field};
+use prost::{DecodeError, Message};
+
+/// The most fields of one answer. Two bytes on the wire can be a hundred in memory.
+pub const MAX_FIELDS: usize = 100_000;
+
+/// An answer that stops growing at [`MAX_FIELDS`].
+#[derive(Debug, Default)]
+pub struct Bounded<M> {
+    message: M,
+    fields: usize,
+}
+
+impl<M> Bounded<M> {
+    pub fn whole(self) -> Result<M, String> {
+        match self.fields {
+            ..=MAX_FIELDS => Ok(self.message),
+            _ => Err(format!(
+                "an answer has more than the limit of {MAX_FIELDS} fields"
+            )),
+        }
+    }
+}
+
+impl<M: Message> Message for Bounded<M> {
+    fn merge_field(
+        &mut self,
+        tag: u32,
+        wire: WireType,
+        buffer: &mut impl Buf,
+        context: DecodeContext,
+    ) -> Result<(), DecodeError> {
+        self.fields += 1;
+        match self.fields {
+            ..=MAX_FIELDS => self.message.merge_field(tag, wire, buffer, context),
+            _ => skip_field(wire, tag, buffer, context),
+        }
+    }
+
+    fn encode_raw(&self, buffer: &mut impl BufMut) {
+        self.message.encode_raw(buffer);
+    }
+
+    fn encoded_len(&self) -> usize {
+        self.message.encoded_len()
+    }
+
+    fn clear(&mut self) {
+        self.message.clear();
+        self.fields = 0;
+    }
+}
 
 #[derive(Clone, PartialEq, Message)]
 pub struct GetPackageRequest {

@@ -17,10 +17,11 @@ use tonic::{Code, Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use self::convert::Outline;
-use self::messages::{Bundle, GetBundleRequest, GetPackageRequest, Package};
+use self::messages::{Bounded, Bundle, GetBundleRequest, GetPackageRequest, Package};
 use self::transport::Connection;
 use crate::catalog::{Catalog, Listing, Loader};
 use crate::document::{self, Place, printable};
+use crate::registry::Options;
 
 const LIST_BUNDLES: &str = "/api.Registry/ListBundles";
 const GET_PACKAGE: &str = "/api.Registry/GetPackage";
@@ -44,9 +45,9 @@ pub struct Error {
 }
 
 /// The catalog that the server at `HOST:PORT` serves. A bad package is skipped.
-pub async fn catalog(address: &str) -> Result<Catalog, Error> {
+pub async fn catalog(address: &str, options: &Options) -> Result<Catalog, Error> {
     session(address, async {
-        Client::connect(address).await?.catalog().await
+        Client::connect(address, options).await?.catalog().await
     })
     .await
 }
@@ -54,11 +55,12 @@ pub async fn catalog(address: &str) -> Result<Catalog, Error> {
 /// Hands over the listing of each package of `catalog`, which came from the same server.
 pub async fn listings(
     address: &str,
+    options: &Options,
     catalog: &Catalog,
     take: &mut (dyn FnMut(&str, Listing) + Send),
 ) -> Result<(), Error> {
     let work = async {
-        let mut client = Client::connect(address).await?;
+        let mut client = Client::connect(address, options).await?;
         for (name, package) in &catalog.packages {
             let mut listing = Listing::default();
             for (channel, head) in package.head_names().collect::<Vec<_>>() {
@@ -93,7 +95,7 @@ async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, 
 struct Client(Grpc<Connection>);
 
 impl Client {
-    async fn connect(address: &str) -> Result<Self, String> {
+    async fn connect(address: &str, options: &Options) -> Result<Self, String> {
         // Go's client, which OLM uses, also takes the address as a URL for its DNS resolver.
         let address = address.trim().trim_start_matches("dns:///");
         let authority = address.parse::<Authority>().ok();
@@ -108,6 +110,9 @@ impl Client {
                 .ok()
         });
         let origin = origin.ok_or("the address must be HOST:PORT")?;
+        if !options.allows(address) {
+            return Err("its host is not among those of --allow-registry".to_owned());
+        }
         let connection = within(PATIENCE, Connection::open(address)).await?;
         let client = Grpc::with_origin(connection.map_err(|error| error.to_string())?, origin);
         Ok(Self(client.max_decoding_message_size(MAX_MESSAGE_BYTES)))
@@ -121,6 +126,7 @@ impl Client {
             .await?
             .map_err(failure)?
         {
+            let bundle = bundle.whole()?;
             loader
                 .reserve(convert::outline_size(&bundle))
                 .map_err(|error| error.to_string())?;
@@ -159,7 +165,7 @@ impl Client {
             .map_err(|fault| fault.to_string())
     }
 
-    async fn list_bundles(&mut self) -> Result<Streaming<Bundle>, String> {
+    async fn list_bundles(&mut self) -> Result<Streaming<Bounded<Bundle>>, String> {
         let path = PathAndQuery::from_static(LIST_BUNDLES);
         let call = self
             .0
@@ -194,7 +200,7 @@ impl Client {
             .0
             .unary(Request::new(request), path, ProstCodec::default());
         match within(PATIENCE, call).await? {
-            Ok(answer) => Ok(answer.into_inner()),
+            Ok(answer) => Bounded::whole(answer.into_inner()),
             Err(status) if status.code() == Code::NotFound => Ok(A::default()),
             Err(status) => Err(failure(status)),
         }

@@ -129,6 +129,10 @@ impl Served {
     }
 }
 
+async fn catalog(address: &str) -> Result<Catalog, Error> {
+    super::catalog(address, &Options::default()).await
+}
+
 fn deprecated(message: &str) -> Option<Deprecation> {
     Some(Deprecation {
         message: message.into(),
@@ -214,9 +218,12 @@ async fn a_served_catalog_becomes_an_index_without_its_bad_package() {
     );
 
     let mut shown = Vec::new();
-    listings(&address, &catalog, &mut |name, listing| {
-        shown.push((name.to_owned(), listing))
-    })
+    listings(
+        &address,
+        &Options::default(),
+        &catalog,
+        &mut |name, listing| shown.push((name.to_owned(), listing)),
+    )
     .await
     .unwrap();
     assert_eq!(shown.len(), 1);
@@ -267,7 +274,9 @@ async fn a_list_that_breaks_off_is_an_error_and_not_a_smaller_catalog() {
 async fn a_server_that_is_not_grpc_or_says_nothing_is_an_error() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    let mut client = Client::connect(&address).await.unwrap();
+    let mut client = Client::connect(&address, &Options::default())
+        .await
+        .unwrap();
     let silence = within(Duration::from_millis(20), client.list_bundles()).await;
     assert!(silence.unwrap_err().contains("did not answer"));
 
@@ -285,4 +294,42 @@ async fn an_address_must_be_a_host_and_a_port() {
         let error = catalog(address).await.unwrap_err().to_string();
         assert!(error.ends_with("the address must be HOST:PORT"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn an_address_must_be_on_the_allow_list_if_there_is_one() {
+    #[derive(clap::Parser)]
+    struct Flags {
+        #[command(flatten)]
+        options: Options,
+    }
+    let Flags { options } =
+        clap::Parser::parse_from(["keelson", "--allow-registry", "registry.example"]);
+    let error = super::catalog(&Served::default().start().await, &options)
+        .await
+        .unwrap_err();
+    assert!(error.to_string().ends_with("--allow-registry"), "{error}");
+}
+
+#[tokio::test]
+async fn an_answer_with_countless_fields_is_refused() {
+    let provided_apis = vec![Api::default(); messages::MAX_FIELDS];
+    let bundles = vec![Bundle {
+        provided_apis,
+        ..entry("app", "1.0.0", "stable", "")
+    }];
+    let error = catalog(
+        &Served {
+            bundles,
+            fails: false,
+        }
+        .start()
+        .await,
+    )
+    .await
+    .unwrap_err();
+    assert!(
+        error.to_string().ends_with("limit of 100000 fields"),
+        "{error}"
+    );
 }

@@ -31,6 +31,13 @@ impl Mode {
     /// The mode that a package's `ci.yaml` names, if any.
     pub fn of_ci_file(path: &str, bytes: &[u8]) -> Result<Option<Self>, Fault> {
         let documents = document::documents(bytes).map_err(|error| error.in_file(path))?;
+        if let Some(other) = documents
+            .iter()
+            .find(|document| !document.value.is_object())
+        {
+            let message = "this is not a map; write `updateGraph: MODE`, with a plain space";
+            return Err(Place::file(path).line(other.line).fatal(message));
+        }
         let named = documents
             .iter()
             .find_map(|document| document.field("updateGraph"));
