@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::entry::as_csv;
 use super::render::csv_metadata;
-use super::{BUNDLE, Catalog, PACKAGE, Package, inline, package_of};
+use super::{BUNDLE, Catalog, Ignores, PACKAGE, Package, Visit, inline, package_of};
 use crate::document::{self, Object};
 use crate::property;
 
@@ -118,8 +118,30 @@ impl Package {
     }
 }
 
-/// Reads the listings of a catalog's valid packages. Each is handed over once.
-pub struct Lister<'a> {
+impl Catalog {
+    /// Hands over each package's listing once. `walk` visits the files that were loaded.
+    pub fn listings<E>(
+        &self,
+        walk: impl Fn(Visit<'_>) -> Result<(), E>,
+        take: &mut dyn FnMut(&str, Listing),
+    ) -> Result<(), E> {
+        // What is handed over cannot be taken back, so the rules must be known before any file.
+        let mut ignores = Ignores::default();
+        walk(&mut |path, reader| match Ignores::is_rule_file(path) {
+            true => ignores.add(path, reader),
+            false => Ok(()),
+        })?;
+        let mut lister = Lister::new(self, take);
+        walk(&mut |path, reader| match ignores.covers(path) {
+            true => Ok(()),
+            false => lister.read(reader),
+        })?;
+        lister.finish();
+        Ok(())
+    }
+}
+
+struct Lister<'a> {
     waiting: BTreeMap<&'a str, Waiting<'a>>,
     bytes: usize,
     take: &'a mut dyn FnMut(&str, Listing),
@@ -133,7 +155,7 @@ struct Waiting<'a> {
 }
 
 impl<'a> Lister<'a> {
-    pub fn new(catalog: &'a Catalog, take: &'a mut dyn FnMut(&str, Listing)) -> Self {
+    fn new(catalog: &'a Catalog, take: &'a mut dyn FnMut(&str, Listing)) -> Self {
         let waiting = catalog.packages.iter().map(|(name, package)| {
             let missing_heads = package.head_names().map(|(_, head)| head).collect();
             let listing = Listing::default();
@@ -155,7 +177,7 @@ impl<'a> Lister<'a> {
     }
 
     /// Reads one file. Its faults are passed over: loading the catalog has reported them.
-    pub fn read(&mut self, reader: &mut dyn Read) -> io::Result<()> {
+    fn read(&mut self, reader: &mut dyn Read) -> io::Result<()> {
         document::objects(reader, |object| {
             if let Ok((object, _)) = object {
                 self.add(object);
@@ -194,7 +216,7 @@ impl<'a> Lister<'a> {
         }
     }
 
-    pub fn finish(self) {
+    fn finish(self) {
         for (package, waiting) in self.waiting {
             (self.take)(package, waiting.listing);
         }

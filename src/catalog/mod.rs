@@ -20,7 +20,7 @@ pub use crate::property::Requirement;
 pub use config_map::from_config_map;
 pub use entry::as_csv;
 pub use index::{Catalog, Channel, Edge, Entry, Package};
-pub use listing::{Lister, Listing};
+pub use listing::Listing;
 pub use load::Loader;
 pub use record::package_of;
 pub use render::render;
@@ -32,3 +32,6 @@ pub const PACKAGE: &str = "olm.package";
 pub const CHANNEL: &str = "olm.channel";
 pub const BUNDLE: &str = "olm.bundle";
 pub const DEPRECATIONS: &str = "olm.deprecations";
+
+/// Takes a file's path and content.
+pub type Visit<'a> = &'a mut dyn FnMut(&str, &mut dyn std::io::Read) -> std::io::Result<()>;

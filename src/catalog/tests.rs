@@ -322,7 +322,13 @@ fn a_listing_is_handed_over_as_soon_as_it_is_whole() {
         .unwrap()
         .push(json!(inline));
     let text = lines(&a[1..]) + &lines(&b) + &lines(&a[..1]);
-    let (catalog, _) = load(&[("all.json", &text)]);
+    let stale = lines(&package("b"));
+    let files = [
+        ("old.json", stale.as_str()),
+        ("all.json", &text),
+        (".indexignore", "old.*"),
+    ];
+    let (catalog, _) = load(&files);
 
     let mut seen = Vec::new();
     let mut take = |name: &str, listing: Listing| {
@@ -333,9 +339,12 @@ fn a_listing_is_handed_over_as_soon_as_it_is_whole() {
             listing.description
         ));
     };
-    let mut lister = Lister::new(&catalog, &mut take);
-    lister.read(&mut text.as_bytes()).unwrap();
-    lister.finish();
+    let walk = |visit: Visit<'_>| {
+        files
+            .iter()
+            .try_for_each(|(path, text)| visit(path, &mut text.as_bytes()))
+    };
+    catalog.listings(walk, &mut take).unwrap();
     assert_eq!(seen, ["b \"B\" BBBB Bee", "a \"A\" AAAA "]);
 }
 
@@ -404,12 +413,9 @@ fn published_catalogs_are_valid_and_every_head_is_described() {
         );
         described += 1;
     };
-    let mut lister = Lister::new(&catalog, &mut take);
-    fetch::folder::walk_catalog(&real_data("published/catalog"), &mut |_, file| {
-        lister.read(file)
-    })
-    .unwrap();
-    lister.finish();
+    let walk =
+        |visit: Visit<'_>| fetch::folder::walk_catalog(&real_data("published/catalog"), visit);
+    catalog.listings(walk, &mut take).unwrap();
     assert_eq!(described, 11);
 }
 

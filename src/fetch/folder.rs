@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Error, Gathered, Visit};
+use super::{Error, Gathered};
 use crate::bundle::{self, Files, names};
-use crate::catalog::Ignores;
+use crate::catalog::{Ignores, Visit};
 
 fn cannot_read(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |cause| Error::File {
@@ -39,7 +39,13 @@ fn files_below(root: &Path, depth: usize) -> Result<Vec<(String, PathBuf)>, Erro
                 Some(path) if error.depth() > 0 && path.is_symlink() && !path.exists() => {
                     path.into()
                 }
-                path => return Err(cannot_read(&path.unwrap_or(root).to_owned())(error.into())),
+                path => {
+                    let path = path.unwrap_or(root).to_owned();
+                    return Err(Error::File {
+                        path,
+                        cause: error.into(),
+                    });
+                }
             },
         };
         let below = path

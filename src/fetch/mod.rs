@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::source::Source;
 use crate::bundle::{self, Bundle, Files};
-use crate::catalog::{self, Catalog, Entry, Ignores, Lister, Listing, Loader};
+use crate::catalog::{self, Catalog, Entry, Listing, Loader, Visit};
 use crate::document::{Fault, printable};
 use crate::registry::{self, Credentials, Image, Registry};
 
@@ -38,9 +38,6 @@ pub enum Error {
     Content(String),
 }
 
-/// Takes a file's path and content.
-pub type Visit<'a> = &'a mut dyn FnMut(&str, &mut dyn Read) -> io::Result<()>;
-
 /// The catalog in `image`. It is an error if it has packages and none of them can serve. Blocks.
 pub fn catalog(image: &Image) -> Result<Catalog, Error> {
     let mut loader = Loader::default();
@@ -54,22 +51,7 @@ pub fn listings(
     catalog: &Catalog,
     take: &mut dyn FnMut(&str, Listing),
 ) -> Result<(), Error> {
-    // What is handed over cannot be taken back, so the rules must be known before the first file.
-    let mut ignores = Ignores::default();
-    walk_catalog(
-        image,
-        &mut |path, reader| match Ignores::is_rule_file(path) {
-            true => ignores.add(path, reader),
-            false => Ok(()),
-        },
-    )?;
-    let mut lister = Lister::new(catalog, take);
-    walk_catalog(image, &mut |path, reader| match ignores.covers(path) {
-        true => Ok(()),
-        false => lister.read(reader),
-    })?;
-    lister.finish();
-    Ok(())
+    catalog.listings(|visit| walk_catalog(image, visit), take)
 }
 
 /// The bundle in `image`. Blocks.

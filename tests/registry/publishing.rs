@@ -69,3 +69,16 @@ async fn a_template_is_expanded_from_pushed_bundles() {
     )
     .await;
 }
+
+#[tokio::test]
+#[ignore = "needs a registry and crane"]
+async fn a_sqlite_index_is_refused_with_the_way_to_migrate() {
+    let server = Server::plain(Auth::Open).await;
+    let (user, host) = (User::of(&server).await, &server.host);
+    let keelson =
+        |arguments| user.keelson(&format!("{arguments} {host}/index:1 --plain-http {host}"));
+    succeed(&mut keelson("bundle push lamp")).await;
+    let label = "operators.operatorframework.io.index.database.v1=/database/index.db";
+    succeed(&mut user.run("crane", &format!("mutate --label {label} {host}/index:1"))).await;
+    fail(&mut keelson("catalog validate"), "opm migrate").await;
+}
