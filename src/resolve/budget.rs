@@ -4,7 +4,7 @@
 
 use std::cell::Cell;
 
-/// One unit is about one comparison of versions. All of them take a second or two.
+/// One unit is about one comparison of versions. All of them take a few seconds at most.
 const UNITS: usize = 100_000_000;
 
 pub struct Budget(Cell<usize>);

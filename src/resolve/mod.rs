@@ -26,7 +26,7 @@ use crate::catalog::{Catalog, Entry};
 use crate::property::Gvk;
 use crate::version::Range;
 use budget::Budget;
-use model::Model;
+use model::{Breadth, Model};
 pub use refusal::{Fact, Refusal, RefusalKind, nearest};
 use solver::Solver;
 
@@ -166,14 +166,24 @@ fn resolve_within<'a>(problem: &Problem<'a>, budget: &Budget) -> Result<Resoluti
     outcome
 }
 
+/// Nearly always the best candidates work as they are. Trying those alone first spares a search of
+/// the catalogs for all that older versions require.
 fn search<'a>(problem: &Problem<'a>, budget: &Budget) -> Result<Resolution<'a>, Refusal> {
-    let model = Model::build(problem, budget)?;
-    let mut solver = Solver::new(&model, budget);
-    let Some(selection) = solver.select() else {
-        return Err(explain::refusal(&model, &solver.core(&[]), &[]));
-    };
-    let outlooks = outlook::of_requests(&model, &mut solver, &selection);
-    Ok(steps::resolution(&model, &selection, outlooks))
+    let mut breadth = Breadth::BestOnly;
+    loop {
+        let model = Model::build(problem, breadth, budget)?;
+        let mut solver = Solver::new(&model, budget);
+        match solver.select() {
+            Some(selection) if model.is_complete || selection.is_first_choice(&model) => {
+                let outlooks = outlook::of_requests(&model, &mut solver, &selection);
+                return Ok(steps::resolution(&model, &selection, outlooks));
+            }
+            None if model.is_complete => {
+                return Err(explain::refusal(&model, &solver.core(&[]), &[]));
+            }
+            _ => breadth = Breadth::All,
+        }
+    }
 }
 
 /// A bundle as messages name it. Admins know packages, and a CSV's name need not contain one.

@@ -63,6 +63,11 @@ impl Selection {
         options.iter().copied().find(|id| self.members.contains(id))
     }
 
+    /// Whether each request has its best candidate and nobody else moves, which nothing can beat.
+    pub fn is_first_choice(&self, model: &Model) -> bool {
+        (model.first_choices()).all(|id| self.members.contains(&id))
+    }
+
     fn add(&mut self, id: NodeId) {
         if self.members.insert(id) {
             self.nodes.push(id);
@@ -74,9 +79,7 @@ impl<'m, 'a> Solver<'m, 'a> {
     pub fn new(model: &'m Model<'m, 'a>, budget: &'m Budget) -> Self {
         let mut sat = batsat::Solver::new(SolverOpts::default(), Meter(budget));
         // If the first solution holds the likely choices, they need no question of their own.
-        let requested = model.requests.iter().map(|(_, goal)| goal.options().next());
-        let staying = model.bystanders.iter().map(|goal| goal.installed);
-        let likely: HashSet<NodeId> = requested.chain(staying).flatten().collect();
+        let likely: HashSet<NodeId> = model.first_choices().collect();
         let literals = (0..model.nodes.len())
             .map(|id| Lit::new(sat.new_var(lbool::new(likely.contains(&id)), true), true))
             .collect();

@@ -45,7 +45,16 @@ pub struct Goal {
     pub installed: Option<NodeId>,
 }
 
+/// Which of each request's candidates a model takes in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Breadth {
+    BestOnly,
+    All,
+}
+
 pub struct Model<'p, 'a> {
+    /// Whether no candidate was left out.
+    pub is_complete: bool,
     pub problem: &'p Problem<'a>,
     pub nodes: Vec<Node<'a>>,
     pub needs: Vec<Need<'a>>,
@@ -97,10 +106,14 @@ impl Goal {
 
 impl<'p, 'a> Model<'p, 'a> {
     /// Fails if a request has no candidate at all.
-    pub fn build(problem: &'p Problem<'a>, budget: &'p Budget) -> Result<Self, Refusal> {
+    pub fn build(
+        problem: &'p Problem<'a>,
+        breadth: Breadth,
+        budget: &'p Budget,
+    ) -> Result<Self, Refusal> {
         let mut builder = Builder::new(problem, budget);
         for request in &problem.requests {
-            builder.add_request(request)?;
+            builder.add_request(request, breadth)?;
         }
         let mut next = 0;
         while next < builder.model.nodes.len() && budget.spend(NODE_COST) {
@@ -108,6 +121,13 @@ impl<'p, 'a> Model<'p, 'a> {
             next += 1;
         }
         Ok(builder.model)
+    }
+
+    /// Each request's best candidate, and every other operator as it is.
+    pub fn first_choices(&self) -> impl Iterator<Item = NodeId> {
+        let requested = self.requests.iter().map(|(_, goal)| goal.options().next());
+        let staying = self.bystanders.iter().map(|goal| goal.installed);
+        requested.chain(staying).flatten()
     }
 }
 
@@ -125,6 +145,7 @@ impl<'p, 'a> Builder<'p, 'a> {
         let provided = subscriptions.flat_map(|request| &request.provided);
         Self {
             model: Model {
+                is_complete: true,
                 problem,
                 nodes: Vec::new(),
                 needs: Vec::new(),
@@ -158,17 +179,21 @@ impl<'p, 'a> Builder<'p, 'a> {
         slot.filter(|slot| slot.installed == Some(position))
     }
 
-    fn add_request(&mut self, request: &'p Request) -> Result<(), Refusal> {
+    fn add_request(&mut self, request: &'p Request, breadth: Breadth) -> Result<(), Refusal> {
         let problem = self.model.problem;
         let terms = Terms::new(problem, request, self.budget)?;
         let slot = self.slots.entry(&request.package).or_default();
         let position = slot.installed;
         let installed = position.map(|position| problem.installed[position].entry);
-        let offers: Rc<[Offer]> = terms.offers(installed).into();
+        let mut offers = terms.offers(installed);
         if offers.is_empty() && installed.is_none() {
             return Err(explain::no_offer(&terms, problem));
         }
-        slot.offers.get_or_insert_with(|| offers.clone());
+        if breadth == Breadth::BestOnly && offers.len() > 1 {
+            offers.truncate(1);
+            self.model.is_complete = false;
+        }
+        slot.offers.get_or_insert_with(|| offers.as_slice().into());
         let goal = Goal {
             moves: offers.iter().map(|offer| self.offered(*offer)).collect(),
             installed: position.map(|position| self.running_node(position)),

@@ -104,3 +104,15 @@ fn an_unreadable_constraint_rules_out_only_its_own_bundle() {
         assert!(test.to_string().contains(fault), "{test}");
     }
 }
+
+#[test]
+fn the_rules_of_older_versions_cost_nothing_while_the_head_works() {
+    let rule =
+        |n| json!({"cel": {"rule": format!("properties.exists(p, p.value.kind == 'Db{n}')")}});
+    let mut bundles =
+        Vec::from_iter((1..=50).map(|n| format!("app {n}.0.0; constraint {}", rule(n))));
+    bundles.push("db 1.0.0; owns Db50".to_owned());
+    let catalog = catalog(&bundles);
+    let resolution = resolve_within(&problem(&catalog, &["app"]), &Budget::of(200_000));
+    assert_eq!(resolution.unwrap().steps.len(), 2);
+}

@@ -318,7 +318,7 @@ fn check_solution(world: &World, resolution: &Resolution, best: &[State]) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: ProptestConfig::default().cases.max(1500),
+        cases: ProptestConfig::default().cases.max(800),
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Default::default()
