@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use super::{Entry, Requirement, inline};
 use crate::bundle::{Bundle, kinds};
 use crate::document::{self, Object};
-use crate::property::{self, Gvk, Meaning, Property};
+use crate::property::{Gvk, Meaning, Property};
 use crate::version;
 
 /// What one JSON value costs in memory at worst, in bytes.
@@ -61,22 +61,14 @@ where
     })
 }
 
-/// What the resolver needs of a CSV. It reads both a CSV's `spec` and an `olm.csv.metadata`.
+/// What the resolver needs of a CSV. It deserializes from a CSV's `spec`.
 #[derive(Default, Deserialize)]
 struct CsvFacts<'a> {
     #[serde(borrow, rename = "minKubeVersion", alias = "MinKubeVersion")]
     min_kube_version: Option<Cow<'a, str>>,
-    #[serde(
-        borrow,
-        rename = "crdDescriptions",
-        alias = "customresourcedefinitions"
-    )]
+    #[serde(borrow, rename = "customresourcedefinitions")]
     crds: Option<Descriptions<'a>>,
-    #[serde(
-        borrow,
-        rename = "apiServiceDefinitions",
-        alias = "apiservicedefinitions"
-    )]
+    #[serde(borrow, rename = "apiservicedefinitions")]
     services: Option<Descriptions<'a>>,
 }
 
@@ -121,12 +113,26 @@ pub struct Draft {
 }
 
 impl Draft {
+    pub fn add_csv_metadata(&mut self, metadata: &Object<'_>) {
+        self.csv_metadata_count += 1;
+        let descriptions = |key| {
+            metadata
+                .get(key)
+                .map(|json| serde_json::from_str(json.get()))
+                .transpose()
+                .ok()
+        };
+        let facts = || {
+            Some(CsvFacts {
+                min_kube_version: metadata.text("minKubeVersion").ok(),
+                crds: descriptions("crdDescriptions")?,
+                services: descriptions("apiServiceDefinitions")?,
+            })
+        };
+        self.learn(facts());
+    }
+
     pub fn add(&mut self, kind: &str, value: &RawValue) -> Result<(), String> {
-        if kind == property::CSV_METADATA {
-            self.csv_metadata_count += 1;
-            self.learn(serde_json::from_str(value.get()).ok());
-            return Ok(());
-        }
         let meaning = Meaning::of(kind, value)?;
         if matches!(meaning, Meaning::Requires(_) | Meaning::Other) {
             let values = document::count_values(value.get());

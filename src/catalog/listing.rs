@@ -178,7 +178,7 @@ impl<'a> Lister<'a> {
 
     /// Reads one file. Its faults are passed over: loading the catalog has reported them.
     fn read(&mut self, reader: &mut dyn Read) -> io::Result<()> {
-        document::objects(reader, |object| {
+        document::objects::<document::Lazy>(reader, |object| {
             if let Ok((object, _)) = object {
                 self.add(object);
             }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::entry::Store;
-use super::record::{Reader, Record, package_of};
+use super::record::{Properties, Reader, Record, package_of};
 use super::{Catalog, Ignores, assemble};
 use crate::document::{self, Fault, Object, Place};
 
@@ -59,7 +59,7 @@ impl Loader {
         }
         let (file, first_fault) = (Place::file(path), self.faults.len());
         let (mut errors, mut latest) = (0, None);
-        document::objects(reader, |object| {
+        document::objects::<Properties>(reader, |object| {
             match object {
                 Ok((object, line)) => {
                     let package = self.add(object, file.line(line));

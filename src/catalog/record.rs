@@ -8,7 +8,7 @@ use semver::{Prerelease, Version};
 use super::entry::{Draft, Head, Store};
 use super::{BUNDLE, CHANNEL, DEPRECATIONS, Edge, Entry, PACKAGE, Requirement};
 use crate::bundle::names;
-use crate::document::{Object, Severity};
+use crate::document::{Lazy, Object, Plan, Severity, Step};
 use crate::property;
 use crate::version::Range;
 
@@ -44,6 +44,38 @@ pub struct Reader<'a> {
     /// Also look for faults that do not keep a package from serving.
     pub is_thorough: bool,
     pub findings: Vec<(Severity, String)>,
+}
+
+/// Takes a bundle's properties apart as they pass, and with them its `olm.csv.metadata`, which is
+/// most of a catalog's text.
+pub struct Properties;
+pub struct CsvMetadata;
+
+impl Plan for Properties {
+    type Items = CsvMetadata;
+
+    fn step(so_far: &Object<'_>, key: &str) -> Step {
+        match key == "properties" && so_far.keys().all(|earlier| earlier != key) {
+            true => Step::List,
+            false => Step::Keep,
+        }
+    }
+}
+
+impl Plan for CsvMetadata {
+    type Items = Lazy;
+
+    fn step(so_far: &Object<'_>, key: &str) -> Step {
+        let follows_type = key == "value" && so_far.keys().eq(["type"]);
+        match follows_type
+            && so_far
+                .text("type")
+                .is_ok_and(|kind| kind == property::CSV_METADATA)
+        {
+            true => Step::Object,
+            false => Step::Keep,
+        }
+    }
 }
 
 /// The package that a catalog object belongs to. It is empty if the object does not say.
@@ -155,6 +187,9 @@ impl Reader<'_> {
                 .required_text("type")
                 .map_err(|cause| format!("a property's {cause}"))?;
             match property.get("value") {
+                _ if kind == property::CSV_METADATA => {
+                    draft.add_csv_metadata(&property.object("value")?)
+                }
                 None => self.find(Severity::Fatal, format!("property {kind} has no value")),
                 Some(value) if kind == property::BUNDLE_OBJECT => {
                     draft.add_object(value, image.is_empty())?;

@@ -220,6 +220,20 @@ fn a_fault_that_cannot_change_an_install_leaves_the_package_serving() {
 }
 
 #[test]
+fn objects_of_other_schemas_and_long_lists_of_properties_are_read() {
+    let mut objects = package("a");
+    let labels = (0..1500).map(|n| json!(Property::new("olm.label", json!({"label": n}))));
+    objects[2]["properties"]
+        .as_array_mut()
+        .unwrap()
+        .extend(labels);
+    objects.push(json!({"schema": "other", "properties": {"not": "a list"}}));
+    let (catalog, faults) = load(&[("a.json", &lines(&objects).replace('\n', ""))]);
+    assert_eq!(faults, [""; 0]);
+    assert_eq!(catalog.packages["a"].bundles[0].properties.len(), 1500);
+}
+
+#[test]
 fn a_package_with_an_unreadable_object_does_not_serve_in_part() {
     let text = lines(&package("a")) + "{\"schema\": \"olm.chan\n" + &lines(&package("b"));
     let (catalog, faults) = load(&[("all.json", &text), ("README.md", "Our catalog.")]);

@@ -5,6 +5,7 @@
 
 mod fault;
 mod object;
+mod objects;
 mod shape;
 mod stream;
 #[cfg(test)]
@@ -18,7 +19,8 @@ use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 
 pub use fault::{Fault, Place, Severity, printable};
-pub use object::{Object, objects};
+pub use object::{Lazy, Object, Plan, Step};
+pub use objects::objects;
 pub use shape::Shape;
 pub use stream::{Sink, decoded, make_utf8, stream};
 
@@ -166,10 +168,8 @@ struct Collector {
     error: Option<Error>,
 }
 
-impl Sink for Collector {
-    type Json<'a> = &'a RawValue;
-
-    fn json(&mut self, json: &RawValue, line: usize) {
+impl Collector {
+    fn add_json(&mut self, json: &RawValue, line: usize) {
         let size = count_values(json.get());
         if self.size + size > MAX_VALUES {
             return self.error(Error::too_many_values(line));
@@ -187,6 +187,14 @@ impl Sink for Collector {
             }
             Err(error) => self.error(stream::json_error(&error, line)),
         }
+    }
+}
+
+impl Sink for Collector {
+    fn json(&mut self, text: &[u8], line: usize) -> serde_json::Result<usize> {
+        let (json, length) = stream::first(text)?;
+        self.add_json(json, line);
+        Ok(length)
     }
 
     fn yaml(&mut self, document: Document) {

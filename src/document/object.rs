@@ -4,22 +4,26 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::io::{self, Read};
-use std::ops::ControlFlow;
+use std::marker::PhantomData;
 
-use serde::de::{MapAccess, Visitor};
+use serde::de::{DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
-
-use super::{Document, Error, Sink};
 
 /// No object of the formats read here comes near this many keys.
 const MAX_KEYS: usize = 1000;
 
 /// Keys match in any letter case and null counts as absent, as in OLM's readers.
-#[derive(Default)]
-pub struct Object<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+#[derive(Clone, Default)]
+pub struct Object<'a>(Vec<(Cow<'a, str>, Field<'a>)>);
+
+#[derive(Clone)]
+enum Field<'a> {
+    Text(&'a RawValue),
+    Object(Object<'a>),
+    List(Vec<Object<'a>>),
+}
 
 /// Serde borrows a `Cow` only where a field asks it to.
 #[derive(Deserialize)]
@@ -31,20 +35,34 @@ impl<'a> Object<'a> {
         read(json, name, "an object")
     }
 
-    pub fn get(&self, key: &str) -> Option<&'a RawValue> {
-        let (_, value) = self
+    fn find(&self, key: &str) -> Option<&Field<'a>> {
+        let (_, field) = self
             .0
             .iter()
             .rfind(|(name, _)| name.eq_ignore_ascii_case(key))?;
-        Some(*value).filter(|value| value.get() != "null")
+        Some(field)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&'a RawValue> {
+        match self.find(key)? {
+            Field::Text(json) if json.get() != "null" => Some(json),
+            _ => None,
+        }
     }
 
     pub fn to_json(&self) -> String {
-        let field = |(key, value): &(Cow<'_, str>, _)| format!("{}:{value}", Value::from(&**key));
-        format!(
-            "{{{}}}",
-            self.0.iter().map(field).collect::<Vec<_>>().join(",")
-        )
+        let join = |parts: Vec<String>| parts.join(",");
+        let fields = self.0.iter().map(|(key, field)| {
+            let value = match field {
+                Field::Text(json) => json.to_string(),
+                Field::Object(object) => object.to_json(),
+                Field::List(list) => {
+                    format!("[{}]", join(list.iter().map(Self::to_json).collect()))
+                }
+            };
+            format!("{}:{value}", Value::from(&**key))
+        });
+        format!("{{{}}}", join(fields.collect()))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
@@ -69,11 +87,17 @@ impl<'a> Object<'a> {
     }
 
     pub fn object(&self, key: &str) -> Result<Self, String> {
-        Ok(self.field(key, "an object")?.unwrap_or_default())
+        match self.find(key) {
+            Some(Field::Object(object)) => Ok(object.clone()),
+            _ => Ok(self.field(key, "an object")?.unwrap_or_default()),
+        }
     }
 
     pub fn objects(&self, key: &str) -> Result<Vec<Self>, String> {
-        self.list(key, "a list of objects")
+        match self.find(key) {
+            Some(Field::List(objects)) => Ok(objects.clone()),
+            _ => self.list(key, "a list of objects"),
+        }
     }
 
     fn list<T: Deserialize<'a>>(&self, key: &str, wanted: &str) -> Result<Vec<T>, String> {
@@ -107,78 +131,98 @@ fn read<'a, T: Deserialize<'a>>(json: &'a RawValue, name: &str, wanted: &str) ->
     })
 }
 
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Fields)
+/// Which values to take apart at once. That saves a second scan of those that are always needed.
+pub trait Plan {
+    /// The plan for the objects in a [`Step::List`].
+    type Items: Plan;
+
+    /// What to do with the value of `key`, which follows the fields of `so_far`.
+    fn step(so_far: &Object<'_>, key: &str) -> Step;
+}
+
+/// A value that was taken apart is found by [`Object::object`] or [`Object::objects`] only.
+pub enum Step {
+    Keep,
+    Object,
+    List,
+}
+
+/// The plan that takes nothing apart.
+pub struct Lazy;
+
+impl Plan for Lazy {
+    type Items = Self;
+
+    fn step(_: &Object<'_>, _: &str) -> Step {
+        Step::Keep
     }
 }
 
-struct Fields;
+/// An object that is read by the plan `P`. That fails if a value is not what the plan expects.
+pub(super) struct Planned<'a, P>(pub Object<'a>, PhantomData<P>);
 
-impl<'de> Visitor<'de> for Fields {
-    type Value = Object<'de>;
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Planned::<Lazy>::deserialize(deserializer).map(|planned| planned.0)
+    }
+}
+
+impl<'de, P: Plan> Deserialize<'de> for Planned<'de, P> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Object::default(), PhantomData))
+    }
+}
+
+impl<'de, P: Plan> Visitor<'de> for Planned<'de, P> {
+    type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut fields = Vec::new();
-        while let Some((Text(key), value)) = map.next_entry()? {
-            if fields.len() == MAX_KEYS {
-                return Err(serde::de::Error::custom(format!(
-                    "more than {MAX_KEYS} keys"
-                )));
-            }
-            fields.push((key, value));
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(Text(key)) = map.next_key()? {
+            let field = match P::step(&self.0, &key) {
+                Step::Keep => Field::Text(map.next_value()?),
+                Step::Object => Field::Object(map.next_value()?),
+                Step::List => Field::List(map.next_value_seed(List::<P::Items>(PhantomData))?),
+            };
+            push(&mut self.0.0, (key, field))?;
         }
-        Ok(Object(fields))
+        Ok(self)
     }
 }
 
-/// Hands each top-level object of a JSON or YAML stream to `visit`, with its line.
-pub fn objects(
-    reader: &mut dyn Read,
-    visit: impl FnMut(Result<(&Object<'_>, usize), Error>) -> ControlFlow<()>,
-) -> io::Result<()> {
-    super::stream(
-        reader,
-        &mut Objects {
-            visit,
-            is_done: false,
-        },
-    )
+struct List<P>(PhantomData<P>);
+
+impl<'de, P: Plan> DeserializeSeed<'de> for List<P> {
+    type Value = Vec<Object<'de>>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_seq(self)
+    }
 }
 
-struct Objects<F> {
-    visit: F,
-    is_done: bool,
-}
+impl<'de, P: Plan> Visitor<'de> for List<P> {
+    type Value = Vec<Object<'de>>;
 
-impl<F: FnMut(Result<(&Object<'_>, usize), Error>) -> ControlFlow<()>> Sink for Objects<F> {
-    type Json<'a> = Object<'a>;
-
-    fn json(&mut self, object: Object<'_>, line: usize) {
-        self.is_done |= (self.visit)(Ok((&object, line))).is_break();
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
     }
 
-    fn yaml(&mut self, Document { value, line, .. }: Document) {
-        let json = value.to_string();
-        match serde_json::from_str(&json) {
-            Ok(object) => self.json(object, line),
-            Err(_) if value.is_array() => self.error(Error::at(
-                line,
-                "this is a list; write its objects one after another, in YAML with --- between",
-            )),
-            Err(_) => self.error(Error::at(line, "this is not a catalog object; list files that are not part of the catalog in .indexignore")),
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let mut objects = Vec::new();
+        while let Some(Planned::<P>(object, _)) = list.next_element()? {
+            push(&mut objects, object)?;
         }
+        Ok(objects)
     }
+}
 
-    fn error(&mut self, error: Error) {
-        self.is_done |= (self.visit)(Err(error)).is_break();
+fn push<T, E: serde::de::Error>(parts: &mut Vec<T>, part: T) -> Result<(), E> {
+    if parts.len() == MAX_KEYS {
+        return Err(E::custom(format!("more than {MAX_KEYS} keys")));
     }
-
-    fn is_done(&self) -> bool {
-        self.is_done
-    }
+    parts.push(part);
+    Ok(())
 }

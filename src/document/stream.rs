@@ -16,10 +16,9 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Takes the documents of a stream.
 pub trait Sink {
-    /// What a JSON document is read as. It may borrow from the text.
-    type Json<'a>: Deserialize<'a>;
-
-    fn json(&mut self, json: Self::Json<'_>, line: usize);
+    /// Takes the JSON value that `text` starts with, and returns its length. An error may only
+    /// mean that `text` ends too soon, in which case the value is offered again.
+    fn json(&mut self, text: &[u8], line: usize) -> serde_json::Result<usize>;
     fn yaml(&mut self, document: Document);
     fn error(&mut self, error: Error);
     fn is_done(&self) -> bool;
@@ -135,14 +134,10 @@ impl Window<'_> {
         length.inspect(|length| self.consume(*length)).is_some()
     }
 
-    fn json<S: Sink>(&self, sink: &mut S) -> Option<usize> {
+    fn json(&self, sink: &mut impl Sink) -> Option<usize> {
         let text = self.rest();
-        let mut values = serde_json::Deserializer::from_slice(text).into_iter::<S::Json<'_>>();
-        let error = match values.next()? {
-            Ok(json) => {
-                sink.json(json, self.line);
-                return Some(values.byte_offset());
-            }
+        let error = match sink.json(text, self.line) {
+            Ok(length) => return Some(length),
             Err(error) => error,
         };
         // A number that is cut in two is a syntax error, not an early end.
@@ -168,6 +163,15 @@ impl Window<'_> {
             .map(|(before, _)| before)
             .or(self.at_end.then_some(text))
     }
+}
+
+/// The JSON value that `text` starts with, and its length.
+pub(super) fn first<'a, T: Deserialize<'a>>(text: &'a [u8]) -> serde_json::Result<(T, usize)> {
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter();
+    let value = values
+        .next()
+        .unwrap_or_else(|| Err(serde::de::Error::custom("no value")))?;
+    Ok((value, values.byte_offset()))
 }
 
 fn is_separator(line: &[u8]) -> bool {

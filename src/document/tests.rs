@@ -95,7 +95,7 @@ fn a_broken_document_does_not_hide_the_next() {
         "a: 1\n--- [\n--- {a: 3}",
     ] {
         let mut seen = Vec::new();
-        let read = objects(&mut text.as_bytes(), |object| {
+        let read = objects::<Lazy>(&mut text.as_bytes(), |object| {
             seen.push(object.ok().map(|(object, line)| (object.to_json(), line)));
             ControlFlow::Continue(())
         });

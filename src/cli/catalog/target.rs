@@ -37,7 +37,7 @@ impl Target {
                     return Ok(());
                 }
                 let mut objects = Vec::new();
-                document::objects(reader, |object| match object {
+                document::objects::<document::Lazy>(reader, |object| match object {
                     Ok((object, _)) => {
                         objects.push((catalog::package_of(object), object.to_json()));
                         ControlFlow::Continue(())
