@@ -4,24 +4,25 @@
 //! the command's entry point.
 
 mod api;
-
 mod bundle;
 mod catalog;
+mod cli;
+mod cluster;
+mod compare;
+mod controller;
+mod digest;
 mod document;
+mod expression;
 mod fetch;
 mod grpc;
-
-mod digest;
+mod json;
+mod manifests;
+mod plan;
 mod property;
-
-mod compare;
-mod expression;
+mod registry;
+mod render;
 mod resolve;
 mod version;
-
-mod registry;
-
-mod cli;
 
 pub use cli::run;
 

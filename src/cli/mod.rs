@@ -2,7 +2,10 @@
 
 mod bundle;
 mod catalog;
+mod connection;
+mod controller;
 mod graph;
+mod manifests;
 mod output;
 mod publishing;
 mod resolve;
@@ -23,6 +26,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the controller
+    Controller(controller::Command),
+    /// Print the objects that install Keelson
+    Manifests(manifests::Command),
     /// Check, render and publish bundles
     #[command(subcommand)]
     Bundle(bundle::Command),
@@ -57,6 +64,8 @@ pub fn run() -> ExitCode {
 
 async fn dispatch(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
+        Command::Controller(command) => command.run(cli.registry).await,
+        Command::Manifests(command) => command.run(&cli.registry),
         Command::Bundle(command) => command.run(&cli.registry).await,
         Command::Catalog(command) => command.run(&cli.registry).await,
         Command::Resolve(command) => command.run(&cli.registry).await,

@@ -12,6 +12,12 @@ pub struct Mirror {
     mirror: String,
 }
 
+impl std::fmt::Display for Mirror {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}={}", self.origin, self.mirror)
+    }
+}
+
 impl FromStr for Mirror {
     type Err = String;
 

@@ -1,5 +1,6 @@
 //! The flags that say how registries are reached, and which.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
@@ -44,6 +45,27 @@ impl Options {
         self.mirror.iter().cloned().collect()
     }
 
+    /// The flags that give these options.
+    pub fn as_flags(&self) -> Vec<String> {
+        fn each(flag: &str, values: impl IntoIterator<Item: fmt::Display>) -> Vec<String> {
+            values
+                .into_iter()
+                .map(|value| format!("--{flag}={value}"))
+                .collect()
+        }
+        [
+            each("plain-http", &self.plain_http),
+            each(
+                "registry-ca",
+                self.registry_ca.iter().map(|path| path.display()),
+            ),
+            each("allow-registry", &self.allow_registry),
+            each("mirror", &self.mirror),
+            each("registry-timeout", self.registry_timeout),
+        ]
+        .concat()
+    }
+
     pub(super) fn is_plain_http(&self, host_port: &str) -> bool {
         any_matches(&self.plain_http, host_port, 80)
     }
@@ -76,6 +98,13 @@ impl HostPattern {
             rest => rest == Some(""),
         };
         host_matches && self.port.is_none_or(|wanted| wanted == port)
+    }
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.below { "*." } else { "" }, self.host)?;
+        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
     }
 }
 

@@ -1,0 +1,143 @@
+//! A Subscription's changes to what its bundle declares.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1 as core;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Embedded;
+use crate::json::typed;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Config {
+    /// Variables for every container. One of the same name is replaced.
+    #[schemars(with = "Vec<Embedded>")]
+    pub env: Vec<Value>,
+    /// More ConfigMaps and Secrets for every container to take variables from.
+    #[schemars(with = "Vec<Embedded>")]
+    pub env_from: Vec<Value>,
+    /// Volumes for every pod. One of the same name is replaced.
+    #[schemars(with = "Vec<Embedded>")]
+    pub volumes: Vec<Value>,
+    /// Mounts for every container. One of the same name is replaced.
+    #[schemars(with = "Vec<Embedded>")]
+    pub volume_mounts: Vec<Value>,
+    /// More tolerations for every pod.
+    #[schemars(with = "Vec<Embedded>")]
+    pub tolerations: Vec<Value>,
+    /// Replaces the requests and limits of every container.
+    #[schemars(with = "Option<Embedded>")]
+    pub resources: Option<Value>,
+    /// Replaces the node selector of every pod.
+    pub node_selector: Option<BTreeMap<String, String>>,
+    /// Each member that is given replaces the pod's own. An empty one clears it.
+    #[schemars(with = "Option<Embedded>")]
+    pub affinity: Option<Value>,
+    /// Annotations for Deployments, pods and APIServices. The bundle's own take precedence.
+    pub annotations: BTreeMap<String, String>,
+    /// Has no effect.
+    #[schemars(with = "Option<Embedded>")]
+    pub selector: Option<Value>,
+    /// Annotations for the operator's ServiceAccounts, such as an IAM role. A change restarts pods.
+    pub service_account_annotations: BTreeMap<String, String>,
+    /// ConfigMaps to keep beside the operator. A change restarts its pods.
+    pub config_maps: Vec<ConfigMapConfig>,
+    /// More pull Secrets for every pod, each as {name: NAME}.
+    #[schemars(with = "Vec<Embedded>")]
+    pub image_pull_secrets: Vec<Value>,
+    /// Changes to one Deployment or one container, made last and in order.
+    pub patches: Vec<Patch>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ConfigMapConfig {
+    /// Without a name, the data fills each ConfigMap that a container requires through envFrom.
+    pub name: Option<String>,
+    /// The ConfigMap's keys and values.
+    pub data: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Patch {
+    /// The Deployment to change. The default is every one.
+    pub deployment: Option<String>,
+    /// The container to change. Without one, the patch is of the Deployment's spec.
+    pub container: Option<String>,
+    /// Fields to merge in. Lists of named items merge by name; other lists are replaced.
+    #[schemars(with = "Option<Embedded>")]
+    pub merge: Option<Value>,
+    /// Arguments to add after the container's own.
+    pub append_args: Vec<String>,
+}
+
+impl Config {
+    /// Checks the embedded Kubernetes types, which the API server lets through unread.
+    pub fn check(&self, root: &str) -> Result<(), String> {
+        fn field<T: serde::de::DeserializeOwned>(
+            root: &str,
+            name: &str,
+            value: Value,
+        ) -> Result<(), String> {
+            typed::<T>(&format!("{root}.{name}"), &value).map(drop)
+        }
+        field::<Vec<core::EnvVar>>(root, "env", json!(self.env))?;
+        field::<Vec<core::EnvFromSource>>(root, "envFrom", json!(self.env_from))?;
+        field::<Vec<core::VolumeMount>>(root, "volumeMounts", json!(self.volume_mounts))?;
+        field::<Vec<core::Toleration>>(root, "tolerations", json!(self.tolerations))?;
+        let named = [
+            ("env", &self.env),
+            ("volumes", &self.volumes),
+            ("volumeMounts", &self.volume_mounts),
+            ("imagePullSecrets", &self.image_pull_secrets),
+        ];
+        for (list, items) in named {
+            if let Some(index) = items.iter().position(|item| !item["name"].is_string()) {
+                return Err(format!("{root}.{list}[{index}].name: a name is required"));
+            }
+        }
+        let aimless = |patch: &Patch| patch.container.is_none() && !patch.append_args.is_empty();
+        match self.patches.iter().position(aimless) {
+            Some(index) => Err(format!(
+                "{root}.patches[{index}]: appendArgs needs a container"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// This config laid over `base`.
+    pub fn over(&self, base: &Self) -> Self {
+        fn both<T: Clone, C: FromIterator<T>>(base: &[T], own: &[T]) -> C {
+            base.iter().chain(own).cloned().collect()
+        }
+        let maps = |base: &BTreeMap<String, String>, own: &BTreeMap<String, String>| {
+            base.clone().into_iter().chain(own.clone()).collect()
+        };
+        Self {
+            env: both(&base.env, &self.env),
+            env_from: both(&base.env_from, &self.env_from),
+            volumes: both(&base.volumes, &self.volumes),
+            volume_mounts: both(&base.volume_mounts, &self.volume_mounts),
+            tolerations: both(&base.tolerations, &self.tolerations),
+            resources: self.resources.clone().or_else(|| base.resources.clone()),
+            node_selector: self
+                .node_selector
+                .clone()
+                .or_else(|| base.node_selector.clone()),
+            affinity: self.affinity.clone().or_else(|| base.affinity.clone()),
+            annotations: maps(&base.annotations, &self.annotations),
+            selector: None,
+            service_account_annotations: maps(
+                &base.service_account_annotations,
+                &self.service_account_annotations,
+            ),
+            config_maps: both(&base.config_maps, &self.config_maps),
+            image_pull_secrets: both(&base.image_pull_secrets, &self.image_pull_secrets),
+            patches: both(&base.patches, &self.patches),
+        }
+    }
+}

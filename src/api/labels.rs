@@ -1,0 +1,45 @@
+//! The labels, annotations and finalizers that OLM's users know, and Keelson's own.
+
+pub const MANAGED: &str = "olm.managed";
+pub const OWNER: &str = "olm.owner";
+pub const OWNER_KIND: &str = "olm.owner.kind";
+pub const OWNER_NAMESPACE: &str = "olm.owner.namespace";
+pub const COPIED_FROM: &str = "olm.copiedFrom";
+pub const GENERATED_BY: &str = "olm.generated-by";
+pub const OPERATOR_GROUP: &str = "olm.operatorGroup";
+pub const OPERATOR_NAMESPACE: &str = "olm.operatorNamespace";
+pub const TARGET_NAMESPACES: &str = "olm.targetNamespaces";
+pub const PROVIDED_APIS: &str = "olm.providedAPIs";
+pub const GROUP_UID_PREFIX: &str = "olm.operatorgroup.uid/";
+pub const OPERATOR_PREFIX: &str = "operators.coreos.com/";
+pub const PROPERTIES: &str = "operatorframework.io/properties";
+pub const INSTALLED_ALONGSIDE_PREFIX: &str = "operatorframework.io/installed-alongside-";
+pub const EXCLUDE_GLOBAL: &str = "olm.operatorframework.io/exclude-global-namespace-resolution";
+pub const DEPLOYMENT_HASH: &str = "olm.deployment-spec-hash";
+pub const WEBHOOK_NAME: &str = "olm.webhook-description-generate-name";
+pub const WEBHOOK_HASH: &str = "olm.webhook-description-hash";
+pub const CA_HASH: &str = "olmcahash";
+pub const CSV_FINALIZER: &str = "operators.coreos.com/csv-cleanup";
+
+/// A digest of what Keelson last applied to an object. It is a label because a changed annotation
+/// gives a Deployment a new generation.
+pub const APPLIED: &str = "keelson.dev/applied";
+/// What an object's content came from. On a CRD, `package@version`.
+pub const SOURCE: &str = "keelson.dev/source";
+/// The installs that share an object, as `namespace/package`.
+pub const HOLDERS: &str = "keelson.dev/holders";
+/// On a CSV, the digest of the stored revision that it was made from.
+pub const REVISION: &str = "keelson.dev/revision";
+/// On a pod template, a digest of configuration that pods read only when they start.
+pub const CONFIG_HASH: &str = "keelson.dev/config-hash";
+/// On an InstallPlan, the package whose Subscription it was made for.
+pub const PACKAGE: &str = "keelson.dev/package";
+/// On a Secret in the home namespace, what it stores.
+pub const STORE: &str = "keelson.dev/store";
+pub const APPROVED_BY: &str = "keelson.dev/approved-by";
+pub const CHANGED_BY: &str = "keelson.dev/changed-by";
+/// On a Subscription, a kept version to go back to and stay at, or [`RELEASED`].
+pub const HOLD: &str = "keelson.dev/hold";
+pub const RELEASED: &str = "released";
+pub const CONFIRM_PURGE: &str = "keelson.dev/confirm-purge";
+pub const SUBSCRIPTION_FINALIZER: &str = "keelson.dev/uninstall";

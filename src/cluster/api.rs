@@ -1,0 +1,345 @@
+//! Requests to the API server, for objects of any kind, as Keelson or as a tenant's account.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams,
+    PostParams, Preconditions,
+};
+use kube::core::Request;
+use kube::{Client, Resource};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::Result;
+use crate::json::Json;
+use crate::render::ObjectId;
+
+pub const FIELD_MANAGER: &str = "keelson";
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const PAGE_SIZE: u32 = 200;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    /// The HTTP status, or 0 if there was no answer.
+    pub code: u16,
+    pub message: String,
+}
+
+impl Error {
+    pub fn other(message: impl Into<String>) -> Self {
+        Self {
+            code: 0,
+            message: message.into(),
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code == 409
+    }
+
+    /// Whether the request itself is at fault, so that sending it again will not help.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.code, 400 | 403 | 413 | 422) || self.message.contains("typed patch object")
+    }
+
+    /// Whether the change can be made only by deleting the object and creating it again.
+    pub fn is_immutable(&self) -> bool {
+        let signs = [
+            "is immutable",
+            "cannot change roleRef",
+            "may not change",
+            "may not be changed",
+        ];
+        self.code == 422 && signs.iter().any(|sign| self.message.contains(sign))
+    }
+}
+
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+#[derive(Clone)]
+pub struct Api {
+    client: Client,
+    impersonated: Option<String>,
+    /// What discovery said, by `apiVersion`. Groups are asked for one by one, so an aggregated API
+    /// that is down harms nothing else.
+    resources: Arc<Mutex<HashMap<String, Vec<APIResource>>>>,
+}
+
+impl Api {
+    pub fn new(client: Client) -> Self {
+        Self {
+            client,
+            impersonated: None,
+            resources: Arc::default(),
+        }
+    }
+
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    pub fn as_account(&self, namespace: &str, account: &str) -> Self {
+        let user = format!("system:serviceaccount:{namespace}:{account}");
+        Self {
+            impersonated: Some(user),
+            ..self.clone()
+        }
+    }
+
+    pub async fn server_version(&self) -> Result<String> {
+        let info =
+            within_time("read the server's version", self.client.apiserver_version()).await?;
+        Ok(info.git_version)
+    }
+
+    /// Asks the server now which kinds `api_version` has.
+    pub async fn discover(&self, api_version: &str) -> Result<Vec<APIResource>> {
+        let what = format!("discover {api_version}");
+        let listed = if api_version.contains('/') {
+            within_time(&what, self.client.list_api_group_resources(api_version)).await
+        } else {
+            within_time(&what, self.client.list_core_api_resources(api_version)).await
+        };
+        let mut resources = optional(listed)?
+            .map(|list| list.resources)
+            .unwrap_or_default();
+        resources.retain(|resource| !resource.name.contains('/'));
+        self.resources
+            .lock()
+            .insert(api_version.into(), resources.clone());
+        Ok(resources)
+    }
+
+    /// Fails as "not found" if the server does not serve `id`'s kind.
+    pub async fn resource(&self, id: &ObjectId) -> Result<ApiResource> {
+        let find = |resources: &[APIResource]| {
+            let found = resources.iter().find(|resource| resource.kind == id.kind)?;
+            let (group, version) = id.group_and_version();
+            Some(ApiResource {
+                group: group.into(),
+                version: version.into(),
+                api_version: id.api_version.clone(),
+                kind: id.kind.clone(),
+                plural: found.name.clone(),
+            })
+        };
+        let known = self
+            .resources
+            .lock()
+            .get(&id.api_version)
+            .and_then(|known| find(known));
+        match known {
+            Some(resource) => Ok(resource),
+            None => find(&self.discover(&id.api_version).await?).ok_or_else(|| Error {
+                code: 404,
+                message: format!(
+                    "the cluster does not serve {} in {}",
+                    id.kind, id.api_version
+                ),
+            }),
+        }
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        verb: &str,
+        id: &ObjectId,
+        build: impl FnOnce(Request) -> Built,
+    ) -> Result<T> {
+        let what = format!("{verb} {}", id.to_string().trim_end_matches([' ', '/']));
+        let invalid = |why: String| Error {
+            code: 400,
+            message: format!("cannot {what}: {why}"),
+        };
+        if id.name.contains(['/', '%', '?', '#']) || [".", ".."].contains(&id.name.as_str()) {
+            return Err(invalid("that is not a valid name".into()));
+        }
+        let namespace = Some(id.namespace.as_str()).filter(|name| !name.is_empty());
+        let path = DynamicObject::url_path(&self.resource(id).await?, namespace);
+        let mut request = build(Request::new(path)).map_err(|error| invalid(error.to_string()))?;
+        if let Some(user) = &self.impersonated {
+            let user = user
+                .parse()
+                .map_err(|_| invalid(format!("{user:?} is no account")))?;
+            request.headers_mut().insert("Impersonate-User", user);
+        }
+        // As text, so that the client's machinery is compiled once and not for each `T`.
+        let text = within_time(&what, self.client.request_text(request)).await?;
+        serde_json::from_str(&text).map_err(|error| Error::other(format!("cannot {what}: {error}")))
+    }
+
+    pub async fn get(&self, id: &ObjectId) -> Result<Option<Value>> {
+        optional(
+            self.send("read", id, |r| r.get(&id.name, &GetParams::default()))
+                .await,
+        )
+    }
+
+    pub async fn get_metadata(&self, id: &ObjectId) -> Result<Option<Value>> {
+        optional(
+            self.send("read", id, |r| {
+                r.get_metadata(&id.name, &GetParams::default())
+            })
+            .await,
+        )
+    }
+
+    /// One page of a collection, and the token for the next if there is one.
+    pub async fn page(
+        &self,
+        collection: &ObjectId,
+        label_selector: &str,
+        token: Option<String>,
+    ) -> Result<(Vec<Value>, Option<String>)> {
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        params.label_selector = Some(label_selector.to_owned()).filter(|text| !text.is_empty());
+        params.continue_token = token;
+        let mut list: Value = self.send("list", collection, |r| r.list(&params)).await?;
+        let next = Some(list.text("/metadata/continue").to_owned()).filter(|t| !t.is_empty());
+        let mut items = std::mem::take(list.list_mut("/items"));
+        for item in &mut items {
+            item.set("/apiVersion", collection.api_version.as_str());
+            item.set("/kind", collection.kind.as_str());
+        }
+        Ok((items, next))
+    }
+
+    /// Visits a collection of any size in bounded memory.
+    pub async fn each(
+        &self,
+        collection: &ObjectId,
+        label_selector: &str,
+        visit: &mut (dyn FnMut(Value) + Send),
+    ) -> Result<()> {
+        let mut token = None;
+        loop {
+            let (items, next) = self.page(collection, label_selector, token).await?;
+            items.into_iter().for_each(&mut *visit);
+            token = next;
+            if token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub async fn list_metadata(
+        &self,
+        collection: &ObjectId,
+        label_selector: &str,
+    ) -> Result<Vec<Value>> {
+        let params = ListParams::default().labels(label_selector);
+        let mut list: Value = self
+            .send("list", collection, |r| r.list_metadata(&params))
+            .await?;
+        Ok(std::mem::take(list.list_mut("/items")))
+    }
+
+    pub async fn create(&self, object: &Value) -> Result<Value> {
+        let body = object.to_string().into_bytes();
+        self.send("create", &ObjectId::of(object), |r| {
+            r.create(&post_params(), body)
+        })
+        .await
+    }
+
+    /// Fails as a conflict unless `object` has the current resource version.
+    pub async fn replace(&self, object: &Value) -> Result<Value> {
+        let (id, body) = (ObjectId::of(object), object.to_string().into_bytes());
+        self.send("update", &id, |r| r.replace(&id.name, &post_params(), body))
+            .await
+    }
+
+    /// Server-side apply. Keelson wins a field that another manager has set otherwise.
+    pub async fn apply<T: DeserializeOwned>(&self, object: &Value, dry_run: bool) -> Result<T> {
+        let id = ObjectId::of(object);
+        let params = PatchParams {
+            dry_run,
+            ..PatchParams::apply(FIELD_MANAGER).force()
+        };
+        self.send("apply", &id, |r| {
+            r.patch(&id.name, &params, &Patch::Apply(object))
+        })
+        .await
+    }
+
+    pub async fn merge(&self, id: &ObjectId, patch: &Value) -> Result<Value> {
+        self.send("patch", id, |r| {
+            r.patch(&id.name, &patch_params(), &Patch::Merge(patch))
+        })
+        .await
+    }
+
+    /// Replaces the whole status, unless the object is no longer the one with `uid`.
+    pub async fn set_status(&self, id: &ObjectId, uid: &str, status: Value) -> Result<Value> {
+        let operations = json!([
+            {"op": "test", "path": "/metadata/uid", "value": uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let operations =
+            serde_json::from_value(operations).map_err(|e| Error::other(e.to_string()))?;
+        let patch = Patch::<()>::Json(operations);
+        let build = |r: Request| r.patch_subresource("status", &id.name, &patch_params(), &patch);
+        self.send("report on", id, build).await
+    }
+
+    /// Succeeds too if the object is gone already or, given `uid`, is another by now.
+    pub async fn delete(&self, id: &ObjectId, uid: Option<&str>) -> Result<()> {
+        let same = Preconditions {
+            uid: uid.map(Into::into),
+            resource_version: None,
+        };
+        let params = DeleteParams::background().preconditions(same);
+        match self
+            .send::<serde::de::IgnoredAny>("delete", id, |r| r.delete(&id.name, &params))
+            .await
+        {
+            Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn post_params() -> PostParams {
+    PostParams {
+        dry_run: false,
+        field_manager: Some(FIELD_MANAGER.into()),
+    }
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams {
+        field_manager: Some(FIELD_MANAGER.into()),
+        ..PatchParams::default()
+    }
+}
+
+/// Turns "not found" into `None`.
+pub fn optional<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+async fn within_time<T>(what: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    let (code, cause) = match tokio::time::timeout(REQUEST_TIMEOUT, request).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(kube::Error::Api(status))) => (status.code, status.message),
+        Ok(Err(error)) => (0, format!("{:#}", anyhow::Error::from(error).root_cause())),
+        Err(_) => (0, "the API server did not answer in time".into()),
+    };
+    Err(Error {
+        code,
+        message: format!("cannot {what}: {cause}"),
+    })
+}

@@ -1,0 +1,153 @@
+//! Looks at the pods of a Deployment that is slow to become available. Pods are not watched, so
+//! this polls, and only then.
+
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::ResourceExt;
+use kube::core::Selector;
+use serde_json::Value;
+
+use crate::api::Time;
+use crate::cluster::{Result, Severity};
+use crate::controller::age;
+use crate::controller::writer::Writer;
+use crate::json::{Json, typed};
+use crate::render::{ObjectId, kind};
+
+const FIRST_LOOK: Duration = Duration::from_secs(5);
+const SLOWEST_LOOK: Duration = Duration::from_secs(30);
+const SHORTEST_POD_LIFE: Duration = Duration::from_secs(20);
+const LONGEST_POD_LIFE: Duration = Duration::from_secs(600);
+
+/// Why the pods of `deployment` are not ready after `waited`, if they say. While `installing`, a
+/// pod that keeps exiting is made anew: some credentials are injected only when a pod is created.
+pub async fn diagnose(
+    writer: &Writer<'_>,
+    deployment: &ObjectId,
+    waited: Duration,
+    installing: bool,
+) -> Result<Option<String>> {
+    let context = writer.context;
+    context
+        .tasks
+        .again_in((waited / 10).clamp(FIRST_LOOK, SLOWEST_LOOK));
+    let live = context
+        .managed
+        .get(deployment)
+        .filter(|_| waited >= FIRST_LOOK);
+    let selector = live
+        .as_ref()
+        .and_then(|live| typed::<LabelSelector>("", &live.as_rollout()?.selector).ok());
+    let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) else {
+        return Ok(None);
+    };
+    let (pods, _) = context
+        .api
+        .page(
+            &kind::POD.id(&deployment.namespace, ""),
+            &selector.to_string(),
+            None,
+        )
+        .await?;
+    let name = writer.csv.name_any();
+    let is_ours = |pod: &&Value| {
+        let mut variables = pod.items("/spec/containers/0/env").iter();
+        pod.at("/metadata/deletionTimestamp").is_null()
+            && variables.any(|variable| {
+                variable["name"] == "OPERATOR_CONDITION_NAME" && variable["value"] == name
+            })
+    };
+    let Some((pod, (cause, exits))) = pods
+        .iter()
+        .filter(is_ours)
+        .find_map(|pod| Some((pod, trouble(pod)?)))
+    else {
+        return Ok(None);
+    };
+    let born = typed::<Time>("", pod.at("/metadata/creationTimestamp"))
+        .map(|time| age(&time))
+        .unwrap_or_default();
+    // Each pod gets as long as all before it together, which is a backoff that needs no memory.
+    let earlier = writer
+        .csv
+        .creation_timestamp()
+        .map(|time| age(&time))
+        .unwrap_or_default()
+        .saturating_sub(born);
+    if installing && exits && born > earlier.clamp(SHORTEST_POD_LIFE, LONGEST_POD_LIFE) {
+        let id = ObjectId::of(pod);
+        context
+            .api
+            .delete(&id, Some(pod.text("/metadata/uid")))
+            .await?;
+        let message = format!("{id} never became ready and is made anew: {cause}.");
+        context.events.publish(
+            writer.audience.clone(),
+            Severity::Warning,
+            "PodRecreated",
+            &message,
+        );
+    }
+    Ok(Some(cause))
+}
+
+/// What ails `pod`, in words that stay the same from look to look, and whether it keeps exiting.
+fn trouble(pod: &Value) -> Option<(String, bool)> {
+    let first_line = |text: &str| {
+        text.lines()
+            .next()
+            .map(|line| format!(": {:.300}", line.trim_end_matches('.')))
+            .unwrap_or_default()
+    };
+    let containers = pod
+        .items("/status/initContainerStatuses")
+        .iter()
+        .chain(pod.items("/status/containerStatuses"));
+    for container in containers.filter(|container| container["ready"] != true) {
+        let (name, waiting) = (container.text("/name"), container.at("/state/waiting"));
+        if let Some(end) = container
+            .pointer("/state/terminated")
+            .or(container.pointer("/lastState/terminated"))
+        {
+            let (code, reason, said) = (
+                &end["exitCode"],
+                end.text("/reason"),
+                first_line(end.text("/message")),
+            );
+            return Some((
+                format!("container {name} exits with code {code} ({reason}){said}"),
+                true,
+            ));
+        }
+        match waiting.text("/reason") {
+            "" | "ContainerCreating" | "PodInitializing" => {}
+            "ErrImagePull" | "ImagePullBackOff" => {
+                return Some((
+                    format!("image {} cannot be pulled", container.text("/image")),
+                    false,
+                ));
+            }
+            reason => {
+                return Some((
+                    format!(
+                        "container {name} cannot start ({reason}){}",
+                        first_line(waiting.text("/message"))
+                    ),
+                    false,
+                ));
+            }
+        }
+    }
+    let unscheduled = pod
+        .items("/status/conditions")
+        .iter()
+        .find(|c| c["type"] == "PodScheduled" && c["status"] == "False")?;
+    Some((
+        format!(
+            "its pod cannot be scheduled{}",
+            first_line(unscheduled.text("/message"))
+        ),
+        false,
+    ))
+}

@@ -1,0 +1,267 @@
+//! Metrics in Prometheus' text format, under OLM's names so that existing alerts keep firing.
+//!
+//! Written out directly: prometheus-client has no summaries and would rename `csv_upgrade_count`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use kube::ResourceExt;
+use parking_lot::Mutex;
+
+use super::Context;
+use crate::api::{Condition, CsvPhase};
+use crate::plan::Key;
+
+#[derive(Default)]
+pub struct Counters {
+    pub upgrades: AtomicU64,
+    pub plan_warnings: AtomicU64,
+    /// Counts and seconds, by whether there was a solution.
+    resolutions: Mutex<BTreeMap<bool, (u64, f64)>>,
+    syncs: Mutex<BTreeMap<Key, u64>>,
+}
+
+impl Counters {
+    pub fn count_resolution(&self, solved: bool, took: Duration) {
+        let mut resolutions = self.resolutions.lock();
+        let (count, seconds) = resolutions.entry(solved).or_default();
+        *count += 1;
+        *seconds += took.as_secs_f64();
+    }
+
+    pub fn count_sync(&self, key: &Key) {
+        *self.syncs.lock().entry(key.clone()).or_default() += 1;
+    }
+
+    pub fn forget(&self, key: &Key) {
+        self.syncs.lock().remove(key);
+    }
+}
+
+#[derive(Default)]
+struct Page {
+    text: String,
+    family: &'static str,
+}
+
+impl Page {
+    fn family(&mut self, name: &'static str, kind: &str, help: &str) -> &mut Self {
+        let _ = writeln!(self.text, "# HELP {name} {help}\n# TYPE {name} {kind}");
+        self.family = name;
+        self
+    }
+
+    fn sample(&mut self, labels: &[(&str, &str)], value: impl std::fmt::Display) {
+        self.part("", labels, value);
+    }
+
+    fn part(&mut self, suffix: &str, labels: &[(&str, &str)], value: impl std::fmt::Display) {
+        let escaped = |text: &str| {
+            text.replace('\\', r"\\")
+                .replace('"', "\\\"")
+                .replace('\n', r"\n")
+        };
+        let labels: Vec<_> = labels
+            .iter()
+            .map(|(name, text)| format!("{name}=\"{}\"", escaped(text)))
+            .collect();
+        let labels = if labels.is_empty() {
+            String::new()
+        } else {
+            format!("{{{}}}", labels.join(","))
+        };
+        let _ = writeln!(self.text, "{}{suffix}{labels} {value}", self.family);
+    }
+}
+
+pub fn render(context: &Context) -> String {
+    let mut page = Page::default();
+    csvs(&mut page, context);
+    catalogs(&mut page, context);
+    subscriptions(&mut page, context);
+    let counters = &context.counters;
+    let plans = context.watched.plans.peek_list("").len();
+    page.family("install_plan_count", "gauge", "InstallPlans.")
+        .sample(&[], plans);
+    page.family(
+        "csv_upgrade_count",
+        "counter",
+        "Upgrades that became healthy.",
+    )
+    .sample(&[], counters.upgrades.load(Ordering::Relaxed));
+    page.family(
+        "installplan_warnings_total",
+        "counter",
+        "Warnings of plans that started.",
+    )
+    .sample(&[], counters.plan_warnings.load(Ordering::Relaxed));
+    page.family(
+        "olm_resolution_duration_seconds",
+        "summary",
+        "Time spent choosing bundles.",
+    );
+    for (solved, (count, seconds)) in counters.resolutions.lock().iter() {
+        let labels = [("outcome", if *solved { "succeeded" } else { "failed" })];
+        page.part("_sum", &labels, seconds);
+        page.part("_count", &labels, count);
+    }
+    page.text
+}
+
+fn csvs(page: &mut Page, context: &Context) {
+    let csvs = context.watched.csvs.peek_list("");
+    page.family(
+        "csv_count",
+        "gauge",
+        "ClusterServiceVersions, without copies.",
+    )
+    .sample(&[], csvs.len());
+    for abnormal in [false, true] {
+        match abnormal {
+            false => page.family("csv_succeeded", "gauge", "Whether a CSV is Succeeded."),
+            true => page.family("csv_abnormal", "gauge", "A CSV that is not Succeeded."),
+        };
+        for csv in &csvs {
+            let (id, phase) = (csv.id(), format!("{:?}", csv.phase()));
+            let succeeded = csv.phase() == CsvPhase::Succeeded;
+            let version = csv.spec.version.as_deref().unwrap_or_default();
+            let reason = csv
+                .status
+                .as_ref()
+                .and_then(|status| status.reason.as_deref());
+            let mut labels = vec![
+                ("name", id.name.as_str()),
+                ("namespace", &id.namespace),
+                ("version", version),
+            ];
+            if !abnormal {
+                page.sample(&labels, u8::from(succeeded));
+            } else if !succeeded {
+                labels.extend([
+                    ("phase", phase.as_str()),
+                    ("reason", reason.unwrap_or_default()),
+                ]);
+                page.sample(&labels, 1);
+            }
+        }
+    }
+}
+
+fn catalogs(page: &mut Page, context: &Context) {
+    let ids: Vec<_> = context
+        .watched
+        .catalogs
+        .peek_list("")
+        .iter()
+        .map(|source| source.id())
+        .collect();
+    page.family("catalog_source_count", "gauge", "CatalogSources.")
+        .sample(&[], ids.len());
+    let states: Vec<_> = ids
+        .iter()
+        .map(|id| {
+            context
+                .catalogs
+                .peek(&id.namespace, &id.name)
+                .unwrap_or_default()
+        })
+        .collect();
+    let mut each = |name, kind, help, value: fn(&super::catalog::State) -> u64| {
+        page.family(name, kind, help);
+        for (id, state) in ids.iter().zip(&states) {
+            page.sample(
+                &[("name", &id.name), ("namespace", &id.namespace)],
+                value(state),
+            );
+        }
+    };
+    each(
+        "catalogsource_ready",
+        "gauge",
+        "Whether a catalog serves.",
+        |state| state.snapshot.is_some().into(),
+    );
+    each(
+        "catalog_source_snapshots_total",
+        "counter",
+        "Times a catalog was read.",
+        |state| state.loads,
+    );
+    each(
+        "keelson_catalog_stale",
+        "gauge",
+        "Whether a catalog's last refresh failed.",
+        |state| state.fault.is_some().into(),
+    );
+}
+
+fn subscriptions(page: &mut Page, context: &Context) {
+    let subscriptions = context.watched.subscriptions.peek_list("");
+    page.family("subscription_count", "gauge", "Subscriptions.")
+        .sample(&[], subscriptions.len());
+    let mut syncs: BTreeMap<[String; 5], u64> = BTreeMap::new();
+    for subscription in &subscriptions {
+        let (id, spec) = (subscription.id(), &subscription.spec);
+        let installed = subscription
+            .status
+            .as_ref()
+            .and_then(|status| status.installed_csv.clone());
+        let approval = if spec.is_manual() {
+            "Manual"
+        } else {
+            "Automatic"
+        };
+        let count = context
+            .counters
+            .syncs
+            .lock()
+            .get(&Key::new(&id.namespace, &spec.package))
+            .copied();
+        // OLM's labels have no namespace, so Subscriptions that look alike share a sample.
+        let labels = [
+            approval.into(),
+            spec.channel.clone().unwrap_or_default(),
+            installed.unwrap_or_default(),
+            id.name,
+            spec.package.clone(),
+        ];
+        *syncs.entry(labels).or_default() += count.unwrap_or_default();
+    }
+    page.family(
+        "subscription_sync_total",
+        "counter",
+        "Times a Subscription was reconciled.",
+    );
+    for (values, count) in &syncs {
+        let names = ["approval", "channel", "installed", "name", "package"];
+        page.sample(
+            &names
+                .into_iter()
+                .zip(values.iter().map(String::as_str))
+                .collect::<Vec<_>>(),
+            count,
+        );
+    }
+    page.family(
+        "keelson_subscription_condition",
+        "gauge",
+        "Whether a Subscription's condition holds.",
+    );
+    for subscription in &subscriptions {
+        let conditions: &[Condition] = subscription
+            .status
+            .as_ref()
+            .map_or(&[], |status| &status.conditions);
+        for condition in conditions {
+            let labels = [
+                ("name", &*subscription.name_any()),
+                ("namespace", &subscription.namespace().unwrap_or_default()),
+                ("type", &condition.kind),
+                ("reason", condition.reason.as_deref().unwrap_or_default()),
+            ];
+            page.sample(&labels, u8::from(condition.holds()));
+        }
+    }
+}

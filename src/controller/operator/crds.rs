@@ -1,0 +1,243 @@
+//! Takes CRDs through an upgrade without losing data. They gain versions and fields first; storage
+//! and conversion switch, and objects are migrated, only once the new operator is healthy.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::hazards::scan;
+use crate::api::CsvPhase;
+use crate::cluster::{Error, Install, Result, Severity, optional};
+use crate::controller::Context;
+use crate::controller::csv::Verdict;
+use crate::controller::writer::Writer;
+use crate::json::Json;
+use crate::render::{Object, ObjectId, crd, kind};
+
+/// The API server nearly always takes less, and then no status has to be written about the wait.
+const ESTABLISH_PATIENCE: Duration = Duration::from_secs(2);
+
+fn stored_versions(live: &Value) -> impl Iterator<Item = &str> {
+    live.items("/status/storedVersions")
+        .iter()
+        .map(|version| version.text(""))
+}
+
+/// The CRD as it is in the cluster, unless it is as `wanted` already or not this install's to write.
+async fn differing(writer: &Writer<'_>, wanted: &Object) -> Result<Option<Value>> {
+    let context = writer.context;
+    let is_due = writer
+        .dress(wanted.clone())
+        .is_some_and(|dressed| !context.managed.is_in_order(&dressed));
+    match is_due && context.managed.get(&wanted.id).is_some() {
+        true => context.api.get(&wanted.id).await,
+        false => Ok(None),
+    }
+}
+
+/// The form in which each of `wanted` is to be written before the operator is known to be healthy.
+pub async fn for_now(
+    writer: &Writer<'_>,
+    install: &Install,
+    wanted: &[Object],
+) -> Result<Vec<Object>> {
+    let context = writer.context;
+    let mut forms = Vec::new();
+    for definition in wanted {
+        let exists = context.managed.get(&definition.id).is_some();
+        let Some(target) = &install.target else {
+            let left = install
+                .current
+                .iter()
+                .flat_map(|current| &current.crds_left)
+                .any(|(name, _)| *name == definition.id.name);
+            forms.extend((!left || !exists).then(|| definition.clone()));
+            continue;
+        };
+        match differing(writer, definition).await? {
+            Some(live) => {
+                // The running version may be the last that can convert what the new one drops.
+                let drops_one = stored_versions(&live).any(|v| {
+                    v != crd::storage_version(&live) && !crd::has_version(&definition.body, v)
+                });
+                if drops_one && !target.rollback {
+                    migrate(context, &live).await?;
+                }
+                forms.push(crd::staged(Some(&live), definition));
+            }
+            None if !exists && crd::converts_by_webhook(&definition.body) => {
+                forms.push(crd::staged(None, definition))
+            }
+            None => forms.push(definition.clone()),
+        }
+    }
+    Ok(forms)
+}
+
+/// The verdict if one of `wanted` is not served.
+pub async fn await_established(context: &Context, wanted: &[Object]) -> Result<Option<Verdict>> {
+    let store = context.managed.store(&kind::CRD.id("", "")).await?;
+    let unserved = || {
+        wanted.iter().find_map(|definition| {
+            let live = store.get("", &definition.id.name)?;
+            Some(format!(
+                "Waiting for CRD {}: {}.",
+                live.name,
+                live.as_crd()?.pending.as_ref()?
+            ))
+        })
+    };
+    store
+        .wait_until(ESTABLISH_PATIENCE, || unserved().is_none())
+        .await;
+    Ok(unserved().map(|message| Verdict::new(CsvPhase::Pending, "RequirementsNotMet", message)))
+}
+
+/// Writes the CRDs' final form. Returns those that a rollback has to leave, each with the reason.
+pub async fn finish(
+    writer: &Writer<'_>,
+    install: &Install,
+    wanted: &[Object],
+) -> Result<Vec<(String, String)>> {
+    let context = writer.context;
+    let going_back = install
+        .target
+        .as_ref()
+        .is_some_and(|target| target.rollback);
+    let mut left = Vec::new();
+    for definition in wanted {
+        let Some(live) = differing(writer, definition).await? else {
+            continue;
+        };
+        if going_back && let Some(why) = harm_of_going_back(context, &live, definition).await? {
+            left.push((definition.id.name.clone(), why));
+            continue;
+        }
+        let bridge = crd::with_stored_versions(&live, definition);
+        let must_migrate = bridge != *definition;
+        writer.write(vec![bridge]).await?;
+        if stored_versions(&live).any(|version| version != crd::storage_version(&definition.body)) {
+            let switched = context.api.get(&definition.id).await?.unwrap_or_default();
+            match migrate(context, &switched).await {
+                Err(error) if !must_migrate => {
+                    let message = format!(
+                        "Objects of {} keep their old storage version for now: {error}",
+                        definition.id.name
+                    );
+                    context.events.publish(
+                        writer.audience.clone(),
+                        Severity::Warning,
+                        "MigrationDeferred",
+                        &message,
+                    );
+                }
+                outcome => outcome?,
+            }
+            writer.write(vec![definition.clone()]).await?;
+        }
+    }
+    Ok(left)
+}
+
+async fn harm_of_going_back(
+    context: &Context,
+    live: &Value,
+    old: &Object,
+) -> Result<Option<String>> {
+    if let Some(version) =
+        stored_versions(live).find(|version| !crd::has_version(&old.body, version))
+    {
+        return Ok(Some(format!(
+            "objects are stored as {version}, which the old one lacks"
+        )));
+    }
+    let harms = scan(context, live, &old.body).await?;
+    let lost = harms
+        .lost
+        .describe()
+        .map(|objects| format!("the old one would lose data from {objects}"));
+    Ok(lost.or_else(|| {
+        harms
+            .rejected
+            .describe()
+            .map(|objects| format!("the old one would reject {objects}"))
+    }))
+}
+
+/// The collection of `crd`'s objects at `version`.
+pub fn objects_of(crd: &Value, version: &str) -> ObjectId {
+    let api_version = format!("{}/{version}", crd.text("/spec/group"));
+    ObjectId {
+        api_version,
+        kind: crd.text("/spec/names/kind").into(),
+        namespace: String::new(),
+        name: String::new(),
+    }
+}
+
+/// The collection of `crd`'s objects at a version that is served, if possible with no conversion.
+pub fn served_objects_of(crd: &Value) -> Option<ObjectId> {
+    let served = crd
+        .items("/spec/versions")
+        .iter()
+        .filter(|version| version["served"] == true);
+    served
+        .max_by_key(|version| version["storage"] == true)
+        .map(|version| objects_of(crd, version.text("/name")))
+}
+
+/// Rewrites every object in the storage version, then says that it is the only one stored.
+async fn migrate(context: &Context, crd: &Value) -> Result<()> {
+    let (api, storage) = (&context.api, crd::storage_version(crd));
+    let Some(collection) = served_objects_of(crd) else {
+        return Ok(());
+    };
+    // A rewrite before the API server has switched would store the old version again.
+    let stored_as = format!("{}/{storage}/{}", crd.text("/spec/group"), collection.kind);
+    let expected = BASE64_STANDARD.encode(&Sha256::digest(stored_as)[..8]);
+    for attempt in 0.. {
+        let served = api
+            .discover(&collection.api_version)
+            .await?
+            .into_iter()
+            .find(|resource| resource.kind == collection.kind);
+        if served.is_some_and(|resource| {
+            resource
+                .storage_version_hash
+                .is_none_or(|hash| hash == expected)
+        }) {
+            break;
+        }
+        if attempt == 20 {
+            return Err(Error::other(format!(
+                "the API server does not store {} as {storage} yet",
+                collection.kind
+            )));
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    let mut token = None;
+    loop {
+        let (objects, next) = api.page(&collection, "", token).await?;
+        for object in &objects {
+            optional(api.merge(&ObjectId::of(object), &json!({})).await)?;
+        }
+        token = next;
+        if token.is_none() {
+            break;
+        }
+    }
+    let id = ObjectId::of(crd);
+    let mut status = api
+        .get(&id)
+        .await?
+        .unwrap_or_default()
+        .at("/status")
+        .clone();
+    status.set("/storedVersions", json!([storage]));
+    api.set_status(&id, crd.text("/metadata/uid"), status)
+        .await
+        .map(drop)
+}

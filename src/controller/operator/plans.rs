@@ -1,0 +1,376 @@
+//! The InstallPlan objects of one package: how its plans are shown, and where approval is read.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::Pass;
+use super::advance::REQUIRES_APPROVAL;
+use super::assess::Assessment;
+use super::install::Standing;
+use super::propose::Proposal;
+use crate::api::{
+    Condition, InstallPlan, InstallPlanStatus, Outcome, PlanPhase, Reference, cap_message, labels,
+};
+use crate::cluster::{Error, Parsed, Result, Severity};
+use crate::controller::writer::owner_reference;
+use crate::controller::{Problem, now};
+use crate::json::Json;
+use crate::plan::{Key, Plan, Record};
+use crate::render::{Object, Part, kind, names};
+
+const KEPT_PLANS: usize = 5;
+
+type Shown = Arc<Parsed<InstallPlan>>;
+
+/// Whether no Subscription that the plan moves wants a say.
+pub fn is_automatic(proposal: &Proposal) -> bool {
+    proposal
+        .moves
+        .iter()
+        .all(|one| !one.policy.spec.is_manual() && one.record.waited_under_olm != Some(false))
+}
+
+/// The object of the recorded plan. One of the same name with another UID is not it.
+fn shown(pass: &Pass, plan: &Plan) -> Option<Shown> {
+    let found = pass
+        .context
+        .watched
+        .plans
+        .get(&pass.key.namespace, &plan.name)?;
+    (found.uid() == plan.uid && !found.is_deleting()).then_some(found)
+}
+
+pub fn approved_by_hand(pass: &Pass, proposal: &Proposal) -> Result<Option<Shown>> {
+    let plan = pass
+        .record()?
+        .plan
+        .filter(|plan| plan.name == proposal.name && !plan.automatic);
+    Ok(plan
+        .and_then(|plan| shown(pass, &plan))
+        .filter(|found| found.spec.approved))
+}
+
+/// Makes the object for `plan` in place of any of that name, and the diff beside it.
+async fn create(pass: &Pass<'_>, plan: &Plan, diff: Option<&str>) -> Result<Shown> {
+    let (context, key) = (pass.context, pass.key);
+    let store = &context.watched.plans;
+    let id = kind::INSTALL_PLAN.id(&key.namespace, &plan.name);
+    let spec = json!({"spec": {
+        "clusterServiceVersionNames": plan.csvs,
+        "approval": if plan.automatic { "Automatic" } else { "Manual" },
+        "approved": plan.automatic || plan.started.is_some(),
+        "generation": plan.generation,
+    }});
+    let mut object = Object::new(id.clone(), Part::Config, spec);
+    object.label(labels::PACKAGE, &key.package);
+    object.label(&names::operator_label(&key.package, &key.namespace), "");
+    object
+        .body
+        .list_mut("/metadata/ownerReferences")
+        .extend(pass.subscription.iter().map(|owner| owner_reference(owner)));
+    let created = match context.api.create(&object.body).await {
+        Err(error) if error.is_conflict() => {
+            context.api.delete(&id, None).await?;
+            context.api.create(&object.body).await?
+        }
+        other => other?,
+    };
+    store.absorb(created);
+    let created = store
+        .peek(&id.namespace, &id.name)
+        .ok_or_else(|| Error::other(format!("{id} has just been deleted")))?;
+    if let Some(diff) = diff {
+        let mut map = Object::new(
+            kind::CONFIG_MAP.id(&key.namespace, &plan.name),
+            Part::Config,
+            json!({"data": {"diff": diff}}),
+        );
+        map.label(labels::PACKAGE, &key.package);
+        map.body
+            .list_mut("/metadata/ownerReferences")
+            .push(owner_reference(&created));
+        // A quota on ConfigMaps is no reason not to install.
+        if let Err(error) = context
+            .api
+            .apply::<serde::de::IgnoredAny>(&map.body, false)
+            .await
+        {
+            tracing::warn!(%error, "the plan has no diff beside it");
+        }
+    }
+    Ok(created)
+}
+
+/// Shows a plan that cannot start yet, and returns what it waits for.
+pub async fn offer(
+    pass: &Pass<'_>,
+    proposal: &Proposal,
+    assessment: &Assessment,
+    approved: bool,
+    hold: Option<Problem>,
+) -> Result<Problem> {
+    let mut plan = Plan {
+        name: proposal.name.clone(),
+        automatic: is_automatic(proposal),
+        generation: proposal.generation,
+        csvs: proposal.csv_names(pass.key),
+        ..Plan::default()
+    };
+    let recorded = pass
+        .record()?
+        .plan
+        .filter(|recorded| recorded.name == plan.name && recorded.automatic == plan.automatic);
+    let object = match recorded.and_then(|recorded| shown(pass, &recorded)) {
+        Some(object) => object,
+        None => {
+            let object = create(pass, &plan, Some(&assessment.diff)).await?;
+            plan.uid = object.uid();
+            pass.edit(|record| record.plan = Some(plan.clone())).await?;
+            object
+        }
+    };
+    let (name, namespace) = (&plan.name, &pass.key.namespace);
+    let what = assessment
+        .summary
+        .changes
+        .iter()
+        .rfind(|line| line.contains(&format!(" {} ", pass.key.package)) && !line.contains(':'));
+    let approval = Problem::new(
+        REQUIRES_APPROVAL,
+        format!(
+            "InstallPlan {name} would {}. To approve it: kubectl -n {namespace} patch installplan {name} --type merge -p '{{\"spec\":{{\"approved\":true}}}}'",
+            what.map_or("install dependencies", String::as_str)
+        ),
+    );
+    let conditions = Vec::from_iter(
+        hold.iter()
+            .map(|hold| Condition::new("Held", true, hold.reason, &hold.message)),
+    );
+    let problem = hold.unwrap_or(approval);
+    let phase = if approved {
+        PlanPhase::Installing
+    } else {
+        PlanPhase::RequiresApproval
+    };
+    report(
+        pass,
+        &object,
+        InstallPlanStatus {
+            phase,
+            message: Some(problem.message.clone()),
+            conditions,
+            ..assessment.summary.clone()
+        },
+    )
+    .await?;
+    Ok(problem)
+}
+
+/// Drops a waiting plan that is no longer called for.
+pub async fn withdraw(pass: &Pass<'_>) -> Result<()> {
+    pass.remember(|memory| memory.assessment = None);
+    pass.edit(|record| drop(record.plan.take_if(|plan| plan.started.is_none())))
+        .await
+}
+
+/// Makes sure that the started plan has an object which says that it is approved.
+pub async fn show_started(pass: &Pass<'_>, diff: Option<&str>) -> Result<Option<Shown>> {
+    let Some(plan) = pass.record()?.plan.filter(|plan| plan.started.is_some()) else {
+        return Ok(None);
+    };
+    let store = &pass.context.watched.plans;
+    let Some(object) = store.get(&pass.key.namespace, &plan.name) else {
+        return create(pass, &plan, diff).await.map(Some);
+    };
+    if !object.spec.approved {
+        let approval = if plan.automatic {
+            "Automatic"
+        } else {
+            "Manual"
+        };
+        store
+            .merge(
+                &pass.context.api,
+                &object,
+                json!({"spec": {"approved": true, "approval": approval}}),
+            )
+            .await?;
+    }
+    Ok(store.peek(&pass.key.namespace, &plan.name))
+}
+
+/// How the plan called `name` has ended for `records`, if it has: with nothing, or with why it failed.
+fn ending(name: &str, records: &[Record]) -> Option<Option<String>> {
+    let outcomes: Vec<_> = records
+        .iter()
+        .map(|record| record.outcome_of(name))
+        .collect();
+    if let Some(failure) = outcomes
+        .iter()
+        .flatten()
+        .find(|entry| matches!(entry.event, Outcome::Failed | Outcome::Superseded))
+    {
+        return Some(Some(failure.message.clone().unwrap_or_default()));
+    }
+    (!records.iter().any(|record| record.is_moving_for(name))).then_some(None)
+}
+
+fn ended(mut status: InstallPlanStatus, failure: Option<String>) -> InstallPlanStatus {
+    let (phase, reason, message) = match &failure {
+        Some(why) => (PlanPhase::Failed, "InstallCheckFailed", why.as_str()),
+        None => (
+            PlanPhase::Complete,
+            "InstallSucceeded",
+            "The operator is healthy.",
+        ),
+    };
+    for step in status
+        .plan
+        .iter_mut()
+        .filter(|step| failure.is_none() && step.status == "NotPresent")
+    {
+        step.status = "Created".into();
+    }
+    let conditions = vec![Condition::new(
+        "Installed",
+        failure.is_none(),
+        reason,
+        message,
+    )];
+    InstallPlanStatus {
+        phase,
+        message: Some(message.into()),
+        conditions,
+        ..status
+    }
+}
+
+pub async fn report_started(pass: &Pass<'_>, standing: Option<&Standing>) -> Result<()> {
+    let Some(plan) = pass
+        .record()?
+        .plan
+        .filter(|plan| plan.to_hand_out.is_empty())
+    else {
+        return Ok(());
+    };
+    let Some(summary) = plan.started.filter(|_| pass.subscription.is_some()) else {
+        return Ok(());
+    };
+    let existing = pass
+        .context
+        .watched
+        .plans
+        .get(&pass.key.namespace, &plan.name);
+    if existing
+        .as_ref()
+        .and_then(|plan| plan.status.as_ref())
+        .is_some_and(|status| status.phase == PlanPhase::Complete)
+    {
+        return Ok(());
+    }
+    let mut records = Vec::new();
+    for step in &plan.moves {
+        records.extend(
+            pass.context
+                .ledger
+                .get(&Key::new(&pass.key.namespace, &step.package))?
+                .map(|install| install.record.clone()),
+        );
+    }
+    let (object, status) = match ending(&plan.name, &records) {
+        Some(failure) => (existing, ended(summary, failure)),
+        None => {
+            let message = standing
+                .and_then(|standing| standing.problem.as_ref())
+                .map(|problem| problem.message.clone());
+            (
+                show_started(pass, None).await?,
+                InstallPlanStatus {
+                    phase: PlanPhase::Installing,
+                    message,
+                    ..summary
+                },
+            )
+        }
+    };
+    match object {
+        Some(object) => report(pass, &object, status).await,
+        None => Ok(()),
+    }
+}
+
+async fn report(
+    pass: &Pass<'_>,
+    object: &Parsed<InstallPlan>,
+    mut status: InstallPlanStatus,
+) -> Result<()> {
+    let (context, before) = (pass.context, object.status.clone().unwrap_or_default());
+    status.message = status.message.as_deref().map(cap_message);
+    Condition::stamp(&mut status.conditions, &before.conditions, None, &now());
+    if status == before {
+        return Ok(());
+    }
+    context
+        .watched
+        .plans
+        .set_status(&context.api, object, &status)
+        .await?;
+    if status.phase != before.phase {
+        let severity = if status.phase == PlanPhase::Failed {
+            Severity::Warning
+        } else {
+            Severity::Normal
+        };
+        let (reason, message) = (
+            format!("{:?}", status.phase),
+            status.message.unwrap_or_default(),
+        );
+        context
+            .events
+            .publish(Reference::to(&object.object), severity, &reason, &message);
+    }
+    Ok(())
+}
+
+/// Ends the plans that a newer one has overtaken, deletes those that never started, and keeps the
+/// last few of the rest.
+pub async fn tidy(pass: &Pass<'_>) -> Result<()> {
+    let (context, record) = (pass.context, pass.record()?);
+    let mut plans = context.watched.plans.peek_list(&pass.key.namespace);
+    let is_latest = |name: &str| {
+        record.plan.as_ref().is_some_and(|plan| plan.name == name) || record.is_moving_for(name)
+    };
+    plans.retain(|plan| {
+        plan.labels().get(labels::PACKAGE) == Some(&pass.key.package)
+            && !is_latest(&plan.name_any())
+            && !plan.is_deleting()
+    });
+    plans.sort_by_key(|plan| std::cmp::Reverse((plan.creation_timestamp(), plan.spec.generation)));
+    for (age, plan) in plans.iter().enumerate() {
+        let status = plan.status.clone().unwrap_or_default();
+        let is_over = matches!(status.phase, PlanPhase::Complete | PlanPhase::Failed);
+        if age + 1 >= KEPT_PLANS || (!is_over && status.start_time.is_none()) {
+            context
+                .api
+                .delete(&plan.id(), plan.uid().as_deref())
+                .await?;
+        } else if !is_over {
+            let name = plan.name_any();
+            let known = record
+                .outcome_of(&name)
+                .and_then(|_| ending(&name, std::slice::from_ref(&record)));
+            report(
+                pass,
+                plan,
+                ended(
+                    status,
+                    known.unwrap_or(Some("A newer plan took its place.".into())),
+                ),
+            )
+            .await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! What installs Keelson itself. `manifests/` holds the output, and CI checks that it is current.
+
+use serde_json::{Value, json};
+
+use crate::api::{HOME_NAMESPACE, crds, labels};
+
+pub const DEFAULT_IMAGE: &str = concat!("keelson:", env!("CARGO_PKG_VERSION"));
+const NAME: &str = "keelson";
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+const USER: i64 = 65532;
+
+/// Every object of `install.yaml`, in order. `args` are added to the controller's.
+pub fn install(image: &str, args: &[String]) -> Vec<Value> {
+    let restricted = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    let mut objects = vec![
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOME_NAMESPACE, "labels": restricted}}),
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "operators"}}),
+    ];
+    objects.extend(crds::all());
+    objects.extend(access());
+    objects.extend(attribution());
+    objects.extend([network_policy(), service(), deployment(image, args)]);
+    objects
+}
+
+fn selector() -> Value {
+    json!({"app.kubernetes.io/name": NAME})
+}
+
+fn metadata() -> Value {
+    json!({"name": NAME, "namespace": HOME_NAMESPACE, "labels": selector()})
+}
+
+fn access() -> [Value; 4] {
+    let aggregated = ["admin", "edit", "view"].map(|role| {
+        (
+            format!("rbac.authorization.k8s.io/aggregate-to-{role}"),
+            "true",
+        )
+    });
+    [
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata()}),
+        // It grants whatever an approved bundle asks for, so a shorter list would only look safer.
+        json!({
+            "apiVersion": RBAC, "kind": "ClusterRole", "metadata": {"name": NAME, "labels": selector()},
+            "rules": [
+                {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]},
+                {"nonResourceURLs": ["*"], "verbs": ["*"]},
+            ],
+        }),
+        json!({
+            "apiVersion": RBAC, "kind": "ClusterRoleBinding", "metadata": {"name": NAME, "labels": selector()},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": NAME},
+            "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": HOME_NAMESPACE}],
+        }),
+        // Only reading: whoever can write a Subscription can install with Keelson's rights.
+        json!({
+            "apiVersion": RBAC, "kind": "ClusterRole",
+            "metadata": {"name": "keelson-view", "labels": Value::from_iter(aggregated)},
+            "rules": [
+                {
+                    "apiGroups": ["operators.coreos.com"],
+                    "resources": ["catalogsources", "clusterserviceversions", "installplans", "operatorconditions", "operatorgroups", "subscriptions"],
+                    "verbs": ["get", "list", "watch"],
+                },
+                {"apiGroups": ["packages.operators.coreos.com"], "resources": ["packagemanifests"], "verbs": ["get", "list", "watch"]},
+            ],
+        }),
+    ]
+}
+
+/// A policy on InstallPlans and Subscriptions, and its binding.
+fn policy(name: &str, validation: Value) -> [Value; 2] {
+    let signature = |object: &str| {
+        format!(
+            "{object} != null && has({object}.metadata.annotations) && variables.key in {object}.metadata.annotations ? {object}.metadata.annotations[variables.key] : ''"
+        )
+    };
+    let variables = [
+        ("plan", "request.resource.resource == 'installplans'".to_owned()),
+        ("key", format!("variables.plan ? '{}' : '{}'", labels::APPROVED_BY, labels::CHANGED_BY)),
+        ("name", signature("object")),
+        ("oldName", signature("oldObject")),
+        ("approving", "variables.plan && oldObject != null && dyn(object).spec.approved && !dyn(oldObject).spec.approved".into()),
+    ];
+    let rule = json!({
+        "apiGroups": ["operators.coreos.com"], "apiVersions": ["*"],
+        "operations": ["CREATE", "UPDATE"], "resources": ["installplans", "subscriptions"],
+    });
+    let controller =
+        format!("request.userInfo.username != 'system:serviceaccount:{HOME_NAMESPACE}:{NAME}'");
+    [
+        json!({
+            "apiVersion": ADMISSION, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": name, "labels": selector()},
+            "spec": {
+                "matchConstraints": {"resourceRules": [rule]},
+                "matchConditions": [{"name": "not-keelson", "expression": controller}],
+                "variables": variables.map(|(name, expression)| json!({"name": name, "expression": expression})),
+                "validations": [validation],
+            },
+        }),
+        json!({
+            "apiVersion": ADMISSION, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": name, "labels": selector()},
+            "spec": {"policyName": name, "validationActions": ["Deny"]},
+        }),
+    ]
+}
+
+/// Nobody can record another's name.
+fn attribution() -> [Value; 2] {
+    let validation = json!({
+        "expression": "variables.name in ['', request.userInfo.username] || (variables.name == variables.oldName && !variables.approving)",
+        "messageExpression": "'the annotation ' + variables.key + ' may only name yourself: ' + request.userInfo.username",
+    });
+    policy("keelson-attribution", validation)
+}
+
+/// For clusters where every approval must carry a name.
+pub fn require_approver() -> [Value; 2] {
+    let validation = json!({
+        "expression": "!variables.approving || variables.name != ''",
+        "messageExpression": "'an approval must also set the annotation ' + variables.key + ' to ' + request.userInfo.username",
+    });
+    policy("keelson-require-approver", validation)
+}
+
+/// OLM's chart leaves a policy in this namespace that denies everything.
+fn network_policy() -> Value {
+    json!({
+        "apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata(),
+        "spec": {
+            "podSelector": {"matchLabels": selector()},
+            "policyTypes": ["Ingress", "Egress"],
+            "ingress": [{"ports": [{"port": "metrics", "protocol": "TCP"}]}],
+            "egress": [{}],
+        },
+    })
+}
+
+fn service() -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Service", "metadata": metadata(),
+        "spec": {"selector": selector(), "ports": [{"name": "metrics", "port": 8080, "targetPort": "metrics"}]},
+    })
+}
+
+fn deployment(image: &str, args: &[String]) -> Value {
+    let probe = |path: &str, period: u32| json!({"httpGet": {"path": path, "port": "metrics"}, "periodSeconds": period, "timeoutSeconds": 5});
+    let own = ["controller".to_owned(), "--cache-dir=/cache".into()];
+    let container = json!({
+        "name": "controller",
+        "image": image,
+        "args": own.iter().chain(args).collect::<Vec<_>>(),
+        "ports": [{"name": "metrics", "containerPort": 8080, "protocol": "TCP"}],
+        "livenessProbe": probe("/healthz", 20),
+        "readinessProbe": probe("/readyz", 5),
+        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
+        "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": "cache", "mountPath": "/cache"}],
+    });
+    json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata(),
+        "spec": {
+            "replicas": 1,
+            // There must never be two writers.
+            "strategy": {"type": "Recreate"},
+            "selector": {"matchLabels": selector()},
+            "template": {
+                "metadata": {"labels": selector()},
+                "spec": {
+                    "serviceAccountName": NAME,
+                    "nodeSelector": {"kubernetes.io/os": "linux"},
+                    "securityContext": {"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "seccompProfile": {"type": "RuntimeDefault"}},
+                    "containers": [container],
+                    "volumes": [{"name": "cache", "emptyDir": {}}],
+                },
+            },
+        },
+    })
+}

@@ -1,0 +1,119 @@
+//! What an account may do, set against what a CSV or a plan needs of it.
+
+use serde_json::{Value, json};
+
+use crate::compare::permissions::{Grant, gained};
+use crate::json::Json;
+use crate::render::rbac::{named_rule, rule};
+use crate::render::{Object, ObjectId, kind};
+
+const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+
+/// The rules that an account holds in one namespace, or across the cluster.
+#[derive(Clone, Default)]
+pub struct Held(pub Vec<Value>);
+
+impl Held {
+    /// Those of `wanted` that are not fully held.
+    pub fn lacks(&self, wanted: &[Value]) -> Vec<Value> {
+        let grant = |rules: &[Value]| {
+            [Grant {
+                subject: String::new(),
+                cluster_wide: true,
+                rules: rules.to_vec(),
+            }]
+        };
+        let held = grant(&self.0);
+        let lacks = |rules: &[Value]| !gained(&held, &grant(rules)).is_empty();
+        if !lacks(wanted) {
+            return Vec::new();
+        }
+        wanted
+            .iter()
+            .filter(|rule| lacks(std::slice::from_ref(rule)))
+            .cloned()
+            .collect()
+    }
+
+    /// What is lacking to write `object`, whose resource is `plural`. For a binding, `bound` has
+    /// the rules of its role.
+    pub fn lacks_to_write(&self, object: &Object, plural: &str, bound: &[Value]) -> Vec<Value> {
+        let (group, _) = object.id.group_and_version();
+        let name = &object.id.name;
+        let mut lacking = self.lacks(&[rule(group, plural, &["create"])]);
+        if !self
+            .lacks(&[named_rule(group, plural, name, &["patch"])])
+            .is_empty()
+        {
+            lacking.push(rule(group, plural, &["patch"]));
+        }
+        // The API server lets nobody hand out what they do not hold, short of these two verbs.
+        let (shortcut, handed_out) = match role_of(object) {
+            Some(role) => {
+                let roles = format!("{}s", role.kind.to_lowercase());
+                (named_rule(RBAC_GROUP, &roles, &role.name, &["bind"]), bound)
+            }
+            None => (
+                rule(RBAC_GROUP, plural, &["escalate"]),
+                object.body.items("/rules"),
+            ),
+        };
+        if group == RBAC_GROUP && !self.lacks(&[shortcut]).is_empty() {
+            lacking.extend(self.lacks(handed_out));
+        }
+        lacking
+    }
+}
+
+/// The role that `binding` refers to.
+pub fn role_of(binding: &Object) -> Option<ObjectId> {
+    role_in(&binding.body)
+}
+
+pub fn role_in(binding: &Value) -> Option<ObjectId> {
+    let name = binding.text("/roleRef/name");
+    match binding.text("/roleRef/kind") {
+        "Role" => Some(kind::ROLE.id(binding.text("/metadata/namespace"), name)),
+        "ClusterRole" => Some(kind::CLUSTER_ROLE.id("", name)),
+        _ => None,
+    }
+}
+
+/// Whether `binding` applies to a ServiceAccount, by name or through one of its groups.
+pub fn binds(binding: &Value, namespace: &str, account: &str) -> bool {
+    binding.items("/subjects").iter().any(|subject| {
+        let name = subject.text("/name");
+        match subject.text("/kind") {
+            "ServiceAccount" => {
+                let home = subject["namespace"]
+                    .as_str()
+                    .unwrap_or(binding.text("/metadata/namespace"));
+                name == account && home == namespace
+            }
+            "User" => name == format!("system:serviceaccount:{namespace}:{account}"),
+            _ => {
+                ["system:authenticated", "system:serviceaccounts"].contains(&name)
+                    || name == format!("system:serviceaccounts:{namespace}")
+            }
+        }
+    })
+}
+
+/// A Role with `rules`, or a ClusterRole if `namespace` is empty, ready for `kubectl apply`.
+pub fn ready_role(namespace: &str, name: &str, rules: &[Value]) -> Value {
+    let kind = if namespace.is_empty() {
+        kind::CLUSTER_ROLE
+    } else {
+        kind::ROLE
+    };
+    let mut distinct: Vec<&Value> = Vec::new();
+    rules
+        .iter()
+        .for_each(|rule| distinct.extend((!distinct.contains(&rule)).then_some(rule)));
+    Object::new(
+        kind.id(namespace, name),
+        crate::render::Part::Grant,
+        json!({"rules": distinct}),
+    )
+    .body
+}

@@ -1,0 +1,329 @@
+//! What differs between the objects of two revisions, for the admin who has to approve it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use serde_json::Value;
+
+use super::access::role_of;
+use crate::api::PermissionChanges;
+use crate::compare::{self, permissions};
+use crate::json::Json;
+use crate::render::{Object, ObjectId, Part, kind};
+
+const MAX_LINES: usize = 100;
+const MAX_LINE_CHARS: usize = 300;
+const MAX_DIFF_BYTES: usize = 64 * 1024;
+
+/// Fields that the API server lets nobody change.
+const IMMUTABLE: [(kind::Kind, &str); 4] = [
+    (kind::DEPLOYMENT, "/spec/selector"),
+    (kind::SERVICE, "/spec/clusterIP"),
+    (kind::ROLE_BINDING, "/roleRef"),
+    (kind::CLUSTER_ROLE_BINDING, "/roleRef"),
+];
+
+/// Bounds a list for a status.
+pub fn capped(mut lines: Vec<String>) -> Vec<String> {
+    if let Some(more) = lines.len().checked_sub(MAX_LINES).filter(|more| *more > 0) {
+        lines.truncate(MAX_LINES);
+        lines.push(format!("… and {more} more"));
+    }
+    lines.iter().map(|line| shorten(line)).collect()
+}
+
+fn shorten(line: &str) -> String {
+    let plain = line.replace(char::is_control, " ");
+    match plain.char_indices().nth(MAX_LINE_CHARS) {
+        Some((end, _)) => format!("{}…", &plain[..end]),
+        None => plain,
+    }
+}
+
+/// Pairs the objects that are worth a line. Generated roles show as permissions instead.
+fn pairs<'a>(
+    old: &'a [Object],
+    new: &'a [Object],
+) -> Vec<(&'a ObjectId, Option<&'a Value>, Option<&'a Value>)> {
+    let listed = |objects: &'a [Object]| -> BTreeMap<_, _> {
+        let derived = [
+            Part::Grant,
+            Part::Aggregated,
+            Part::Condition,
+            Part::Certificate,
+        ];
+        let shown = objects
+            .iter()
+            .filter(|object| !derived.contains(&object.part));
+        shown.map(|object| (&object.id, &object.body)).collect()
+    };
+    let (old, new) = (listed(old), listed(new));
+    let ids: BTreeSet<&ObjectId> = old.keys().chain(new.keys()).copied().collect();
+    let pairs = ids
+        .into_iter()
+        .map(|id| (id, old.get(id).copied(), new.get(id).copied()));
+    pairs.filter(|(_, old, new)| old != new).collect()
+}
+
+pub fn objects(old: &[Object], new: &[Object]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (id, old, new) in pairs(old, new) {
+        let name = format!("{} {}", id.kind, id.name);
+        let (verb, details) = match (old, new) {
+            (None, Some(new)) => (
+                "add",
+                containers(new)
+                    .map(|c| format!("image {}", c.text("/image")))
+                    .collect(),
+            ),
+            (Some(_), None) if id.is(kind::CRD) => {
+                ("keep", vec!["no longer shipped; its objects stay".into()])
+            }
+            (Some(old), Some(new)) if id.is(kind::CRD) => {
+                ("change", compare::crd::changes(old, new))
+            }
+            (Some(old), Some(new)) => {
+                let frozen = IMMUTABLE
+                    .iter()
+                    .find(|(kind, path)| id.is(*kind) && old.at(path) != new.at(path));
+                let mut details = container_changes(old, new);
+                let field = frozen.map(|(_, path)| path.trim_start_matches('/').replace('/', "."));
+                details.splice(
+                    ..0,
+                    field.map(|field| format!("{field} cannot change in place")),
+                );
+                (
+                    if frozen.is_some() {
+                        "replace"
+                    } else {
+                        "change"
+                    },
+                    details,
+                )
+            }
+            _ => ("remove", Vec::new()),
+        };
+        if details.is_empty() {
+            lines.push(format!("{verb} {name}"));
+        }
+        lines.extend(
+            details
+                .iter()
+                .map(|detail| format!("{verb} {name}: {detail}")),
+        );
+    }
+    lines
+}
+
+fn containers(deployment: &Value) -> impl Iterator<Item = &Value> {
+    let pod = deployment.at("/spec/template/spec");
+    pod.items("/initContainers")
+        .iter()
+        .chain(pod.items("/containers"))
+}
+
+fn container_changes(old: &Value, new: &Value) -> Vec<String> {
+    fn named<'a>(mut items: impl Iterator<Item = &'a Value>, like: &Value) -> Option<&'a Value> {
+        items.find(|item| item["name"] == like["name"])
+    }
+    let mut lines = Vec::new();
+    for gone in containers(old).filter(|container| named(containers(new), container).is_none()) {
+        lines.push(format!("container {} removed", gone.text("/name")));
+    }
+    for after in containers(new) {
+        let name = after.text("/name");
+        let Some(before) = named(containers(old), after) else {
+            lines.push(format!(
+                "container {name} added, image {}",
+                after.text("/image")
+            ));
+            continue;
+        };
+        let mut say = |what: String| lines.push(format!("container {name} {what}"));
+        if before["image"] != after["image"] {
+            say(format!(
+                "image {} → {}",
+                before.text("/image"),
+                after.text("/image")
+            ));
+        }
+        for (verb, from, to) in [("gains", before, after), ("loses", after, before)] {
+            for list in ["/command", "/args"] {
+                let only = to
+                    .items(list)
+                    .iter()
+                    .filter(|word| !from.items(list).contains(word));
+                let only: Vec<&str> = only.map(|word| word.text("")).collect();
+                if !only.is_empty() {
+                    say(format!(
+                        "{verb} {} {}",
+                        list.trim_start_matches('/'),
+                        only.join(" ")
+                    ));
+                }
+            }
+            for variable in to
+                .items("/env")
+                .iter()
+                .filter(|v| v["name"] != "OPERATOR_CONDITION_NAME")
+            {
+                match named(from.items("/env").iter(), variable) {
+                    None => say(format!("{verb} env {}", variable.text("/name"))),
+                    Some(other) if other != variable && verb == "gains" => {
+                        say(format!("changes env {}", variable.text("/name")))
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+    }
+    lines
+}
+
+/// What the bindings among `objects` allow, and a line for each that refers to a role outside them.
+fn grants(objects: &[Object]) -> (Vec<permissions::Grant>, BTreeSet<String>) {
+    let (mut grants, mut outside) = (Vec::new(), BTreeSet::new());
+    for object in objects
+        .iter()
+        .filter(|object| object.part != Part::Condition)
+    {
+        let cluster_wide = object.id.namespace.is_empty();
+        let mut grant = |subject: String, role: &Object| {
+            grants.push(permissions::Grant {
+                subject,
+                cluster_wide,
+                rules: role.body.items("/rules").to_vec(),
+            });
+        };
+        let labels = object
+            .body
+            .at("/metadata/labels")
+            .as_object()
+            .into_iter()
+            .flatten();
+        for (label, _) in
+            labels.filter(|_| object.part == Part::Shipped && object.id.is(kind::CLUSTER_ROLE))
+        {
+            if let Some((_, role)) = label.split_once("/aggregate-to-") {
+                grant(format!("holders of role {role}"), object);
+            }
+        }
+        let Some(role) = role_of(object) else {
+            continue;
+        };
+        for subject in object.body.items("/subjects") {
+            let subject = format!("{} {}", subject.text("/kind"), subject.text("/name"));
+            match objects.iter().find(|other| other.id == role) {
+                Some(role) => grant(subject, role),
+                None => {
+                    let scope = if cluster_wide { " (cluster-wide)" } else { "" };
+                    outside.insert(format!(
+                        "{subject}{scope}: whatever {role} allows [existing role]"
+                    ));
+                }
+            }
+        }
+    }
+    (grants, outside)
+}
+
+pub fn permissions(old: &[Object], new: &[Object]) -> PermissionChanges {
+    let ((old, old_outside), (new, new_outside)) = (grants(old), grants(new));
+    let lines = |changes: Vec<permissions::Change>, outside: Vec<&String>| {
+        let line = |change: permissions::Change| match change.flags.join(", ") {
+            flags if flags.is_empty() => change.to_string(),
+            flags => format!("[{flags}] {change}"),
+        };
+        outside
+            .into_iter()
+            .cloned()
+            .chain(changes.into_iter().map(line))
+            .collect()
+    };
+    PermissionChanges {
+        gained: lines(
+            permissions::gained(&old, &new),
+            new_outside.difference(&old_outside).collect(),
+        ),
+        lost: lines(
+            permissions::lost(&old, &new),
+            old_outside.difference(&new_outside).collect(),
+        ),
+    }
+}
+
+/// Appends every field that differs to `diff`, up to its limit. Secrets' values are left out.
+pub fn write_diff(diff: &mut String, old: &[Object], new: &[Object]) {
+    let mut pairs = pairs(old, new);
+    // They are long, and must not crowd out the rest.
+    pairs.sort_by_key(|(id, ..)| id.is(kind::CRD));
+    for (id, old, new) in pairs {
+        if diff.len() > MAX_DIFF_BYTES {
+            return;
+        }
+        let _ = writeln!(diff, "=== {}", shorten(&id.to_string()));
+        match (old, new) {
+            (_, None) => diff.push_str("- (no longer shipped)\n"),
+            (None, _) if id.is(kind::CRD) => diff.push_str("+ (new)\n"),
+            (old, Some(new)) => write_fields(
+                diff,
+                "",
+                old.unwrap_or(&Value::Null),
+                new,
+                id.is(kind::SECRET),
+            ),
+        }
+        if diff.len() > MAX_DIFF_BYTES {
+            diff.push_str("… the rest is cut off\n");
+        }
+    }
+}
+
+fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, secret: bool) {
+    if old == new || diff.len() > MAX_DIFF_BYTES {
+        return;
+    }
+    let ((old_members, old_is_branch), (new_members, new_is_branch)) = (members(old), members(new));
+    for (sign, value, is_branch) in [('-', old, old_is_branch), ('+', new, new_is_branch)] {
+        if !is_branch && !value.is_null() {
+            let shown = if secret && path.starts_with(".data") {
+                "(hidden)".into()
+            } else {
+                value.to_string()
+            };
+            let _ = writeln!(diff, "{sign} {}: {}", shorten(path), shorten(&shown));
+        }
+    }
+    for name in old_members
+        .keys()
+        .chain(new_members.keys())
+        .collect::<BTreeSet<_>>()
+    {
+        let [old, new] = [&old_members, &new_members]
+            .map(|side| side.get(name).copied().unwrap_or(&Value::Null));
+        write_fields(diff, &format!("{path}{name}"), old, new, secret);
+    }
+}
+
+/// The members of a map or of a list of maps, by the step that leads to each.
+fn members(value: &Value) -> (BTreeMap<String, &Value>, bool) {
+    let members: BTreeMap<_, _> = match value {
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, field)| (format!(".{name}"), field))
+            .collect(),
+        Value::Array(items) if items.iter().all(Value::is_object) => {
+            let step = |index: usize, item: &Value| {
+                item["name"].as_str().map_or(index.to_string(), Into::into)
+            };
+            items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| (format!("[{}]", step(index, item)), item))
+                .collect()
+        }
+        _ => BTreeMap::new(),
+    };
+    let is_branch = !members.is_empty();
+    (members, is_branch)
+}

@@ -1,0 +1,196 @@
+//! A catalog's package as a PackageManifest, small enough that hundreds are no burden.
+
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use super::{Object, Part, kind, names};
+use crate::api::{CatalogSource, PackageManifestStatus, labels};
+use crate::catalog::{Channel, Listing, Package};
+use crate::json::{Json, compact};
+
+const MAX_ENTRIES: usize = 50;
+const MAX_ICON_BYTES: usize = 16 * 1024;
+const MAX_TEXT_BYTES: usize = 16 * 1024;
+/// Only so many channels describe their head in full. The default channel always does.
+const MAX_DESCRIBED: usize = 3;
+
+fn deprecation(message: Option<&str>) -> Option<Value> {
+    message.map(|message| json!({"message": message}))
+}
+
+pub fn render(
+    source: &CatalogSource,
+    name: &str,
+    (package_name, package): (&str, &Package),
+    listing: &Listing,
+) -> Object {
+    let (catalog, namespace) = (source.name_any(), source.namespace().unwrap_or_default());
+    let head_of = |channel: &Channel| package.bundles.get(channel.edges.get(channel.head)?.bundle);
+    let default_head = package
+        .channels
+        .get(&package.default_channel)
+        .and_then(head_of);
+    let metadata = default_head
+        .and_then(|head| listing.heads.get(&*head.name))
+        .unwrap_or(&Value::Null);
+    let channels = package.channels.iter().filter_map(|(name, channel)| {
+        let head = head_of(channel)?;
+        let in_full = package.channels.len() <= MAX_DESCRIBED || *name == package.default_channel;
+        let mut description = describe(listing.heads.get(&*head.name).unwrap_or(&Value::Null), listing, in_full);
+        description.set("/version", head.version.to_string());
+        let mut members: Vec<_> = channel.edges.iter().filter_map(|edge| package.bundles.get(edge.bundle)).collect();
+        members.sort_by(|a, b| b.version.cmp(&a.version));
+        let entries = members.iter().take(MAX_ENTRIES).map(|entry| {
+            json!({"name": entry.name, "version": entry.version, "deprecation": deprecation(entry.deprecation.as_deref())})
+        });
+        Some(json!({
+            "name": name,
+            "currentCSV": head.name,
+            "currentCSVDesc": description,
+            "deprecation": deprecation(channel.deprecation.as_deref()),
+            "entries": entries.collect::<Vec<_>>(),
+        }))
+    });
+    let status = PackageManifestStatus {
+        package_name: package_name.into(),
+        catalog_source: catalog.clone(),
+        catalog_source_namespace: namespace.clone(),
+        catalog_source_display_name: source
+            .spec
+            .display_name
+            .clone()
+            .unwrap_or_else(|| catalog.clone()),
+        catalog_source_publisher: source.spec.publisher.clone().unwrap_or_default(),
+        provider: metadata
+            .get("provider")
+            .filter(|provider| provider.is_object())
+            .cloned(),
+        default_channel: package.default_channel.clone(),
+        deprecation: deprecation(package.deprecation.as_deref()),
+        channels: channels.collect(),
+    };
+    let mut object = Object::new(
+        kind::PACKAGE_MANIFEST.id(&namespace, name),
+        Part::Copy,
+        json!({"spec": {}}),
+    );
+    object.body.set("/status", compact(json!(status)));
+    let inherited = metadata["labels"].as_object().into_iter().flatten();
+    let inherited = inherited
+        .filter(|(key, _)| key.starts_with("operatorframework.io/"))
+        .map(|(key, value)| (key.as_str(), value.text("")));
+    let own = source
+        .labels()
+        .iter()
+        .map(|(key, value)| (key.as_str(), value.as_str()));
+    let fixed = [
+        ("provider", metadata.text("/provider/name")),
+        ("provider-url", metadata.text("/provider/url")),
+        ("catalog", &catalog),
+        ("catalog-namespace", &namespace),
+        (labels::MANAGED, "true"),
+    ];
+    for (key, value) in inherited
+        .chain(own.filter(|(key, _)| !is_tracking_label(key)))
+        .chain(fixed)
+    {
+        object.label(
+            key,
+            &if key == "catalog" {
+                names::label_value(value)
+            } else {
+                as_label(value)
+            },
+        );
+    }
+    object
+}
+
+/// A GitOps tool would take an object with its label for one of its own, and prune it.
+fn is_tracking_label(key: &str) -> bool {
+    [
+        "app.kubernetes.io/",
+        "argocd.argoproj.io/",
+        "applyset.kubernetes.io/",
+    ]
+    .iter()
+    .any(|prefix| key.starts_with(prefix))
+        || key.contains("toolkit.fluxcd.io/")
+}
+
+/// The aggregated API let any text be a label's value. A custom resource cannot.
+fn as_label(text: &str) -> String {
+    let legal = text.chars().map(|c| {
+        if c.is_ascii_alphanumeric() || "._".contains(c) {
+            c
+        } else {
+            '-'
+        }
+    });
+    legal
+        .take(63)
+        .collect::<String>()
+        .trim_matches(|c: char| !c.is_ascii_alphanumeric())
+        .into()
+}
+
+fn describe(metadata: &Value, listing: &Listing, in_full: bool) -> Value {
+    let mut description = json!({"description": metadata.at("/annotations/description")});
+    let mut take = |to: &str, from: &str| {
+        if metadata[from].to_string().len() <= MAX_TEXT_BYTES {
+            description.set(&format!("/{to}"), metadata[from].clone());
+        }
+    };
+    for field in [
+        "displayName",
+        "provider",
+        "installModes",
+        "minKubeVersion",
+        "maturity",
+    ] {
+        take(field, field);
+    }
+    if !in_full {
+        return description;
+    }
+    for field in ["keywords", "links", "maintainers", "nativeAPIs"] {
+        take(field, field);
+    }
+    take("longDescription", "description");
+    let annotations = metadata["annotations"].as_object().into_iter().flatten();
+    let short = annotations
+        .filter(|(_, value)| value.text("").len() <= MAX_TEXT_BYTES)
+        .take(50);
+    description.set(
+        "/annotations",
+        Value::from_iter(short.map(|(key, value)| (key, value.clone()))),
+    );
+    for (to, from) in [
+        ("customresourcedefinitions", "crdDescriptions"),
+        ("apiservicedefinitions", "apiServiceDefinitions"),
+    ] {
+        for role in ["owned", "required"] {
+            let brief = |api: &Value| {
+                Value::from_iter(
+                    ["name", "group", "version", "kind", "displayName"]
+                        .map(|key| (key, api[key].clone())),
+                )
+            };
+            description.set(
+                &format!("/{to}/{role}"),
+                Value::from_iter(metadata[from][role].items("").iter().take(200).map(brief)),
+            );
+        }
+    }
+    if let Some(icon) = listing
+        .icon
+        .as_ref()
+        .filter(|icon| icon.base64data.len() <= MAX_ICON_BYTES)
+    {
+        description.set(
+            "/icon",
+            json!([{"base64data": icon.base64data, "mediatype": icon.mediatype}]),
+        );
+    }
+    description
+}
