@@ -7,6 +7,7 @@
 //! The catalog is `DIR/catalog`, as it is and then ten times over under new package and API names.
 //! The single queries are those of `DIR/answers/resolutions.jsonl`.
 
+use std::collections::HashMap;
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use keelson::internals::catalog::{Catalog, Entry, Loader, Requirement};
 use keelson::internals::fetch::folder::walk_catalog;
+use keelson::internals::property::Gvk;
 use keelson::internals::resolve::{Installed, Problem, Request, Source, resolve};
 use serde::Deserialize;
 
@@ -54,7 +56,7 @@ fn main() -> Result<()> {
         let aws = catalog
             .packages
             .keys()
-            .filter(|name| name.starts_with("ack-"));
+            .filter(|name| name.starts_with("ack-") && name.ends_with("-controller"));
         let aws = problem(&catalog, aws.map(|name| request(name)).collect());
         ensure!(resolve(&aws)?.steps.len() == aws.requests.len());
         report(
@@ -88,7 +90,7 @@ fn report(name: &str, problems: &[Problem]) {
 fn load(folder: &Path, copies: usize) -> Result<Catalog> {
     let mut catalog = Catalog::default();
     for copy in 0..copies {
-        let mut loader = Loader::default();
+        let (mut loader, mut lists) = (Loader::default(), HashMap::new());
         walk_catalog(folder, &mut |path, file| loader.read(path, file))?;
         let suffix = if copy == 0 {
             String::new()
@@ -99,22 +101,23 @@ fn load(folder: &Path, copies: usize) -> Result<Catalog> {
             package
                 .bundles
                 .iter_mut()
-                .for_each(|entry| rename(entry, &suffix));
+                .for_each(|entry| rename(entry, &suffix, &mut lists));
             catalog.packages.insert(name + &suffix, package);
         }
     }
     Ok(catalog)
 }
 
-fn rename(entry: &mut Entry, suffix: &str) {
-    if suffix.is_empty() {
-        return;
-    }
+/// `lists` keeps equal lists of APIs shared, as the loader does.
+fn rename(entry: &mut Entry, suffix: &str, lists: &mut HashMap<Arc<[Gvk]>, Arc<[Gvk]>>) {
     entry.package = format!("{}{suffix}", entry.package).into();
     for apis in [&mut entry.owns, &mut entry.ships] {
-        Arc::make_mut(apis)
-            .iter_mut()
-            .for_each(|api| api.group += suffix);
+        let mut renamed = apis.to_vec();
+        renamed.iter_mut().for_each(|api| api.group += suffix);
+        *apis = lists
+            .entry(apis.clone())
+            .or_insert_with(|| renamed.into())
+            .clone();
     }
     for requirement in &mut entry.requires {
         match requirement {

@@ -39,6 +39,9 @@ pub mod internals {
     pub mod fetch {
         pub use crate::fetch::*;
     }
+    pub mod property {
+        pub use crate::property::Gvk;
+    }
     pub mod registry {
         pub use crate::registry::*;
     }
