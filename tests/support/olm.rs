@@ -14,7 +14,7 @@ impl Namespace {
             "apiVersion": "operators.coreos.com/v1",
             "kind": "OperatorGroup",
             "metadata": {"name": "group"},
-            "spec": if targets.is_empty() { json!({}) } else { json!({"targetNamespaces": targets}) },
+            "spec": {"targetNamespaces": targets},
         }));
     }
 

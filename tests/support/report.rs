@@ -24,9 +24,17 @@ pub fn objects(namespace: &Namespace) {
         DEPLOYMENT,
     ] {
         for object in list(kind) {
-            let bulky = json!({"plan": null, "bundleLookups": null, "catalogHealth": null});
+            let bulky = json!({"plan": null, "bundleLookups": null, "catalogHealth": null, "conditions": null});
             let status = merged(object["status"].clone(), bulky);
             line(&format!("{}/{}: {status}", kind.plural, object.name()));
+            for condition in object["status"]["conditions"].items() {
+                let parts = ["type", "phase", "status", "reason", "message"];
+                let parts: Vec<_> = parts
+                    .iter()
+                    .filter_map(|it| condition[it].as_str())
+                    .collect();
+                line(&format!("    {}", parts.join(" ")));
+            }
         }
     }
     for pod in list(POD) {
@@ -62,7 +70,10 @@ pub fn brief(object: &Value) -> String {
     if !object.exists() {
         return "it does not exist".into();
     }
-    let noise = json!({"metadata": {"managedFields": null}});
-    let text = merged(object.clone(), noise).to_string();
+    let rest = merged(
+        object.clone(),
+        json!({"metadata": {"managedFields": null}, "status": null}),
+    );
+    let text = format!("status: {}\n{rest}", object["status"]);
     text.chars().take(3 * LINE_CHARS).collect()
 }

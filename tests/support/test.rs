@@ -96,7 +96,9 @@ impl Test {
         let mut writes = self.writes();
         writes.retain(|it| {
             let kind = it.resource.split('/').next().unwrap_or_default();
-            it.namespace != "olm" && !bookkeeping.contains(&kind) && !it.name.starts_with("olm.og.")
+            // These belong to an OperatorGroup, and to a plan.
+            let attached = ["olm.og.", "install-"].map(|prefix| it.name.starts_with(prefix));
+            it.namespace != "olm" && !bookkeeping.contains(&kind) && !attached.contains(&true)
         });
         writes
     }
