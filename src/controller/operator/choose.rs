@@ -315,7 +315,8 @@ pub fn choose(
         kube_version: context.kube_version(),
     };
     let started = Instant::now();
-    let outcome = resolve::resolve(&problem);
+    // CEL constraints can take a good part of a second.
+    let outcome = tokio::task::block_in_place(|| resolve::resolve(&problem));
     context
         .counters
         .count_resolution(outcome.is_ok(), started.elapsed());
