@@ -80,17 +80,6 @@ impl Range {
             .iter()
             .any(|group| group.iter().all(|term| term.holds(version)))
     }
-
-    /// The version that the range pins, if it is written as a single one.
-    pub fn exact(&self) -> Option<&Version> {
-        match self.groups.as_slice() {
-            [group] => match group.as_slice() {
-                [Term::Compare(Operator::Equal, version)] => Some(version),
-                _ => None,
-            },
-            _ => None,
-        }
-    }
 }
 
 impl fmt::Display for Range {

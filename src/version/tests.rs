@@ -95,14 +95,6 @@ fn errors_say_how_to_mend_the_range() {
 }
 
 #[test]
-fn only_a_single_version_is_exact() {
-    let exact = |text| Range::parse(text).unwrap().exact().cloned();
-    assert_eq!(exact("=1.2.3"), Some(Version::new(1, 2, 3)));
-    assert_eq!(exact("1.2.x"), None);
-    assert_eq!(exact("1.2.3 || 1.2.4"), None);
-}
-
-#[test]
 fn a_vendor_suffix_is_not_a_pre_release() {
     for text in ["v1.33.4-eks-1a2b3c", "1.33.4+k3s1", " v1.33.4-gke.0100 "] {
         assert_eq!(parse_kubernetes(text), Some(Version::new(1, 33, 4)));

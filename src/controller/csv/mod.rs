@@ -48,6 +48,9 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
     {
         return retire(context, namespace, name, &|_| false).await;
     }
+    if !context.is_open(namespace) {
+        return Ok(());
+    }
     if let Some(next) = successor {
         return report(context, &csv, &Verdict::replaced_by(&next.name_any())).await;
     }

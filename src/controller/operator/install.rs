@@ -104,7 +104,7 @@ pub async fn run(pass: &Pass<'_>) -> Result<Option<Standing>> {
             .set_finalizer(&context.api, csv, labels::CSV_FINALIZER, false)
             .await?;
     }
-    let Some(revision) = install.active() else {
+    let Some(revision) = install.active().filter(|_| context.is_open(namespace)) else {
         return Ok(None);
     };
     if pass.is_suspended() {

@@ -196,7 +196,7 @@ pub async fn reconcile(context: &Context, key: &Key) -> Result<()> {
     };
     let mut standing = None;
     let outcome = work(&pass, &mut standing, &mut progress).await;
-    if pass.subscription.is_some() {
+    if pass.subscription.is_some() && context.is_open(&key.namespace) {
         context.counters.count_sync(key);
         if let Err(error) = &outcome {
             progress.error = Some(Problem::new("Retrying", error.to_string()));
@@ -225,6 +225,10 @@ async fn work(
         }
         removal::set_finalizer(pass.context, subscription, removal::is_wanted(subscription))
             .await?;
+    }
+    // Nothing can be made in a namespace that is going, so there is only the uninstall to see to.
+    if !pass.context.is_open(&pass.key.namespace) {
+        return install::run(pass).await.map(drop);
     }
     let policy = pass.policy.as_ref().filter(|_| !pass.is_suspended());
     if let Some(policy) = policy {
