@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Result;
+use super::lease::Fence;
 use crate::json::Json;
 use crate::render::ObjectId;
 
@@ -70,6 +71,7 @@ type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 pub struct Api {
     client: Client,
     impersonated: Option<String>,
+    fence: Option<Fence>,
     /// What discovery said, by `apiVersion`. Groups are asked for one by one, so an aggregated API
     /// that is down harms nothing else.
     resources: Arc<Mutex<HashMap<String, Vec<APIResource>>>>,
@@ -80,7 +82,16 @@ impl Api {
         Self {
             client,
             impersonated: None,
+            fence: None,
             resources: Arc::default(),
+        }
+    }
+
+    /// The same client, but one that writes only while this process leads.
+    pub fn fenced(self, fence: Fence) -> Self {
+        Self {
+            fence: Some(fence),
+            ..self
         }
     }
 
@@ -173,8 +184,17 @@ impl Api {
                 .map_err(|_| invalid(format!("{user:?} is no account")))?;
             request.headers_mut().insert("Impersonate-User", user);
         }
+        let fence = self
+            .fence
+            .as_ref()
+            .filter(|_| request.method() != http::Method::GET);
         // As text, so that the client's machinery is compiled once and not for each `T`.
-        let text = within_time(&what, self.client.request_text(request)).await?;
+        let sending = within_time(&what, self.client.request_text(request));
+        let text = match fence {
+            None => sending.await?,
+            Some(fence) => (fence.guard(sending).await)
+                .ok_or_else(|| Error::other(format!("cannot {what}: no longer the leader")))??,
+        };
         serde_json::from_str(&text).map_err(|error| Error::other(format!("cannot {what}: {error}")))
     }
 

@@ -42,6 +42,8 @@ struct State<T> {
     seen: u64,
     /// While listing afresh: what was known before and has not turned up yet.
     unconfirmed: Option<BTreeSet<Name>>,
+    /// Deleted by Keelson, though the watch has yet to say so.
+    buried: BTreeSet<Name>,
 }
 
 /// Where an object is, and how recent this sight of it.
@@ -70,6 +72,7 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
             objects: BTreeMap::new(),
             seen: 0,
             unconfirmed: None,
+            buried: BTreeSet::new(),
         };
         Arc::new(Self {
             kind: kind.into(),
@@ -119,13 +122,15 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
 
     fn begin_list(&self) {
         let mut state = self.state.write();
+        state.buried.clear();
         state.unconfirmed = Some(state.objects.keys().cloned().collect());
     }
 
     fn end_list(&self) {
         let gone = self.state.write().unconfirmed.take().unwrap_or_default();
-        gone.iter()
-            .for_each(|(namespace, name)| self.forget(namespace, name));
+        for name in gone {
+            self.record(Sighting { name, version: 0 }, None, true);
+        }
         self.listed.send_modify(|listed| *listed = Ok(true));
     }
 
@@ -159,6 +164,10 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
             if version != 0 && (overtaken || version < known) {
                 return;
             }
+            if from_watch && after.is_some() && state.buried.contains(&name) {
+                return;
+            }
+            state.buried.remove(&name);
             match &after {
                 Some(object) => state
                     .objects
@@ -186,7 +195,12 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
     /// Takes in a deletion.
     pub fn forget(&self, namespace: &str, name: &str) {
         let name = (namespace.into(), name.into());
-        let before = self.state.write().objects.remove(&name);
+        let before = {
+            let mut state = self.state.write();
+            let before = state.objects.remove(&name);
+            state.buried.extend(before.is_some().then(|| name.clone()));
+            before
+        };
         self.changed(&name, before.map(|(_, object)| object), None);
     }
 
@@ -276,6 +290,18 @@ mod tests {
         store.record(at(8), None, true);
         store.put(at(7), "written");
         assert_eq!(store.peek("ns", "a"), None);
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_a_deletion_nor_hide_what_follows_it() {
+        let store = store();
+        store.record(at(5), Some("known"), true);
+        store.forget("ns", "a");
+        store.record(at(6), Some("without its finalizer"), true);
+        assert_eq!(store.peek("ns", "a"), None);
+        store.record(at(7), None, true);
+        store.record(at(8), Some("made anew"), true);
+        assert_eq!(store.peek("ns", "a").as_deref(), Some(&"made anew"));
     }
 
     #[test]

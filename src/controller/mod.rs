@@ -22,6 +22,7 @@ use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context as _;
@@ -33,7 +34,7 @@ use tracing::Instrument;
 
 use crate::api::{Time, parse_duration};
 use crate::cluster::certificates::Authority;
-use crate::cluster::{Api, Cluster, Error, Events, Result, Task};
+use crate::cluster::{Api, Cluster, Error, Events, Lease, Result, Task};
 use crate::registry::{self, Mirrors, Registry};
 use crate::version::parse_kubernetes;
 
@@ -63,6 +64,10 @@ pub struct Settings {
     /// Exempt this namespace from --require-service-account (repeatable)
     #[arg(long, value_name = "NAME", requires = "require_service_account")]
     trusted_namespace: Vec<String>,
+
+    /// Reconcile only while holding the Lease olm/keelson, so that several replicas can run
+    #[arg(long)]
+    leader_elect: bool,
 
     /// How long the certificates of webhooks and aggregated APIs are valid
     #[arg(long, value_name = "DURATION", default_value = "17520h", value_parser = parse_lifetime)]
@@ -141,16 +146,43 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     let serving = server::start(settings.listen).await;
     let serving = serving.with_context(|| format!("cannot listen on {}", settings.listen))?;
+    let mut stop = std::pin::pin!(stop);
+    if !settings.leader_elect {
+        return work(api, settings, registry_options, &serving, stop).await;
+    }
+    // A standby is as it should be, and a rollout must not wait for it to lead.
+    serving.ready.store(true, Ordering::Relaxed);
+    let mut lease = tokio::select! {
+        lease = Lease::acquire(api.clone()) => lease,
+        () = &mut stop => return Ok(()),
+    };
+    let api = api.fenced(lease.fence());
+    let outcome = tokio::select! {
+        outcome = work(api, settings, registry_options, &serving, stop) => outcome,
+        () = lease.hold() => anyhow::bail!("lost the Lease, so another replica may be leading"),
+    };
+    lease.release().await;
+    outcome
+}
+
+async fn work(
+    api: Api,
+    settings: Settings,
+    registry_options: registry::Options,
+    serving: &server::Serving,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
     let workers = Arc::new(Semaphore::new(WORKERS));
-    let work = async {
+    let reconcile = async {
         let context = Arc::new(Context::start(api, settings, registry_options).await?);
-        serving.get_or_init(|| context.clone());
+        serving.context.get_or_init(|| context.clone());
+        serving.ready.store(true, Ordering::Relaxed);
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
         tokio::join!(dispatch(&context, &workers), keep_house(&context));
         anyhow::Ok(())
     };
     tokio::select! {
-        outcome = work => outcome?,
+        outcome = reconcile => outcome?,
         () = stop => tracing::info!("stopping"),
     }
     drop(tokio::time::timeout(GRACE, workers.acquire_many(WORKERS as u32)).await);

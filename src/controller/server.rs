@@ -1,6 +1,7 @@
 //! The HTTP endpoint for probes and metrics.
 
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use axum::Router;
@@ -10,28 +11,34 @@ use axum::routing::get;
 
 use super::{Context, metrics};
 
-/// Set once the controller has its picture of the cluster.
-type Started = Arc<OnceLock<Arc<Context>>>;
+#[derive(Default)]
+pub struct Serving {
+    pub ready: AtomicBool,
+    /// Set once the controller has its picture of the cluster. A standby has none.
+    pub context: OnceLock<Arc<Context>>,
+}
 
-pub async fn start(address: SocketAddr) -> std::io::Result<Started> {
-    let started = Started::default();
-    let ready = async |State(started): State<Started>| match started.get() {
-        Some(_) => (StatusCode::OK, "ok\n"),
-        None => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
-    };
-    let metrics = async |State(started): State<Started>| {
-        started
+pub async fn start(address: SocketAddr) -> std::io::Result<Arc<Serving>> {
+    let serving = Arc::<Serving>::default();
+    let ready =
+        async |State(serving): State<Arc<Serving>>| match serving.ready.load(Ordering::Relaxed) {
+            true => (StatusCode::OK, "ok\n"),
+            false => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
+        };
+    let metrics = async |State(serving): State<Arc<Serving>>| {
+        serving
+            .context
             .get()
             .map(|context| metrics::render(context))
-            .ok_or(StatusCode::SERVICE_UNAVAILABLE)
+            .unwrap_or_default()
     };
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
-        .with_state(started.clone());
+        .with_state(serving.clone());
     let listener = tokio::net::TcpListener::bind(address).await?;
     tracing::info!(address = %listener.local_addr()?, "listening");
     tokio::spawn(axum::serve(listener, routes).into_future());
-    Ok(started)
+    Ok(serving)
 }

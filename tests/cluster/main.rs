@@ -10,6 +10,7 @@ pub mod support;
 mod catalogs;
 mod choosing;
 mod controller;
+mod faults;
 mod installing;
 mod kubectl;
 mod malformed;
