@@ -1,7 +1,7 @@
 //! Fetches bundles in the background, so that a slow registry never holds up a repair.
 //!
-//! A bundle is fetched once for each snapshot. What was shown for approval is thus what gets
-//! installed, even if its tag has moved since.
+//! What was fetched is what a plan shows and installs. While a plan waits on a bundle that is named
+//! by tag, the tag is checked as often as its catalog; if it has moved, a new plan asks again.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use super::load::{Access, Failure};
 use super::{Snapshot, State};
 use crate::bundle::Bundle;
 use crate::catalog::{Entry, Requirement};
-use crate::cluster::{Packed, Topic};
+use crate::cluster::{Packed, Tasks, Topic};
 use crate::controller::{Context, Problem, backoff};
 use crate::fetch;
 use crate::registry::{self, Registry};
@@ -23,6 +23,7 @@ const TOPIC: &str = "bundle";
 const FAILED: &str = "BundleUnpackFailed";
 /// Most pulls end within this, and then no status has to be written about the wait.
 const PATIENCE: Duration = Duration::from_secs(1);
+const SHORTEST_RECHECK: Duration = Duration::from_secs(5);
 /// Bounds the memory that bundles being unpacked take.
 static UNPACKING: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
 
@@ -38,12 +39,14 @@ struct Slot {
     outcome: Option<Result<Fetched, Problem>>,
     under_way: bool,
     failures: u32,
-    retry_at: Option<Instant>,
+    due: Option<Instant>,
 }
 
-/// By package and CSV name.
+/// A package and a CSV name.
+type Name = (Arc<str>, Arc<str>);
+
 #[derive(Default)]
-pub struct Cache(Mutex<HashMap<(Arc<str>, Arc<str>), Slot>>);
+pub struct Cache(Mutex<HashMap<Name, Slot>>);
 
 /// The bundle, or why it is not there yet. The calling task is woken when that changes.
 pub async fn fetch(
@@ -52,46 +55,27 @@ pub async fn fetch(
     snapshot: &Arc<Snapshot>,
     entry: &Entry,
 ) -> Result<Fetched, Problem> {
-    let key = (entry.package.clone(), entry.name.clone());
     context
         .tasks
         .listen(Topic::new(TOPIC, &snapshot.digest, &entry.name));
-    let is_due = {
-        let mut slots = snapshot.bundles.0.lock();
-        let slot = slots.entry(key.clone()).or_default();
+    let is_due = snapshot.bundles.with(entry, |slot| {
         let is_due = !slot.under_way
-            && (slot.outcome.is_none() || slot.retry_at.is_some_and(|at| at <= Instant::now()));
+            && (slot.outcome.is_none() || slot.due.is_some_and(|at| at <= Instant::now()));
         slot.under_way |= is_due;
         is_due
-    };
+    });
     if is_due {
-        let (registry, access, tasks) = (
+        let job = refresh(
             context.registry.clone(),
-            state.access.clone(),
             context.tasks.clone(),
+            state.clone(),
+            snapshot.clone(),
+            entry.clone(),
         );
-        let (snapshot, entry, key) = (snapshot.clone(), entry.clone(), key.clone());
-        let job = tokio::spawn(async move {
-            let outcome = obtain(&registry, &access, &entry).await;
-            snapshot
-                .bundles
-                .0
-                .lock()
-                .entry(key)
-                .or_default()
-                .settle(outcome);
-            tasks.announce(TOPIC, &snapshot.digest, &entry.name);
-        });
-        drop(tokio::time::timeout(PATIENCE, job).await);
+        drop(tokio::time::timeout(PATIENCE, tokio::spawn(job)).await);
     }
-    let slot = snapshot
-        .bundles
-        .0
-        .lock()
-        .get(&key)
-        .cloned()
-        .unwrap_or_default();
-    if let Some(at) = slot.retry_at.filter(|_| !slot.under_way) {
+    let slot = snapshot.bundles.with(entry, |slot| slot.clone());
+    if let Some(at) = slot.due.filter(|_| !slot.under_way) {
         context
             .tasks
             .again_in(at.saturating_duration_since(Instant::now()));
@@ -104,17 +88,58 @@ pub async fn fetch(
     })
 }
 
-impl Slot {
-    fn settle(&mut self, outcome: Result<Fetched, Failure>) {
-        let pause = outcome
-            .as_ref()
-            .err()
-            .map(|failure| backoff(self.failures).max(failure.pause.unwrap_or_default()));
-        self.retry_at = pause.and_then(|pause| Instant::now().checked_add(pause));
-        self.failures += 1;
-        self.under_way = false;
-        self.outcome =
-            Some(outcome.map_err(|failure| Problem::new(FAILED, failure.problem.message)));
+async fn refresh(
+    registry: Arc<Registry>,
+    tasks: Arc<Tasks>,
+    state: State,
+    snapshot: Arc<Snapshot>,
+    entry: Entry,
+) {
+    let known = snapshot
+        .bundles
+        .with(&entry, |slot| slot.outcome.clone())
+        .and_then(Result::ok);
+    let has_moved = async |known: &Fetched| {
+        let digest = registry
+            .digest(&entry.image, &state.access.credentials)
+            .await;
+        digest.is_ok_and(|digest| digest != known.digest)
+    };
+    let outcome = match known {
+        Some(known) if !has_moved(&known).await => Ok(known),
+        _ => obtain(&registry, &state.access, &entry).await,
+    };
+    let is_tag = !entry.image.is_empty() && !entry.image.contains('@');
+    snapshot.bundles.with(&entry, |slot| {
+        let pause = match &outcome {
+            Ok(_) => state
+                .interval
+                .filter(|_| is_tag)
+                .map(|interval| interval.max(SHORTEST_RECHECK)),
+            Err(failure) => Some(backoff(slot.failures).max(failure.pause.unwrap_or_default())),
+        };
+        *slot = Slot {
+            under_way: false,
+            failures: if outcome.is_ok() {
+                0
+            } else {
+                slot.failures + 1
+            },
+            due: pause.and_then(|pause| Instant::now().checked_add(pause)),
+            outcome: Some(outcome.map_err(|failure| Problem::new(FAILED, failure.problem.message))),
+        };
+    });
+    tasks.announce(TOPIC, &snapshot.digest, &entry.name);
+}
+
+impl Cache {
+    fn with<T>(&self, entry: &Entry, access: impl FnOnce(&mut Slot) -> T) -> T {
+        access(
+            self.0
+                .lock()
+                .entry((entry.package.clone(), entry.name.clone()))
+                .or_default(),
+        )
     }
 }
 

@@ -44,6 +44,7 @@ pub struct State {
     /// Why the last attempt to read it failed.
     pub fault: Option<Problem>,
     pub loads: u64,
+    interval: Option<Duration>,
     access: Arc<Access>,
     uid: Option<String>,
     /// A digest of all that the last attempt depended on, and when the next is due regardless.
@@ -92,6 +93,7 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
     let mut state = before.clone().unwrap_or_default();
     state.uid = source.uid();
     let (interval, interval_fault) = interval(&source);
+    state.interval = interval;
     let located = load::locate(context, &source).await?;
     let inputs = match &located {
         Ok((place, access)) => json!([
@@ -104,7 +106,7 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
     };
     if inputs != state.inputs || state.due.is_some_and(|due| due <= Instant::now()) {
         state.inputs = inputs;
-        refresh(context, &mut state, located, interval).await;
+        refresh(context, &mut state, located).await;
         let summary = |state: &State| {
             (
                 state.snapshot.as_ref().map(Arc::as_ptr),
@@ -126,12 +128,8 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
     report(context, &source, &state, interval_fault).await
 }
 
-async fn refresh(
-    context: &Context,
-    state: &mut State,
-    located: Result<(Place, Access), Problem>,
-    interval: Option<Duration>,
-) {
+async fn refresh(context: &Context, state: &mut State, located: Result<(Place, Access), Problem>) {
+    let interval = state.interval;
     let pause = match located {
         // Each thing that could mend this is watched.
         Err(problem) => {

@@ -76,7 +76,14 @@ impl Verdict {
 }
 
 pub async fn report(context: &Context, csv: &Parsed<Csv>, verdict: &Verdict) -> Result<()> {
-    let before = csv.status.clone().unwrap_or_default();
+    // This very pass may have reported already.
+    let latest = context
+        .watched
+        .csvs
+        .peek(&csv.id().namespace, &csv.id().name);
+    let before = latest
+        .and_then(|latest| latest.status.clone())
+        .unwrap_or_default();
     let mut status = CsvStatus {
         phase: verdict.phase,
         reason: Some(verdict.reason.into()),

@@ -235,6 +235,16 @@ async fn work(
         adopt::run(pass, policy).await?;
         progress.config = configure::run(pass, policy).await?;
     }
+    // A start that was cut short has no plan object yet, and this pass may see the move to its end.
+    let record = pass.record()?;
+    if pass.subscription.is_some()
+        && record
+            .plan
+            .as_ref()
+            .is_some_and(|plan| record.is_moving_for(&plan.name))
+    {
+        plans::show_started(pass, None).await?;
+    }
     for round in 1..=ROUNDS {
         // A version that cannot be installed must not keep a newer spec from replacing it.
         let installed = install::run(pass).await;
