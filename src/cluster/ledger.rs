@@ -198,8 +198,10 @@ impl Ledger {
 
     pub async fn delete(&self, key: &Key) -> Result<()> {
         let id = secret_id(key);
-        self.api.delete(&id, None).await?;
-        self.store.forget(HOME_NAMESPACE, &id.name);
+        if self.store.peek(HOME_NAMESPACE, &id.name).is_some() {
+            self.api.delete(&id, None).await?;
+            self.store.forget(HOME_NAMESPACE, &id.name);
+        }
         Ok(())
     }
 }

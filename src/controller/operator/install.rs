@@ -140,6 +140,12 @@ async fn is_wanted(pass: &Pass<'_>) -> Result<bool> {
 
 /// Removes the operator and its record. CRDs and their objects stay.
 pub async fn uninstall(pass: &Pass<'_>) -> Result<()> {
+    // Once the CSVs are gone, only this would tell the record from one that awaits a restore.
+    let give_up = |record: &mut crate::plan::Record| {
+        record.abandoned = record.present().cloned().collect();
+        (record.current, record.target) = (None, None);
+    };
+    pass.edit(give_up).await?;
     let (context, record) = (pass.context, pass.record()?);
     for revision in Vec::from_iter(record.present()) {
         // Kinds that only this bundle ships have to be watched for its objects to be found.

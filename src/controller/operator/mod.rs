@@ -100,32 +100,30 @@ impl Pass<'_> {
 
     /// Edits the record, and removes from the store the content that no record needs any more.
     async fn edit(&self, edit: impl Fn(&mut Record)) -> Result<()> {
-        let before = self.record()?;
-        self.context.ledger.update(self.key, edit).await?;
-        self.discard_contents(&before).await
+        let mut after = self.record()?;
+        edit(&mut after);
+        self.discard_contents(&after).await?;
+        self.context.ledger.update(self.key, edit).await
     }
 
     async fn delete_record(&self) -> Result<()> {
-        let before = self.record()?;
-        self.context.ledger.delete(self.key).await?;
-        self.discard_contents(&before).await?;
-        components::remove(self).await
+        self.discard_contents(&Record::default()).await?;
+        components::remove(self).await?;
+        self.context.ledger.delete(self.key).await
     }
 
-    async fn discard_contents(&self, before: &Record) -> Result<()> {
-        let after = self.record()?;
-        for digest in Vec::from_iter(
-            before
-                .contents()
-                .filter(|old| after.contents().all(|kept| kept != *old)),
-        ) {
+    /// This comes before the record's change, since afterwards nothing would say what to remove.
+    async fn discard_contents(&self, after: &Record) -> Result<()> {
+        let before = self.record()?;
+        let is_dropped = |digest: &&str| after.contents().all(|kept| kept != *digest);
+        for digest in Vec::from_iter(before.contents().filter(is_dropped)) {
             let _claiming = self.context.operators.claiming.lock().await;
-            if self
-                .context
-                .ledger
-                .peek_all()
+            let mut others = self.context.ledger.peek_all();
+            others.retain(|other| other.key != *self.key);
+            if others
                 .iter()
-                .all(|other| other.contents().all(|kept| kept != digest))
+                .flat_map(|other| other.contents())
+                .all(|kept| kept != digest)
             {
                 self.context.revisions.delete(digest).await?;
             }
