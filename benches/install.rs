@@ -59,7 +59,11 @@ fn main() {
         catalog.served();
     }
     report_controller(&cluster, "with the catalog");
-    for (bundles, count) in [(&[one][..], 5), (&twenty, 3)] {
+    let wanted = std::env::var("KEELSON_BENCH_ROUNDS")
+        .ok()
+        .and_then(|it| it.parse().ok());
+    for (bundles, usual) in [(&[one][..], 5), (&twenty, 3)] {
+        let count: usize = wanted.unwrap_or(usual);
         let rounds: Vec<_> = (0..count).map(|_| round(&catalog, bundles)).collect();
         report(bundles.len(), &rounds);
         report_controller(&cluster, "after these rounds");
@@ -90,7 +94,8 @@ fn round(catalog: &Catalog, bundles: &[Bundle]) -> Round {
     let succeeded = succeeded.max().unwrap_or_default();
     let writes = t.cluster.writes().split_off(earlier_writes);
     let mut made = objects(&t);
-    made.retain(|(_, it)| !before.contains(it.uid()));
+    // The OperatorGroup stays, and Keelson would restore its roles.
+    made.retain(|(_, it)| !before.contains(it.uid()) && !it.name().starts_with("olm.og."));
     for bundle in bundles {
         for (kind, name) in [(SUBSCRIPTION, &bundle.package), (CSV, &bundle.name)] {
             t.delete(kind, name);
@@ -142,6 +147,7 @@ fn prepare(t: &Test, catalog: &Catalog, bundles: &[Bundle]) {
 /// When the command started, and how long after that each bundle had its Deployment.
 fn time(t: &Test, bundles: &[Bundle], mut command: Command, input: &str) -> (Instant, Duration) {
     let deployments = t.record(DEPLOYMENT);
+    calm_down();
     let start = Instant::now();
     command.run_with(input);
     let created = |bundle: &Bundle| {
@@ -155,6 +161,30 @@ fn time(t: &Test, bundles: &[Bundle], mut command: Command, input: &str) -> (Ins
     )
 }
 
+/// Deleting CRDs keeps the control plane busy for a while, which the next contestant would pay
+/// for. This waits, up to a limit, until Linux reports an idle machine.
+fn calm_down() {
+    let idle_and_total = || {
+        let stat = std::fs::read_to_string("/proc/stat").ok()?;
+        let ticks: Vec<f64> = stat
+            .lines()
+            .next()?
+            .split(' ')
+            .flat_map(str::parse)
+            .collect();
+        Some((*ticks.get(3)?, ticks.iter().sum::<f64>()))
+    };
+    for _ in 0..30 {
+        let before = idle_and_total();
+        std::thread::sleep(Duration::from_millis(500));
+        match before.zip(idle_and_total()) {
+            Some((before, after)) if after.0 - before.0 < 0.8 * (after.1 - before.1) => {}
+            _ => return,
+        }
+    }
+    eprintln!("The machine is busy, so the next figure is doubtful.");
+}
+
 fn objects(t: &Test) -> Vec<(Kind, Value)> {
     let of_kind = |(kind, name): (Kind, &str)| {
         let type_meta = json!({"apiVersion": kind.api_version, "kind": name});
@@ -165,11 +195,16 @@ fn objects(t: &Test) -> Vec<(Kind, Value)> {
     KINDS.into_iter().flat_map(of_kind).collect()
 }
 
-/// An object as one would write it, with no label that would make Keelson look at it.
+/// An object as one would write it, less the labels that would make Keelson look at it.
 fn manifest(object: &Value) -> Value {
     let assigned = json!({"metadata": null, "status": null});
     let mut manifest = merged(object.clone(), assigned);
-    manifest["metadata"] = json!({"name": object.name()});
+    let mut labels = object["metadata"]["labels"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
+    labels.retain(|key, _| key.contains("aggregate-to"));
+    manifest["metadata"] = json!({"name": object.name(), "labels": labels});
     if manifest["kind"] == "Service" {
         manifest = merged(
             manifest,
@@ -202,9 +237,16 @@ fn chart(manifests: &str) -> tempfile::TempDir {
 }
 
 fn remove(t: &Test, objects: &[(Kind, Value)]) {
-    objects
-        .iter()
-        .for_each(|(kind, it)| t.delete(*kind, it.name()));
+    // In parallel: every change to a ClusterRole makes Kubernetes rebuild the aggregated ones.
+    std::thread::scope(|scope| {
+        for share in objects.chunks(32) {
+            scope.spawn(|| {
+                share
+                    .iter()
+                    .for_each(|(kind, it)| t.delete(*kind, it.name()))
+            });
+        }
+    });
     objects
         .iter()
         .for_each(|(kind, it)| t.gone(*kind, it.name()));

@@ -6,9 +6,10 @@
 //! one in `stand-in.keelson.dev/crash` are in `CrashLoopBackOff`.
 
 use std::fmt::Debug;
+use std::future::ready;
+use std::sync::Arc;
 
 use futures::StreamExt;
-use futures::stream::{BoxStream, select_all};
 use k8s_openapi::api::core::v1::{ConfigMap, Container, Namespace, Pod, Secret};
 use kube::api::{PartialObjectMeta, Patch, PatchParams};
 use kube::runtime::reflector::{ObjectRef, Store, store};
@@ -16,6 +17,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
@@ -24,15 +26,15 @@ async fn main() -> anyhow::Result<()> {
         "this program falsifies the status of pods, so only scripts/cluster may start it"
     );
     let client = Client::try_default().await?;
-    let mut changes = Vec::new();
-    let pods = mirror::<Pod>(&client, &mut changes);
+    let changed = Arc::new(Notify::new());
+    let pods = mirror::<Pod>(&client, &changed);
     let node = Node {
-        namespaces: mirror(&client, &mut changes),
-        config_maps: mirror(&client, &mut changes),
-        secrets: mirror(&client, &mut changes),
+        namespaces: mirror(&client, &changed),
+        config_maps: mirror(&client, &changed),
+        secrets: mirror(&client, &changed),
     };
-    let mut changes = select_all(changes).ready_chunks(1024);
-    while changes.next().await.is_some() {
+    loop {
+        changed.notified().await;
         for pod in pods.state() {
             let Some(status) = node.new_status(&pod) else {
                 continue;
@@ -48,17 +50,21 @@ async fn main() -> anyhow::Result<()> {
             }
         }
     }
-    Ok(())
 }
 
-/// A copy of all objects of a kind, kept current by a stream that is added to `changes`.
-fn mirror<K>(client: &Client, changes: &mut Vec<BoxStream<'static, ()>>) -> Store<K>
+/// A copy of all objects of a kind, kept current in the background.
+fn mirror<K>(client: &Client, changed: &Arc<Notify>) -> Store<K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
 {
     let (reader, writer) = store();
     let events = watcher(Api::<K>::all(client.clone()), watcher::Config::default());
-    changes.push(events.default_backoff().reflect(writer).map(drop).boxed());
+    let changed = changed.clone();
+    let events = events.default_backoff().reflect(writer);
+    tokio::spawn(events.for_each(move |_| {
+        changed.notify_one();
+        ready(())
+    }));
     reader
 }
 
