@@ -1564,6 +1564,8 @@ spec:
           one.
         properties:
           spec:
+            default:
+              upgradeStrategy: Default
             description: Which namespaces the operators watch, and as whom they are installed.
             properties:
               selector:
@@ -1586,6 +1588,7 @@ spec:
                   type: string
                 type: array
               upgradeStrategy:
+                default: Default
                 description: >-
                   Default or TechPreviewUnsafeFailForward. Keelson can pass over a failed version
                   under both.
@@ -1675,6 +1678,8 @@ spec:
           one.
         properties:
           spec:
+            default:
+              upgradeStrategy: Default
             description: Which namespaces the operators watch, and as whom they are installed.
             properties:
               selector:
@@ -1697,6 +1702,7 @@ spec:
                   type: string
                 type: array
               upgradeStrategy:
+                default: Default
                 description: >-
                   Default or TechPreviewUnsafeFailForward. Keelson can pass over a failed version
                   under both.

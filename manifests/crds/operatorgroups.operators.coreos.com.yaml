@@ -23,6 +23,8 @@ spec:
           one.
         properties:
           spec:
+            default:
+              upgradeStrategy: Default
             description: Which namespaces the operators watch, and as whom they are installed.
             properties:
               selector:
@@ -45,6 +47,7 @@ spec:
                   type: string
                 type: array
               upgradeStrategy:
+                default: Default
                 description: >-
                   Default or TechPreviewUnsafeFailForward. Keelson can pass over a failed version
                   under both.
@@ -134,6 +137,8 @@ spec:
           one.
         properties:
           spec:
+            default:
+              upgradeStrategy: Default
             description: Which namespaces the operators watch, and as whom they are installed.
             properties:
               selector:
@@ -156,6 +161,7 @@ spec:
                   type: string
                 type: array
               upgradeStrategy:
+                default: Default
                 description: >-
                   Default or TechPreviewUnsafeFailForward. Keelson can pass over a failed version
                   under both.

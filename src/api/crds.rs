@@ -71,7 +71,7 @@ pub fn all() -> Vec<Value> {
         subscription(),
         install_plan(),
         csv(),
-        Definition::of::<OperatorGroup>().also_served_as("v1alpha2"),
+        operator_group(),
         Definition::of::<OperatorCondition>().also_served_as("v1"),
         Definition::of::<Operator>().finish(),
         Definition::of::<OlmConfig>().finish(),
@@ -150,6 +150,21 @@ fn csv() -> Value {
         .version
         .set(&format!("{SCHEMA}/properties/spec"), spec);
     definition.finish()
+}
+
+fn operator_group() -> Value {
+    let mut definition = Definition::of::<OperatorGroup>();
+    // As in OLM. Without them, a server-side apply that empties the spec would leave it null.
+    let (version, spec) = (&mut definition.version, format!("{SCHEMA}/properties/spec"));
+    version.set(
+        &format!("{spec}/default"),
+        json!({"upgradeStrategy": "Default"}),
+    );
+    version.set(
+        &format!("{spec}/properties/upgradeStrategy/default"),
+        "Default",
+    );
+    definition.also_served_as("v1alpha2")
 }
 
 fn package_manifest() -> Value {

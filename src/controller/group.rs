@@ -1,6 +1,7 @@
 //! OperatorGroups: the scope that they give a namespace, their status, and their roles.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
@@ -8,9 +9,11 @@ use serde_json::{Value, json};
 
 use super::{Context, Problem, now};
 use crate::api::{Condition, CsvPhase, OperatorGroup, OperatorGroupStatus, Reference, labels};
-use crate::cluster::{Parsed, Result, optional};
+use crate::cluster::{Parsed, Result, Topic, optional};
 use crate::json::Json;
 use crate::render::{Owner, Scope, aggregated, kind};
+
+const STATIC_GROUP: &str = "static group";
 
 /// The scope of the operators in `namespace`.
 pub fn scope(context: &Context, namespace: &str) -> Result<Scope, Problem> {
@@ -82,8 +85,22 @@ pub async fn check_account(context: &Context, scope: &Scope) -> Result<Result<()
     })
 }
 
+/// The groups whose APIs are fixed. The calling task is woken by those alone, and by new ones.
+pub fn static_groups(context: &Context) -> Vec<Arc<Parsed<OperatorGroup>>> {
+    context.tasks.listen(Topic::new(STATIC_GROUP, "", ""));
+    let store = &context.watched.groups;
+    let mut groups = store.peek_list("");
+    groups.retain(|group| group.spec.static_provided_apis);
+    let listen =
+        |group: &Arc<Parsed<OperatorGroup>>| store.get(&group.id().namespace, &group.id().name);
+    groups.iter().filter_map(listen).collect()
+}
+
 pub async fn reconcile(context: &Context, namespace: &str) -> Result<()> {
     let groups = context.watched.groups.peek_list(namespace);
+    if groups.iter().any(|group| group.spec.static_provided_apis) {
+        context.tasks.announce(STATIC_GROUP, "", "");
+    }
     let mut roles = BTreeSet::new();
     for group in &groups {
         let scope = scope_of(context, group);
@@ -212,10 +229,7 @@ async fn provided_apis(context: &Context, group: &Parsed<OperatorGroup>) -> Resu
 
 /// Labels the named targets of `groups`, which is how webhooks select them, and takes the labels of
 /// groups that are gone off every namespace.
-async fn mark_targets(
-    context: &Context,
-    groups: &[std::sync::Arc<Parsed<OperatorGroup>>],
-) -> Result<()> {
+async fn mark_targets(context: &Context, groups: &[Arc<Parsed<OperatorGroup>>]) -> Result<()> {
     let existing: BTreeSet<String> = context
         .watched
         .groups

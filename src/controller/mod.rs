@@ -10,7 +10,7 @@ mod csv;
 mod group;
 mod metrics;
 mod operator;
-mod preconditions;
+pub mod preconditions;
 mod rbac;
 mod server;
 mod settings;
@@ -219,7 +219,7 @@ async fn dispatch(context: &Arc<Context>, workers: &Arc<Semaphore>) {
     context.tasks.wake(Task::Settings);
     while let Ok(permit) = workers.clone().acquire_owned().await {
         let task = context.tasks.next().await;
-        preconditions::pause_while_olm_runs(context).await;
+        preconditions::await_all_clear(context).await;
         let (context, failures) = (context.clone(), failures.clone());
         let span = tracing::info_span!("reconcile", %task);
         let attempt = async move {

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::Context;
+use crate::api::HOME_NAMESPACE;
 use crate::cluster::{Api, Result, optional};
 use crate::json::Json;
-use crate::render::kind;
+use crate::render::{ObjectId, kind};
 
 const POLL: Duration = Duration::from_secs(2);
 /// Only Deployments here count as OLM, or any tenant could halt Keelson with a well-named one.
@@ -15,9 +18,13 @@ const OLM_NAMESPACES: [&str; 3] = [
     "openshift-operator-lifecycle-manager",
 ];
 const OLM_DEPLOYMENTS: [&str; 2] = ["olm-operator", "catalog-operator"];
+const INSTALL_CRDS: [&str; 2] = [
+    "subscriptions.operators.coreos.com",
+    "clusterserviceversions.operators.coreos.com",
+];
 
 /// The controller's pod may start before the CRDs of the same `kubectl apply` are served.
-pub async fn await_crds(api: &Api) -> Result<()> {
+pub(super) async fn await_crds(api: &Api) -> Result<()> {
     let kinds = [
         kind::CATALOG_SOURCE,
         kind::CSV,
@@ -40,34 +47,49 @@ pub async fn await_crds(api: &Api) -> Result<()> {
     Ok(())
 }
 
-fn olm_deployments() -> impl Iterator<Item = crate::render::ObjectId> {
+/// Where OLM's controllers run, if it is installed.
+pub fn olm_deployments() -> impl Iterator<Item = ObjectId> {
     OLM_NAMESPACES
         .into_iter()
         .flat_map(|namespace| OLM_DEPLOYMENTS.map(|name| kind::DEPLOYMENT.id(namespace, name)))
 }
 
-/// Two lifecycle managers would undo each other's work.
-pub async fn pause_while_olm_runs(context: &Context) {
-    let mut warned = false;
-    loop {
-        let mut running = None;
-        for id in olm_deployments().filter(|id| context.is_open(&id.namespace)) {
-            let deployment = context.named.get(&id).await.ok().flatten();
-            let has_pods = |path| {
-                deployment
-                    .as_ref()
-                    .is_some_and(|d| d.at(path).as_i64() > Some(0))
-            };
-            if has_pods("/spec/replicas") || has_pods("/status/replicas") {
-                running = Some(id);
-            }
-        }
-        let Some(id) = running else { return };
-        if !std::mem::replace(&mut warned, true) {
-            tracing::warn!(
-                "OLM is running, so nothing is reconciled; scale {id} to 0 or delete it"
-            );
+pub fn has_pods(deployment: &Value) -> bool {
+    let counts = ["/spec/replicas", "/status/replicas"];
+    counts
+        .iter()
+        .any(|count| deployment.at(count).as_i64() > Some(0))
+}
+
+/// Returns once it is safe to reconcile.
+pub(super) async fn await_all_clear(context: &Context) {
+    let mut said = None;
+    while let Some(obstacle) = obstacle(context).await {
+        if said.replace(obstacle.clone()).as_ref() != Some(&obstacle) {
+            tracing::warn!("nothing is reconciled: {obstacle}");
         }
         tokio::time::sleep(POLL).await;
     }
+}
+
+async fn obstacle(context: &Context) -> Option<String> {
+    // Every Subscription, CSV or record is about to be deleted, and not so that operators go.
+    let is_going = |crd: &&str| {
+        let live = context.managed.peek(&kind::CRD.id("", crd));
+        live.is_none_or(|live| live.deleting)
+    };
+    if !context.is_open(HOME_NAMESPACE) || INSTALL_CRDS.iter().any(is_going) {
+        return Some("Keelson is being removed; stop it and run `keelson clear-finalizers`".into());
+    }
+    // Two lifecycle managers would undo each other's work.
+    for id in olm_deployments().filter(|id| context.is_open(&id.namespace)) {
+        match context.named.get(&id).await {
+            Ok(Some(deployment)) if has_pods(&deployment) => {
+                return Some(format!("OLM is running; scale {id} to 0 or delete it"));
+            }
+            Ok(_) => {}
+            Err(error) => return Some(format!("OLM may be running: {error}")),
+        }
+    }
+    None
 }

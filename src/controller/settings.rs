@@ -4,11 +4,19 @@
 use serde_json::json;
 
 use super::{Context, now};
-use crate::api::{Condition, OlmConfig, OlmConfigStatus};
-use crate::cluster::Result;
+use crate::api::{Condition, OlmConfig, OlmConfigStatus, labels};
+use crate::cluster::{Result, Task};
 use crate::render::{Object, ObjectId, Part, kind};
 
 pub async fn reconcile(context: &Context) -> Result<()> {
+    // Groups that were deleted while Keelson was down have left their roles.
+    for role in context.managed.peek_all(kind::CLUSTER_ROLE) {
+        if role.label(labels::OWNER_KIND) == Some(kind::OPERATOR_GROUP.1)
+            && let Some(namespace) = role.label(labels::OWNER_NAMESPACE)
+        {
+            context.tasks.wake(Task::Groups(namespace.into()));
+        }
+    }
     let store = &context.watched.settings;
     let Some(config) = store.peek("", OlmConfig::NAME) else {
         let create = async |id: ObjectId| {

@@ -158,8 +158,16 @@ impl<'a> Writer<'a> {
         let Some(mut object) = self.dress(object) else {
             return Ok(());
         };
-        if !self.is_claimed(&object.id) && self.is_taken(&object).await? {
-            self.tally.lock().taken.push(object.id);
+        let is_claimed = self.is_claimed(&object.id);
+        if is_claimed && object.part == Part::Config {
+            // The bundle ships it, and so it has been written with the config in it.
+            return Ok(());
+        }
+        if !is_claimed && self.is_taken(&object).await? {
+            // These may well be shared, through a preset or a CRD.
+            if !matches!(object.part, Part::Config | Part::Aggregated) {
+                self.tally.lock().taken.push(object.id);
+            }
             return Ok(());
         }
         let global = self
@@ -305,36 +313,33 @@ impl<'a> Writer<'a> {
         Some(object)
     }
 
-    /// Keeps the pod template that OLM wrote for as long as the rendered one stays the same, if
-    /// applying that would restart the pods.
+    /// Keeps the pod template that OLM wrote, if applying the rendered one would restart the pods,
+    /// for as long as neither of the two changes.
     async fn spare_adopted_pods(&self, deployment: &mut Object) -> Result<()> {
         let (api, managed) = (&self.context.api, &self.context.managed);
         let Some(live) = managed.get(&deployment.id) else {
             return Ok(());
         };
-        let rendered = format!(
-            "adopted:{}",
-            digest::short(deployment.body.at(TEMPLATE).to_string())
-        );
         let is_olms = live.label(labels::APPLIED).is_none() && self.owner().owns(&live.labels);
-        if !is_olms && live.source.as_ref() != Some(&rendered) {
+        if !is_olms && live.source.is_none() {
             return Ok(());
         }
-        let running = api
-            .get(&deployment.id)
-            .await?
-            .ok_or_else(|| Error::other(format!("{} has just been deleted", deployment.id)))?;
-        if is_olms {
+        let gone = || Error::other(format!("{} has just been deleted", deployment.id));
+        let running = api.get(&deployment.id).await?.ok_or_else(gone)?;
+        let both = json!([deployment.body.at(TEMPLATE), running.at(TEMPLATE)]);
+        let source = format!("adopted:{}", digest::short(both.to_string()));
+        let is_spared = if is_olms {
             managed.take_over_from_olm(&deployment.id).await?;
             let (result, _): (Value, _) = managed.try_out(api, deployment).await?;
-            if result.at(TEMPLATE) == running.at(TEMPLATE) {
-                return Ok(());
-            }
+            result.at(TEMPLATE) != running.at(TEMPLATE)
+        } else {
+            live.source.as_ref() == Some(&source)
+        };
+        if is_spared {
+            let template = installed_part(&running).at(TEMPLATE).clone();
+            deployment.body.set(TEMPLATE, template);
+            deployment.annotate(labels::SOURCE, &source);
         }
-        deployment
-            .body
-            .set(TEMPLATE, installed_part(&running).at(TEMPLATE).clone());
-        deployment.annotate(labels::SOURCE, &rendered);
         Ok(())
     }
 }

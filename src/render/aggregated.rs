@@ -21,7 +21,7 @@ fn group_label(api: &str, level: &str) -> String {
     )
 }
 
-pub(super) fn for_apis(csv: &Csv) -> Vec<Object> {
+pub fn for_apis(csv: &Csv) -> Vec<Object> {
     let mut roles: Vec<Object> = Vec::new();
     for api in csv.spec.owned_apis() {
         let (plural, group) = api.resource();

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::serving::Certificates;
 use super::{Object, namespace_of, webhook};
-use crate::api::Csv;
+use crate::api::{Csv, CsvSpec};
 use crate::json::Json;
 
 const SCHEMA: &str = "/schema/openAPIV3Schema";
@@ -34,7 +34,12 @@ const RESERVED_GROUPS: &[&str] = &[
     "keelson.dev",
 ];
 
-pub fn check_group(what: &str, group: &str) -> Result<(), String> {
+pub fn check_owned_apis(csv: &CsvSpec) -> Result<(), String> {
+    csv.owned_apis()
+        .try_for_each(|api| check_group(&format!("The owned API {}", api.name), api.resource().1))
+}
+
+fn check_group(what: &str, group: &str) -> Result<(), String> {
     if !group.contains('.') || RESERVED_GROUPS.contains(&group) {
         return Err(format!(
             "{what} is in API group {group:?}, which belongs to Kubernetes or to Keelson. No \

@@ -57,8 +57,10 @@ fn one(csv: &Csv, named: &NamedDeployment, site: Site, certs: &Certificates) -> 
     for container in body.items_mut(CONTAINERS) {
         config::put_named(container.list_mut("/env"), &condition);
     }
-    if let Some(certificate) = certs.get(&named.name) {
-        serving::mount(body, &named.name, certificate);
+    // Also before one is issued, since init containers may rely on the volumes.
+    if serving::servers(csv).contains(named.name.as_str()) {
+        let certificate = certs.get(&named.name).cloned().unwrap_or_default();
+        serving::mount(body, &named.name, &certificate);
     }
     deployment
 }

@@ -111,10 +111,10 @@ pub fn granted(
     serves: &dyn Fn(&Gvk) -> bool,
 ) -> Result<Rendered, String> {
     let csv = content.csv(&site.scope.namespace)?;
-    for api in csv.spec.owned_apis() {
-        crd::check_group(&format!("The owned API {}", api.name), api.resource().1)?;
-    }
+    crd::check_owned_apis(&csv.spec)?;
     let mut rendered = shipped::objects(&content.bundle, &csv, serves)?;
+    let generated = workloads(&csv, site, &Default::default()).unwrap_or_default();
+    shipped::give_way(&mut rendered.objects, &generated.objects);
     let grants = content.grants(&csv);
     rbac::add_accounts(&mut rendered.objects, &grants, site);
     rendered

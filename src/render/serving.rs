@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::deployment::{CONTAINERS, POD, POD_ANNOTATIONS};
 use super::rbac::{bind, bound_role, named_rule};
-use super::{Object, Part, Site, crd, kind, names};
+use super::{Object, Part, Site, kind, names};
 use crate::api::{Csv, NamedDeployment, labels};
 use crate::json::Json;
 
@@ -86,7 +86,7 @@ pub(super) fn objects(csv: &Csv, site: Site, certs: &Certificates) -> Result<Vec
     }
     for api in &csv.spec.api_services.owned {
         let (name, (_, group)) = (api.api_service(), api.resource());
-        crd::check_group(&format!("APIService {name}"), group)?;
+
         let server = api.deployment_name.as_deref();
         let server = server.ok_or_else(|| format!("APIService {name} names no deploymentName."))?;
         let body = json!({

@@ -60,6 +60,21 @@ pub fn objects(
     Ok(rendered)
 }
 
+/// An object must have one source, or the two would overwrite each other without end. What is
+/// generated takes the place of what is shipped, but the config only adds to a shipped ConfigMap.
+pub fn give_way(shipped: &mut Vec<Object>, generated: &[Object]) {
+    shipped.retain_mut(
+        |object| match generated.iter().find(|other| other.id == object.id) {
+            Some(config) if config.part == Part::Config => {
+                let data = config.body["data"].as_object().cloned().unwrap_or_default();
+                object.body.map_mut("/data").extend(data);
+                true
+            }
+            other => other.is_none(),
+        },
+    );
+}
+
 fn prepare(id: ObjectId, mut body: Value, namespace: &str) -> Object {
     let part = match &id {
         id if id.is(kind::CRD) => Part::Crd,

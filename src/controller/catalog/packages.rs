@@ -21,9 +21,7 @@ type Listings = mpsc::Sender<(String, Listing)>;
 
 pub async fn publish(context: &Context, namespace: &str) -> Result<()> {
     let collection = kind::PACKAGE_MANIFEST.id(namespace, "");
-    if !context.is_open(namespace)
-        || crate::cluster::optional(context.api.resource(&collection).await)?.is_none()
-    {
+    if !context.is_open(namespace) {
         return Ok(());
     }
     // Listed and not watched: there are hundreds, and nothing depends on them.

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use crate::api::{Csv, CsvPhase, CsvSpec};
 use crate::cluster::{Parsed, Result};
 use crate::controller::{Context, Problem, group};
-use crate::render::{Scope, webhook};
+use crate::render::{Scope, crd, webhook};
 
 const OWNER_CONFLICT: &str = "OwnerConflict";
 const GROUP_CONFLICT: &str = "InterOperatorGroupOwnerConflict";
@@ -38,6 +38,8 @@ pub fn check_spec(spec: &CsvSpec, scope: &Scope) -> Result<(), Problem> {
         );
         return Err(Problem::new("InvalidInstallStrategy", message));
     }
+    crd::check_owned_apis(spec)
+        .map_err(|message| Problem::new("InvalidInstallStrategy", message))?;
     scope
         .admits(spec)
         .map_err(|(reason, message)| Problem::new(reason, message))?;
@@ -83,6 +85,7 @@ fn check_apis(context: &Context, csv: &Parsed<Csv>, scope: &Scope) -> Result<(),
     };
     let seniority = |csv: &Parsed<Csv>| {
         (
+            csv.phase() == CsvPhase::Unknown || is_shut_out(csv),
             csv.phase() != CsvPhase::Succeeded,
             csv.creation_timestamp(),
             csv.id(),
@@ -128,14 +131,8 @@ fn check_static_groups(
     apis: &BTreeSet<String>,
     scope: &Scope,
 ) -> Result<(), Problem> {
-    for fixed in context
-        .watched
-        .groups
-        .list("")
-        .iter()
-        .filter(|group| group.spec.static_provided_apis)
-    {
-        let (id, listed) = (fixed.id(), group::listed_apis(fixed));
+    for fixed in group::static_groups(context) {
+        let (id, listed) = (fixed.id(), group::listed_apis(&fixed));
         if id.namespace == scope.namespace {
             if let Some(api) = apis.iter().find(|api| !listed.contains(api)) {
                 let message = format!(

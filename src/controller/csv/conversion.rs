@@ -1,9 +1,8 @@
 //! Keeps CRDs' conversion pointed only at webhooks that answer.
 
 use kube::ResourceExt;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Verdict;
 use crate::api::Csv;
 use crate::cluster::Result;
 use crate::controller::Context;
@@ -13,6 +12,7 @@ use crate::render::serving::Certificates;
 use crate::render::{Object, Part, crd, kind};
 
 const CONVERSION: &str = "/spec/conversion";
+const SERVICE: &str = "/spec/conversion/webhook/clientConfig/service";
 
 fn converted(csv: &Csv) -> impl Iterator<Item = &String> {
     csv.spec
@@ -23,7 +23,23 @@ fn converted(csv: &Csv) -> impl Iterator<Item = &String> {
 }
 
 /// For a CSV with no install, whose CRDs nothing else writes.
-pub async fn switch_on(writer: &Writer<'_>, certs: &Certificates, verdict: &Verdict) -> Result<()> {
+pub async fn switch_on(writer: &Writer<'_>, certs: &Certificates) -> Result<()> {
+    point(writer, certs, |_, _| true).await
+}
+
+/// Has the CRDs that call these webhooks already trust `certs`, before those are served.
+pub async fn renew(writer: &Writer<'_>, certs: &Certificates) -> Result<()> {
+    point(writer, certs, |live, wanted| {
+        live.at(SERVICE) == wanted.at(SERVICE)
+    })
+    .await
+}
+
+async fn point(
+    writer: &Writer<'_>,
+    certs: &Certificates,
+    is_due: fn(&Value, &Value) -> bool,
+) -> Result<()> {
     let (context, csv) = (writer.context, &writer.csv);
     for name in Vec::from_iter(converted(csv)) {
         let mut wanted = Object::new(kind::CRD.id("", name), Part::Crd, json!({}));
@@ -31,8 +47,7 @@ pub async fn switch_on(writer: &Writer<'_>, certs: &Certificates, verdict: &Verd
         let Some(live) = context.api.get(&wanted.id).await? else {
             continue;
         };
-        let due = verdict.is_healthy() || crd::converts_by_webhook(&live);
-        if due && live.at(CONVERSION) != wanted.body.at(CONVERSION) {
+        if is_due(&live, &wanted.body) && live.at(CONVERSION) != wanted.body.at(CONVERSION) {
             actor(context, writer.scope, Part::Crd, false)
                 .merge(&wanted.id, &wanted.body)
                 .await?;
@@ -55,11 +70,7 @@ pub async fn switch_off(context: &Context, leaving: &Csv) -> Result<()> {
         }
         let id = kind::CRD.id("", name);
         let live = context.api.get(&id).await?.unwrap_or_default();
-        if live
-            .at(CONVERSION)
-            .text("/webhook/clientConfig/service/namespace")
-            == namespace
-        {
+        if live.at(SERVICE).text("/namespace") == namespace {
             let off = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}});
             context.api.merge(&id, &off).await?;
         }

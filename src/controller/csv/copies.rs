@@ -45,6 +45,7 @@ pub async fn write(writer: &Writer<'_>, verdict: &Verdict) -> Result<()> {
             continue;
         }
         writer.keep(id.clone());
+        let is_new = live.is_none();
         if live.is_some_and(|live| live.source.as_ref() == Some(&edition)) {
             continue;
         }
@@ -53,16 +54,20 @@ pub async fn write(writer: &Writer<'_>, verdict: &Verdict) -> Result<()> {
         }
         let Some(source) = &source else { return Ok(()) };
         let mut copy = render::copied_csv(source, &namespace);
-        copy.annotate(labels::SOURCE, &edition);
-        writer.write(vec![copy]).await?;
+        if is_new {
+            writer.write(vec![copy.clone()]).await?;
+        }
         let message = format!(
             "The operator runs in {} and watches this namespace.",
             scope.namespace
         );
         let status = json!({"phase": verdict.phase, "reason": "Copied", "message": message});
-        if let Some(copy) = context.managed.get(&id) {
-            optional(context.api.set_status(&id, &copy.uid, status).await)?;
+        if let Some(live) = context.managed.get(&id) {
+            optional(context.api.set_status(&id, &live.uid, status).await)?;
         }
+        // Last, since this is what says that the copy is complete.
+        copy.annotate(labels::SOURCE, &edition);
+        writer.write(vec![copy]).await?;
     }
     Ok(())
 }

@@ -26,8 +26,11 @@ pub use self::status::{Verdict, report};
 use super::writer::Writer;
 use super::{Context, group, operator};
 use crate::api::{Config, Csv, CsvPhase, labels};
-use crate::cluster::{Live, Parsed, Result};
-use crate::render::{Owner, Scope, kind};
+use crate::cluster::{Live, Parsed, Result, Topic};
+use crate::render::{ObjectId, Owner, Scope, aggregated, kind};
+
+/// Announced for a CSV when one that no install accounts for replaces it.
+const SUCCESSOR: &str = "successor";
 
 pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result<()> {
     let Some(csv) = context.watched.csvs.peek(namespace, name) else {
@@ -39,6 +42,9 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
         .any(|install| install.key.namespace == namespace && install.has_csv(name))
     {
         return Ok(());
+    }
+    if let Some(replaced) = &csv.spec.replaces {
+        context.tasks.announce(SUCCESSOR, namespace, replaced);
     }
     let successor = successor(context, &csv, &|_| true);
     if csv.is_deleting()
@@ -77,46 +83,57 @@ async fn run(context: &Context, csv: Arc<Parsed<Csv>>, scope: &Scope) -> Result<
     if csv.annotation(labels::REVISION).is_some() || operator::is_awaiting_adoption(context, &csv) {
         return Ok(None);
     }
-    let predecessor = csv
-        .spec
-        .replaces
-        .as_deref()
-        .and_then(|name| context.watched.conditions.get(&scope.namespace, name));
-    if let Some(why) = predecessor
-        .filter(|_| csv.phase() == CsvPhase::Unknown || csv.phase() == CsvPhase::Pending)
-        .and_then(|c| c.forbids_upgrade())
-    {
-        let message = format!("The running version says that it must not be upgraded now: {why}");
-        return Ok(Some(Verdict::new(
-            CsvPhase::Pending,
-            "OperatorConditionNotUpgradeable",
-            message,
-        )));
+    if let Some(verdict) = held_by_predecessor(context, &csv) {
+        return Ok(Some(verdict));
     }
-    let writer = Writer::new(context, scope, csv.clone(), None);
-    let certs = certificates(&writer).await?;
-    let verdict = match roll_out(&writer, &Config::default(), &certs).await {
+    match deploy(&Writer::new(context, scope, csv.clone(), None)).await {
+        Ok(verdict) => Ok(Some(Verdict {
+            requirements,
+            ..verdict
+        })),
         Err(error) => {
             report(context, &csv, &Verdict::erred(&csv, &error)).await?;
-            return Err(error);
+            Err(error)
         }
-        Ok(verdict) => verdict,
-    };
-    conversion::switch_on(&writer, &certs, &verdict).await?;
-    copies::write(&writer, &verdict).await?;
+    }
+}
+
+fn held_by_predecessor(context: &Context, csv: &Parsed<Csv>) -> Option<Verdict> {
+    let has_started = matches!(csv.phase(), CsvPhase::Installing | CsvPhase::Succeeded);
+    let replaced = csv.spec.replaces.as_deref().filter(|_| !has_started)?;
+    let condition = context
+        .watched
+        .conditions
+        .get(&csv.id().namespace, replaced)?;
+    let why = condition.forbids_upgrade()?;
+    let message = format!("The running version says that it must not be upgraded now: {why}");
+    Some(Verdict::new(
+        CsvPhase::Pending,
+        "OperatorConditionNotUpgradeable",
+        message,
+    ))
+}
+
+async fn deploy(writer: &Writer<'_>) -> Result<Verdict> {
+    let (context, scope, csv) = (writer.context, writer.scope, &writer.csv);
+    let certs = certificates(writer).await?;
+    conversion::renew(writer, &certs).await?;
+    // A tenant could name anyone's CRD as its own, and so hand that out to every user.
+    if scope.service_account.is_none() {
+        writer.write(aggregated::for_apis(csv)).await?;
+    }
+    let verdict = roll_out(writer, &Config::default(), &certs).await?;
+    if verdict.is_healthy() {
+        conversion::switch_on(writer, &certs).await?;
+    }
+    copies::write(writer, &verdict).await?;
     // Its permissions are not Keelson's to take away, even those that OLM once gave it.
     let wanted = writer.tally().wanted;
     let derived = [kind::DEPLOYMENT, kind::API_SERVICE, kind::CSV];
-    let is_derived =
-        |id: &crate::render::ObjectId| id.is_webhook() || derived.iter().any(|kind| id.is(*kind));
-    prune(context, &scope.namespace, &csv.name_any(), &|id| {
-        wanted.contains(id) || !is_derived(id)
-    })
-    .await?;
-    Ok(Some(Verdict {
-        requirements,
-        ..verdict
-    }))
+    let is_derived = |id: &ObjectId| id.is_webhook() || derived.iter().any(|kind| id.is(*kind));
+    let keep = |id: &ObjectId| wanted.contains(id) || !is_derived(id);
+    prune(context, &scope.namespace, &csv.name_any(), &keep).await?;
+    Ok(verdict)
 }
 
 /// The CSV that replaces `csv`, among those whose names `counts` accepts.
@@ -126,6 +143,9 @@ pub fn successor(
     counts: &dyn Fn(&str) -> bool,
 ) -> Option<Arc<Parsed<Csv>>> {
     let id = csv.id();
+    context
+        .tasks
+        .listen(Topic::new(SUCCESSOR, &id.namespace, &id.name));
     context
         .watched
         .csvs

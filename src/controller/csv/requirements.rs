@@ -168,6 +168,15 @@ async fn account_state(
         return Ok((ABSENT, format!("{id} does not exist")));
     }
     // What was given to another CSV goes away with that one.
+    let replaced = csv.spec.replaces.as_deref().filter(|_| granted.is_empty());
+    if let Some((replaced, live)) = replaced.zip(context.managed.get(&id))
+        && Owner::new(kind::CSV, &scope.namespace, replaced).owns(&live.labels)
+    {
+        return Ok((
+            UNSATISFIED,
+            format!("{id} belongs to {replaced}, and would be removed with it"),
+        ));
+    }
     let owner = Owner::new(kind::CSV, &scope.namespace, &csv.name_any());
     let counts = |binding: &BTreeMap<String, String>| {
         !binding.contains_key(labels::OWNER) || owner.owns(binding)

@@ -47,13 +47,7 @@ pub async fn roll_out(
     };
     writer.warn(rendered.warnings);
     writer.write(rendered.objects.clone()).await?;
-    // A ConfigMap may well be shared through a preset.
-    if let Some(id) = writer
-        .tally()
-        .taken
-        .iter()
-        .find(|id| !id.is(kind::CONFIG_MAP))
-    {
+    if let Some(id) = writer.tally().taken.first() {
         let message = format!("{id} belongs to another operator or tool. Remove one of the two.");
         return Ok(Verdict::failed(Problem::new("OwnerConflict", message)));
     }

@@ -179,8 +179,11 @@ async fn gather(pass: &Pass<'_>, csv: &Parsed<Csv>, scope: &Scope) -> Result<Con
         Owner::new(kind::CSV, &key.namespace, &csv.name_any()),
         names::operator_label(&key.package, &key.namespace),
     );
+    // A label that was cut short may be another install's, which a tenant must not get hold of.
+    let is_certain = scope.service_account.is_none()
+        || label.ends_with(&format!("{}.{}", key.package, key.namespace));
     let is_its = |live: &Live| {
-        let is_near = live.namespace.is_empty() || live.namespace == key.namespace;
+        let is_near = live.namespace == key.namespace || (live.namespace.is_empty() && is_certain);
         let is_unowned =
             live.label(labels::OWNER_KIND).is_none() && live.labels.contains_key(&label);
         is_near && live.is_managed() && (owner.owns(&live.labels) || is_unowned)
