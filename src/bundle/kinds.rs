@@ -90,6 +90,12 @@ pub fn lookup(group: &str, kind: &str) -> Option<Kind> {
     Some(*found)
 }
 
+/// The `apiVersion` and name of each allowed kind that lives in a namespace.
+pub fn namespaced() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let kinds = KINDS.iter().filter(|(.., kind)| kind.namespaced);
+    kinds.map(|(api, name, _)| (*api, *name))
+}
+
 /// The current `apiVersion` of the allowed kind with this name.
 pub(super) fn api_version(kind: &str) -> Option<&'static str> {
     KINDS

@@ -2,10 +2,12 @@
 
 mod bundle;
 mod catalog;
+mod clear_finalizers;
 mod connection;
 mod controller;
 mod graph;
 mod manifests;
+mod migrate;
 mod output;
 mod publishing;
 mod resolve;
@@ -30,6 +32,10 @@ enum Command {
     Controller(controller::Command),
     /// Print the objects that install Keelson
     Manifests(manifests::Command),
+    /// Check a cluster that ran OLM v0, and remove what OLM has left
+    Migrate(migrate::Command),
+    /// Let Keelson's objects be deleted while it is not running; operators keep running
+    ClearFinalizers(clear_finalizers::Command),
     /// Check, render and publish bundles
     #[command(subcommand)]
     Bundle(bundle::Command),
@@ -66,6 +72,8 @@ async fn dispatch(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Command::Controller(command) => command.run(cli.registry).await,
         Command::Manifests(command) => command.run(&cli.registry),
+        Command::Migrate(command) => command.run().await,
+        Command::ClearFinalizers(command) => command.run().await,
         Command::Bundle(command) => command.run(&cli.registry).await,
         Command::Catalog(command) => command.run(&cli.registry).await,
         Command::Resolve(command) => command.run(&cli.registry).await,
