@@ -96,6 +96,6 @@ start_control_plane() {
   await 120 grep -q 'Serving securely' log/kube-apiserver.log
   await 120 kubectl get --raw /readyz
   spawn kube-controller-manager --kubeconfig kubeconfig --leader-elect=false --secure-port 0 \
-    --controllers "$CONTROLLERS" --service-account-private-key-file accounts.key --root-ca-file ca.crt \
+    --controllers "${KEELSON_CONTROLLERS:-$CONTROLLERS}" --service-account-private-key-file accounts.key --root-ca-file ca.crt \
     --kube-api-qps 200 --kube-api-burst 400
 }

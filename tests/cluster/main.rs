@@ -9,6 +9,7 @@ pub mod support;
 
 mod catalogs;
 mod choosing;
+mod compatibility;
 mod controller;
 mod faults;
 mod installing;

@@ -36,18 +36,22 @@ impl Cluster {
     pub fn community_catalog(self: &Arc<Self>) -> Catalog {
         static PUSHED: OnceLock<()> = OnceLock::new();
         assert!(Arc::ptr_eq(self, &Self::shared()), "it is pushed only once");
+        PUSHED.get_or_init(|| drop(self.real_catalog()));
+        self.namespace("olm").catalog("community")
+    }
+
+    /// As [`Self::community_catalog`], for a private cluster.
+    pub fn real_catalog(self: &Arc<Self>) -> Catalog {
         let catalog = self.namespace("olm").catalog("community");
-        PUSHED.get_or_init(|| {
-            let prefix = self.reference(&catalog.bundles);
-            let mut files = read_files(&data("catalog"));
-            for content in files.values_mut() {
-                let text = String::from_utf8_lossy(content);
-                *content = text.replace("registry.example/bundles", &prefix).into();
-            }
-            catalog.push(&files);
-            catalog.create(json!({"updateStrategy": null}));
-            catalog.served();
-        });
+        let prefix = self.reference(&catalog.bundles);
+        let mut files = read_files(&data("catalog"));
+        for content in files.values_mut() {
+            let text = String::from_utf8_lossy(content);
+            *content = text.replace("registry.example/bundles", &prefix).into();
+        }
+        catalog.push(&files);
+        catalog.create(json!({"updateStrategy": null}));
+        catalog.served();
         catalog
     }
 }

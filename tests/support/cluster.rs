@@ -69,10 +69,27 @@ impl Cluster {
     /// A new control plane with the stand-in kubelet, and without Keelson until
     /// [`Self::start_controller`]. It costs several seconds of CPU.
     pub fn private(apiserver_flags: &[&str]) -> Arc<Self> {
+        Self::start(apiserver_flags, None)
+    }
+
+    /// As [`Self::private`], for thousands of CRDs or namespaces: Kubernetes runs Deployments, but
+    /// collects no garbage and so removes no namespace.
+    pub fn lean(apiserver_flags: &[&str]) -> Arc<Self> {
+        Self::start(
+            apiserver_flags,
+            Some("deployment,replicaset,serviceaccount"),
+        )
+    }
+
+    fn start(apiserver_flags: &[&str], controllers: Option<&str>) -> Arc<Self> {
         // Beside the shared one, where scripts/test finds it if this process is killed.
         let folder = shared_folder().with_file_name(format!("private-{}", super::test::new_id()));
         let guard = Private(folder.clone());
         let mut up = script("cluster", "up", &folder);
+        if let Some(list) = controllers {
+            // Under such a load the API server spends a fifth of its time collecting garbage.
+            up.env("KEELSON_CONTROLLERS", list).env("GOGC", "300");
+        }
         up.args(["--stand-in", "--"]).args(apiserver_flags).run();
         Arc::new(Self::open(folder, Some(guard)))
     }

@@ -1,0 +1,205 @@
+//! Installing as the ServiceAccount of a scoped OperatorGroup.
+
+use super::*;
+
+const ACCOUNT: &str = "installer";
+
+fn scope(t: &Test) {
+    t.patch(
+        OPERATOR_GROUP,
+        "group",
+        json!({"spec": {"serviceAccountName": ACCOUNT}}),
+    );
+}
+
+/// Gives the account every right, but only in its own namespace.
+fn make_local_admin(t: &Test) {
+    t.apply(object("ServiceAccount", ACCOUNT, json!({})));
+    t.apply(object(
+        "Role",
+        ACCOUNT,
+        json!({"rules": [rule("*", "*", &["*"])]}),
+    ));
+    t.apply(binding("Role", ACCOUNT, &t.name, ACCOUNT));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_refusal_lists_the_missing_roles_and_with_just_those_the_install_goes_through() {
+    let t = Test::new();
+    scope(&t);
+    let widget = t.crd("Widget");
+    let app = t
+        .bundle("app", "1.0.0")
+        .owns(widget.clone())
+        .permits_everywhere(rule("", "nodes", &["list"]));
+    let global = t.cluster.namespace("olm");
+    let catalog = global.catalog(&t.unique("global"));
+    catalog.offer(&[&app]);
+    t.subscribe(&app, catalog.source(json!({"deletionPolicy": "Uninstall"})));
+    t.reports(&app, &[ACCOUNT, "does not exist"]);
+    t.wait(OPERATOR_GROUP, "group", |it| {
+        it.is("OperatorGroupServiceAccount")
+    });
+    t.apply(object("ServiceAccount", ACCOUNT, json!({})));
+
+    let refused = t.reports(&app, &["lacks permissions", "deployments", "nodes"]);
+    assert_eq!(t.installing_writes(), []);
+    for text in refused.condition("Ready")["message"]
+        .text()
+        .split("---")
+        .skip(1)
+    {
+        let role: Value = serde_json::from_str(text).unwrap();
+        assert!(!text.contains("customresourcedefinitions"), "{text}");
+        t.apply(binding(role["kind"].text(), role.name(), &t.name, ACCOUNT));
+        t.apply(role);
+    }
+
+    t.installed(&app);
+    assert!(t.get(CRD, widget.name()).is("Established"));
+    assert_eq!(
+        t.plan(&app, "Complete")["status"]["attenuatedServiceAccountRef"]["name"],
+        ACCOUNT
+    );
+
+    // Removal needs neither the catalog nor the account.
+    global.delete(CATALOG_SOURCE, &catalog.name);
+    t.delete(SERVICE_ACCOUNT, ACCOUNT);
+    t.delete(SUBSCRIPTION, &app.package);
+    t.gone(SUBSCRIPTION, &app.package);
+    assert!(t.list(CSV).is_empty() && t.list(DEPLOYMENT).is_empty());
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_tenants_own_catalog_gets_nothing_that_the_account_could_not_do_itself() {
+    let t = Test::new();
+    scope(&t);
+    make_local_admin(&t);
+    let name = t.unique("victim");
+    let victim = t.apply(object("ClusterRole", &name, json!({})));
+    let plain = t.bundle("plain", "1.0.0");
+    let refused = [
+        (
+            t.bundle("crd", "1.0.0").owns(t.crd("Widget")),
+            "customresourcedefinitions",
+        ),
+        (
+            t.bundle("reader", "1.0.0")
+                .permits_everywhere(rule("", "secrets", &["get"])),
+            "secrets",
+        ),
+        (
+            t.bundle("thief", "1.0.0").ships(object(
+                "ClusterRole",
+                &name,
+                json!({"rules": [rule("", "pods", &["get"])]}),
+            )),
+            "clusterroles",
+        ),
+    ];
+    t.offer(&[&plain, &refused[0].0, &refused[1].0, &refused[2].0]);
+
+    for (bundle, lacking) in &refused {
+        t.subscribe(bundle, json!({}));
+        t.reports(bundle, &["lacks permissions", lacking]);
+    }
+    assert_eq!(t.installing_writes(), []);
+    assert_eq!(t.get(CLUSTER_ROLE, &name).revision(), victim.revision());
+    t.delete(CLUSTER_ROLE, &name);
+
+    t.subscribe(&plain, json!({}));
+    t.installed(&plain);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_tenants_edit_to_its_csv_is_carried_out_as_the_account() {
+    let t = Test::new();
+    scope(&t);
+    make_local_admin(&t);
+    let app = t.bundle("app", "1.0.0");
+    t.install(&app);
+
+    let hook = webhook("ValidatingAdmissionWebhook", &app, &t.crd("Widget"));
+    t.patch(
+        CSV,
+        &app.name,
+        json!({"spec": {"webhookdefinitions": [hook]}}),
+    );
+
+    assert_mentions(
+        &csv_with_reason(&t, &app, "InstallComponentFailed").messages(),
+        &[ACCOUNT, "forbidden"],
+    );
+    assert!(
+        t.select(VALIDATING, &format!("olm.owner={}", app.name))
+            .is_empty()
+    );
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn another_namespaces_catalog_and_secrets_are_out_of_reach() {
+    let t = Test::new();
+    let other = t.namespace("other");
+    let app = t.bundle("app", "1.0.0");
+    other.offer(&[&app]);
+    other.apply(object(
+        "Secret",
+        "login",
+        json!({"stringData": {".dockerconfigjson": "{}"}}),
+    ));
+
+    t.subscribe(&app, other.main_catalog().source(json!({})));
+    t.main_catalog().create(json!({"secrets": ["login"]}));
+
+    assert!(!t.reports(&app, &["sourceNamespace"]).is("Ready"));
+    t.wait(CATALOG_SOURCE, "main", |it| {
+        it.says(&[&format!("{}/login does not exist", t.name)])
+    });
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn the_stock_admin_role_reads_but_cannot_write_what_installs_operators() {
+    let t = Test::new();
+    t.kubectl(&format!(
+        "create rolebinding admin --clusterrole admin --serviceaccount {}:admin",
+        t.name
+    ))
+    .run();
+
+    until("reading to be allowed", || {
+        may(&t, "admin", "list subscriptions")
+    });
+    for kind in [SUBSCRIPTION, PLAN, CSV, CATALOG_SOURCE, OPERATOR_GROUP] {
+        for verb in ["create", "patch"] {
+            assert!(!may(&t, "admin", &format!("{verb} {}", kind.plural)));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_account_can_be_made_mandatory_outside_trusted_namespaces() {
+    let t = Test::private(&[
+        "--require-service-account",
+        "--trusted-namespace",
+        "operators",
+    ]);
+    let (app, by_hand) = (t.bundle("app", "1.0.0"), t.bundle("by-hand", "1.0.0"));
+    t.offer(&[&app]);
+    t.subscribe(&app, json!({}));
+    t.apply(by_hand.csv());
+    t.reports(&app, &["spec.serviceAccountName"]);
+    csv_with_reason(&t, &by_hand, "ServiceAccountRequired");
+    assert!(t.list(DEPLOYMENT).is_empty());
+
+    t.cluster.namespace("operators").install(&app);
+
+    scope(&t);
+    make_local_admin(&t);
+    t.installed(&app);
+}
