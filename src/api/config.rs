@@ -141,3 +141,43 @@ impl Config {
         }
     }
 }
+
+/// Reads what a user wrote and no API server has checked, so that a misspelt field is an error.
+pub fn read_strictly<T: Serialize + serde::de::DeserializeOwned>(
+    root: &str,
+    written: &Value,
+) -> Result<T, String> {
+    fn unknown(written: &Value, known: &Value) -> Option<String> {
+        match written {
+            Value::Object(fields) => fields.iter().find_map(|(name, field)| {
+                let below = known
+                    .get(name)
+                    .map_or(Some(String::new()), |known| unknown(field, known));
+                Some(format!(".{name}{}", below?))
+            }),
+            Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| {
+                Some(format!("[{index}]{}", unknown(item, known.get(index)?)?))
+            }),
+            _ => None,
+        }
+    }
+    // As the API server does, this drops a field that is left empty. In a patch, null has a meaning.
+    fn drop_nulls(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.retain(|_, field| !field.is_null());
+                let plain = fields.iter_mut().filter(|(name, _)| *name != "merge");
+                plain.for_each(|(_, field)| drop_nulls(field));
+            }
+            Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+            _ => {}
+        }
+    }
+    let mut written = written.clone();
+    drop_nulls(&mut written);
+    let read: T = typed(root, &written)?;
+    match unknown(&written, &json!(read)) {
+        Some(path) => Err(format!("{root}{path}: there is no such field")),
+        None => Ok(read),
+    }
+}

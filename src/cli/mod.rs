@@ -9,8 +9,10 @@ mod graph;
 mod manifests;
 mod migrate;
 mod output;
+mod plan;
 mod publishing;
 mod resolve;
+mod rollback;
 
 use std::process::ExitCode;
 
@@ -43,6 +45,8 @@ enum Command {
     #[command(subcommand)]
     Catalog(catalog::Command),
     Resolve(resolve::Command),
+    Plan(plan::Command),
+    Rollback(rollback::Command),
     /// Draw upgrade, dependency and ownership graphs
     #[command(subcommand)]
     Graph(graph::Command),
@@ -77,6 +81,8 @@ async fn dispatch(cli: Cli) -> anyhow::Result<()> {
         Command::Bundle(command) => command.run(&cli.registry).await,
         Command::Catalog(command) => command.run(&cli.registry).await,
         Command::Resolve(command) => command.run(&cli.registry).await,
+        Command::Plan(command) => command.run(cli.registry).await,
+        Command::Rollback(command) => command.run().await,
         Command::Graph(command) => command.run(&cli.registry).await,
     }
 }

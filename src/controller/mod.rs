@@ -32,6 +32,7 @@ use semver::Version;
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 
+pub use self::operator::preview;
 use crate::api::{Time, parse_duration};
 use crate::cluster::certificates::Authority;
 use crate::cluster::{Api, Cluster, Error, Events, Lease, Result, Task};
@@ -287,9 +288,9 @@ impl Context {
 
     /// Whether `namespace` exists and is not being deleted, so that objects can be made in it.
     fn is_open(&self, namespace: &str) -> bool {
-        self.watched
-            .namespaces
-            .get("", namespace)
-            .is_some_and(|found| !found.terminating)
+        self.watched.namespaces.get("", namespace).map_or_else(
+            || self.supposes_namespace(namespace),
+            |found| !found.terminating,
+        )
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
+use semver::Version;
 use serde_json::Value;
 
 use super::access::role_of;
@@ -37,6 +38,15 @@ fn shorten(line: &str) -> String {
     match plain.char_indices().nth(MAX_LINE_CHARS) {
         Some((end, _)) => format!("{}…", &plain[..end]),
         None => plain,
+    }
+}
+
+/// One package's move, in a phrase.
+pub fn headline(package: &str, from: Option<&Version>, to: &Version) -> String {
+    match from {
+        None => format!("install {package} {to}"),
+        Some(from) if to < from => format!("roll back {package} {from} → {to}"),
+        Some(from) => format!("upgrade {package} {from} → {to}"),
     }
 }
 
@@ -286,7 +296,11 @@ fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, secret:
     let ((old_members, old_is_branch), (new_members, new_is_branch)) = (members(old), members(new));
     for (sign, value, is_branch) in [('-', old, old_is_branch), ('+', new, new_is_branch)] {
         if !is_branch && !value.is_null() {
-            let shown = if secret && path.starts_with(".data") {
+            let shown = if secret
+                && [".data", ".stringData"]
+                    .iter()
+                    .any(|root| path.starts_with(root))
+            {
                 "(hidden)".into()
             } else {
                 value.to_string()

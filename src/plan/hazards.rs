@@ -19,18 +19,26 @@ pub struct Towards<'a>(pub &'a Version);
 
 /// The stored objects that a new schema would harm in one way. Only the first few are remembered.
 #[derive(Default)]
-pub struct Harmed {
+struct Harmed {
     count: usize,
     examples: Vec<String>,
 }
 
 #[derive(Default)]
 pub struct Harms {
-    pub lost: Harmed,
-    pub rejected: Harmed,
+    lost: Harmed,
+    rejected: Harmed,
 }
 
 impl Harms {
+    /// Why a CRD cannot return to the form that these harms are of, if it cannot.
+    pub fn against_going_back(&self) -> Option<String> {
+        let harm = |verb: &str, harmed: &Harmed| {
+            Some(format!("the old one would {verb} {}", harmed.describe()?))
+        };
+        harm("lose data from", &self.lost).or_else(|| harm("reject", &self.rejected))
+    }
+
     pub fn add(&mut self, object: &Value, findings: &[Finding]) {
         for (harmed, harm) in [
             (&mut self.lost, Harm::Lost),
@@ -55,7 +63,7 @@ impl Harms {
 
 impl Harmed {
     /// Such as `2 stored objects: A (why), B (why)`.
-    pub fn describe(&self) -> Option<String> {
+    fn describe(&self) -> Option<String> {
         let (plural, more) = (
             if self.count == 1 { "" } else { "s" },
             self.count > self.examples.len(),
@@ -107,7 +115,7 @@ impl Towards<'_> {
         let (old, new) = (old.text("/spec/scope"), new.text("/spec/scope"));
         let message = format!(
             "CRD {crd} is {old} and would become {new}, which Kubernetes does not allow. Export \
-             its objects and delete the CRD; the upgrade then creates it anew."
+             and delete its objects and accept this hazard; the upgrade then creates the CRD anew."
         );
         (old != new).then(|| self.hazard("changed-scope", crd, message))
     }

@@ -12,6 +12,7 @@ mod policy;
 mod record;
 #[cfg(test)]
 mod tests;
+mod transitions;
 mod window;
 
 pub use self::intent::{Intent, intent};

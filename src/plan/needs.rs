@@ -88,7 +88,7 @@ pub fn sources(deployment: &Object) -> BTreeSet<ObjectId> {
 }
 
 pub fn keys_of(source: &Value) -> BTreeSet<String> {
-    let maps = ["data", "binaryData"]
+    let maps = ["data", "binaryData", "stringData"]
         .into_iter()
         .filter_map(|field| source[field].as_object());
     maps.flat_map(|map| map.keys().cloned()).collect()

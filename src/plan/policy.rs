@@ -88,7 +88,10 @@ impl Policy {
                 labels::RELEASED => Ok(None),
                 text => version(&format!("annotation {}", labels::HOLD), text).map(Some),
             });
-        let approved = upgrade.approve.as_ref();
+        let approved = upgrade
+            .approve
+            .as_ref()
+            .filter(|approve| !approve.version.trim().is_empty());
         let approved =
             approved.map(|approve| version("spec.upgrade.approve.version", &approve.version));
         let range = given(&spec.version).map(Range::parse).transpose();
@@ -177,12 +180,16 @@ impl Policy {
         digest::short(json!([record.effective_config(), retry]).to_string())
     }
 
+    /// The digest that `upgrade.approve` pins, if it does.
+    pub fn approved_digest(&self) -> Option<&str> {
+        given(&self.upgrade.approve.as_ref()?.digest).map(str::trim)
+    }
+
     /// The setting that approves `hop`, if one does.
     pub fn approves(&self, record: &Record, hop: &Hop) -> Option<&'static str> {
         let manual = self.spec.is_manual();
-        let from_git = self.upgrade.approve.as_ref().zip(self.approved.as_ref());
-        let from_git = from_git.is_some_and(|(approve, limit)| {
-            let pinned = given(&approve.digest);
+        let from_git = self.approved.as_ref().is_some_and(|limit| {
+            let pinned = self.approved_digest();
             hop.to.cmp_precedence(limit).is_le()
                 && pinned.is_none_or(|d| hop.approved_bundle == Some(d))
         });
@@ -207,14 +214,19 @@ impl Policy {
     /// If an upgrade from a version that is healthy `since` may not start `now`: why, and until when.
     pub fn delay(&self, since: Timestamp, now: Timestamp) -> Option<(&'static str, Timestamp)> {
         let soaked = since.checked_add(self.soak).unwrap_or(Timestamp::MAX);
-        if soaked > now {
-            return Some(("Soaking", soaked));
-        }
+        let earliest = soaked.max(now);
         let opens = self
             .windows
             .iter()
-            .filter_map(|window| window.next_open(now))
-            .min()?;
-        (opens > now).then_some(("OutsideWindow", opens))
+            .filter_map(|window| window.next_open(earliest));
+        let start = opens.min().unwrap_or(earliest);
+        (start > now).then_some((
+            if soaked > now {
+                "Soaking"
+            } else {
+                "OutsideWindow"
+            },
+            start,
+        ))
     }
 }

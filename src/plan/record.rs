@@ -9,14 +9,9 @@ use std::fmt;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{
-    Config, HOME_NAMESPACE, HistoryEntry, InstallPlanStatus, Outcome, Time, cap_message,
-};
+use crate::api::{Config, HOME_NAMESPACE, HistoryEntry, InstallPlanStatus, Time};
 use crate::bundle::Bundle;
 use crate::render::ObjectId;
-
-const KEPT_REVISIONS: usize = 3;
-const KEPT_HISTORY: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key {
@@ -64,6 +59,7 @@ pub struct Record {
     /// Set if OLM had a plan waiting: the next needs approval too, unless the approval mode changes
     /// from the one given here (true for Manual).
     pub waited_under_olm: Option<bool>,
+    pub signature: Option<Signature>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,6 +119,8 @@ pub struct Target {
     /// A digest of what the Subscription asked for, if the plan was its own.
     pub request: Option<String>,
     pub approved_by: Option<String>,
+    #[serde(default)]
+    pub approved_at: Option<Time>,
     pub changed_by: Option<String>,
     /// It has not become healthy in time. It is still pursued, but a new plan may take its place.
     pub stalled: bool,
@@ -142,6 +140,8 @@ pub struct Plan {
     pub uid: Option<String>,
     /// It needed nobody's approval, so its `approved` field is Keelson's own word.
     pub automatic: bool,
+    /// When it was first seen approved, if something else has held it since.
+    pub approved_at: Option<Time>,
     pub generation: i64,
     pub moves: Vec<Awaited>,
     pub csvs: Vec<String>,
@@ -170,6 +170,13 @@ pub struct Preset {
     pub config: Config,
     /// The operator has not yet been healthy with it, so others must wait.
     pub on_trial: bool,
+}
+
+/// The name on a Subscription, and the generation of the spec that it came with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signature {
+    pub name: String,
+    pub generation: Option<i64>,
 }
 
 impl Revision {
@@ -255,149 +262,5 @@ impl Record {
         self.target
             .as_ref()
             .is_some_and(|target| target.plan.as_deref() == Some(plan))
-    }
-
-    pub fn note(
-        &mut self,
-        now: &Time,
-        event: Outcome,
-        revision: &Revision,
-        message: Option<&str>,
-    ) -> &mut HistoryEntry {
-        let excess = (self.history.len() + 1).saturating_sub(KEPT_HISTORY);
-        self.history.drain(..excess);
-        self.history.push_mut(HistoryEntry {
-            time: now.clone(),
-            event,
-            version: revision.version().to_string(),
-            digest: revision.digest().map(Into::into),
-            plan: None,
-            approved_by: None,
-            approved_at: None,
-            changed_by: None,
-            message: message.map(|text| cap_message(text).chars().take(500).collect()),
-        })
-    }
-
-    fn note_target(&mut self, now: &Time, event: Outcome, target: &Target, message: Option<&str>) {
-        let entry = self.note(now, event, &target.revision, message);
-        entry.plan = target.plan.clone();
-        entry.approved_by = target.approved_by.clone();
-        entry.approved_at = target
-            .approved_by
-            .as_ref()
-            .map(|_| target.revision.since.clone());
-        entry.changed_by = target.changed_by.clone();
-    }
-
-    /// Sets out for `target`, giving up any other.
-    pub fn begin(&mut self, now: &Time, target: Target) {
-        self.abandon(now, "A newer plan took its place.");
-        self.abandoned
-            .retain(|revision| revision.csv() != target.revision.csv());
-        self.waited_under_olm = None;
-        self.target = Some(target);
-    }
-
-    fn abandon(&mut self, now: &Time, why: &str) {
-        let Some(target) = self.target.take() else {
-            return;
-        };
-        if target
-            .plan
-            .as_ref()
-            .is_some_and(|plan| self.outcome_of(plan).is_none())
-        {
-            self.note_target(now, Outcome::Superseded, &target, Some(why));
-        }
-        if self
-            .current
-            .as_ref()
-            .is_none_or(|current| current.csv() != target.revision.csv())
-        {
-            self.abandoned.push(target.revision);
-        }
-    }
-
-    /// Gives up a target that has written nothing.
-    pub fn cancel(&mut self, now: &Time, why: &str) {
-        self.abandon(now, why);
-    }
-
-    /// Gives up the target and heads back to the current revision.
-    pub fn turn_back(&mut self, now: &Time, why: &str) {
-        self.abandon(now, why);
-        self.target = self.current.clone().map(|revision| Target {
-            revision,
-            plan: None,
-            rollback: true,
-            replaces: None,
-            after: Vec::new(),
-            request: None,
-            approved_by: None,
-            changed_by: None,
-            stalled: false,
-        });
-    }
-
-    /// The target has run out of time. Only a move away from a healthy revision counts as failed.
-    pub fn time_out(&mut self, now: &Time, attempt: &str, why: &str, roll_back: bool) {
-        let Some(target) = &mut self.target else {
-            return;
-        };
-        target.stalled = true;
-        let target = target.clone();
-        if self.current.is_none() || target.plan.is_none() {
-            return;
-        }
-        self.note_target(now, Outcome::Failed, &target, Some(why));
-        self.failed.push(Failure {
-            csv: target.revision.csv().into(),
-            version: target.revision.version().clone(),
-            digest: target.revision.digest().map(Into::into),
-            attempt: attempt.into(),
-            message: cap_message(why),
-        });
-        if roll_back {
-            self.turn_back(now, why);
-        }
-    }
-
-    /// The target is healthy, and what it replaces is gone.
-    pub fn arrive(&mut self, now: &Time, crds_left: Vec<(String, String)>) {
-        let Some(target) = self.target.take() else {
-            return;
-        };
-        let event = match (&self.current, target.rollback) {
-            (_, true) => Outcome::RolledBack,
-            (Some(_), false) => Outcome::Upgraded,
-            (None, false) => Outcome::Installed,
-        };
-        let left = crds_left
-            .iter()
-            .map(|(crd, why)| format!("CRD {crd} stays as it is: {why}."));
-        let left = left.collect::<Vec<_>>().join(" ");
-        self.note_target(
-            now,
-            event,
-            &target,
-            Some(left.as_str()).filter(|text| !text.is_empty()),
-        );
-        let revision = Revision {
-            since: now.clone(),
-            crds_left,
-            ..target.revision
-        };
-        self.failed
-            .retain(|failure| failure.version > *revision.version());
-        self.retire_current();
-        self.kept.retain(|kept| kept.csv() != revision.csv());
-        self.kept.truncate(KEPT_REVISIONS);
-        self.abandoned.clear();
-        self.current = Some(revision);
-    }
-
-    pub fn retire_current(&mut self) {
-        self.kept.splice(..0, self.current.take());
     }
 }

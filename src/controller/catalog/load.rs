@@ -126,7 +126,7 @@ pub async fn locate(
         ("grpc", ..) => return invalid("spec.image: sourceType grpc needs an image or an address"),
         ("configmap" | "internal", .., Some(name)) => {
             let id = kind::CONFIG_MAP.id(&namespace, &name);
-            let Some(found) = context.named.get(&id).await? else {
+            let Some(found) = context.users_object(&id).await? else {
                 return Ok(Err(Problem::new(
                     BAD_CONFIG_MAP,
                     format!("{id} does not exist"),
@@ -172,7 +172,7 @@ async fn logins(context: &Context, namespace: &str, own: &[String]) -> Result<Ac
     let mut access = Access::default();
     for name in Vec::from_iter(own.iter().chain(global)) {
         let id = kind::SECRET.id(namespace, name);
-        let Some(secret) = context.named.get(&id).await? else {
+        let Some(secret) = context.users_object(&id).await? else {
             access.unusable.push(format!("{id} does not exist"));
             continue;
         };

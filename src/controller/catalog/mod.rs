@@ -128,6 +128,19 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
     report(context, &source, &state, interval_fault).await
 }
 
+/// Reads a catalog once, and reports nothing.
+pub async fn read_once(context: &Context, source: &Parsed<CatalogSource>) -> Result<()> {
+    let (id, mut state) = (source.id(), State::default());
+    let located = load::locate(context, source).await?;
+    refresh(context, &mut state, located).await;
+    context
+        .catalogs
+        .states
+        .write()
+        .insert((id.namespace, id.name), state);
+    Ok(())
+}
+
 async fn refresh(context: &Context, state: &mut State, located: Result<(Place, Access), Problem>) {
     let interval = state.interval;
     let pause = match located {

@@ -1,21 +1,18 @@
 //! Decides whether an install should move on, and starts the plan once nothing holds it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::assess::{self, Assessment};
 use super::choose::{self, Choice, UNSATISFIABLE};
+use super::gate::{self, Approval};
 use super::propose::{self, Move, Proposal};
-use super::{Pass, commit, plans};
-use crate::api::labels;
+use super::{Pass, commit, conflicts, plans};
 use crate::cluster::{Ledger, Result};
 use crate::controller::{Problem, catalog, group, now};
-use crate::plan::{Hop, Intent, Policy, Record, Revision, intent, some_of};
+use crate::plan::{Intent, Policy, Record, Revision, intent};
 use crate::render::{Scope, kind};
 use crate::resolve::HeldReason;
 
-/// Stored objects and roles are not watched, so a plan that they hold is checked at intervals.
-const RECHECK: Duration = Duration::from_secs(5);
 pub const REQUIRES_APPROVAL: &str = "RequiresApproval";
 
 /// What a pass found out about moving on.
@@ -108,7 +105,8 @@ async fn forgive_failures(pass: &Pass<'_>, policy: &Policy) -> Result<()> {
     Ok(())
 }
 
-async fn find(
+/// The next plan's content, if there is anything to do.
+pub async fn find(
     pass: &Pass<'_>,
     policy: &Policy,
     record: &Record,
@@ -196,7 +194,7 @@ async fn pursue(
     scope: &Scope,
     progress: &mut Progress,
 ) -> Result<bool> {
-    let settled = match assess::settle_conflicts(pass, &mut proposal, scope).await? {
+    let settled = match conflicts::settle(pass, &mut proposal, scope).await? {
         Ok(settled) => settled,
         Err(problem) => {
             plans::withdraw(pass).await?;
@@ -205,180 +203,40 @@ async fn pursue(
         }
     };
     let subject = assess::subject(&proposal, scope);
-    let is_recent = |earlier: &Arc<Assessment>| {
-        let is_clear = earlier.refusal.is_none() && earlier.summary.hazards.is_empty();
-        earlier.subject == subject && (is_clear || earlier.made.elapsed() < pause_after(earlier))
-    };
-    let mut earlier = pass
-        .remember(|memory| memory.assessment.clone())
-        .filter(is_recent);
+    let earlier = pass.remember(|memory| memory.assessment.clone());
+    let earlier = earlier.filter(|earlier| earlier.subject == subject);
+    let mut usable = earlier
+        .clone()
+        .filter(|earlier| earlier.is_clear() || !earlier.shelf_life().is_zero());
     loop {
-        let is_fresh = earlier.is_none();
-        let assessment = match earlier.take() {
+        let is_fresh = usable.is_none();
+        let assessment = match usable.take() {
             Some(earlier) => earlier,
-            None => Arc::new(assess::run(pass, &proposal, scope).await?),
+            None => {
+                let fresh = assess::run(pass, &proposal, scope).await?;
+                let since = earlier
+                    .as_ref()
+                    .map_or(fresh.since, |earlier| earlier.since);
+                Arc::new(Assessment { since, ..fresh })
+            }
         };
-        let approver = approver(pass, &proposal, &assessment).await?;
-        let hold = hold(pass, &proposal, &assessment);
-        match (approver, hold) {
+        let approval = gate::approval(pass, &proposal, &assessment).await?;
+        match (approval, gate::hold(pass, &proposal, &assessment)) {
             // What was true when the plan was shown need not be true now that it is to start.
-            (Some(_), None) if !is_fresh => {}
-            (Some(approver), None) => {
+            (Approval::Given(_), None) if !is_fresh => {}
+            (Approval::Given(approver), None) => {
                 pass.remember(|memory| memory.assessment = None);
-                commit::start(
-                    pass,
-                    policy,
-                    scope,
-                    &proposal,
-                    (&assessment, &settled),
-                    &approver,
-                )
-                .await?;
+                let findings = (&*assessment, &*settled);
+                commit::start(pass, policy, scope, &proposal, findings, &approver).await?;
                 return Ok(true);
             }
-            (approver, hold) => {
+            (approval, hold) => {
                 pass.remember(|memory| memory.assessment = Some(assessment.clone()));
-                let problem =
-                    plans::offer(pass, &proposal, &assessment, approver.is_some(), hold).await?;
-                progress.waiting = proposal
-                    .csv_names(pass.key)
-                    .into_iter()
-                    .next()
-                    .map(|csv| (csv, problem));
+                let problem = plans::offer(pass, &proposal, &assessment, approval, hold).await?;
+                let csv = proposal.csv_names(pass.key).into_iter().next();
+                progress.waiting = csv.map(|csv| (csv, problem));
                 return Ok(false);
             }
         }
     }
-}
-
-/// A check that reads many objects must not take up more than a small share of the time.
-fn pause_after(assessment: &Assessment) -> Duration {
-    RECHECK.max(assessment.took * 10)
-}
-
-/// Who or what approves the whole plan. Every Subscription that it moves has to agree.
-async fn approver(
-    pass: &Pass<'_>,
-    proposal: &Proposal,
-    assessment: &Assessment,
-) -> Result<Option<String>> {
-    if let Some(plan) = plans::approved_by_hand(pass, proposal)? {
-        return Ok(Some(
-            plan.annotation(labels::APPROVED_BY)
-                .unwrap_or("unattributed")
-                .into(),
-        ));
-    }
-    let summary = &assessment.summary;
-    let harmless = summary.hazards.is_empty() && summary.permission_changes.gained.is_empty();
-    let mut settings = Vec::new();
-    for one in &proposal.moves {
-        // A new dependency is approved along with its dependant.
-        if one.subscription.is_none() && proposal.moves.iter().any(|other| other.key() == pass.key)
-        {
-            continue;
-        }
-        let approved_bundle = approved_bundle(pass, one).await;
-        let hop = Hop {
-            from: one.from().map(Revision::version),
-            to: one.revision.version(),
-            approved_bundle: approved_bundle.as_deref(),
-            harmless,
-        };
-        match one.policy.approves(&one.record, &hop) {
-            Some(setting) => settings.push((one.key() == pass.key, setting)),
-            None => return Ok(None),
-        }
-    }
-    Ok(settings
-        .into_iter()
-        .max()
-        .map(|(_, setting)| format!("spec.{setting}")))
-}
-
-/// The digest of the bundle that `upgrade.approve` names, if that pins one.
-async fn approved_bundle(pass: &Pass<'_>, one: &Move) -> Option<String> {
-    let version = one.policy.approved.as_ref().filter(|_| {
-        one.policy
-            .upgrade
-            .approve
-            .as_ref()
-            .is_some_and(|a| a.digest.is_some())
-    })?;
-    if version == one.revision.version() {
-        return one.revision.digest().map(Into::into);
-    }
-    let offer = choose::own_offer(pass.context, &one.policy).ok()?;
-    let entry = offer
-        .snapshot
-        .catalog
-        .packages
-        .get(&one.key().package)?
-        .bundles
-        .iter()
-        .find(|entry| entry.version == *version)?;
-    Some(
-        catalog::fetch(pass.context, &offer.state, &offer.snapshot, entry)
-            .await
-            .ok()?
-            .digest,
-    )
-}
-
-/// What keeps the plan from starting, besides approval.
-fn hold(pass: &Pass, proposal: &Proposal, assessment: &Assessment) -> Option<Problem> {
-    let context = pass.context;
-    let open: Vec<_> = assessment
-        .summary
-        .hazards
-        .iter()
-        .filter(|hazard| !hazard.accepted)
-        .collect();
-    let hazard = open.first().map(|first| {
-        let ids = some_of(open.iter().map(|hazard| &hazard.id), 5);
-        Problem::new(
-            "Hazard",
-            format!(
-                "{} To go ahead regardless, add to spec.upgrade.acceptHazards: {ids}",
-                first.message
-            ),
-        )
-    });
-    if let Some(problem) = assessment.refusal.clone().or(hazard) {
-        context
-            .tasks
-            .again_in(pause_after(assessment).saturating_sub(assessment.made.elapsed()));
-        return Some(problem);
-    }
-    proposal.moves.iter().find_map(|one| {
-        let from = one.from()?;
-        let condition = context
-            .watched
-            .conditions
-            .get(&one.key().namespace, from.csv());
-        if let Some(why) = condition.and_then(|condition| condition.forbids_upgrade()) {
-            let message = format!("{} reports that it is not Upgradeable: {why}", from.csv());
-            return Some(Problem::new("OperatorConditionNotUpgradeable", message));
-        }
-        let now = jiff::Timestamp::now();
-        let (reason, until) = one
-            .policy
-            .delay(from.since.0, now)
-            .filter(|_| !one.rollback)?;
-        // Capped, because timers do not follow the wall clock through a suspend or a step.
-        context.tasks.again_in(
-            until
-                .duration_since(now)
-                .unsigned_abs()
-                .min(Duration::from_secs(600)),
-        );
-        Some(Problem::new(
-            reason,
-            format!(
-                "The upgrade of {} may start at {}.",
-                one.key().package,
-                until
-            ),
-        ))
-    })
 }

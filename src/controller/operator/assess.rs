@@ -1,29 +1,28 @@
-//! Checks a proposal against the cluster, without writing: what clashes, what it would change,
-//! what harm it could do, and whether the API server would take it.
+//! Checks a proposal against the cluster, without writing: what it would change, what
+//! harm it could do, and whether the API server would take it.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::choose::{UNSATISFIABLE, neighbours};
 use super::propose::{Move, Proposal, render_all};
-use super::{Pass, hazards, tenant};
+use super::{Pass, dry_run, foreign, hazards, tenant};
 use crate::api::{BundleLookup, InstallPlanStatus, PlanStep, Reference, StepResource};
 use crate::cluster::{Result, optional};
-use crate::compare::crd::Risk;
-use crate::controller::writer::actor;
 use crate::controller::{Context, Problem, csv};
-use crate::json::Json;
-use crate::plan::{changes, claims, some_of};
-use crate::render::{Object, ObjectId, Part, Scope, crd, kind};
-use crate::resolve::ownership::{self, Conflict, ConflictKind};
+use crate::plan::{Record, changes};
+use crate::render::{Object, ObjectId, Part, Scope, kind};
+
+const SOONEST_RECHECK: Duration = Duration::from_secs(5);
+const LATEST_RECHECK: Duration = Duration::from_secs(60);
+const MAX_HAZARDS: usize = 50;
+const MAX_STEPS: usize = 1000;
 
 pub struct Assessment {
     /// A digest of the proposal and of all else that went into this.
     pub subject: String,
+    /// When this subject was first assessed.
+    pub since: Instant,
     pub made: Instant,
     pub took: Duration,
     /// The parts of the plan's status that describe it.
@@ -31,6 +30,22 @@ pub struct Assessment {
     pub diff: String,
     /// Why it cannot be carried out, whatever is approved or accepted.
     pub refusal: Option<Problem>,
+}
+
+impl Assessment {
+    pub fn is_clear(&self) -> bool {
+        self.refusal.is_none() && self.summary.hazards.is_empty()
+    }
+
+    /// Stored objects and roles are not watched, so a plan that they hold is checked at intervals.
+    /// Those grow with the wait, and the checks take up at most a tenth of the time.
+    pub fn shelf_life(&self) -> Duration {
+        let pause =
+            (self.made.duration_since(self.since) / 10).clamp(SOONEST_RECHECK, LATEST_RECHECK);
+        pause
+            .max(self.took * 10)
+            .saturating_sub(self.made.elapsed())
+    }
 }
 
 pub fn subject(proposal: &Proposal, scope: &Scope) -> String {
@@ -47,128 +62,39 @@ pub fn subject(proposal: &Proposal, scope: &Scope) -> String {
     ))
 }
 
-/// Every clash between the proposal's claims and those of other installs.
-pub fn conflicts(pass: &Pass, proposal: &Proposal, scope: &Scope) -> Vec<Conflict> {
-    let mut edges = Vec::new();
-    for one in &proposal.moves {
-        edges.extend(claims::edges(one.key(), &one.revision.claims, true, true));
-    }
-    for other in neighbours(pass, scope)
-        .iter()
-        .filter(|other| proposal.moves.iter().all(|one| *one.key() != other.key))
-    {
-        let held = other
-            .install
-            .iter()
-            .flat_map(|install| install.in_force())
-            .flat_map(|revision| &revision.claims);
-        edges.extend(claims::edges(&other.key, held, other.overlaps, false));
-    }
-    ownership::conflicts(&edges)
-}
-
-/// Lets two packages share a CRD if one's copy includes the other's, and refuses any other clash.
-/// Returns the clashes that were settled so.
-pub async fn settle_conflicts(
-    pass: &Pass<'_>,
-    proposal: &mut Proposal,
-    scope: &Scope,
-) -> Result<Result<Vec<Conflict>, Problem>> {
-    let (mut settled, mut refused) = (Vec::new(), Vec::new());
-    for conflict in conflicts(pass, proposal, scope) {
-        let one = proposal
-            .moves
-            .iter_mut()
-            .find(|one| one.key().to_string() == conflict.candidate);
-        let shared = one
-            .filter(|_| conflict.kind == ConflictKind::DifferentContent)
-            .and_then(|one| {
-                let ours = one.rendered.objects.iter().find(|object| {
-                    object.part == Part::Crd && object.id.to_string() == conflict.object
-                })?;
-                Some((
-                    ours,
-                    one.revision
-                        .claims
-                        .iter_mut()
-                        .find(|claim| claim.object == ours.id)?,
-                ))
-            });
-        if let Some((ours, claim)) = shared
-            && let Some(theirs) = pass.context.api.get(&ours.id).await?
-        {
-            let includes = |larger, smaller: &serde_json::Value| {
-                let has_all = smaller
-                    .items("/spec/versions")
-                    .iter()
-                    .all(|version| crd::has_version(larger, version.text("/name")));
-                has_all
-                    && Risk::between(smaller, larger).is_none()
-                    && smaller.at("/spec/scope") == larger.at("/spec/scope")
-            };
-            claim.yields = includes(&theirs, &ours.body);
-            if claim.yields || includes(&ours.body, &theirs) {
-                settled.push(conflict);
-                continue;
-            }
-        }
-        refused.push(conflict);
-    }
-    if refused.is_empty() {
-        return Ok(Ok(settled));
-    }
-    let message = format!(
-        "{}. Uninstall one of the two, or keep them in OperatorGroups and clusters that do not share it.",
-        some_of(refused, 3)
-    );
-    Ok(Err(Problem::new(UNSATISFIABLE, message)))
-}
-
 pub async fn run(pass: &Pass<'_>, proposal: &Proposal, scope: &Scope) -> Result<Assessment> {
-    let (context, made) = (pass.context, Instant::now());
+    let mut running = Vec::new();
+    for one in &proposal.moves {
+        running.push(rendered_current(pass.context, &one.record, scope).await?);
+    }
+    against(pass, proposal, scope, &running).await
+}
+
+/// `running` has, for each move, the objects of the revision that it starts from.
+pub async fn against(
+    pass: &Pass<'_>,
+    proposal: &Proposal,
+    scope: &Scope,
+    running: &[Vec<Object>],
+) -> Result<Assessment> {
+    let made = Instant::now();
+    let account = scope.service_account.as_ref();
     let mut summary = InstallPlanStatus {
         warnings: proposal.notes.clone(),
+        attenuated_service_account_ref: account
+            .map(|name| Reference::from(&kind::SERVICE_ACCOUNT.id(&scope.namespace, name))),
         ..Default::default()
     };
-    summary.attenuated_service_account_ref = scope
-        .service_account
-        .as_ref()
-        .map(|name| Reference::from(&kind::SERVICE_ACCOUNT.id(&scope.namespace, name)));
     let (mut diff, mut refusal) = (String::new(), None);
-    for one in &proposal.moves {
-        let before = rendered_before(context, one, scope).await?;
-        let foreign = hazards::foreign_objects(context, one).await?;
-        describe(context, one, &before, &mut summary);
-        changes::write_diff(&mut diff, &before, &one.rendered.objects);
-        let mut found = hazards::of(pass, one, scope, &before, &foreign).await?;
-        let accepted = one.policy.upgrade.accept_hazards.iter().chain(
-            pass.policy
-                .iter()
-                .flat_map(|own| &own.upgrade.accept_hazards),
-        );
-        let accepted: BTreeSet<&String> = accepted.collect();
-        found
-            .iter_mut()
-            .for_each(|hazard| hazard.accepted = accepted.contains(&hazard.id));
-        summary.hazards.extend(found);
-        // A first install goes ahead to show the fault on its CSV, as under OLM. An upgrade must not.
-        let unfit = csv::check_spec(&one.csv.spec, scope).err();
-        refusal = refusal.or(unfit.clone().filter(|_| one.from().is_some()));
-        if refusal.is_none() && unfit.is_none() {
-            refusal = tenant::check(context, one, scope, &foreign).await?;
-        }
-        if refusal.is_none()
-            && unfit.is_none()
-            && summary.hazards.iter().all(|hazard| hazard.accepted)
-        {
-            refusal = dry_run(context, one, scope, &mut summary.warnings).await?;
-        }
+    for (one, before) in proposal.moves.iter().zip(running) {
+        changes::write_diff(&mut diff, before, &one.rendered.objects);
+        refusal = refusal.or(examine(pass, one, scope, before, &mut summary).await?);
     }
     summary.catalog_sources.sort();
     summary.catalog_sources.dedup();
     summary.hazards.sort_by_key(|hazard| hazard.accepted);
-    summary.hazards.truncate(50);
-    summary.plan.truncate(1000);
+    summary.hazards.truncate(MAX_HAZARDS);
+    summary.plan.truncate(MAX_STEPS);
     for lines in [
         &mut summary.changes,
         &mut summary.warnings,
@@ -179,6 +105,7 @@ pub async fn run(pass: &Pass<'_>, proposal: &Proposal, scope: &Scope) -> Result<
     }
     Ok(Assessment {
         subject: subject(proposal, scope),
+        since: made,
         made,
         took: made.elapsed(),
         summary,
@@ -187,167 +114,121 @@ pub async fn run(pass: &Pass<'_>, proposal: &Proposal, scope: &Scope) -> Result<
     })
 }
 
-/// The objects of the revision that runs now, as far as they can still be rendered.
-async fn rendered_before(context: &Context, one: &Move, scope: &Scope) -> Result<Vec<Object>> {
-    let Some(from) = one.from() else {
+/// Adds one move to `summary`, and returns why it cannot be carried out, if so.
+async fn examine(
+    pass: &Pass<'_>,
+    one: &Move,
+    scope: &Scope,
+    before: &[Object],
+    summary: &mut InstallPlanStatus,
+) -> Result<Option<Problem>> {
+    let context = pass.context;
+    let foreign = foreign::objects(context, one).await?;
+    describe(one, before, summary);
+    summary.plan.extend(steps(context, one));
+    for mut hazard in hazards::of(pass, one, scope, before, &foreign).await? {
+        let mut policies = pass.policy.iter().chain([&one.policy]);
+        hazard.accepted = policies.any(|policy| policy.upgrade.accept_hazards.contains(&hazard.id));
+        summary.hazards.push(hazard);
+    }
+    if let Err(unfit) = csv::check_spec(&one.csv.spec, scope) {
+        // A first install goes ahead to show the fault on its CSV, as under OLM. An upgrade must not.
+        return Ok(one.from().map(|_| unfit));
+    }
+    match tenant::check(context, one, scope, &foreign).await? {
+        None if summary.hazards.iter().all(|hazard| hazard.accepted) => {
+            dry_run::check(context, one, scope, &mut summary.warnings).await
+        }
+        refusal => Ok(refusal),
+    }
+}
+
+/// The objects of `record`'s current revision, as far as they can still be rendered.
+pub async fn rendered_current(
+    context: &Context,
+    record: &Record,
+    scope: &Scope,
+) -> Result<Vec<Object>> {
+    let Some(current) = &record.current else {
         return Ok(Vec::new());
     };
-    let content = optional(context.revisions.get(&from.content).await)?
-        .map(|packed| packed.unpack())
-        .transpose()?;
-    let rendered = content.and_then(|content| {
-        render_all(context, &content, scope, &one.record.effective_config()).ok()
-    });
+    let packed = optional(context.revisions.get(&current.content).await)?;
+    let content = packed.map(|packed| packed.unpack()).transpose()?;
+    let config = record.effective_config();
+    let rendered = content.and_then(|content| render_all(context, &content, scope, &config).ok());
     Ok(rendered.unwrap_or_default().objects)
 }
 
-fn describe(context: &Context, one: &Move, before: &[Object], summary: &mut InstallPlanStatus) {
+fn catalog_of(one: &Move) -> ObjectId {
+    let origin = one.revision.origin.as_ref();
+    origin.map_or(kind::CATALOG_SOURCE.id("", ""), |origin| {
+        kind::CATALOG_SOURCE.id(&origin.catalog_namespace, &origin.catalog)
+    })
+}
+
+fn describe(one: &Move, before: &[Object], summary: &mut InstallPlanStatus) {
     let (revision, objects) = (&one.revision, &one.rendered.objects);
-    let (package, version) = (&one.key().package, revision.version());
-    summary
-        .changes
-        .push(match one.from().map(|from| from.version()) {
-            None => format!("install {package} {version}"),
-            Some(from) if one.rollback => format!("roll back {package} {from} → {version}"),
-            Some(from) => format!("upgrade {package} {from} → {version}"),
-        });
+    summary.changes.push(one.headline());
     summary.changes.extend(changes::objects(before, objects));
     let permissions = changes::permissions(before, objects);
     summary.permission_changes.gained.extend(permissions.gained);
     summary.permission_changes.lost.extend(permissions.lost);
-    summary
-        .warnings
-        .extend(one.rendered.warnings.iter().cloned());
+    summary.warnings.extend(one.rendered.warnings.clone());
     let origin = revision.origin.as_ref();
-    let catalog = origin.map_or(kind::CATALOG_SOURCE.id("", ""), |origin| {
-        kind::CATALOG_SOURCE.id(&origin.catalog_namespace, &origin.catalog)
-    });
     summary
         .catalog_sources
         .extend(origin.map(|origin| origin.catalog.clone()));
+    let properties = json!({"properties": revision.outline.properties}).to_string();
     summary.bundle_lookups.push(BundleLookup {
         identifier: revision.csv().into(),
         path: origin
             .map(|origin| origin.image.clone())
             .unwrap_or_default(),
-        digest: Some(revision.digest().unwrap_or(&revision.content).into()),
+        digest: Some(one.digest().into()),
         replaces: one.from().map(|from| from.csv().into()).unwrap_or_default(),
-        catalog_source_ref: Reference::from(&catalog),
-        properties: Some(json!({"properties": revision.outline.properties}).to_string())
-            .filter(|text| text.len() < 16 * 1024),
+        catalog_source_ref: Reference::from(&catalog_of(one)),
+        properties: Some(properties).filter(|text| text.len() < 16 * 1024),
     });
+}
+
+fn steps(context: &Context, one: &Move) -> Vec<PlanStep> {
+    let (catalog, namespace, csv) = (catalog_of(one), &one.key().namespace, one.revision.csv());
     let step = |id: &ObjectId, skipped: bool| {
         let (group, version) = id.group_and_version();
-        let exists = || context.managed.peek(id).is_some();
+        let status = match context.managed.peek(id) {
+            _ if skipped => "NotCreated",
+            Some(_) => "Present",
+            None => "NotPresent",
+        };
+        let kind = if id.is(kind::SECRET) {
+            "BundleSecret"
+        } else {
+            &id.kind
+        };
         PlanStep {
-            resolving: revision.csv().into(),
+            resolving: csv.into(),
             resource: StepResource {
                 group: group.into(),
                 version: version.into(),
-                kind: if id.is(kind::SECRET) {
-                    "BundleSecret".into()
-                } else {
-                    id.kind.clone()
-                },
+                kind: kind.into(),
                 name: id.name.clone(),
                 source_name: catalog.name.clone(),
                 source_namespace: catalog.namespace.clone(),
             },
-            status: if skipped {
-                "NotCreated"
-            } else if exists() {
-                "Present"
-            } else {
-                "NotPresent"
-            }
-            .into(),
+            status: status.into(),
             optional: skipped.then_some(true),
         }
     };
-    let near = |id: &ObjectId| id.namespace.is_empty() || id.namespace == one.key().namespace;
-    let listed = objects.iter().filter(|object| {
-        (object.part <= Part::Grant || object.part == Part::Deployment) && near(&object.id)
-    });
-    summary.plan.push(step(
-        &kind::CSV.id(&one.key().namespace, revision.csv()),
-        false,
-    ));
-    summary
-        .plan
-        .extend(listed.map(|object| step(&object.id, false)));
-    summary
-        .plan
-        .extend(one.rendered.skipped.iter().map(|id| step(id, true)));
-}
-
-/// Tries what the bundle's author wrote. A tenant's binding cannot be tried before its role
-/// exists, nor can what holds a certificate.
-async fn dry_run(
-    context: &Context,
-    one: &Move,
-    scope: &Scope,
-    warnings: &mut Vec<String>,
-) -> Result<Option<Problem>> {
-    let mut trials = Vec::new();
-    for object in &one.rendered.objects {
-        let is_near = object.id.namespace.is_empty() || object.id.namespace == scope.namespace;
-        let is_binding = object.body.get("roleRef").is_some();
-        match object.part {
-            Part::Crd => {
-                let live = match context.managed.peek(&object.id) {
-                    Some(_) => context.api.get(&object.id).await?,
-                    None => None,
-                };
-                let unchanged = live.as_ref().is_some_and(|live| {
-                    live.at("/spec/versions") == object.body.at("/spec/versions")
-                        && live.at("/spec/scope") == object.body.at("/spec/scope")
-                });
-                trials.extend((!unchanged).then(|| crd::staged(live.as_ref(), object)));
-            }
-            Part::Shipped if is_binding && scope.service_account.is_some() => {}
-            Part::Grant if is_binding || !is_near => {}
-            Part::Endpoint if !object.id.is_webhook() => {}
-            Part::Shipped | Part::Grant | Part::Config | Part::Endpoint | Part::Deployment => {
-                trials.push(object.clone())
-            }
-            _ => {}
-        }
-    }
-    for batch in trials.chunks(8) {
-        let attempt = async |object| {
-            let object: &Object = object;
-            context
-                .managed
-                .try_out::<IgnoredAny>(
-                    &actor(context, scope, object.part, one.revision.is_global()),
-                    object,
-                )
-                .await
-        };
-        for (object, outcome) in batch
-            .iter()
-            .zip(join_all(Vec::from_iter(batch.iter().map(attempt))).await)
-        {
-            match outcome {
-                Ok((_, unknown)) => warnings.extend(unknown.iter().map(|path| {
-                    format!(
-                        "{} has the unknown field {path}, which is left out.",
-                        object.id
-                    )
-                })),
-                Err(error) if error.is_immutable() && !object.id.holds_data() => {}
-                Err(error) if error.is_refusal() => {
-                    return Ok(Some(Problem::new(
-                        "DryRunFailed",
-                        format!(
-                            "The API server would refuse {}: {error}",
-                            one.revision.csv()
-                        ),
-                    )));
-                }
-                Err(error) => return Err(error),
-            }
-        }
-    }
-    Ok(None)
+    let listed = one
+        .rendered
+        .objects
+        .iter()
+        .filter(|Object { id, part, .. }| {
+            (*part <= Part::Grant || *part == Part::Deployment)
+                && (id.namespace.is_empty() || id.namespace == *namespace)
+        });
+    let mut steps = vec![step(&kind::CSV.id(namespace, csv), false)];
+    steps.extend(listed.map(|object| step(&object.id, false)));
+    steps.extend(one.rendered.skipped.iter().map(|id| step(id, true)));
+    steps
 }

@@ -7,10 +7,10 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::advance::{Next, next_choice};
-use super::assess::{self, Assessment};
+use super::assess::Assessment;
 use super::propose::{Move, Proposal};
-use super::{Pass, plans, subscriptions};
-use crate::api::labels;
+use super::{Pass, configure, conflicts, plans, subscriptions};
+use crate::api::{Time, labels};
 use crate::cluster::Result;
 use crate::controller::{Context, now};
 use crate::plan::{Awaited, Key, Plan, Policy, Record, Target};
@@ -40,16 +40,21 @@ pub async fn start(
     for one in &proposal.moves {
         context.revisions.restore(&one.packed).await?;
     }
+    let waited = pass
+        .record()?
+        .plan
+        .filter(|plan| plan.name == proposal.name);
+    let approved_at = waited.as_ref().and_then(|plan| plan.approved_at.clone());
+    let approval = (approver, approved_at.unwrap_or_else(now));
     let targets: Vec<Target> = proposal
         .moves
         .iter()
-        .map(|one| target(pass, one, &proposal.name, approver))
+        .map(|one| target(pass, one, &proposal.name, &approval))
         .collect();
     let own = proposal.moves.iter().find(|one| one.key() == pass.key);
     let mut summary = assessment.summary.clone();
     summary.start_time = Some(now());
     let edit = |record: &mut Record| {
-        let waited = record.plan.take().filter(|plan| plan.name == proposal.name);
         let mut to_hand_out = targets.clone();
         if let Some(own) = own {
             (record.config, record.preset) = (own.record.config.clone(), own.record.preset.clone());
@@ -62,7 +67,8 @@ pub async fn start(
         record.plans_started = proposal.generation;
         record.plan = Some(Plan {
             name: proposal.name.clone(),
-            uid: waited.and_then(|plan| plan.uid),
+            uid: waited.as_ref().and_then(|plan| plan.uid.clone()),
+            approved_at: None,
             automatic: plans::is_automatic(proposal),
             generation: proposal.generation,
             moves: proposal
@@ -133,12 +139,13 @@ fn still_stands(
             .map(|read| (read.uid(), read.metadata.generation));
     Ok(same_choice
         && same_spec
-        && assess::conflicts(pass, proposal, scope)
+        && conflicts::all(pass, proposal, scope)
             .iter()
             .all(|conflict| settled.contains(conflict)))
 }
 
-fn target(pass: &Pass, one: &Move, plan: &str, approver: &str) -> Target {
+fn target(pass: &Pass, one: &Move, plan: &str, (approver, time): &(&str, Time)) -> Target {
+    let cause = one.subscription.as_ref().or(pass.subscription.as_ref());
     Target {
         revision: one.revision.clone(),
         plan: Some(plan.into()),
@@ -149,12 +156,9 @@ fn target(pass: &Pass, one: &Move, plan: &str, approver: &str) -> Target {
             .subscription
             .as_ref()
             .map(|_| one.policy.request_digest(&one.record)),
-        approved_by: Some(approver.into()),
-        changed_by: one
-            .subscription
-            .as_ref()
-            .or(pass.subscription.as_ref())
-            .and_then(|subscription| subscription.changed_by.clone()),
+        approved_by: Some((*approver).into()),
+        approved_at: Some(time.clone()),
+        changed_by: cause.and_then(|subscription| configure::author(&one.record, subscription)),
         stalled: false,
     }
 }

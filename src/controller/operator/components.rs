@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Pass;
-use super::install::Standing;
+use super::standing::Standing;
 use crate::api::{Component, Components, Condition, OperatorStatus};
 use crate::cluster::Result;
 use crate::digest;

@@ -1,71 +1,10 @@
 //! Copies a Subscription's config, preset and hold into its record, from where they take effect.
 
-use serde_json::Value;
-
-use super::Pass;
-use super::install::Standing;
-use crate::api::{Config, Outcome};
-use crate::cluster::Result;
+use super::{Pass, preset};
+use crate::api::{Outcome, Subscription, labels};
+use crate::cluster::{Parsed, Result};
 use crate::controller::{Context, Problem, now};
-use crate::json::typed;
-use crate::plan::{Key, Policy, Preset, Record};
-use crate::render::kind;
-use crate::{digest, document};
-
-/// The preset that `policy` names, as it is written now.
-async fn preset(
-    context: &Context,
-    key: &Key,
-    policy: &Policy,
-) -> Result<Result<Option<Preset>, Problem>> {
-    let Some(name) = policy
-        .spec
-        .preset
-        .as_deref()
-        .filter(|name| !name.is_empty())
-    else {
-        return Ok(Ok(None));
-    };
-    let id = kind::CONFIG_MAP.id(&key.namespace, name);
-    let Some(found) = context.named.get(&id).await? else {
-        return Ok(Err(Problem::new(
-            "PresetNotFound",
-            format!("spec.preset names {id}, which does not exist. Create it."),
-        )));
-    };
-    let read = || {
-        let text = found["data"]["config"]
-            .as_str()
-            .ok_or("it has no key named config")?;
-        let documents = document::parse(text.replace("${package}", &key.package).as_bytes())
-            .map_err(|e| e.to_string())?;
-        let written = match documents.as_slice() {
-            [] => &Value::Object(Default::default()),
-            [only] => only,
-            _ => return Err("config holds several documents".to_owned()),
-        };
-        let config: Config = typed("config", written)?;
-        let known = serde_json::json!(config);
-        if let Some(unknown) = written
-            .as_object()
-            .into_iter()
-            .flat_map(|fields| fields.keys())
-            .find(|field| known.get(field).is_none())
-        {
-            return Err(format!("config.{unknown}: there is no such field"));
-        }
-        config.check("config")?;
-        Ok(Preset {
-            name: name.into(),
-            digest: digest::short(text),
-            config,
-            on_trial: false,
-        })
-    };
-    Ok(read()
-        .map(Some)
-        .map_err(|fault: String| Problem::new("PresetInvalid", format!("{id}: {fault}"))))
-}
+use crate::plan::{Policy, Preset, Record, Signature};
 
 /// `record` with the config that `policy` gives it, or why that cannot be known yet.
 pub async fn applied(
@@ -75,8 +14,8 @@ pub async fn applied(
 ) -> Result<Result<Record, Problem>> {
     record.config = policy.spec.config.clone().unwrap_or_default();
     // One that is installed takes a changed preset only in its turn.
-    if record.active().is_none() {
-        match preset(context, &record.key, policy).await? {
+    if record.active().is_none() || context.is_preview() {
+        match preset::wanted(context, &record.key, policy).await? {
             Ok(preset) => record.preset = preset,
             Err(problem) => return Ok(Err(problem)),
         }
@@ -87,58 +26,38 @@ pub async fn applied(
 /// Returns what keeps part of the config from taking effect, if anything does.
 pub async fn run(pass: &Pass<'_>, policy: &Policy) -> Result<Option<Problem>> {
     let (context, record) = (pass.context, pass.record()?);
-    let Some(active) = record.active() else {
-        return Ok(None);
-    };
-    let wanted = preset(context, pass.key, policy).await?;
-    let identity = |preset: &Option<Preset>| {
-        preset
-            .as_ref()
-            .map(|preset| (preset.name.clone(), preset.digest.clone()))
-    };
-    let mut change = wanted
-        .clone()
-        .ok()
-        .filter(|wanted| identity(wanted) != identity(&record.preset));
-    let mut problem = wanted.err();
-    let mut _turn = None;
-    if let Some(Some(preset)) = change.as_mut().filter(|_| record.current.is_some()) {
-        preset.on_trial = true;
-        _turn = Some(context.operators.claiming.lock().await);
-        if let Some(first) = on_trial(context, pass.key, preset) {
-            let message = format!(
-                "Preset {} has changed. It is taken up here once {} is healthy with it.",
-                preset.name, first.package
-            );
-            (problem, change) = (Some(Problem::new("PresetRollingOut", message)), None);
-        }
-    }
-    let config = policy.spec.config.clone().unwrap_or_default();
-    let changed_by = pass
+    let Some(subscription) = pass
         .subscription
         .as_ref()
-        .and_then(|subscription| subscription.changed_by.clone());
-    let edit = |record: &mut Record| {
-        if record.current.is_some() && record.config != config {
-            record
-                .note(
-                    &now(),
-                    Outcome::Reconfigured,
-                    active,
-                    Some("spec.config changed."),
-                )
-                .changed_by = changed_by.clone();
+        .filter(|_| record.active().is_some())
+    else {
+        return Ok(None);
+    };
+    let mut _turn = None;
+    let preset = match preset::wanted(context, pass.key, policy).await? {
+        Ok(wanted) if identity(&wanted) == identity(&record.preset) => Ok(record.preset.clone()),
+        Ok(Some(changed)) => {
+            _turn = Some(context.operators.claiming.lock().await);
+            preset::take_turn(context, &record, changed).map(Some)
         }
-        record.config = config.clone();
-        if let Some(preset) = &change {
-            if record.current.is_some() {
-                let what = preset
-                    .as_ref()
-                    .map_or("The preset was removed.".into(), |p| {
-                        format!("Preset {} is now {}.", p.name, p.digest)
-                    });
-                record.note(&now(), Outcome::Reconfigured, active, Some(&what));
-            }
+        other => other,
+    };
+    let config = policy.spec.config.clone().unwrap_or_default();
+    let edit = |record: &mut Record| {
+        record.signature = signature(record, subscription);
+        if record.config != config {
+            let author = author(record, subscription);
+            note(record, "spec.config changed.", author);
+            record.config = config.clone();
+        }
+        if let Ok(preset) = &preset
+            && identity(preset) != identity(&record.preset)
+        {
+            let what = match identity(preset) {
+                Some((name, digest)) => format!("Preset {name} is now {digest}."),
+                None => "The preset was removed.".into(),
+            };
+            note(record, &what, None);
             record.preset = preset.clone();
         }
         if let Some(hold) = &policy.hold {
@@ -146,51 +65,43 @@ pub async fn run(pass: &Pass<'_>, policy: &Policy) -> Result<Option<Problem>> {
         }
     };
     context.ledger.update(pass.key, edit).await?;
-    Ok(problem)
+    Ok(preset.err())
 }
 
-/// The operator that has taken up `preset` and is not yet healthy with it.
-fn on_trial(context: &Context, own: &Key, preset: &Preset) -> Option<Key> {
-    super::living_installs(context)
-        .into_iter()
-        .find_map(|other| {
-            let tries = |install: &Record| {
-                install
-                    .preset
-                    .as_ref()
-                    .is_some_and(|p| p.on_trial && p.digest == preset.digest)
-            };
-            let is_first =
-                other.key.namespace == own.namespace && other.key != *own && tries(&other);
-            // Read again, so as to be woken when it is done.
-            (is_first
-                && context
-                    .ledger
-                    .get(&other.key)
-                    .ok()??
-                    .preset
-                    .as_ref()?
-                    .on_trial)
-                .then(|| other.key.clone())
-        })
+fn identity(preset: &Option<Preset>) -> Option<(&str, &str)> {
+    preset
+        .as_ref()
+        .map(|preset| (&*preset.name, &*preset.digest))
 }
 
-/// Lets the next operator take up a changed preset, once this one is healthy with it.
-pub async fn conclude_trial(pass: &Pass<'_>, standing: Option<&Standing>) -> Result<()> {
-    let on_trial = pass.install()?.is_some_and(|install| {
-        install
-            .preset
-            .as_ref()
-            .is_some_and(|preset| preset.on_trial)
-    });
-    if on_trial && standing.is_some_and(|standing| standing.problem.is_none()) {
-        pass.edit(|record| {
-            record
-                .preset
-                .iter_mut()
-                .for_each(|preset| preset.on_trial = false)
-        })
-        .await?;
+/// A change before the first healthy revision is part of the install.
+fn note(record: &mut Record, what: &str, author: Option<String>) {
+    if let Some(active) = record.current.as_ref().and(record.active()).cloned() {
+        record
+            .note(&now(), Outcome::Reconfigured, &active, Some(what))
+            .changed_by = author;
     }
-    Ok(())
+}
+
+/// The name on `subscription`, with the generation at which it was first seen.
+fn signature(record: &Record, subscription: &Parsed<Subscription>) -> Option<Signature> {
+    let name = subscription.annotation(labels::CHANGED_BY)?;
+    let known = record.signature.clone().filter(|known| known.name == name);
+    known.or(Some(Signature {
+        name: name.into(),
+        generation: subscription.metadata.generation,
+    }))
+}
+
+/// Who last changed the spec. A name stays on the object when someone else edits it with the same
+/// tool, so it vouches only for the change that brought it.
+pub fn author(record: &Record, subscription: &Parsed<Subscription>) -> Option<String> {
+    let writer = subscription.changed_by.clone()?;
+    let is_left_over = signature(record, subscription).is_some_and(|signed| {
+        signed.name == writer && signed.generation != subscription.metadata.generation
+    });
+    Some(match is_left_over {
+        true => format!("unattributed (last signed by {writer})"),
+        false => writer,
+    })
 }

@@ -7,13 +7,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::hazards::scan;
 use crate::api::CsvPhase;
 use crate::cluster::{Error, Install, Result, Severity, optional};
-use crate::controller::Context;
+use crate::compare::crd::Risk;
 use crate::controller::csv::Verdict;
 use crate::controller::writer::Writer;
+use crate::controller::{Context, Problem};
 use crate::json::Json;
+use crate::plan::hazards::Harms;
 use crate::render::{Object, ObjectId, crd, kind};
 
 /// The API server nearly always takes less, and then no status has to be written about the wait.
@@ -57,16 +58,7 @@ pub async fn for_now(
             continue;
         };
         match differing(writer, definition).await? {
-            Some(live) => {
-                // The running version may be the last that can convert what the new one drops.
-                let drops_one = stored_versions(&live).any(|v| {
-                    v != crd::storage_version(&live) && !crd::has_version(&definition.body, v)
-                });
-                if drops_one && !target.rollback {
-                    migrate(context, &live).await?;
-                }
-                forms.push(crd::staged(Some(&live), definition));
-            }
+            Some(live) => forms.extend(stage(context, &live, definition, target.rollback).await?),
             None if !exists && crd::converts_by_webhook(&definition.body) => {
                 forms.push(crd::staged(None, definition))
             }
@@ -74,6 +66,57 @@ pub async fn for_now(
         }
     }
     Ok(forms)
+}
+
+/// What to write over `live` while the operator of `wanted` rolls out, if anything.
+async fn stage(
+    context: &Context,
+    live: &Value,
+    wanted: &Object,
+    going_back: bool,
+) -> Result<Option<Object>> {
+    if changes_scope(live, wanted) {
+        return match has_objects(context, live).await? {
+            true if going_back => Ok(None),
+            true => Err(Error {
+                code: 422,
+                message: objects_in_the_way(wanted).message,
+            }),
+            false => {
+                context
+                    .api
+                    .delete(&wanted.id, Some(live.text("/metadata/uid")))
+                    .await?;
+                Err(Error::other(format!("{} is being made anew", wanted.id)))
+            }
+        };
+    }
+    let staged = crd::staged(Some(live), wanted);
+    if going_back {
+        // No plan has checked this, and even the staged form has the old types and limits.
+        let harms = scan(context, live, &staged.body).await?;
+        return Ok(harms.against_going_back().is_none().then_some(staged));
+    }
+    // The running version may be the last that can convert what the new one drops.
+    let is_dropped =
+        |version| version != crd::storage_version(live) && !crd::has_version(&wanted.body, version);
+    if stored_versions(live).any(is_dropped) {
+        migrate(context, live).await?;
+    }
+    Ok(Some(staged))
+}
+
+pub fn changes_scope(live: &Value, wanted: &Object) -> bool {
+    live.at("/spec/scope") != wanted.body.at("/spec/scope")
+}
+
+/// A CRD changes its scope only by being made anew, and no acceptance lets that delete objects.
+pub fn objects_in_the_way(wanted: &Object) -> Problem {
+    let message = format!(
+        "CRD {} changes its scope and still has objects. Export and delete them.",
+        wanted.id.name
+    );
+    Problem::new("ObjectsInTheWay", message)
 }
 
 /// The verdict if one of `wanted` is not served.
@@ -146,24 +189,20 @@ async fn harm_of_going_back(
     live: &Value,
     old: &Object,
 ) -> Result<Option<String>> {
-    if let Some(version) =
-        stored_versions(live).find(|version| !crd::has_version(&old.body, version))
+    if changes_scope(live, old) {
+        return Ok(Some(
+            "it has objects, and the old one has another scope".into(),
+        ));
+    }
+    let lacking = stored_versions(live).find(|version| !crd::has_version(&old.body, version));
+    if let Some(version) = lacking
+        && has_objects(context, live).await?
     {
         return Ok(Some(format!(
             "objects are stored as {version}, which the old one lacks"
         )));
     }
-    let harms = scan(context, live, &old.body).await?;
-    let lost = harms
-        .lost
-        .describe()
-        .map(|objects| format!("the old one would lose data from {objects}"));
-    Ok(lost.or_else(|| {
-        harms
-            .rejected
-            .describe()
-            .map(|objects| format!("the old one would reject {objects}"))
-    }))
+    Ok(scan(context, live, &old.body).await?.against_going_back())
 }
 
 /// The collection of `crd`'s objects at `version`.
@@ -240,4 +279,28 @@ async fn migrate(context: &Context, crd: &Value) -> Result<()> {
     api.set_status(&id, crd.text("/metadata/uid"), status)
         .await
         .map(drop)
+}
+
+/// Checks every stored object of `live` against `new`, a page at a time.
+pub async fn scan(context: &Context, live: &Value, new: &Value) -> Result<Harms> {
+    let mut harms = Harms::default();
+    let Some(risk) = Risk::between(live, new) else {
+        return Ok(harms);
+    };
+    for version in risk.versions() {
+        let mut check = |object: Value| harms.add(&object, &risk.check(version, &object));
+        context
+            .api
+            .each(&objects_of(live, version), "", &mut check)
+            .await?;
+    }
+    Ok(harms)
+}
+
+pub async fn has_objects(context: &Context, crd: &Value) -> Result<bool> {
+    Ok(match served_objects_of(crd) {
+        Some(collection) => !context.api.page(&collection, "", None).await?.0.is_empty(),
+        // Nobody can tell, so nothing may rest on its being empty.
+        None => true,
+    })
 }

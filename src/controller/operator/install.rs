@@ -1,67 +1,20 @@
 //! Brings the cluster in line with a record. Installing, upgrading, rolling back and repairing are
-//! all this one walk: add what the active revision has, roll out, and once that is healthy, prune.
+//! all this one walk: see to the active revision's CSV, and then [`deploy`] it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Instant;
 
 use kube::ResourceExt;
 
-use super::{Pass, crds, propose};
-use crate::api::{Csv, Outcome, labels};
+use super::standing::{Standing, keep_time};
+use super::{Pass, deploy};
+use crate::api::{Csv, labels};
 use crate::cluster::{Error, Install, Parsed, Result, optional};
 use crate::controller::csv::{self, Verdict};
 use crate::controller::writer::{Writer, actor};
 use crate::controller::{Problem, group, now};
 use crate::json::Json;
-use crate::plan::{Awaited, Key, Policy, Revision};
-use crate::render::{self, Content, Object, Part, Scope, Site, kind};
-
-/// How an install stands.
-#[derive(Clone, Default)]
-pub struct Standing {
-    /// None if the active revision is healthy and nothing is left to do.
-    pub problem: Option<Problem>,
-    pub warnings: Vec<String>,
-    /// The wait is for something other than the new version, so it does not count against it.
-    excused: bool,
-}
-
-impl Standing {
-    fn waiting(problem: Problem) -> Self {
-        Self {
-            problem: Some(problem),
-            warnings: Vec::new(),
-            excused: true,
-        }
-    }
-
-    pub fn erred(error: &Error) -> Self {
-        let reason = if error.is_refusal() {
-            "InstallComponentFailed"
-        } else {
-            "Retrying"
-        };
-        Self {
-            excused: !error.is_refusal(),
-            ..Self::waiting(Problem::new(reason, error.to_string()))
-        }
-    }
-
-    fn of(verdict: &Verdict, warnings: Vec<String>) -> Self {
-        let reason = if verdict.lacks_config {
-            "ConfigMissing"
-        } else {
-            verdict.reason
-        };
-        let problem = (!verdict.is_healthy()).then(|| Problem::new(reason, &verdict.message));
-        Self {
-            problem,
-            warnings,
-            excused: false,
-        }
-    }
-}
+use crate::plan::{Awaited, Key, Revision};
+use crate::render::{Content, Part, Scope, kind};
 
 /// Returns nothing if nothing is installed.
 pub async fn run(pass: &Pass<'_>) -> Result<Option<Standing>> {
@@ -231,7 +184,7 @@ async fn converge(
     if let Some(outgoing) = &writer.outgoing {
         csv::report(context, outgoing, &Verdict::replaced_by(revision.csv())).await?;
     }
-    let outcome = deploy(pass, &mut writer, install, &content).await;
+    let outcome = deploy::run(pass, &mut writer, install, &content).await;
     let verdict = outcome
         .clone()
         .unwrap_or_else(|error| Verdict::erred(&csv, &error));
@@ -264,7 +217,7 @@ async fn await_dependencies(pass: &Pass<'_>, install: &Install) -> Result<Option
                 .is_none_or(|target| target.revision.version() != version)
             {
                 message = format!("Its dependency {package} {version} was not installed.");
-                pass.edit(|record| record.cancel(&now(), &message)).await?;
+                pass.edit(|record| record.abandon(&now(), &message)).await?;
             }
             return Ok(Some(Standing::waiting(Problem::new(
                 "WaitingForDependency",
@@ -348,177 +301,4 @@ async fn ensure_csv(
         .peek(&scope.namespace, name)
         .ok_or_else(|| Error::other(format!("CSV {name} has just been deleted")))?;
     csv::join_group(context, csv, scope).await
-}
-
-async fn deploy(
-    pass: &Pass<'_>,
-    writer: &mut Writer<'_>,
-    install: &Install,
-    content: &Content,
-) -> Result<Verdict> {
-    let (context, scope, csv) = (pass.context, writer.scope, writer.csv.clone());
-    if let Err(problem) = csv::admit(context, &csv, scope).await? {
-        return Ok(Verdict::failed(problem));
-    }
-    let config = install.effective_config();
-    let site = Site {
-        scope,
-        config: &config,
-        mirrors: &context.mirrors,
-    };
-    let invalid = |fault| Error {
-        code: 422,
-        message: fault,
-    };
-    let granted =
-        render::granted(content, site, &|api| propose::is_served(context, api)).map_err(invalid)?;
-    let stored = content.csv(&scope.namespace).map_err(invalid)?;
-    if (&stored.spec.install, &stored.spec.webhooks) != (&csv.spec.install, &csv.spec.webhooks) {
-        writer.warn([format!(
-            "{} has been edited. The edit holds until the next upgrade.",
-            csv.id()
-        )]);
-    }
-    let certs = csv::certificates(writer).await?;
-    let (mut definitions, others): (Vec<Object>, Vec<Object>) = granted
-        .objects
-        .into_iter()
-        .partition(|object| object.part == Part::Crd);
-    definitions
-        .iter_mut()
-        .for_each(|crd| render::crd::add_conversion(crd, &csv, &certs));
-    writer
-        .write(
-            [
-                crds::for_now(writer, install, &definitions).await?,
-                others.clone(),
-            ]
-            .concat(),
-        )
-        .await?;
-    let unserved = crds::await_established(context, &definitions).await?;
-    let requirements = match (
-        csv::check_requirements(context, &csv, scope, &content.grants(&stored)).await?,
-        unserved,
-    ) {
-        (Err(verdict), _) | (_, Some(verdict)) => return Ok(verdict),
-        (Ok(met), None) => met,
-    };
-    let verdict = Verdict {
-        requirements,
-        ..csv::roll_out(writer, &config, &certs).await?
-    };
-    if verdict.phase == crate::api::CsvPhase::Failed
-        && writer
-            .tally()
-            .wanted
-            .iter()
-            .all(|id| !id.is(kind::DEPLOYMENT))
-    {
-        return Ok(verdict);
-    }
-    let mut crds_left = None;
-    if verdict.is_healthy() && install.target.is_some() {
-        crds_left = Some(crds::finish(writer, install, &definitions).await?);
-        if writer.outgoing.take().is_some() {
-            // Once more, now as the only owner.
-            writer.write(others).await?;
-            csv::roll_out(writer, &config, &certs).await?;
-        }
-    }
-    csv::write_copies(writer, &verdict).await?;
-    prune(pass, writer, install, crds_left.is_some()).await?;
-    if let Some(crds_left) = crds_left {
-        // Before the record, so that whoever sees the plan complete sees the CSV succeeded.
-        csv::report(context, &csv, &verdict).await?;
-        pass.edit(|record| record.arrive(&now(), crds_left.clone()))
-            .await?;
-        let upgraded = pass
-            .record()?
-            .history
-            .last()
-            .is_some_and(|entry| entry.event == Outcome::Upgraded);
-        context
-            .counters
-            .upgrades
-            .fetch_add(upgraded.into(), Ordering::Relaxed);
-    }
-    Ok(verdict)
-}
-
-/// Removes what the active revision does not want. Until it has `arrived`, the outgoing one keeps
-/// all but its webhooks, which the new pods no longer answer.
-async fn prune(
-    pass: &Pass<'_>,
-    writer: &Writer<'_>,
-    install: &Install,
-    arrived: bool,
-) -> Result<()> {
-    let (context, namespace) = (pass.context, &pass.key.namespace);
-    let (wanted, name) = (writer.tally().wanted, writer.csv.name_any());
-    csv::prune(context, namespace, &name, &|id| wanted.contains(id)).await?;
-    for revision in Vec::from_iter(install.present().filter(|revision| revision.csv() != name)) {
-        for claim in &revision.claims {
-            optional(context.managed.store(&claim.object).await)?;
-        }
-        if arrived || install.current.as_ref() != Some(revision) {
-            csv::retire(context, namespace, revision.csv(), &|id| {
-                wanted.contains(id)
-            })
-            .await?;
-        } else {
-            csv::prune(context, namespace, revision.csv(), &|id| {
-                wanted.contains(id) || !id.is_webhook()
-            })
-            .await?;
-        }
-    }
-    if !arrived && !install.abandoned.is_empty() {
-        pass.edit(|record| {
-            record
-                .abandoned
-                .retain(|revision| !install.abandoned.contains(revision))
-        })
-        .await?;
-    }
-    Ok(())
-}
-
-/// Gives up on a target that has not become healthy in time.
-async fn keep_time(pass: &Pass<'_>, standing: &Standing) -> Result<()> {
-    let record = pass.record()?;
-    let running = record
-        .target
-        .as_ref()
-        .filter(|target| !target.stalled)
-        .zip(standing.problem.as_ref());
-    let Some((target, problem)) = running else {
-        pass.remember(|memory| memory.clock = None);
-        return Ok(());
-    };
-    let attempt = Policy::attempt(pass.policy.as_ref(), &record);
-    let what = format!("{:?} {} {attempt}", target.plan, target.revision.content);
-    let since = pass.remember(|memory| {
-        memory.clock.take_if(|(timed, _)| {
-            *timed != what || (standing.excused && problem.reason != "Retrying")
-        });
-        memory.clock.get_or_insert((what, Instant::now())).1
-    });
-    let timeout = Policy::timeout_of(pass.policy.as_ref());
-    match timeout.checked_sub(since.elapsed()) {
-        _ if standing.excused => {}
-        Some(left) => pass.context.tasks.again_in(left),
-        None => {
-            let why = format!(
-                "Version {} was not healthy within {}s. {}",
-                target.revision.version(),
-                timeout.as_secs(),
-                problem.message
-            );
-            let roll_back = pass.policy.as_ref().is_none_or(Policy::rolls_back);
-            pass.edit(|record| record.time_out(&now(), &attempt, &why, roll_back))
-                .await?;
-        }
-    }
-    Ok(())
 }

@@ -11,12 +11,22 @@ mod choose;
 mod commit;
 mod components;
 mod configure;
+mod conflicts;
 mod crds;
+mod deploy;
+mod dry_run;
+mod foreign;
+mod gate;
 mod hazards;
 mod install;
 mod plans;
+mod preset;
+pub mod preview;
 mod propose;
+mod purge;
 mod removal;
+mod restore;
+mod standing;
 mod status;
 mod tenant;
 
@@ -29,7 +39,7 @@ use parking_lot::Mutex;
 
 pub use self::adopt::is_awaiting_adoption;
 use self::advance::Progress;
-use self::install::Standing;
+use self::standing::Standing;
 use super::{Context, Problem};
 use crate::api::{Reference, Subscription};
 use crate::cluster::{Install, Parsed, Result, Task};
@@ -43,6 +53,8 @@ pub struct Shared {
     /// Held while a plan makes its last check and claims its objects.
     claiming: tokio::sync::Mutex<()>,
     memories: Mutex<HashMap<Key, Memory>>,
+    /// Set in a preview: the objects of its manifests that no store holds.
+    supposed: Option<Vec<crate::render::Object>>,
 }
 
 /// What may be lost at a restart.
@@ -230,6 +242,10 @@ async fn work(
     }
     let policy = pass.policy.as_ref().filter(|_| !pass.is_suspended());
     if let Some(policy) = policy {
+        if let Some(problem) = restore::awaited(pass)? {
+            *standing = Some(Standing::waiting(problem));
+            return Ok(());
+        }
         adopt::run(pass, policy).await?;
         progress.config = configure::run(pass, policy).await?;
     }
@@ -249,7 +265,7 @@ async fn work(
         *standing = installed
             .clone()
             .unwrap_or_else(|error| Some(Standing::erred(&error)));
-        configure::conclude_trial(pass, standing.as_ref()).await?;
+        preset::conclude_trial(pass, standing.as_ref()).await?;
         plans::report_started(pass, standing.as_ref()).await?;
         let moved = match policy {
             Some(policy) => advance::run(pass, policy, progress).await?,

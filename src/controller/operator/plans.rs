@@ -8,8 +8,9 @@ use serde_json::json;
 use super::Pass;
 use super::advance::REQUIRES_APPROVAL;
 use super::assess::Assessment;
-use super::install::Standing;
-use super::propose::Proposal;
+use super::gate::Approval;
+use super::propose::{Move, Proposal};
+use super::standing::Standing;
 use crate::api::{
     Condition, InstallPlan, InstallPlanStatus, Outcome, PlanPhase, Reference, cap_message, labels,
 };
@@ -21,6 +22,7 @@ use crate::plan::{Key, Plan, Record};
 use crate::render::{Object, Part, kind, names};
 
 const KEPT_PLANS: usize = 5;
+const HELD: &str = "Held";
 
 type Shown = Arc<Parsed<InstallPlan>>;
 
@@ -108,9 +110,37 @@ pub async fn offer(
     pass: &Pass<'_>,
     proposal: &Proposal,
     assessment: &Assessment,
-    approved: bool,
+    approval: Approval,
     hold: Option<Problem>,
 ) -> Result<Problem> {
+    let approved = matches!(approval, Approval::Given(_));
+    let object = record_waiting(pass, proposal, &assessment.diff, approved).await?;
+    let held = hold
+        .iter()
+        .map(|hold| Condition::new(HELD, true, hold.reason, &hold.message));
+    let conditions = held.collect();
+    let problem = hold.unwrap_or_else(|| ask_for_approval(pass, proposal, approval));
+    let status = InstallPlanStatus {
+        phase: if approved {
+            PlanPhase::Installing
+        } else {
+            PlanPhase::RequiresApproval
+        },
+        message: Some(problem.message.clone()),
+        conditions,
+        ..assessment.summary.clone()
+    };
+    report(pass, &object, status).await?;
+    Ok(problem)
+}
+
+/// Makes `proposal` the recorded plan, with an object of its own.
+async fn record_waiting(
+    pass: &Pass<'_>,
+    proposal: &Proposal,
+    diff: &str,
+    approved: bool,
+) -> Result<Shown> {
     let mut plan = Plan {
         name: proposal.name.clone(),
         automatic: is_automatic(proposal),
@@ -118,54 +148,36 @@ pub async fn offer(
         csvs: proposal.csv_names(pass.key),
         ..Plan::default()
     };
-    let recorded = pass
-        .record()?
-        .plan
+    let recorded = pass.record()?.plan;
+    let recorded = recorded
         .filter(|recorded| recorded.name == plan.name && recorded.automatic == plan.automatic);
-    let object = match recorded.and_then(|recorded| shown(pass, &recorded)) {
+    let object = match recorded.as_ref().and_then(|recorded| shown(pass, recorded)) {
         Some(object) => object,
-        None => {
-            let object = create(pass, &plan, Some(&assessment.diff)).await?;
-            plan.uid = object.uid();
-            pass.edit(|record| record.plan = Some(plan.clone())).await?;
-            object
-        }
+        None => create(pass, &plan, Some(diff)).await?,
     };
-    let (name, namespace) = (&plan.name, &pass.key.namespace);
-    let what = assessment
-        .summary
-        .changes
-        .iter()
-        .rfind(|line| line.contains(&format!(" {} ", pass.key.package)) && !line.contains(':'));
-    let approval = Problem::new(
-        REQUIRES_APPROVAL,
-        format!(
-            "InstallPlan {name} would {}. To approve it: kubectl -n {namespace} patch installplan {name} --type merge -p '{{\"spec\":{{\"approved\":true}}}}'",
-            what.map_or("install dependencies", String::as_str)
-        ),
-    );
-    let conditions = Vec::from_iter(
-        hold.iter()
-            .map(|hold| Condition::new("Held", true, hold.reason, &hold.message)),
-    );
-    let problem = hold.unwrap_or(approval);
-    let phase = if approved {
-        PlanPhase::Installing
-    } else {
-        PlanPhase::RequiresApproval
+    plan.uid = object.uid();
+    plan.approved_at = approved.then(|| {
+        recorded
+            .and_then(|recorded| recorded.approved_at)
+            .unwrap_or_else(now)
+    });
+    pass.edit(|record| record.plan = Some(plan.clone())).await?;
+    Ok(object)
+}
+
+fn ask_for_approval(pass: &Pass, proposal: &Proposal, approval: Approval) -> Problem {
+    let (name, namespace) = (&proposal.name, &pass.key.namespace);
+    let own = proposal.moves.iter().find(|one| one.key() == pass.key);
+    let what = own.map_or("install dependencies".into(), Move::headline);
+    let doubt = match approval {
+        Approval::Missing(Some(doubt)) => format!("{doubt} "),
+        _ => String::new(),
     };
-    report(
-        pass,
-        &object,
-        InstallPlanStatus {
-            phase,
-            message: Some(problem.message.clone()),
-            conditions,
-            ..assessment.summary.clone()
-        },
-    )
-    .await?;
-    Ok(problem)
+    let patch = r#"--type merge -p '{"spec":{"approved":true}}'"#;
+    let message = format!(
+        "{doubt}InstallPlan {name} would {what}. To approve it: kubectl -n {namespace} patch installplan {name} {patch}"
+    );
+    Problem::new(REQUIRES_APPROVAL, message)
 }
 
 /// Drops a waiting plan that is no longer called for.
@@ -317,19 +329,30 @@ async fn report(
         .plans
         .set_status(&context.api, object, &status)
         .await?;
-    if status.phase != before.phase {
-        let severity = if status.phase == PlanPhase::Failed {
-            Severity::Warning
-        } else {
+    // A held plan has the phase that OLM's clients expect of it, but the hold is the news.
+    let news = |status: &InstallPlanStatus| match Condition::find(&status.conditions, HELD) {
+        Some(held) => held.reason.clone().unwrap_or_default(),
+        None => format!("{:?}", status.phase),
+    };
+    let reason = news(&status);
+    if reason != news(&before) {
+        let routine = [
+            "RequiresApproval",
+            "Installing",
+            "Complete",
+            "Soaking",
+            "OutsideWindow",
+        ];
+        let severity = if routine.contains(&reason.as_str()) {
             Severity::Normal
+        } else {
+            Severity::Warning
         };
-        let (reason, message) = (
-            format!("{:?}", status.phase),
+        let (about, message) = (
+            Reference::to(&object.object),
             status.message.unwrap_or_default(),
         );
-        context
-            .events
-            .publish(Reference::to(&object.object), severity, &reason, &message);
+        context.events.publish(about, severity, &reason, &message);
     }
     Ok(())
 }
@@ -338,6 +361,10 @@ async fn report(
 /// last few of the rest.
 pub async fn tidy(pass: &Pass<'_>) -> Result<()> {
     let (context, record) = (pass.context, pass.record()?);
+    // Plans go with their Subscription, or else have been restored ahead of it.
+    if pass.subscription.is_none() {
+        return Ok(());
+    }
     let mut plans = context.watched.plans.peek_list(&pass.key.namespace);
     let is_latest = |name: &str| {
         record.plan.as_ref().is_some_and(|plan| plan.name == name) || record.is_moving_for(name)
@@ -351,25 +378,20 @@ pub async fn tidy(pass: &Pass<'_>) -> Result<()> {
     for (age, plan) in plans.iter().enumerate() {
         let status = plan.status.clone().unwrap_or_default();
         let is_over = matches!(status.phase, PlanPhase::Complete | PlanPhase::Failed);
-        if age + 1 >= KEPT_PLANS || (!is_over && status.start_time.is_none()) {
+        // A restored plan has lost its status, but the history knows how it ended.
+        let name = plan.name_any();
+        let known = record
+            .outcome_of(&name)
+            .and_then(|_| ending(&name, std::slice::from_ref(&record)));
+        let has_started = is_over || known.is_some() || status.start_time.is_some();
+        if age + 1 >= KEPT_PLANS || !has_started {
             context
                 .api
                 .delete(&plan.id(), plan.uid().as_deref())
                 .await?;
         } else if !is_over {
-            let name = plan.name_any();
-            let known = record
-                .outcome_of(&name)
-                .and_then(|_| ending(&name, std::slice::from_ref(&record)));
-            report(
-                pass,
-                plan,
-                ended(
-                    status,
-                    known.unwrap_or(Some("A newer plan took its place.".into())),
-                ),
-            )
-            .await?;
+            let failure = known.unwrap_or(Some("A newer plan took its place.".into()));
+            report(pass, plan, ended(status, failure)).await?;
         }
     }
     Ok(())

@@ -11,11 +11,11 @@ use crate::api::{Config, Csv, Subscription};
 use crate::cluster::{Packed, Parsed, Result};
 use crate::controller::{Context, Problem, catalog, now};
 use crate::digest;
-use crate::plan::{Awaited, Key, Origin, Policy, Record, Revision, claims, outline};
+use crate::plan::{Awaited, Key, Origin, Policy, Record, Revision, changes, claims, outline};
 use crate::property::Gvk;
 use crate::render::{self, Content, Part, Rendered, Scope, Site, kind};
 
-pub const INVALID_BUNDLE: &str = "BundleInvalid";
+const INVALID_BUNDLE: &str = "BundleInvalid";
 
 /// One package's part in a plan.
 pub struct Move {
@@ -48,6 +48,16 @@ impl Move {
 
     pub fn from(&self) -> Option<&Revision> {
         self.record.current.as_ref()
+    }
+
+    /// What an approval covers.
+    pub fn digest(&self) -> &str {
+        self.revision.digest().unwrap_or(&self.revision.content)
+    }
+
+    pub fn headline(&self) -> String {
+        let from = self.from().map(Revision::version);
+        changes::headline(&self.key().package, from, self.revision.version())
     }
 }
 

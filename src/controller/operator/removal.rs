@@ -1,20 +1,15 @@
 //! Carries out a deleted Subscription's deletion policy.
 
-use std::time::Duration;
-
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Pass, crds, install, living_installs, subscriptions};
+use super::choose::{Neighbour, neighbours};
+use super::{Pass, install, living_installs, purge, subscriptions};
 use crate::api::{DeletionPolicy, Subscription, labels};
 use crate::catalog::{Entry, Requirement};
-use crate::cluster::{Parsed, Result};
-use crate::controller::{Context, Problem};
-use crate::json::Json;
-use crate::plan::{Record, claims, some_of};
-use crate::render::{ObjectId, kind};
-
-const POLL: Duration = Duration::from_secs(2);
+use crate::cluster::{Ledger, Parsed, Result};
+use crate::controller::{Context, Problem, group};
+use crate::plan::{Record, some_of};
 
 /// Only a Subscription with something to do on deletion has a finalizer.
 pub fn is_wanted(subscription: &Subscription) -> bool {
@@ -53,13 +48,16 @@ pub async fn carry_out(
             .iter()
             .any(|name| name == labels::SUBSCRIPTION_FINALIZER)
     {
-        // Nobody can confirm a purge in a namespace that is going, so the data stays.
-        if subscription.spec.deletion_policy == Some(DeletionPolicy::Purge)
-            && context.is_open(&pass.key.namespace)
-            && let Some(waiting) = purge(pass, subscription, &record).await?
-        {
-            context.tasks.again_in(POLL);
-            return Ok(Some(waiting));
+        // Nobody can answer in a namespace that is going, so nothing waits and the data stays.
+        if context.is_open(&pass.key.namespace) {
+            let mut waiting = still_required(pass, &record);
+            if waiting.is_none() && subscription.spec.deletion_policy == Some(DeletionPolicy::Purge)
+            {
+                waiting = purge::run(pass, subscription, &record).await?;
+            }
+            if waiting.is_some() {
+                return Ok(waiting);
+            }
         }
         release_dependencies(pass, &record).await?;
         install::uninstall(pass).await?;
@@ -68,108 +66,44 @@ pub async fn carry_out(
     Ok(None)
 }
 
-/// The CRDs that are this install's alone: no other ships them or requires their APIs.
-fn purgeable(pass: &Pass, record: &Record) -> Vec<ObjectId> {
-    let context = pass.context;
-    let mut others = living_installs(context);
-    others.retain(|other| other.key != *pass.key);
-    let mut csvs = context.watched.csvs.peek_list("");
-    csvs.retain(|csv| csv.id().namespace != pass.key.namespace || !record.has_csv(&csv.name_any()));
-    let is_used = |id: &ObjectId| {
-        let live = context.managed.peek(id);
-        let is_it = |api: &crate::property::Gvk| {
-            live.as_ref()
-                .and_then(|live| live.as_crd())
-                .is_some_and(|crd| crd.group == api.group && crd.kind == api.kind)
+/// The problem, if the operator is all that meets another's requirement.
+fn still_required(pass: &Pass, record: &Record) -> Option<Problem> {
+    let (context, own) = (pass.context, Entry::of(&record.active()?.outline));
+    context.tasks.listen(Ledger::installed_topic());
+    let others = neighbours(pass, &group::scope(context, &pass.key.namespace).ok()?);
+    let depends = |user: &Neighbour| {
+        let stand_ins = || {
+            others
+                .iter()
+                .filter(|other| other.serves || other.key.namespace == user.key.namespace)
         };
-        let mut required = others
-            .iter()
-            .filter_map(|other| other.entry.as_ref())
-            .flat_map(|entry| &entry.requires);
-        !claims::holders(id, others.iter().map(|other| &other.record)).is_empty()
-            || required
-                .any(|requirement| matches!(requirement, Requirement::Api(api) if is_it(api)))
-            || csvs.iter().any(|csv| {
-                csv.spec
-                    .crds
-                    .owned
-                    .iter()
-                    .chain(&csv.spec.crds.required)
-                    .any(|api| api.name == id.name)
-            })
+        user.entry.requires.iter().any(|requirement| {
+            meets(&own, requirement) == Some(true)
+                && !stand_ins().any(|other| meets(&other.entry, requirement) == Some(true))
+        })
     };
-    let mut ids: Vec<ObjectId> = record
-        .present()
-        .flat_map(|revision| &revision.claims)
-        .map(|claim| claim.object.clone())
-        .collect();
-    ids.retain(|id| id.is(kind::CRD) && !is_used(id));
-    ids.sort();
-    ids.dedup();
-    ids
-}
-
-/// Deletes the custom resources while their operator still runs, and then their CRDs.
-async fn purge(
-    pass: &Pass<'_>,
-    subscription: &Parsed<Subscription>,
-    record: &Record,
-) -> Result<Option<Problem>> {
-    let api = &pass.context.api;
-    let definitions = purgeable(pass, record);
-    // It cannot be known before the deletion, so it cannot sit in Git and wait for a mistake.
-    let token = crate::digest::short(
-        json!([subscription.uid(), subscription.metadata.deletion_timestamp]).to_string(),
+    // In a cycle each would wait for the other.
+    let goes_too = |user: &Neighbour| {
+        let is_leaving = |found: &Parsed<Subscription>| {
+            found.is_deleting() || found.annotation(labels::GENERATED_BY).is_some()
+        };
+        may_need(&own, &user.entry)
+            && subscriptions(context, &user.key)
+                .first()
+                .is_some_and(|found| is_leaving(found))
+    };
+    let users = others
+        .iter()
+        .filter(|user| user.relies && depends(user) && !goes_too(user));
+    let users = some_of(
+        users.map(|user| format!("{} in {}", user.entry.name, user.key.namespace)),
+        5,
     );
-    let confirmed = subscription.annotation(labels::CONFIRM_PURGE) == Some(&token);
-    let (mut total, mut counts) = (0, Vec::new());
-    for id in &definitions {
-        let Some(collection) = api
-            .get(id)
-            .await?
-            .as_ref()
-            .and_then(crds::served_objects_of)
-        else {
-            continue;
-        };
-        let (mut count, mut standing) = (0, Vec::new());
-        let mut visit = |object: serde_json::Value| {
-            count += 1;
-            standing.extend(
-                (confirmed && object.at("/metadata/deletionTimestamp").is_null())
-                    .then(|| ObjectId::of(&object)),
-            );
-        };
-        api.each(&collection, "", &mut visit).await?;
-        for object in &standing {
-            api.delete(object, None).await?;
-        }
-        total += count;
-        counts.extend((count > 0).then(|| format!("{count} of {}", id.name)));
-    }
-    if total > 0 {
-        let (counts, id) = (some_of(counts, 10), subscription.id());
-        return Ok(Some(match confirmed {
-            true => Problem::new(
-                "Purging",
-                format!("Waiting for {total} custom resources to be deleted: {counts}."),
-            ),
-            false => Problem::new(
-                "PurgeNeedsConfirmation",
-                format!(
-                    "A purge would delete {total} custom resources ({counts}) and whatever they manage. To confirm: kubectl -n {} \
-                     annotate subscription {} --overwrite {}={token}. To keep them, change spec.deletionPolicy.",
-                    id.namespace,
-                    id.name,
-                    labels::CONFIRM_PURGE
-                ),
-            ),
-        }));
-    }
-    for id in &definitions {
-        api.delete(id, None).await?;
-    }
-    Ok(None)
+    let message = format!(
+        "It is not uninstalled while it is required by {users}. Uninstall those first, or set \
+         spec.deletionPolicy to Orphan to leave it running."
+    );
+    (!users.is_empty()).then(|| Problem::new("StillRequired", message))
 }
 
 /// Uninstalls the dependencies that Keelson subscribed to and that nothing else needs.
@@ -225,9 +159,16 @@ async fn release_dependencies(pass: &Pass<'_>, record: &Record) -> Result<()> {
 
 /// A label or a constraint is taken to mean any operator, so that none that is needed is removed.
 fn may_need(user: &Entry, provider: &Entry) -> bool {
-    user.requires.iter().any(|requirement| match requirement {
-        Requirement::Package { name, .. } => **name == *provider.package,
-        Requirement::Api(api) => provider.owns.contains(api) || provider.ships.contains(api),
-        _ => true,
-    })
+    user.requires
+        .iter()
+        .any(|requirement| meets(provider, requirement) != Some(false))
+}
+
+/// None for a label or a constraint.
+fn meets(provider: &Entry, requirement: &Requirement) -> Option<bool> {
+    match requirement {
+        Requirement::Package { name, .. } => Some(**name == *provider.package),
+        Requirement::Api(api) => Some(provider.owns.contains(api) || provider.ships.contains(api)),
+        _ => None,
+    }
 }

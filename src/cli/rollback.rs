@@ -1,0 +1,131 @@
+//! `keelson rollback`. It only asks: the controller makes the plan and carries it out.
+
+use anyhow::{Context, Result, bail};
+use semver::Version;
+use serde_json::json;
+
+use super::connection::Connection;
+use super::output;
+use crate::api::{Subscription, SubscriptionStatus, labels};
+use crate::cluster::{Api, Parsed};
+use crate::document::printable;
+use crate::json::Json;
+use crate::render::kind;
+
+/// Return an operator to an earlier version, and hold it there
+///
+/// The version comes from the revisions kept in the cluster, so no registry is needed. The spec is
+/// left as it is, and the hold outlasts a GitOps tool's syncs. Under Manual approval the plan for
+/// the rollback has to be approved like any other.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  keelson rollback -n operators etcd
+  keelson rollback -n operators etcd --to 1.2.0
+  keelson rollback -n operators etcd --release")]
+pub struct Command {
+    /// The Subscription's name
+    subscription: String,
+
+    /// The Subscription's namespace [default: the context's]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+
+    /// A version among status.keptVersions [default: the last healthy one before this]
+    #[arg(long, value_name = "VERSION", value_parser = parse_version)]
+    to: Option<Version>,
+
+    /// End the hold, so that the Subscription follows its spec again
+    #[arg(long, conflicts_with = "to")]
+    release: bool,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+fn parse_version(text: &str) -> Result<Version, &'static str> {
+    Version::parse(text.trim_start_matches('v')).map_err(|_| "give a version such as 1.2.3")
+}
+
+impl Command {
+    pub async fn run(self) -> Result<()> {
+        let api = self.connection.open().await?;
+        let namespace = self
+            .namespace
+            .unwrap_or_else(|| api.client().default_namespace().into());
+        let id = kind::SUBSCRIPTION.id(&namespace, &self.subscription);
+        let found = api.get(&id).await?;
+        let subscription =
+            Parsed::<Subscription>::read(found.with_context(|| format!("{id} does not exist"))?);
+        let hold = async |value: &str| {
+            // The choice rests on the status that was read, so that must be of the same object.
+            let metadata =
+                json!({"uid": subscription.metadata.uid, "annotations": {labels::HOLD: value}});
+            api.merge(&id, &json!({"metadata": metadata})).await
+        };
+        if self.release {
+            hold(labels::RELEASED).await?;
+            return Ok(output::result(format_args!(
+                "{id} follows its spec again."
+            ))?);
+        }
+        let status = subscription.status.clone().unwrap_or_default();
+        let is_moving = is_moving(&api, &namespace, &status).await?;
+        let version = choose(&status, is_moving, self.to)
+            .with_context(|| format!("cannot roll back {id}"))?;
+        hold(&version.to_string()).await?;
+        output::result(format_args!(
+            "{id} goes back to {version}, and stays there until: keelson rollback -n {namespace} {} --release",
+            id.name
+        ))?;
+        let needs_plan = status.installed_version != Some(version.to_string());
+        if subscription.spec.suspend {
+            output::note("Nothing happens while spec.suspend is set.");
+        } else if needs_plan && subscription.spec.is_manual() {
+            output::note(format_args!(
+                "Its approval is Manual; to see the plan: kubectl -n {namespace} get installplan"
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Whether a version that has not become healthy has taken the place of the one that last did.
+async fn is_moving(api: &Api, namespace: &str, status: &SubscriptionStatus) -> Result<bool> {
+    let Some(name) = &status.installed_csv else {
+        return Ok(false);
+    };
+    let csv = api
+        .get(&kind::CSV.id(namespace, name))
+        .await?
+        .unwrap_or_default();
+    let versions = [
+        csv.text("/spec/version"),
+        status.installed_version.as_deref().unwrap_or_default(),
+    ];
+    Ok(matches!(versions.map(parse_version), [Ok(running), Ok(healthy)] if running > healthy))
+}
+
+fn choose(status: &SubscriptionStatus, is_moving: bool, asked: Option<Version>) -> Result<Version> {
+    let installed = status
+        .installed_version
+        .as_deref()
+        .and_then(|text| text.parse().ok());
+    let installed: Version = installed.context("no version of it has been healthy yet")?;
+    let kept = status
+        .kept_versions
+        .iter()
+        .filter_map(|text| text.parse().ok());
+    let earlier = Vec::from_iter(kept.filter(|kept: &Version| *kept < installed));
+    let listed = printable(&Vec::from_iter(earlier.iter().map(Version::to_string)).join(", "));
+    match (asked, earlier.first()) {
+        (Some(asked), _) if asked == installed || earlier.contains(&asked) => Ok(asked),
+        (None, _) if is_moving => Ok(installed),
+        (None, Some(last)) => Ok(last.clone()),
+        (Some(asked), Some(_)) => {
+            bail!("{asked} is not among the earlier versions that are kept: {listed}")
+        }
+        (_, None) => bail!(
+            "no version before {installed} is kept; set spec.version and spec.upgrade.allowDowngrade to take one from the catalog"
+        ),
+    }
+}

@@ -1,0 +1,141 @@
+//! Objects that a move would write and that another tool manages.
+
+use std::collections::BTreeSet;
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::hazards::Foreign;
+use super::propose::Move;
+use crate::api::labels;
+use crate::cluster::Result;
+use crate::controller::{Context, csv};
+use crate::json::Json;
+use crate::render::{Object, ObjectId, Part, kind};
+
+/// The objects of `one` that exist and are neither Keelson's nor OLM's, or belong to a CSV that no
+/// install accounts for.
+pub async fn objects(context: &Context, one: &Move) -> Result<Vec<Foreign>> {
+    let installs = context.ledger.peek_all();
+    let check = async |id: &ObjectId| -> Result<Option<Foreign>> {
+        let Some(live) = context
+            .managed
+            .store(id)
+            .await?
+            .peek(&id.namespace, &id.name)
+        else {
+            return found(context, id).await;
+        };
+        if !live.is_managed() {
+            return found(context, id).await;
+        }
+        let owner = csv::owner_of(context, &live)
+            .map(|owner| (crate::plan::outline::package_of(&owner), owner.id()));
+        let stranger = owner.filter(|(package, owner)| {
+            let is_kin = owner.namespace == one.key().namespace
+                && (owner.name == one.revision.csv()
+                    || package.as_ref() == Some(&one.key().package));
+            !is_kin
+                && !installs.iter().any(|install| {
+                    install.key.namespace == owner.namespace && install.has_csv(&owner.name)
+                })
+        });
+        Ok(stranger.map(|(_, owner)| (id.clone(), owner.to_string())))
+    };
+    // Admins make an operator's account beforehand to give it a cloud role; generated names are unique.
+    let named = |object: &&Object| {
+        !matches!(object.part, Part::Account | Part::Grant | Part::Condition)
+            && !object.id.is_webhook()
+    };
+    let shares_name = |object: &&Object| {
+        object.part == Part::Serving && object.id.namespace != one.key().namespace
+    };
+    let ids: Vec<&ObjectId> = one
+        .rendered
+        .objects
+        .iter()
+        .filter(named)
+        .filter(|o| !shares_name(o))
+        .map(|object| &object.id)
+        .collect();
+    let mut foreign = Vec::new();
+    for batch in ids.chunks(8) {
+        for outcome in join_all(Vec::from_iter(batch.iter().map(|id| check(id)))).await {
+            foreign.extend(outcome?);
+        }
+    }
+    let crds = foreign.iter_mut().filter(|(id, _)| id.is(kind::CRD));
+    let crds = Vec::from_iter(crds);
+    if !crds.is_empty()
+        && let Some(twin) = running_twin(context, one).await?
+    {
+        for (_, manager) in crds {
+            *manager += &format!(", and Helm's {twin} still runs this operator");
+        }
+    }
+    Ok(foreign)
+}
+
+async fn found(context: &Context, id: &ObjectId) -> Result<Option<Foreign>> {
+    let Some(object) = context.api.get_metadata(id).await? else {
+        return Ok(None);
+    };
+    // Older releases of OLM left only their owner or operator label.
+    let marks = object.at("/metadata/labels").as_object();
+    let by_olm = marks.into_iter().flatten().any(|(key, _)| {
+        key == labels::MANAGED || key == labels::OWNER || key.starts_with(labels::OPERATOR_PREFIX)
+    });
+    Ok((!by_olm).then(|| (id.clone(), manager_of(&object))))
+}
+
+fn manager_of(object: &Value) -> String {
+    let helm = |field: &str| {
+        object.at("/metadata/annotations")[format!("meta.helm.sh/release-{field}")].as_str()
+    };
+    let mut writers = object.items("/metadata/managedFields").iter();
+    let writer = writers.find(|entry| entry.get("subresource").is_none());
+    match (helm("namespace").zip(helm("name")), writer) {
+        (Some((namespace, release)), _) => format!("Helm release {namespace}/{release}"),
+        (None, Some(entry)) => format!("field manager {}", entry.text("/manager")),
+        (None, None) => "another tool".into(),
+    }
+}
+
+/// A Deployment from a Helm chart that runs the same program. Helm does not mark the CRDs in a
+/// chart's `crds/` folder, so only the image leads from them to their release.
+async fn running_twin(context: &Context, one: &Move) -> Result<Option<ObjectId>> {
+    let objects = one
+        .rendered
+        .objects
+        .iter()
+        .filter(|object| object.part == Part::Deployment);
+    let ours: BTreeSet<&str> = objects.flat_map(|object| programs(&object.body)).collect();
+    let mut twin = None;
+    let mut visit = |deployment: Value| {
+        let theirs = BTreeSet::from_iter(programs(&deployment));
+        // One shared image may be no more than a common sidecar.
+        let is_twin = !theirs.is_empty() && (theirs.is_subset(&ours) || ours.is_subset(&theirs));
+        if is_twin && deployment.at("/spec/replicas") != 0 {
+            twin.get_or_insert_with(|| ObjectId::of(&deployment));
+        }
+    };
+    let (all, by_helm) = (
+        kind::DEPLOYMENT.id("", ""),
+        "app.kubernetes.io/managed-by=Helm",
+    );
+    context.api.each(&all, by_helm, &mut visit).await?;
+    Ok(twin)
+}
+
+/// The names of a Deployment's images, without registry, path, tag or digest.
+fn programs(deployment: &Value) -> impl Iterator<Item = &str> {
+    let containers = deployment.items("/spec/template/spec/containers").iter();
+    containers.filter_map(|container| {
+        container
+            .text("/image")
+            .rsplit('/')
+            .next()?
+            .split([':', '@'])
+            .next()
+    })
+}

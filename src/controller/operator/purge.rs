@@ -1,0 +1,157 @@
+//! Deletes an operator's custom resources while it still runs, and then their CRDs.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{Pass, crds, living_installs};
+use crate::api::{Subscription, labels};
+use crate::catalog::Requirement;
+use crate::cluster::{Api, Error, Install, Parsed, Result};
+use crate::controller::{Problem, age};
+use crate::json::Json;
+use crate::plan::{Key, Record, claims, some_of};
+use crate::render::{ObjectId, kind, names};
+
+const SOONEST_LOOK: Duration = Duration::from_secs(2);
+const LATEST_LOOK: Duration = Duration::from_secs(60);
+
+/// Returns what it waits for, if it is not done.
+pub async fn run(
+    pass: &Pass<'_>,
+    subscription: &Parsed<Subscription>,
+    record: &Record,
+) -> Result<Option<Problem>> {
+    let (api, started) = (&pass.context.api, Instant::now());
+    let definitions = purgeable(pass, record);
+    // It cannot be known before the deletion, so it cannot sit in Git and wait for a mistake.
+    let deleted = &subscription.metadata.deletion_timestamp;
+    let token = crate::digest::short(json!([subscription.uid(), deleted]).to_string());
+    let confirmed = subscription.annotation(labels::CONFIRM_PURGE) == Some(&token);
+    let (mut total, mut counts) = (0, Vec::new());
+    for id in &definitions {
+        let count = sweep(api, id, confirmed).await?;
+        total += count;
+        counts.extend((count > 0).then(|| format!("{count} of {}", id.name)));
+    }
+    if total == 0 {
+        for id in &definitions {
+            api.delete(id, None).await?;
+        }
+        return Ok(None);
+    }
+    // Custom resources are not watched.
+    let waited = deleted.as_ref().map(age).unwrap_or_default();
+    let pause = match confirmed {
+        true => (waited / 100).clamp(SOONEST_LOOK, LATEST_LOOK),
+        false => (waited / 10)
+            .clamp(SOONEST_LOOK, LATEST_LOOK)
+            .max(started.elapsed() * 10),
+    };
+    pass.context.tasks.again_in(pause);
+    let (
+        counts,
+        ObjectId {
+            namespace, name, ..
+        },
+    ) = (some_of(counts, 10), subscription.id());
+    let what = format!(
+        "{total} custom resource{}",
+        if total == 1 { "" } else { "s" }
+    );
+    if confirmed {
+        let message = format!("Waiting for {what} to be deleted: {counts}.");
+        return Ok(Some(Problem::new("Purging", message)));
+    }
+    let message = format!(
+        "A purge would delete {what} ({counts}) and whatever they manage. To confirm: kubectl -n \
+         {namespace} annotate subscription {name} --overwrite {}={token}. To keep them, change \
+         spec.deletionPolicy.",
+        labels::CONFIRM_PURGE
+    );
+    Ok(Some(Problem::new("PurgeNeedsConfirmation", message)))
+}
+
+/// Counts the objects of a CRD a page at a time, and asks for their deletion if told to.
+async fn sweep(api: &Api, crd: &ObjectId, delete: bool) -> Result<usize> {
+    let Some(live) = api.get(crd).await? else {
+        return Ok(0);
+    };
+    let collection = crds::served_objects_of(&live).ok_or_else(|| {
+        Error::other(format!(
+            "{crd} serves no version, so its objects cannot be counted; delete it by hand"
+        ))
+    })?;
+    let (mut count, mut token) = (0, None);
+    loop {
+        let (objects, next) = api.page(&collection, "", token).await?;
+        count += objects.len();
+        for object in &objects {
+            if delete && object.at("/metadata/deletionTimestamp").is_null() {
+                api.delete(&ObjectId::of(object), None).await?;
+            }
+        }
+        token = next;
+        if token.is_none() {
+            return Ok(count);
+        }
+    }
+}
+
+fn label_of(key: &Key) -> String {
+    names::operator_label(&key.package, &key.namespace)
+}
+
+/// The CRDs that are this install's alone: no other ships them or requires their APIs.
+fn purgeable(pass: &Pass, record: &Record) -> Vec<ObjectId> {
+    let context = pass.context;
+    let mut others = living_installs(context);
+    others.retain(|other| other.key != *pass.key);
+    let mut csvs = context.watched.csvs.peek_list("");
+    csvs.retain(|csv| csv.id().namespace != pass.key.namespace || !record.has_csv(&csv.name_any()));
+    let is_used = |id: &ObjectId| {
+        let live = context.managed.peek(id);
+        let is_it = |api: &crate::property::Gvk| {
+            live.as_ref()
+                .and_then(|live| live.as_crd())
+                .is_some_and(|crd| crd.group == api.group && crd.kind == api.kind)
+        };
+        let mut required = others
+            .iter()
+            .filter_map(|other| other.entry.as_ref())
+            .flat_map(|entry| &entry.requires);
+        let has_left_it = |other: &Arc<Install>| {
+            live.as_ref()
+                .is_some_and(|live| live.labels.contains_key(&label_of(&other.key)))
+        };
+        others.iter().any(has_left_it)
+            || !claims::holders(id, others.iter().map(|other| &other.record)).is_empty()
+            || required
+                .any(|requirement| matches!(requirement, Requirement::Api(api) if is_it(api)))
+            || csvs.iter().any(|csv| {
+                csv.spec
+                    .crds
+                    .owned
+                    .iter()
+                    .chain(&csv.spec.crds.required)
+                    .any(|api| api.name == id.name)
+            })
+    };
+    let mut ids: Vec<ObjectId> = record
+        .present()
+        .flat_map(|revision| &revision.claims)
+        .map(|claim| claim.object.clone())
+        .collect();
+    // Those that only earlier versions shipped are known by their label.
+    let label = label_of(pass.key);
+    let marked = context
+        .managed
+        .find(|live| live.is_managed() && live.labels.contains_key(&label));
+    ids.extend(marked.into_iter().map(|(id, _)| id));
+    ids.retain(|id| id.is(kind::CRD) && !is_used(id));
+    ids.sort();
+    ids.dedup();
+    ids
+}

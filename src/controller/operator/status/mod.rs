@@ -1,0 +1,231 @@
+//! A Subscription's status, written in this one place and only when it has changed.
+
+mod catalog;
+mod conditions;
+mod plan;
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::Pass;
+use super::advance::{Progress, REQUIRES_APPROVAL};
+use super::choose::{self, CATALOG_LOADING, UNSATISFIABLE};
+use super::standing::Standing;
+use crate::api::{Condition, Outcome, Reference, Subscription, SubscriptionStatus};
+use crate::cluster::{Parsed, Result, Severity};
+use crate::controller::{Context, now};
+use crate::render::names;
+
+const READY: &str = "Ready";
+
+pub async fn report(
+    pass: &Pass<'_>,
+    standing: Option<&Standing>,
+    progress: &Progress,
+) -> Result<()> {
+    let (context, key) = (pass.context, pass.key);
+    let Some(subscription) = &pass.subscription else {
+        return Ok(());
+    };
+    // A record that cannot be read is the error that is being reported.
+    let record = pass.record().unwrap_or_default();
+    let before = subscription.status.clone().unwrap_or_default();
+    let offer = pass
+        .policy
+        .as_ref()
+        .map(|policy| choose::own_offer(context, policy));
+    let loading = [
+        offer.as_ref().and_then(|offer| offer.as_ref().err()),
+        progress.obstacle.as_ref(),
+    ];
+    let is_loading = loading
+        .into_iter()
+        .flatten()
+        .any(|problem| [CATALOG_LOADING, "UnpackingInProgress"].contains(&problem.reason));
+    let ready = conditions::ready(pass, &record, standing, progress);
+    let was_ready = Condition::find(&before.conditions, READY).is_some_and(Condition::holds);
+    let installed_version = record
+        .current
+        .as_ref()
+        .map(|current| current.version().to_string());
+    // After a restart all is as it was, only not yet known.
+    if is_loading
+        && ready.holds()
+        && was_ready
+        && before.installed_version == installed_version
+        && before.observed_generation == subscription.metadata.generation
+    {
+        return Ok(());
+    }
+    let mut present = record
+        .in_force()
+        .map(|revision| revision.csv())
+        .filter(|name| context.watched.csvs.peek(&key.namespace, name).is_some());
+    let mut status = SubscriptionStatus {
+        observed_generation: subscription.metadata.generation,
+        current_csv: progress
+            .waiting
+            .as_ref()
+            .map(|(csv, _)| csv.as_str())
+            .or(record.active().map(|revision| revision.csv()))
+            .map(Into::into),
+        installed_csv: present.next().map(Into::into),
+        installed_version,
+        kept_versions: record
+            .kept
+            .iter()
+            .map(|kept| kept.version().to_string())
+            .collect(),
+        history: record.history.clone(),
+        conditions: vec![ready],
+        last_updated: before.last_updated.clone(),
+        ..Default::default()
+    };
+    let is_stranded = progress
+        .short_of_head
+        .as_ref()
+        .is_some_and(|held| held.reason == "NoUpgradePath");
+    status.state = status.current_csv.as_ref().map(|_| match () {
+        () if status.current_csv != status.installed_csv => "UpgradePending".into(),
+        () if is_stranded => "UpgradeAvailable".into(),
+        () => "AtLatestKnown".into(),
+    });
+    if let (Some(policy), Some(offer)) = (&pass.policy, &offer) {
+        catalog::describe(&mut status, &before, (policy, &record), offer);
+    }
+    plan::describe(pass, &mut status, &record, progress);
+    conditions::describe_troubles(pass, &mut status, &record, standing, progress);
+    write(context, subscription, status).await?;
+    let label = names::operator_label(&key.package, &key.namespace);
+    if record.current.is_some() && !subscription.labels().contains_key(&label) {
+        context
+            .watched
+            .subscriptions
+            .merge(
+                &context.api,
+                subscription,
+                json!({"metadata": {"labels": {label: ""}}}),
+            )
+            .await?;
+    }
+    Ok(())
+}
+
+/// For a second Subscription to a package that the namespace already has.
+pub async fn report_duplicate(
+    context: &Context,
+    extra: &Parsed<Subscription>,
+    first: &Parsed<Subscription>,
+) -> Result<()> {
+    let message = format!(
+        "{} already subscribes to {} in this namespace. Delete one of the two.",
+        first.id(),
+        first.spec.package
+    );
+    let status = SubscriptionStatus {
+        observed_generation: extra.metadata.generation,
+        conditions: vec![
+            Condition::new(READY, false, "DuplicateSubscription", &message),
+            Condition::new("ResolutionFailed", true, UNSATISFIABLE, &message),
+        ],
+        last_updated: extra
+            .status
+            .as_ref()
+            .and_then(|status| status.last_updated.clone()),
+        ..Default::default()
+    };
+    write(context, extra, status).await
+}
+
+async fn write(
+    context: &Context,
+    subscription: &Parsed<Subscription>,
+    mut status: SubscriptionStatus,
+) -> Result<()> {
+    let before = subscription.status.clone().unwrap_or_default();
+    Condition::stamp(
+        &mut status.conditions,
+        &before.conditions,
+        subscription.metadata.generation,
+        &now(),
+    );
+    if status == before {
+        return Ok(());
+    }
+    status.last_updated = Some(now());
+    context
+        .watched
+        .subscriptions
+        .set_status(&context.api, subscription, &status)
+        .await?;
+    announce(context, subscription, &before, &status);
+    Ok(())
+}
+
+/// An Event for each new entry of the history and each new trouble.
+fn announce(
+    context: &Context,
+    subscription: &Parsed<Subscription>,
+    before: &SubscriptionStatus,
+    status: &SubscriptionStatus,
+) {
+    let publish = |severity, reason: &str, message: &str| {
+        context.events.publish(
+            Reference::to(&subscription.object),
+            severity,
+            reason,
+            message,
+        )
+    };
+    for entry in status
+        .history
+        .iter()
+        .filter(|entry| !before.history.contains(entry))
+    {
+        let severity = if entry.event == Outcome::Failed {
+            Severity::Warning
+        } else {
+            Severity::Normal
+        };
+        let message = format!(
+            "Version {}. {}",
+            entry.version,
+            entry.message.as_deref().unwrap_or_default()
+        );
+        publish(severity, &format!("{:?}", entry.event), message.trim_end());
+    }
+    let mut said = Vec::new();
+    for condition in status
+        .conditions
+        .iter()
+        .filter(|condition| condition.holds() != (condition.kind == READY))
+    {
+        let is_new = Condition::find(&before.conditions, &condition.kind)
+            .is_none_or(|old| old.reason != condition.reason);
+        let (reason, message) = (
+            condition.reason.as_deref().unwrap_or_default(),
+            condition.message.as_deref().unwrap_or_default(),
+        );
+        if is_new && !said.contains(&message) {
+            let routine = [
+                "InstallWaiting",
+                "Installing",
+                REQUIRES_APPROVAL,
+                CATALOG_LOADING,
+                "UnpackingInProgress",
+                "WaitingForDependency",
+                "VersionRange",
+            ];
+            publish(
+                if routine.contains(&reason) {
+                    Severity::Normal
+                } else {
+                    Severity::Warning
+                },
+                reason,
+                message,
+            );
+            said.push(message);
+        }
+    }
+}
