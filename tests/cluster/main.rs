@@ -19,5 +19,6 @@ mod ownership;
 mod pods;
 mod readiness;
 mod rig;
+mod safety;
 mod upgrading;
 mod waiting;

@@ -1,0 +1,124 @@
+//! What a plan says before it is approved.
+
+use super::*;
+
+fn config_map(name: &str, value: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": value}})
+}
+
+fn secret(password: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"password": password}})
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_plan_lists_versions_images_args_env_objects_and_crd_fields() {
+    let t = Test::new();
+    let widget = t.crd("Widget");
+    let base = t.bundle("app", "1.0.0").owns(widget.clone());
+    let v1 = base
+        .container(json!({"args": ["--old"], "env": [{"name": "MODE", "value": "a"}]}))
+        .ships(config_map("dropped", "x"))
+        .ships(config_map("edited", "before"))
+        .ships(secret("first-password"));
+    let env = json!([{"name": "MODE", "value": "b"}, {"name": "EXTRA", "value": "1"}]);
+    let labels = json!({"app": "renamed"});
+    let v2 = base
+        .next("1.1.0")
+        .container(json!({"args": ["--new"], "env": env}))
+        .deployment(json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}))
+        .owns(widget.field("colour", "string"))
+        .ships(config_map("added", "x"))
+        .ships(config_map("edited", "after"))
+        .ships(secret("second-password"));
+
+    let plan = t.waiting_upgrade(&v1, &v2);
+
+    assert_mentions(
+        &lines(&plan["status"]["changes"]),
+        &[
+            &format!("upgrade {} 1.0.0 → 1.1.0", v1.package),
+            &format!("image {} → {}", v1.images()[0], v2.images()[0]),
+            "gains args --new",
+            "loses args --old",
+            "changes env MODE",
+            "gains env EXTRA",
+            "add ConfigMap added",
+            "change ConfigMap edited",
+            "remove ConfigMap dropped",
+            "change Secret login",
+            &format!("replace Deployment {}", v1.package),
+            "spec.colour",
+        ],
+    );
+    let beside = t.wait(CONFIG_MAP, plan.name(), Object::exists);
+    let diff = beside["data"]["diff"].text();
+    assert_mentions(
+        diff,
+        &[
+            "- .data.key: \"before\"",
+            "+ .data.key: \"after\"",
+            "(hidden)",
+        ],
+    );
+    for hidden in ["-password", "cGFzc3dvcmQ", "YXNzd29yZA", "c3N3b3Jk"] {
+        assert!(!format!("{diff}{plan}").contains(hidden), "{diff}");
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn permissions_are_compared_by_what_they_allow_and_far_reaching_ones_are_flagged() {
+    let t = Test::new();
+    let base = t.bundle("app", "1.0.0");
+    let v1 = base
+        .permits(rule("", "pods", &["get", "list"]))
+        .permits(rule("", "services", &["delete"]));
+    let rbac = "rbac.authorization.k8s.io";
+    let v2 = base
+        .next("1.1.0")
+        .permits(rule("", "pods", &["list"]))
+        .permits(rule("", "pods", &["get"]))
+        .permits(rule("", "secrets", &["get"]))
+        .permits(rule("apps", "*", &["get"]))
+        .permits_everywhere(rule(rbac, "roles", &["escalate"]))
+        .permits_everywhere(rule(rbac, "clusterroles", &["bind"]))
+        .permits_everywhere(rule("", "users", &["impersonate"]));
+
+    let plan = t.waiting_upgrade(&v1, &v2);
+
+    let changes = &plan["status"]["permissionChanges"];
+    let (gained, lost) = (lines(&changes["gained"]), lines(&changes["lost"]));
+    let flags = [
+        "[secrets]",
+        "[wildcard]",
+        "[escalate]",
+        "[bind]",
+        "[impersonate]",
+    ];
+    assert_mentions(&gained, &flags);
+    assert_eq!((gained.lines().count(), lost.lines().count()), (5, 1));
+    assert_mentions(&lost, &["delete on services"]);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_upgrade_that_the_server_would_refuse_is_held_before_its_first_write() {
+    let t = Test::new();
+    let widget = t.crd("Widget");
+    let v1 = t.bundle("app", "1.0.0").owns(widget.clone());
+    let v2 = v1.next("1.1.0").owns(widget.field("colour", "string"));
+    let broken = v2.deployment(json!({"replicas": -1}));
+    t.install(&v1);
+
+    t.offer(&[&v1, &broken]);
+
+    let held = t.shows(&v1, "UpgradeHeld", "DryRunFailed");
+    assert!(held.ready() && held.says(&["spec.replicas"]), "{held}");
+    assert_eq!(t.get(CRD, widget.name())["metadata"]["generation"], 1);
+    assert!(!t.get(CSV, &v2.name).exists());
+
+    let mended = v2.at("1.1.1").spec(json!({"replaces": v1.name}));
+    t.offer(&[&v1, &mended]);
+    t.installed(&mended);
+}
