@@ -178,3 +178,68 @@ fn a_static_group_admits_only_its_apis_and_keeps_them_from_others() {
     t.apply(fixed(&api));
     t.installed(&app);
 }
+
+fn resident_kib(cluster: &Cluster) -> u64 {
+    let mut ps = std::process::Command::new("ps");
+    let size = ps
+        .args(["-o", "rss=", "-p", &cluster.controller_pid()])
+        .run();
+    size.trim().parse().unwrap()
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn all_namespace_operators_cost_nothing_per_namespace_unless_copies_are_asked_for() {
+    let cluster = Cluster::lean(&[]);
+    cluster.start_controller(&[]);
+    let t = Test::bare(cluster.clone());
+    t.operator_group(&[]);
+    let apps = Vec::from_iter((0..15).map(|n| t.bundle(&format!("app{n}"), "1.0.0")));
+    t.offer(&Vec::from_iter(&apps));
+    for app in &apps {
+        t.subscribe(app, json!({}));
+    }
+    apps.iter().for_each(|app| drop(t.installed(app)));
+
+    let default = cluster.namespace("default");
+    for (disabled, copies) in [(json!(false), 15), (Value::Null, 0)] {
+        t.patch(
+            OLM_CONFIG,
+            "cluster",
+            json!({"spec": {"features": {"disableCopiedCSVs": disabled}}}),
+        );
+        t.wait(OLM_CONFIG, "cluster", |it| {
+            it.is("DisabledCopiedCSVs") == (copies == 0)
+        });
+        until("the copies to follow", || default.list(CSV).len() == copies);
+    }
+    let everywhere = "/apis/operators.coreos.com/v1alpha1/clusterserviceversions";
+    until("all copies to go", || {
+        cluster.api.get(everywhere)["items"].items().len() == 15
+    });
+    assert_at_rest(&t, &Vec::from_iter(apps.iter().map(|app| (&*t, app))));
+    let (writes, memory) = (cluster.writes().len(), resident_kib(&cluster));
+
+    for n in 0..2000 {
+        let namespace = object("Namespace", &format!("team-{n}"), json!({}));
+        cluster
+            .api
+            .send("POST", &NAMESPACE.path(""), &namespace)
+            .unwrap();
+    }
+    // Once the last one has been seen, so have all.
+    let last = cluster.namespace("team-1999");
+    last.operator_group(&[&last.name]);
+    last.wait(NAMESPACE, &last.name, |it| {
+        it["metadata"]["labels"].to_string().contains("olm.")
+    });
+
+    let mut later = cluster.writes().split_off(writes);
+    later.retain(|it| {
+        ![&it.namespace, &it.name].contains(&&last.name) && !it.name.starts_with("olm.og.")
+    });
+    later.retain(|it| it.resource != "events");
+    assert_eq!(later, []);
+    let growth = resident_kib(&cluster).saturating_sub(memory);
+    assert!(growth < 4096, "2,000 namespaces took {growth} KiB");
+}

@@ -189,3 +189,28 @@ fn a_changed_selector_replaces_the_deployment_but_nothing_that_holds_data_is_rep
     assert_eq!(t.get(SECRET, "token").uid(), token.uid());
     assert!(!t.get(CSV, &v3.name).exists());
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn ten_large_crds_that_compress_badly_install_and_leave_plan_and_status_small() {
+    let t = Test::new();
+    let large = |n: usize| {
+        let noise: String = std::iter::repeat_with(fastrand::alphanumeric)
+            .take(800_000)
+            .collect();
+        t.crd(&format!("Large{n}"))
+            .schema(json!({"description": noise}))
+    };
+    let app = (0..10).fold(t.bundle("app", "1.0.0"), |app, n| app.owns(large(n)));
+
+    let subscription = t.install(&app);
+
+    for object in [
+        subscription,
+        t.plan(&app, "Complete"),
+        t.get(CSV, &app.name),
+    ] {
+        assert!(object.to_string().len() < 40_000, "{}", object["kind"]);
+    }
+    uninstall(&t, &app);
+}
