@@ -73,7 +73,8 @@ async fn serve(
             let mut body = request.into_body();
             while body.data().await.is_some() {}
             let head = http::Response::builder().header("content-type", "application/grpc");
-            let mut stream = reply.send_response(head.body(()).unwrap(), false)?;
+            let mut stream =
+                reply.send_response(head.body(()).expect("the head is valid"), false)?;
             stream.send_data(answer, false)?;
             let ok = (http::HeaderName::from_static("grpc-status"), 0.into());
             stream.send_trailers(http::HeaderMap::from_iter([ok]))

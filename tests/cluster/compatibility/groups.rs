@@ -184,7 +184,7 @@ fn resident_kib(cluster: &Cluster) -> u64 {
     let size = ps
         .args(["-o", "rss=", "-p", &cluster.controller_pid()])
         .run();
-    size.trim().parse().unwrap()
+    size.trim().parse().expect("ps prints a number")
 }
 
 #[test]

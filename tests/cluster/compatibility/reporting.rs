@@ -80,10 +80,13 @@ fn an_install_carries_olms_marks_and_is_listed_by_its_operator_object() {
 }
 
 fn metrics(cluster: &Cluster) -> String {
-    let mut server = std::net::TcpStream::connect(cluster.controller_address()).unwrap();
-    server.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    let mut server =
+        std::net::TcpStream::connect(cluster.controller_address()).expect("the controller listens");
+    server
+        .write_all(b"GET /metrics HTTP/1.0\r\n\r\n")
+        .expect("it takes a request");
     let mut page = String::new();
-    server.read_to_string(&mut page).unwrap();
+    server.read_to_string(&mut page).expect("it answers");
     page
 }
 

@@ -18,13 +18,18 @@ fn owned(t: &Test, kind: Kind) -> Vec<Value> {
 }
 
 fn pem(encoded: &Value) -> String {
-    String::from_utf8(BASE64_STANDARD.decode(encoded.text()).unwrap()).unwrap()
+    String::from_utf8(
+        BASE64_STANDARD
+            .decode(encoded.text())
+            .expect("it is base64"),
+    )
+    .expect("PEM is text")
 }
 
 /// Whether `bundle` has the CA that signed the certificate in `secret`.
 fn trusts(bundle: &Value, secret: &Value) -> bool {
     let authorities = pem(&secret["data"]["olmCAKey"]);
-    let (signer, _) = authorities.split_once("-----END").unwrap();
+    let (signer, _) = authorities.split_once("-----END").expect("it is PEM");
     pem(bundle).contains(signer)
 }
 

@@ -37,21 +37,27 @@ fn load(cluster: &Cluster, mut objects: Vec<Value>) {
             let mut owners = object["metadata"]["ownerReferences"].items().iter();
             owners.all(|owner| objects.iter().all(|other| other.uid() != owner["uid"]))
         };
-        let original = objects.remove(objects.iter().position(is_free).unwrap());
+        let original = objects.remove(
+            objects
+                .iter()
+                .position(is_free)
+                .expect("owners form no cycle"),
+        );
         let text = uids.iter().fold(original.to_string(), |text, (old, new)| {
             text.replace(old, new)
         });
-        let object = creatable(serde_json::from_str(&text).unwrap());
+        let object = creatable(serde_json::from_str(&text).expect("it is still JSON"));
         let (path, api) = (collection(&object), &cluster.api);
         let created = eventually(&path, || api.send("POST", &path, &object));
         let path = format!("{path}/{}", object.name());
         if object["status"].exists() && path.contains("/operators.coreos.com/") {
             let status = json!({"status": object["status"]});
             api.send("PATCH", &format!("{path}/status"), &status)
-                .unwrap();
+                .expect("the status is accepted");
         }
         let managers = json!({"metadata": {"managedFields": object["metadata"]["managedFields"]}});
-        api.send("PATCH", &path, &managers).unwrap();
+        api.send("PATCH", &path, &managers)
+            .expect("the managers are accepted");
         uids.insert(original.uid().into(), created.uid().into());
     }
 }
