@@ -3,3 +3,4 @@
 mod controller;
 mod real_data;
 mod samples;
+mod webhooks;
