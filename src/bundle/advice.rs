@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::manifests::{Manifest, Manifests, is_crd};
 use super::{items, kinds, names, text};
-use crate::document::Fault;
+use crate::document::{Fault, Place};
 use crate::version::{self, Range};
 
 pub fn give(manifests: &Manifests, faults: &mut Vec<Fault>) {
@@ -72,11 +72,61 @@ fn broken_rules(csv: &Value) -> Vec<String> {
     rules
 }
 
+fn refused_by_kubernetes(deployment: &Value) -> Vec<String> {
+    let (name, spec) = (text(&deployment["name"]), &deployment["spec"]);
+    let labels = &spec["template"]["metadata"]["labels"];
+    let selected = spec["selector"]["matchLabels"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    let unmatched = selected
+        .filter(|(key, value)| labels[key] != **value)
+        .map(|(key, _)| {
+            format!(
+                "Deployment {name} selects the label {key} with a value that its pod template lacks"
+            )
+        });
+    let blank = items(&spec["template"]["spec"]["containers"])
+        .filter(|container| text(&container["image"]).is_empty());
+    let blank = blank.map(|container| {
+        format!(
+            "container {} of Deployment {name} has no image",
+            text(&container["name"])
+        )
+    });
+    unmatched.chain(blank).collect()
+}
+
+/// Files that count only inside `metadata/`, and are easily left beside it.
+pub const MISPLACED: [&str; 2] = ["dependencies.yaml", "properties.yaml"];
+
+pub fn on_misplaced(files: &super::Files) -> impl Iterator<Item = Fault> {
+    let found = MISPLACED
+        .into_iter()
+        .filter(|name| files.contains_key(*name));
+    found
+        .map(|name| Place::file(name).warning("this file is not read here; move it into metadata/"))
+}
+
 fn doubts(csv: &Value) -> Vec<String> {
     let (spec, mut doubts) = (&csv["spec"], Vec::new());
     if !items(&spec["installModes"]).any(|mode| mode["supported"] == true) {
         doubts.push("spec.installModes supports no mode, so no OperatorGroup fits".to_owned());
     }
+    let modes = [
+        "OwnNamespace",
+        "SingleNamespace",
+        "MultiNamespace",
+        "AllNamespaces",
+    ];
+    let named = items(&spec["installModes"]).map(|mode| text(&mode["type"]));
+    for mode in named.filter(|mode| !modes.contains(mode)) {
+        doubts.push(format!(
+            "spec.installModes: {mode:?} is none of {}",
+            modes.join(", ")
+        ));
+    }
+    doubts.extend(items(&spec["install"]["spec"]["deployments"]).flat_map(refused_by_kubernetes));
     let range = text(&csv["metadata"]["annotations"]["olm.skipRange"]);
     if let (false, Err(error)) = (range.is_empty(), Range::parse_olm(range)) {
         doubts.push(format!("annotation olm.skipRange is ignored: {error}"));
@@ -87,7 +137,8 @@ fn doubts(csv: &Value) -> Vec<String> {
             "spec.minKubeVersion {minimum:?} is ignored; write it as 1.30.0"
         ));
     }
-    for (image, _) in images(csv).filter(|(image, _)| !names::is_image(image)) {
+    for (image, _) in images(csv).filter(|(image, _)| !image.is_empty() && !names::is_image(image))
+    {
         doubts.push(format!(
             "{image:?} is not an image reference, so catalogs do not list it"
         ));

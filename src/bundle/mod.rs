@@ -25,6 +25,8 @@ use crate::property::{self, Property};
 
 pub use self::metadata::{is_annotations_file, labels, with_annotations};
 
+pub use self::advice::MISPLACED;
+
 /// The most that a bundle's files may hold together, in bytes.
 pub const MAX_BYTES: usize = 64 << 20;
 pub const MAX_FILES: usize = 10_000;
@@ -94,6 +96,7 @@ impl Bundle {
         let metadata = Metadata::read(files, &mut reader, &mut faults);
         let manifests = Manifests::read(files, &mut reader, &mut faults);
         advice::give(&manifests, &mut faults);
+        faults.extend(advice::on_misplaced(files));
         manifests.check_owned_crds(&mut faults);
         Self::assemble(metadata, manifests, faults)
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::manifests::{Manifest, crd_apis, is_crd};
 use super::metadata::Metadata;
 use super::{items, names, text};
-use crate::document::{Fault, Place};
+use crate::document::{Fault, Place, slip_for};
 use crate::property::{self, Gvk, Meaning, Property, Requirement};
 use crate::version::Range;
 
@@ -125,6 +125,21 @@ pub fn noted(csv: &Value) -> Vec<Property> {
 fn check(property: &Property, place: &Place) -> Option<Fault> {
     if property.kind.is_empty() {
         return Some(place.fatal("a property or dependency has no type"));
+    }
+    let known = [
+        property::PACKAGE,
+        property::PACKAGE_REQUIRED,
+        property::GVK,
+        property::GVK_REQUIRED,
+        property::LABEL,
+        property::LABEL_REQUIRED,
+        property::CONSTRAINT,
+    ];
+    if let Some(meant) = slip_for(&property.kind, known) {
+        let kind = &property.kind;
+        return Some(place.invalid(format!(
+            "the type {kind} means nothing; did you mean {meant}?"
+        )));
     }
     match property.meaning() {
         Err(cause) => Some(place.fatal(cause)),

@@ -315,6 +315,34 @@ fn each_fault_names_its_file_and_field() {
 }
 
 #[test]
+fn a_slip_that_would_silently_lose_something_is_pointed_out() {
+    let pod = json!({"spec": {"containers": [{"name": "main"}]}});
+    let deployment = json!({"name": "lamp", "spec": {"selector": {"matchLabels": {"app": "lamp"}}, "template": pod}});
+    let install =
+        json!({"strategy": "deployment", "spec": {"deployments": [deployment], "permisions": []}});
+    let csv = format!("{CSV}  replace: lamp.v0.9.0\n  install: {install}\n")
+        .replace("AllNamespaces", "AllNamespace");
+    let dependency = "dependencies: [{type: olm.pakage, value: {packageName: a, version: 1.0.0}}]";
+    let report = lamp(&[
+        ("manifests/csv.yaml", &csv),
+        ("metadata/dependencies.yaml", dependency),
+        ("dependencies.yaml", dependency),
+    ]);
+    let said = messages(&report).join("\n");
+    for words in [
+        "spec.replace is not a field; did you mean replaces?",
+        "spec.install.spec.permisions is not a field; did you mean permissions?",
+        "the type olm.pakage means nothing; did you mean olm.package?",
+        "\"AllNamespace\" is none of",
+        "selects the label app",
+        "container main of Deployment lamp has no image",
+        "move it into metadata/",
+    ] {
+        assert!(said.contains(words), "{words}\n{said}");
+    }
+}
+
+#[test]
 fn all_faults_are_found_in_one_run() {
     let csv = CSV.replace("  version: 1.0.0", "  skips: {a: b}");
     let report = lamp(&[

@@ -236,8 +236,18 @@ fn head(entries: &Entries, may_strand: bool) -> Result<usize, String> {
         [] if nodes.is_empty() => return Err("it has no entries; add one or remove it".into()),
         [] => return Err("it has no head, as replaces and skips form a cycle; break it".into()),
         heads => {
+            // The usual cause is a chain that breaks off at a misspelt or missing bundle.
+            let replaced = nodes
+                .iter()
+                .filter_map(|node| Some((node.name, node.replaces?)));
+            let mut broken =
+                replaced.filter(|(_, older)| !entries.iter().any(|(name, _)| **name == **older));
+            let hint = broken.next_back().map(|(newer, older)| {
+                format!("; {newer} replaces {older}, which is not in the channel, so add that bundle or mend the name")
+            });
+            let hint = hint.unwrap_or_default();
             return Err(format!(
-                "it has {} heads ({}); let the newest replace or skip the others",
+                "it has {} heads ({}); let the newest replace or skip the others{hint}",
                 heads.len(),
                 some_of(heads.iter().map(name))
             ));

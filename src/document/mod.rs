@@ -21,7 +21,7 @@ use serde_json::{Number, Value};
 pub use fault::{Fault, Place, Severity, printable};
 pub use object::{Lazy, Object, Plan, Step};
 pub use objects::objects;
-pub use shape::Shape;
+pub use shape::{Shape, slip_for};
 pub use stream::{Sink, decoded, make_utf8, stream};
 
 /// The longest document, in bytes.

@@ -113,6 +113,20 @@ impl Document {
     }
 }
 
+/// The one of `names` that `written` looks like a slip of the finger for.
+pub fn slip_for<'a>(written: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let allowed = (written.len() / 5).min(2);
+    let similar = names
+        .into_iter()
+        .filter(|name| name.len().abs_diff(written.len()) <= allowed);
+    let nearest = similar
+        .map(|name| (strsim::osa_distance(written, name), name))
+        .min();
+    nearest
+        .filter(|(edits, _)| (1..=allowed).contains(edits))
+        .map(|(_, name)| name)
+}
+
 struct Mender<'a> {
     spellings: &'a BTreeMap<String, String>,
     path: String,
@@ -192,6 +206,14 @@ impl Mender<'_> {
                 .iter()
                 .find(|(name, _)| name.eq_ignore_ascii_case(&key))
             else {
+                if let Some(meant) = slip_for(&key, known.iter().map(|(name, _)| &**name)) {
+                    let path = format!("{}.{key}", self.path);
+                    let path = path.trim_start_matches('.');
+                    self.faults.push(
+                        self.place
+                            .warning(format!("{path} is not a field; did you mean {meant}?")),
+                    );
+                }
                 mended.insert(key, value);
                 continue;
             };

@@ -91,6 +91,13 @@ pub fn bundle_files(root: &Path) -> Result<Files, Error> {
     {
         gather(&root.join(folder), folder, &mut gathered)?;
     }
+    // Only so that the author is told.
+    let misplaced = bundle::MISPLACED
+        .into_iter()
+        .filter(|name| root.join(name).is_file());
+    gathered
+        .files
+        .extend(misplaced.map(|name| (name.into(), Vec::new())));
     Ok(gathered.files)
 }
 

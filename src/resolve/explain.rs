@@ -137,6 +137,17 @@ fn unmet(need: &Need, problem: &Problem) -> (String, String) {
             String::new(),
             "Choose another version, or have the bundle mended.".to_owned(),
         ),
+        (None, Test::Package(name, _))
+            if let Some(fault) = problem
+                .sources
+                .iter()
+                .find_map(|source| source.catalog.skipped.get(name)) =>
+        {
+            (
+                format!(", which its catalog leaves out as invalid: {fault}"),
+                "Mend the catalog; `keelson catalog validate` lists every fault.".to_owned(),
+            )
+        }
         (None, Test::Package(name, _)) => (
             absent,
             format!(
@@ -169,7 +180,8 @@ fn two_owners(model: &Model, api: Api, involved: &[NodeId]) -> Worded {
     let remedy = match rival.origin {
         Origin::Catalog { .. } => "Install only one of them for the same namespaces.".to_owned(),
         Origin::Here => format!(
-            "Uninstall {} first, or do without the other.",
+            "Do without {}, or first uninstall {} by deleting its Subscription and then its CSV.",
+            label(model.nodes[first].entry),
             label(rival.entry)
         ),
         Origin::Elsewhere { namespace } => format!(

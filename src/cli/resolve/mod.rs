@@ -123,6 +123,10 @@ fn outlook_lines(outlook: &Outlook) -> Vec<String> {
     match &outlook.held {
         None if hops.is_empty() => vec![format!("{start} is the head of channel {channel}.")],
         None => vec![format!("{start}{hops}, the head of channel {channel}.")],
+        Some(held) if outlook.current.name == outlook.head.name => vec![
+            format!("{start} is the head of channel {channel}."),
+            format!("  {}", held.message),
+        ],
         Some(held) => vec![
             format!(
                 "{start}{hops} is held; the head of channel {channel} is {}.",

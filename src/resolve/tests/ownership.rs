@@ -11,7 +11,7 @@ fn two_owners_of_one_crd_clash_even_at_different_versions() {
         [
             "cannot resolve b:",
             "- b 1.0.0 and a 1.0.0 (installed) both own CRD clusters.example.com",
-            "Uninstall a 1.0.0 first, or do without the other.",
+            "Do without b 1.0.0, or first uninstall a 1.0.0 by deleting its Subscription and then its CSV.",
         ]
     );
     let both = resolve(&problem(&catalog, &["a", "b"])).unwrap_err();

@@ -79,6 +79,19 @@ fn only_the_facts_that_clash_are_named() {
 }
 
 #[test]
+fn a_dependency_that_its_catalog_skips_is_not_called_absent() {
+    let mut catalog = catalog(&["app 1.0.0; needs db"]);
+    catalog
+        .skipped
+        .insert("db".into(), "no such default channel".into());
+    let lines = refusal(&problem(&catalog, &["app"]));
+    assert!(
+        lines[1].ends_with("leaves out as invalid: no such default channel"),
+        "{lines:?}"
+    );
+}
+
+#[test]
 fn versions_are_never_listed() {
     let bundles = Vec::from_iter((1..=60).map(|n| format!("app {n}.0.0; needs absent {n}.x")));
     let catalog = catalog(&bundles);
