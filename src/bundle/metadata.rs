@@ -36,6 +36,7 @@ impl Metadata {
                     faults.push(
                         place.warning(format!("this has none of the keys {keys}, and is left out")),
                     );
+                    continue;
                 }
                 if let Some(annotations) = annotations(&document, &file, faults) {
                     match &annotated {
