@@ -3,9 +3,12 @@
 mod approval;
 mod config;
 mod crds;
+mod drift;
 mod hazards;
 mod history;
 mod plans;
+mod removal;
+mod review;
 
 use crate::support::*;
 
@@ -95,4 +98,12 @@ impl Careful for Namespace {
 /// The ids of hazards.
 fn ids(hazards: &[Value]) -> Vec<&str> {
     hazards.iter().map(|it| it["id"].text()).collect()
+}
+
+/// `keelson plan` on these manifests, with the namespace as the default.
+fn review(place: &Namespace, manifests: &[Value], flags: &[&str]) -> Result<String, String> {
+    let text = Vec::from_iter(manifests.iter().map(Value::to_string)).join("\n---\n");
+    let mut keelson = place.cluster.keelson();
+    keelson.args(["plan", "-n", &place.name, "-f", "-"]);
+    keelson.args(flags).attempt_with(&text)
 }
