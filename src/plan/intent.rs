@@ -45,9 +45,9 @@ pub fn intent<'a>(record: &'a Record, policy: &Policy) -> Intent<'a> {
             .request
             .as_ref()
             .is_some_and(|asked| *asked != policy.request_digest(record));
-        // A hop outside the range may still be on the way into it.
-        let overshoots =
-            !fits(&target.revision) && (current.is_some_and(fits) || earlier.is_some());
+        // An upgrade outside the range may still be on the way into it. A rollback is not.
+        let overshoots = !fits(&target.revision)
+            && (target.rollback || current.is_some_and(fits) || earlier.is_some());
         if overshoots && target.plan.is_some() {
             return Intent::TurnBack;
         }

@@ -38,13 +38,11 @@ impl Assessment {
     }
 
     /// Stored objects and roles are not watched, so a plan that they hold is checked at intervals.
-    /// Those grow with the wait, and the checks take up at most a tenth of the time.
+    /// Those grow with the wait and with the cost of a check.
     pub fn shelf_life(&self) -> Duration {
-        let pause =
-            (self.made.duration_since(self.since) / 10).clamp(SOONEST_RECHECK, LATEST_RECHECK);
-        pause
-            .max(self.took * 10)
-            .saturating_sub(self.made.elapsed())
+        let pause = (self.made.duration_since(self.since) / 10).max(self.took * 5);
+        let pause = pause.clamp(SOONEST_RECHECK, LATEST_RECHECK) + self.took;
+        pause.saturating_sub(self.made.elapsed())
     }
 }
 
