@@ -4,6 +4,7 @@
 //! the command's entry point.
 
 mod api;
+mod authoring;
 mod bundle;
 mod catalog;
 mod cli;
@@ -22,6 +23,7 @@ mod property;
 mod registry;
 mod render;
 mod resolve;
+mod selection;
 mod version;
 
 pub use cli::run;

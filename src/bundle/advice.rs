@@ -149,11 +149,14 @@ fn doubts(csv: &Value) -> Vec<String> {
 /// The related images with their names, then the images of the CSV's containers.
 pub fn images(csv: &Value) -> impl Iterator<Item = (&str, &str)> {
     let related = items(&csv["spec"]["relatedImages"]);
-    let containers = items(&csv["spec"]["install"]["spec"]["deployments"]).flat_map(|deployment| {
-        let pod = &deployment["spec"]["template"]["spec"];
-        items(&pod["containers"]).chain(items(&pod["initContainers"]))
-    });
     related
         .map(|related| (text(&related["image"]), text(&related["name"])))
-        .chain(containers.map(|container| (text(&container["image"]), "")))
+        .chain(containers(csv).map(|container| (text(&container["image"]), "")))
+}
+
+pub fn containers(csv: &Value) -> impl Iterator<Item = &Value> {
+    items(&csv["spec"]["install"]["spec"]["deployments"]).flat_map(|deployment| {
+        let pod = &deployment["spec"]["template"]["spec"];
+        items(&pod["containers"]).chain(items(&pod["initContainers"]))
+    })
 }

@@ -11,7 +11,7 @@ use crate::property::Property;
 const PREFIX: &str = "operators.operatorframework.io.bundle.";
 const MEDIA_TYPE: &str = "registry+v1";
 const KEYS: [&str; 3] = ["annotations", "dependencies", "properties"];
-const ANNOTATIONS_FILE: &str = "metadata/annotations.yaml";
+pub const ANNOTATIONS_FILE: &str = "metadata/annotations.yaml";
 
 #[derive(Default)]
 pub struct Metadata {

@@ -7,7 +7,7 @@ mod manifests;
 mod metadata;
 pub mod names;
 mod properties;
-mod shapes;
+pub mod shapes;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -23,7 +23,9 @@ use self::metadata::Metadata;
 use crate::document::{Document, Fault, MAX_VALUES, Place};
 use crate::property::{self, Property};
 
-pub use self::metadata::{is_annotations_file, labels, with_annotations};
+pub use self::metadata::{
+    ANNOTATIONS_FILE, annotations_for, is_annotations_file, labels, with_annotations,
+};
 
 pub use self::advice::MISPLACED;
 
@@ -191,6 +193,19 @@ impl Bundle {
     pub fn images(&self) -> impl Iterator<Item = (&str, &str)> {
         advice::images(&self.csv).filter(|(image, _)| names::is_image(image))
     }
+
+    /// What the operator is told to run, which its author may have forgotten to list as related.
+    pub fn operand_images(&self) -> impl Iterator<Item = (&str, &str)> {
+        advice::containers(&self.csv).flat_map(operands)
+    }
+}
+
+/// The images in a container's `RELATED_IMAGE_` variables, each with the rest of that name.
+pub fn operands(container: &Value) -> impl Iterator<Item = (&str, &str)> {
+    items(&container["env"]).filter_map(|variable| {
+        let name = text(&variable["name"]).strip_prefix("RELATED_IMAGE_")?;
+        Some((variable["value"].as_str()?, name))
+    })
 }
 
 /// The files that the bundle is read from. What else lies in its folders, perhaps through a link,

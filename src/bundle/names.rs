@@ -26,6 +26,12 @@ pub fn is_image(text: &str) -> bool {
         && digest.is_none_or(is_digest)
 }
 
+/// Whether `image` starts with a registry's host, and does not leave Docker Hub implied.
+pub fn has_registry(image: &str) -> bool {
+    let host = image.split_once('/').map_or("", |(host, _)| host);
+    host.contains(['.', ':']) || host == "localhost"
+}
+
 fn split_off<'a>(whole: &'a str, parts: Option<(&'a str, &'a str)>) -> (&'a str, Option<&'a str>) {
     parts.map_or((whole, None), |(before, after)| (before, Some(after)))
 }

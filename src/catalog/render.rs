@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::BUNDLE;
+use super::{BUNDLE, CHANNEL, Catalog, Loader, PACKAGE};
 use crate::bundle::Bundle;
+use crate::document::{Fault, Place};
 use crate::property::{self, Property};
 
 /// The fields of `olm.csv.metadata`, each with the place in the CSV that it comes from.
@@ -59,6 +60,23 @@ pub fn render(bundle: &Bundle, image: &str) -> Value {
         "properties": properties,
         "relatedImages": images.into_values().collect::<Vec<_>>(),
     })
+}
+
+/// A catalog in which `bundle` stands alone, and upgrades every lower version.
+pub fn of_bundle(bundle: &Bundle, image: &str) -> Result<Catalog, Fault> {
+    let package = &bundle.package;
+    let first = bundle.channels.first().map_or("stable", String::as_str);
+    let others = bundle.channels.iter().skip(1).map(String::as_str);
+    let entries = json!([{"name": bundle.name, "skipRange": format!("<{}", bundle.version)}]);
+    let channel =
+        |name| json!({"schema": CHANNEL, "package": package, "name": name, "entries": entries});
+    let header = json!({"schema": PACKAGE, "name": package, "defaultChannel": first});
+    let mut loader = Loader::default();
+    let objects = [header, channel(first), render(bundle, image)].into_iter();
+    for object in objects.chain(others.map(channel)) {
+        loader.add_value(&object, Place::default());
+    }
+    loader.finish().0.serving()
 }
 
 pub fn csv_metadata(csv: &Value) -> Value {

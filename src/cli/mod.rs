@@ -6,10 +6,13 @@ mod clear_finalizers;
 mod connection;
 mod controller;
 mod graph;
+mod install;
 mod manifests;
 mod migrate;
+mod mirror;
 mod output;
 mod plan;
+mod publish;
 mod publishing;
 mod resolve;
 mod rollback;
@@ -38,12 +41,15 @@ enum Command {
     Migrate(migrate::Command),
     /// Let Keelson's objects be deleted while it is not running; operators keep running
     ClearFinalizers(clear_finalizers::Command),
-    /// Check, render and publish bundles
+    Install(install::Command),
+    /// Make, check, compare and push bundles
     #[command(subcommand)]
     Bundle(bundle::Command),
     /// Build, check and publish catalogs
     #[command(subcommand)]
     Catalog(catalog::Command),
+    Publish(publish::Command),
+    Mirror(mirror::Command),
     Resolve(resolve::Command),
     Plan(plan::Command),
     Rollback(rollback::Command),
@@ -80,6 +86,9 @@ async fn dispatch(cli: Cli) -> anyhow::Result<()> {
         Command::ClearFinalizers(command) => command.run().await,
         Command::Bundle(command) => command.run(&cli.registry).await,
         Command::Catalog(command) => command.run(&cli.registry).await,
+        Command::Install(command) => command.run(&cli.registry).await,
+        Command::Publish(command) => command.run(&cli.registry).await,
+        Command::Mirror(command) => command.run(&cli.registry).await,
         Command::Resolve(command) => command.run(&cli.registry).await,
         Command::Plan(command) => command.run(cli.registry).await,
         Command::Rollback(command) => command.run().await,

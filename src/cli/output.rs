@@ -23,3 +23,9 @@ pub fn note(line: impl Display) {
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+/// Ends the process as clap does, for wrong usage that only a look at the arguments' files shows.
+pub fn wrong_usage(message: &str) -> ! {
+    let kind = clap::error::ErrorKind::MissingRequiredArgument;
+    clap::Error::raw(kind, format!("{message}\n")).exit()
+}

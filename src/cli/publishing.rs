@@ -1,17 +1,18 @@
 //! What the bundle and catalog commands share.
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::sync::mpsc;
 use std::thread;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::output;
-use crate::bundle::{Files, Report};
-use crate::document::{self, Fault, Severity};
+use crate::bundle::{Bundle, Files, Report, names};
+use crate::document::{self, Fault, Severity, printable};
 use crate::fetch::Source;
-use crate::registry::{self, Credentials, Registry};
+use crate::registry::{self, Built, Credentials, Registry};
 
 const MAX_THREADS: usize = 8;
 
@@ -88,20 +89,69 @@ pub fn inspect_all<'a>(
     })
 }
 
-/// Pushes `files` as an image and prints its reference by digest.
-pub async fn push(
-    reference: &str,
-    mut files: Files,
-    labels: &std::collections::BTreeMap<String, String>,
-    options: &registry::Options,
-) -> Result<()> {
+/// The bundle in a folder or an image that must hold just one.
+pub async fn one_bundle(dir_or_ref: &str, options: &registry::Options) -> Result<Bundle> {
+    let sources = Source::find(dir_or_ref, options).await?;
+    let found = only(&sources, dir_or_ref)?.inspect();
+    let errors = report(
+        found.faults.iter().filter(|it| it.is_fatal()),
+        Severity::Fatal,
+    );
+    found
+        .bundle
+        .with_context(|| format!("found {}", output::count(errors, "error")))
+}
+
+pub fn only<'a>(sources: &'a [Source], name: &str) -> Result<&'a Source> {
+    match sources {
+        [source] => Ok(source),
+        _ => bail!(
+            "{} holds {} bundles; name the folder of one",
+            printable(name),
+            sources.len()
+        ),
+    }
+}
+
+pub fn image(mut files: Files, labels: &BTreeMap<String, String>) -> Result<Built> {
     // Other readers of these images know only plain UTF-8.
     for bytes in files.values_mut() {
         document::make_utf8(bytes);
     }
+    Ok(Built::new(&files, labels)?)
+}
+
+/// Pushes `image` and prints its reference by digest.
+pub async fn push(reference: &str, image: &Built, options: &registry::Options) -> Result<()> {
     let registry = Registry::new(options, None)?;
-    let digest = registry
-        .push(reference, &files, labels, &Credentials::of_user())
+    registry
+        .push_built(reference, image, &Credentials::of_user())
         .await?;
-    Ok(output::result(registry::pin(reference, &digest))?)
+    Ok(output::result(registry::pin(reference, &image.digest))?)
+}
+
+pub fn image_prefix(text: &str) -> Result<String, &'static str> {
+    let prefix = text.trim_end_matches('/');
+    match names::is_image(&format!("{prefix}/package:1.0.0")) {
+        true => Ok(prefix.to_owned()),
+        false => Err("it must be HOST[:PORT][/PATH], in lowercase, with no scheme or tag"),
+    }
+}
+
+/// As [`image_prefix`], for where images are written: a slip must not lead to Docker Hub.
+pub fn destination(text: &str) -> Result<String, &'static str> {
+    let prefix = image_prefix(text)?;
+    match names::has_registry(&format!("{prefix}/")) {
+        true => Ok(prefix),
+        false => Err("it must start with a registry's host, as in registry.example/operators"),
+    }
+}
+
+pub fn channel(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        name if name.is_empty() || name.contains(|c: char| c == ',' || c.is_control()) => {
+            Err("it must be one name, such as stable; repeat the flag for more")
+        }
+        name => Ok(name.to_owned()),
+    }
 }

@@ -128,18 +128,42 @@ pub fn children(dir: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Error> {
 
 /// One file, such as a template, which may be as large as a bundle.
 pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    File::open(path)
+        .and_then(read_bounded)
+        .map_err(cannot_read(path))
+}
+
+fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    visit_file("", path, &mut |_, file| match file
+    match reader
         .take(bundle::MAX_BYTES as u64 + 1)
         .read_to_end(&mut bytes)?
     {
-        ..=bundle::MAX_BYTES => Ok(()),
+        ..=bundle::MAX_BYTES => Ok(bytes),
         _ => Err(io::Error::other(format!(
             "it passes the limit of {} MiB",
             bundle::MAX_BYTES >> 20
         ))),
-    })?;
-    Ok(bytes)
+    }
+}
+
+/// A file, standard input for `-`, or the YAML and JSON files below a folder, each with its name.
+pub fn manifests(path: &Path) -> Result<Vec<(String, Vec<u8>)>, Error> {
+    if path == Path::new("-") {
+        let bytes = read_bounded(io::stdin().lock()).map_err(cannot_read(path))?;
+        return Ok(vec![("standard input".into(), bytes)]);
+    }
+    if !path.is_dir() {
+        return Ok(vec![(path.display().to_string(), read(path)?)]);
+    }
+    let mut gathered = Gathered::default();
+    for (name, file) in files_below(path, usize::MAX)? {
+        if names::is_yaml_or_json(&name) && !name.split('/').any(names::is_stray) {
+            visit_file(&name, &file, &mut |name, file| gathered.add(name, file))?;
+        }
+    }
+    let named = |(name, bytes)| (path.join(name).display().to_string(), bytes);
+    Ok(gathered.files.into_iter().map(named).collect())
 }
 
 /// Adds the files in `source` to a bundle's `folder`.

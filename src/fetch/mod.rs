@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 
 pub use self::source::Source;
 use crate::bundle::{self, Bundle, Files};
-use crate::catalog::{self, Catalog, Entry, Listing, Loader, Visit};
+use crate::catalog::{self, Catalog, Entry, Ignores, Listing, Loader, Visit};
 use crate::document::{Fault, printable};
 use crate::registry::{self, Credentials, Image, Registry};
 
 const SQLITE_LABEL: &str = "operators.operatorframework.io.index.database.v1";
+/// Of a catalog that is to be pushed.
+const MAX_HELD_BYTES: u64 = 4 << 30;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -59,6 +61,11 @@ pub fn bundle(image: &Image) -> Result<Bundle, Error> {
     Ok(Bundle::read(&bundle_files(image)?)?)
 }
 
+/// A catalog of just the bundle in `image`, which is found as `reference`. Blocks.
+pub fn catalog_of_bundle(image: &Image, reference: &str) -> Result<Catalog, Error> {
+    Ok(catalog::of_bundle(&bundle(image)?, reference)?)
+}
+
 /// The bundle of an entry that has no image.
 pub fn inline_bundle(entry: &Entry) -> Result<Bundle, Error> {
     let manifests = entry.inline_manifests().map_err(|cause| {
@@ -91,7 +98,7 @@ impl Origin {
     pub async fn open(dir_or_ref: &str, options: &registry::Options) -> Result<Self, Error> {
         let path = Path::new(dir_or_ref);
         let host = dir_or_ref.split_once('/').map_or("", |(host, _)| host);
-        let names_registry = (host.contains(['.', ':']) || host == "localhost")
+        let names_registry = bundle::names::has_registry(dir_or_ref)
             && !Path::new(host).is_dir()
             && bundle::names::is_image(dir_or_ref);
         match path.metadata() {
@@ -116,6 +123,45 @@ impl Origin {
             Self::Image(image) => walk_catalog(image, visit)?,
         }
         Ok(loader.finish())
+    }
+
+    /// Visits the catalog's files but for those that are ignored, and the rules for that. Blocks.
+    pub fn walk(&self, visit: Visit<'_>) -> Result<(), Error> {
+        let mut ignores = Ignores::default();
+        // In an image the rules may come after what they cover.
+        if let Self::Image(image) = self {
+            walk_catalog(
+                image,
+                &mut |path, reader| match Ignores::is_rule_file(path) {
+                    true => ignores.add(path, reader),
+                    false => Ok(()),
+                },
+            )?;
+        }
+        let wanted: Visit =
+            &mut |path, reader| match Ignores::is_rule_file(path) || ignores.covers(path) {
+                true => Ok(()),
+                false => visit(path, reader),
+            };
+        match self {
+            Self::Path(path) => folder::walk_catalog(path, wanted),
+            Self::Image(image) => walk_catalog(image, wanted),
+        }
+    }
+
+    /// What [`Self::walk`] visits, in memory. Blocks.
+    pub fn files(&self) -> Result<Files, Error> {
+        let (mut files, mut room) = (Files::new(), MAX_HELD_BYTES);
+        self.walk(&mut |path, reader| {
+            let content = files.entry(path.to_owned()).or_default();
+            let size = reader.take(room + 1).read_to_end(content)? as u64;
+            room = room.checked_sub(size).ok_or_else(|| {
+                let limit = MAX_HELD_BYTES >> 30;
+                io::Error::other(format!("the catalog passes the limit of {limit} GiB"))
+            })?;
+            Ok(())
+        })?;
+        Ok(files)
     }
 }
 

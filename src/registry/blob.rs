@@ -2,8 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use http_body::Frame;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
@@ -19,6 +23,49 @@ impl Blob {
             Self::Memory(bytes) => Box::new(bytes.as_ref()),
             Self::Disk(file) => Box::new(FileReader { file, position: 0 }),
         }
+    }
+
+    pub fn size(&self) -> io::Result<u64> {
+        match self {
+            Self::Memory(bytes) => Ok(bytes.len() as u64),
+            Self::Disk(file) => Ok(file.lock().metadata()?.len()),
+        }
+    }
+
+    /// As the body of a request. A file is streamed.
+    pub fn into_body(self: Arc<Self>) -> reqwest::Body {
+        match &*self {
+            Self::Memory(bytes) => bytes.clone().into(),
+            Self::Disk(_) => reqwest::Body::wrap(Upload {
+                blob: self,
+                position: 0,
+            }),
+        }
+    }
+}
+
+struct Upload {
+    blob: Arc<Blob>,
+    position: u64,
+}
+
+impl http_body::Body for Upload {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    /// Each read is small, and of a file that was just written or checked, so it hardly blocks.
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let (Blob::Disk(file), position) = (&*self.blob, self.position) else {
+            return Poll::Ready(None);
+        };
+        let mut chunk = vec![0; 1 << 18];
+        let count = FileReader { file, position }.read(&mut chunk)?;
+        chunk.truncate(count);
+        self.position += count as u64;
+        Poll::Ready((count > 0).then(|| Ok(Frame::data(chunk.into()))))
     }
 }
 

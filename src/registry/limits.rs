@@ -19,6 +19,8 @@ pub const LINKS: Limit = Limit::new(10_000, "10,000 links in a bundle or catalog
 pub const HEADER: Limit = Limit::new(MIB, "1 MiB for the header of an archive entry");
 pub const SHARED_FILE: Limit = Limit::new(64 * MIB, "64 MiB for a file with several links");
 pub const SIGNATURES: Limit = Limit::new(128, "128 requests in search of a signature");
+pub const ATTACHMENTS: Limit = Limit::new(1024, "1,024 signatures and attestations of an image");
+pub const INDEX_DEPTH: Limit = Limit::new(4, "4 nested indexes");
 
 pub const CACHE_BYTES: u64 = 2 * GIB;
 

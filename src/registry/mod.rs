@@ -9,6 +9,7 @@
 mod auth;
 mod blob;
 mod cache;
+mod copy;
 mod credentials;
 mod download;
 mod error;
@@ -19,6 +20,7 @@ mod options;
 mod pull;
 mod push;
 mod reference;
+mod referrers;
 mod repository;
 mod retry;
 #[cfg(test)]
@@ -27,15 +29,16 @@ mod tls;
 mod transport;
 mod trust;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use copy::{Copier, Destination, Layout, Role};
 pub use credentials::Credentials;
 pub use error::Error;
 pub use image::Image;
 pub use mirrors::Mirrors;
 pub use options::Options;
+pub use push::{Built, Swap};
 pub use reference::pin;
 pub use trust::PublicKeys;
 
@@ -106,17 +109,46 @@ impl Registry {
             .map_err(Error::during("verify", reference))
     }
 
-    /// Pushes a reproducible one-layer image and returns its digest.
-    pub async fn push(
+    pub async fn push_built(
         &self,
         reference: &str,
-        files: &BTreeMap<String, Vec<u8>>,
-        labels: &BTreeMap<String, String>,
+        image: &Built,
         credentials: &Credentials,
-    ) -> Result<String, Error> {
+    ) -> Result<(), Error> {
         let work = async {
             let repository = Repository::open(self, reference, Access::Push, credentials).await?;
-            push::image(&repository, files, labels).await
+            push::image(&repository, image).await
+        };
+        Box::pin(work)
+            .await
+            .map_err(Error::during("push", reference))
+    }
+
+    /// The digest that a push to `reference` would replace. It is asked for as a writer, since
+    /// many registries tell a mere reader nothing of a repository that does not exist yet.
+    pub async fn occupant(
+        &self,
+        reference: &str,
+        credentials: &Credentials,
+    ) -> Result<Option<String>, Error> {
+        let work = async {
+            let repository = Repository::open(self, reference, Access::Push, credentials).await?;
+            error::if_found(pull::digest(&repository).await)
+        };
+        work.await.map_err(Error::during("look up", reference))
+    }
+
+    /// Pushes `image` to a tag whose [`Self::occupant`] is still `expected`.
+    pub async fn swap(
+        &self,
+        reference: &str,
+        image: &Built,
+        expected: Option<&str>,
+        credentials: &Credentials,
+    ) -> Result<Swap, Error> {
+        let work = async {
+            let repository = Repository::open(self, reference, Access::Push, credentials).await?;
+            push::swap(&repository, image, expected).await
         };
         Box::pin(work)
             .await

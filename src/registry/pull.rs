@@ -18,14 +18,13 @@ use super::repository::Repository;
 use super::retry::retrying;
 
 const CONCURRENT_LAYERS: usize = 4;
-const MAX_INDEX_DEPTH: usize = 4;
 
 /// An image manifest or an index, in OCI's or Docker's format: the fields are the same.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Manifest {
     schema_version: u32,
-    config: Option<OciDescriptor>,
+    pub config: Option<OciDescriptor>,
     pub layers: Option<Vec<OciDescriptor>>,
     pub manifests: Option<Vec<IndexEntry>>,
 }
@@ -121,7 +120,7 @@ async fn platform_manifest(
     repository: &Repository<'_>,
     mut manifest: Manifest,
 ) -> Result<Manifest, Fault> {
-    for _ in 0..=MAX_INDEX_DEPTH {
+    for _ in 0..=limits::INDEX_DEPTH.max {
         let Some(entries) = &manifest.manifests else {
             return Ok(manifest);
         };
@@ -129,7 +128,7 @@ async fn platform_manifest(
         manifest =
             Manifest::parse(&download::manifest_by_digest(repository, &entry.digest).await?)?;
     }
-    Err(Fault::Limit("4 nested indexes"))
+    Err(limits::INDEX_DEPTH.exceeded())
 }
 
 /// Bundles and catalogs are data, so any platform does. The choice never depends on this machine:

@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
@@ -16,72 +18,156 @@ use oci_client::manifest::{
 use serde_json::json;
 use tar::{EntryType, Header};
 
-use super::blob::Digester;
-use super::error::{Fault, if_found};
+use super::blob::{Blob, Digester};
+use super::error::{Error, Fault, if_found};
+use super::pull;
 use super::repository::Repository;
 use super::retry::retrying;
+use super::transport::Response;
 use crate::digest::sha256;
 
-pub async fn image(
-    repository: &Repository<'_>,
-    files: &BTreeMap<String, Vec<u8>>,
-    labels: &BTreeMap<String, String>,
-) -> Result<String, Fault> {
-    let (layer, unpacked_digest) =
-        pack(files).map_err(|error| Fault::invalid(format!("cannot pack the files: {error}")))?;
-    // The files suit every platform, but runtimes and opm want one named.
-    let config = json!({
-        "architecture": "amd64",
-        "config": { "Labels": labels },
-        "os": "linux",
-        "rootfs": { "diff_ids": [unpacked_digest], "type": "layers" },
-    });
-    let (config, layer) = (Bytes::from(config.to_string()), Bytes::from(layer));
-    let describe = |media_type, blob: &Bytes| json!({ "digest": sha256(blob), "mediaType": media_type, "size": blob.len() });
-    let manifest = json!({
-        "config": describe(IMAGE_CONFIG_MEDIA_TYPE, &config),
-        "layers": [describe(IMAGE_LAYER_GZIP_MEDIA_TYPE, &layer)],
-        "mediaType": OCI_IMAGE_MEDIA_TYPE,
-        "schemaVersion": 2,
-    })
-    .to_string();
-    let digest = sha256(&manifest);
-    let reference = &repository.reference;
-    if reference
-        .digest
-        .as_ref()
-        .is_some_and(|named| *named != digest)
-    {
-        return Err(Fault::invalid(format!(
-            "the image has the digest {digest}; push it to a tag"
-        )));
-    }
-    futures::try_join!(
-        retrying(|| upload(repository, &config)),
-        retrying(|| upload(repository, &layer)),
-    )?;
-    let version = reference.tag.as_deref().unwrap_or(reference.version());
-    let request = repository
-        .request(Method::PUT, &format!("manifests/{version}"))
-        .header(CONTENT_TYPE, OCI_IMAGE_MEDIA_TYPE)?
-        .body(manifest);
-    retrying(|| repository.send(&request)).await?;
-    Ok(digest)
+/// How long another writer is given to get from its look at a tag to its write.
+const SETTLING: Duration = Duration::from_secs(2);
+
+/// An image that is ready to be pushed.
+pub struct Built {
+    pub digest: String,
+    pub(super) manifest: Bytes,
+    pub(super) blobs: [(String, Arc<Blob>); 2],
 }
 
-async fn upload(repository: &Repository<'_>, blob: &Bytes) -> Result<(), Fault> {
-    let digest = sha256(blob);
-    let probe = repository.request(Method::HEAD, &format!("blobs/{digest}"));
-    if if_found(repository.send(&probe).await)?.is_some() {
-        return Ok(());
+/// How an attempt to move a tag ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Swap {
+    Done,
+    /// Done, but so slowly that another writer's change may have been overwritten unseen.
+    Slow,
+    /// Someone else moved the tag, before or just after.
+    Overtaken,
+}
+
+impl Built {
+    pub fn new(
+        files: &BTreeMap<String, Vec<u8>>,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<Self, Error> {
+        let (layer, unpacked_digest) = pack(files).map_err(|error| {
+            Error::during("pack", "the files")(Fault::invalid(error.to_string()))
+        })?;
+        // The files suit every platform, but runtimes and opm want one named.
+        let config = json!({
+            "architecture": "amd64",
+            "config": { "Labels": labels },
+            "os": "linux",
+            "rootfs": { "diff_ids": [unpacked_digest], "type": "layers" },
+        });
+        let (config, layer) = (Bytes::from(config.to_string()), Bytes::from(layer));
+        let describe = |media_type, blob: &Bytes| json!({ "digest": sha256(blob), "mediaType": media_type, "size": blob.len() });
+        let manifest = json!({
+            "config": describe(IMAGE_CONFIG_MEDIA_TYPE, &config),
+            "layers": [describe(IMAGE_LAYER_GZIP_MEDIA_TYPE, &layer)],
+            "mediaType": OCI_IMAGE_MEDIA_TYPE,
+            "schemaVersion": 2,
+        })
+        .to_string();
+        Ok(Self {
+            digest: sha256(&manifest),
+            manifest: manifest.into(),
+            blobs: [config, layer].map(|blob| (sha256(&blob), Arc::new(Blob::Memory(blob)))),
+        })
     }
-    let mut request = repository.request(Method::POST, "blobs/uploads/");
-    let location = repository.send(&request).await?.location();
-    request.url = location.ok_or_else(|| Fault::invalid("the registry gave no upload address"))?;
-    request.url.query_pairs_mut().append_pair("digest", &digest);
-    request.method = Method::PUT;
-    let request = request.header(CONTENT_TYPE, "application/octet-stream")?;
-    repository.send(&request.body(blob.clone())).await.map(drop)
+
+    async fn upload_blobs(&self, repository: &Repository<'_>) -> Result<(), Fault> {
+        let [config, layer] = self.blobs.each_ref().map(|(digest, content)| async move {
+            match has_blob(repository, digest).await? {
+                true => Ok(()),
+                false => blob(repository, digest, content).await,
+            }
+        });
+        futures::try_join!(config, layer).map(drop)
+    }
+
+    async fn upload_manifest(&self, repository: &Repository<'_>) -> Result<(), Fault> {
+        let reference = &repository.reference;
+        let version = reference.tag.as_deref().unwrap_or(reference.version());
+        let sent = manifest(repository, version, OCI_IMAGE_MEDIA_TYPE, &self.manifest);
+        sent.await.map(drop)
+    }
+}
+
+pub async fn image(repository: &Repository<'_>, image: &Built) -> Result<(), Fault> {
+    let named = repository.reference.digest.as_ref();
+    if named.is_some_and(|named| *named != image.digest) {
+        return Err(Fault::invalid(format!(
+            "the image has the digest {}; push it to a tag",
+            image.digest
+        )));
+    }
+    image.upload_blobs(repository).await?;
+    image.upload_manifest(repository).await
+}
+
+/// Moves the tag from `expected` to `image`.
+///
+/// Registries have no conditional write. So the tag is read just before the write, and again once
+/// every writer that saw the old value has had time to write: the last one wins, the others notice.
+pub async fn swap(
+    repository: &Repository<'_>,
+    image: &Built,
+    expected: Option<&str>,
+) -> Result<Swap, Fault> {
+    image.upload_blobs(repository).await?;
+    let looked = Instant::now();
+    if if_found(pull::digest(repository).await)?.as_deref() != expected {
+        return Ok(Swap::Overtaken);
+    }
+    image.upload_manifest(repository).await?;
+    let was_slow = looked.elapsed() > SETTLING;
+    tokio::time::sleep(SETTLING).await;
+    Ok(match pull::digest(repository).await? == image.digest {
+        false => Swap::Overtaken,
+        true if was_slow => Swap::Slow,
+        true => Swap::Done,
+    })
+}
+
+/// `version` is a checked tag or digest.
+pub async fn manifest(
+    repository: &Repository<'_>,
+    version: &str,
+    media_type: &str,
+    content: &Bytes,
+) -> Result<Response, Fault> {
+    let request = repository
+        .request(Method::PUT, &format!("manifests/{version}"))
+        .header(CONTENT_TYPE, media_type)?
+        .body(content.clone());
+    retrying(|| repository.send(&request)).await
+}
+
+pub async fn has_blob(repository: &Repository<'_>, digest: &str) -> Result<bool, Fault> {
+    let probe = repository.request(Method::HEAD, &format!("blobs/{digest}"));
+    Ok(if_found(retrying(|| repository.send(&probe)).await)?.is_some())
+}
+
+/// In one request, which is the only way that every registry takes.
+pub async fn blob(
+    repository: &Repository<'_>,
+    digest: &str,
+    content: &Arc<Blob>,
+) -> Result<(), Fault> {
+    retrying(|| async {
+        let mut request = repository.request(Method::POST, "blobs/uploads/");
+        let location = repository.send(&request).await?.location();
+        request.url =
+            location.ok_or_else(|| Fault::invalid("the registry gave no upload address"))?;
+        request.url.query_pairs_mut().append_pair("digest", digest);
+        request.method = Method::PUT;
+        request.body = Arc::clone(content);
+        let request = request.header(CONTENT_TYPE, "application/octet-stream")?;
+        repository.send(&request).await.map(drop)
+    })
+    .await
 }
 
 /// The gzipped archive, and the digest that it has unpacked.

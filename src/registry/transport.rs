@@ -3,6 +3,7 @@
 //! Errors name a host, never a URL, since the addresses of blob storage carry signatures.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -11,6 +12,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use reqwest::{Client, Url};
 use serde_json::Value;
 
+use super::blob::Blob;
 use super::error::{Error, Fault, printable};
 use super::limits::{self, Limit};
 use super::options::Options;
@@ -25,7 +27,7 @@ pub struct Request {
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
-    pub body: Bytes,
+    pub body: Arc<Blob>,
 }
 
 impl Request {
@@ -34,7 +36,7 @@ impl Request {
             method,
             url,
             headers: HeaderMap::new(),
-            body: Bytes::new(),
+            body: Arc::new(Blob::Memory(Bytes::new())),
         }
     }
 
@@ -47,7 +49,7 @@ impl Request {
     }
 
     pub fn body(mut self, body: impl Into<Bytes>) -> Self {
-        self.body = body.into();
+        self.body = Arc::new(Blob::Memory(body.into()));
         self
     }
 }
@@ -99,7 +101,8 @@ impl Transport {
     async fn send_once(&self, request: Request) -> Result<Response, Fault> {
         let host = host_port(&request.url);
         let timeout = self.options.timeout();
-        let allowed = timeout + time_for(request.body.len() as u64);
+        let size = request.body.size().map_err(Fault::Disk)?;
+        let allowed = timeout + time_for(size);
         let mut builder = self
             .client(&request.url)?
             .request(request.method.clone(), request.url)
@@ -107,8 +110,8 @@ impl Transport {
         if !request.method.is_safe() {
             // Some registries insist on a length, even of nothing.
             builder = builder
-                .header(http::header::CONTENT_LENGTH, request.body.len())
-                .body(request.body);
+                .header(http::header::CONTENT_LENGTH, size)
+                .body(request.body.into_body());
         }
         let inner = within(allowed, &host, builder.send()).await?;
         tracing::trace!(method = %request.method, host, status = %inner.status(), "registry request");

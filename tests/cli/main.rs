@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used, reason = "test set-up")]
 
 mod building;
+mod comparing;
+mod converting;
 mod graphs;
 #[path = "../../src/resolve/tests/notation.rs"]
 mod notation;

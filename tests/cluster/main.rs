@@ -4,6 +4,8 @@
 //! them; all others run with the stand-in kubelet. One whose path contains `real_data::` also needs
 //! `KEELSON_TEST_DATA`.
 
+#[path = "../registry/support/mod.rs"]
+pub mod registry_support;
 #[path = "../support/mod.rs"]
 pub mod support;
 
@@ -18,7 +20,9 @@ mod malformed;
 mod ownership;
 mod pods;
 mod readiness;
+mod registries;
 mod rig;
 mod safety;
+mod trying;
 mod upgrading;
 mod waiting;

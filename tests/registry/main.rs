@@ -5,9 +5,11 @@
 #![allow(clippy::unwrap_used, reason = "test set-up")]
 
 mod logins;
+mod mirroring;
 mod network;
 mod other_tools;
 mod publishing;
+mod releasing;
 pub mod support;
 
 use std::path::PathBuf;

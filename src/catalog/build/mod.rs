@@ -1,6 +1,7 @@
 //! Makes a package's catalog objects from its bundles or from a template.
 
 mod channel;
+mod edit;
 mod package;
 mod template;
 #[cfg(test)]

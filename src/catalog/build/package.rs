@@ -17,10 +17,10 @@ type Fields = Map<String, Value>;
 #[derive(Default)]
 pub struct Draft {
     name: String,
-    header: Fields,
-    channels: BTreeMap<String, (Fields, Vec<ChannelEntry>)>,
-    bundles: BTreeMap<String, (Rank, Value)>,
-    others: Vec<Value>,
+    pub(super) header: Fields,
+    pub(super) channels: BTreeMap<String, (Fields, Vec<ChannelEntry>)>,
+    pub(super) bundles: BTreeMap<String, (Rank, Value)>,
+    pub(super) others: Vec<Value>,
     faults: Vec<Fault>,
 }
 
@@ -209,7 +209,7 @@ impl Draft {
         if !lost.is_empty() {
             self.faults.push(Place::default().fatal(format!(
                 "channel {channel} would lose {lost}, as no upgrade leads from there to {head}; \
-                 {advice}, or pass --replace to drop them"
+                 {advice}, or drop them with `catalog build --replace`"
             )));
         }
         for member in joining

@@ -7,10 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::target::Target;
-use crate::bundle::names;
 use crate::catalog::build::{self, Draft, Member, Mode, Template};
 use crate::cli::output::{self, count};
-use crate::cli::publishing::{Format, find_bundles, inspect_all, report};
+use crate::cli::publishing::{Format, find_bundles, image_prefix, inspect_all, report};
 use crate::document::{Place, Severity, printable};
 use crate::fetch::{self, Source, folder};
 use crate::registry::{self, Credentials, Registry};
@@ -50,14 +49,6 @@ pub struct Build {
 /// The bundles of one package, each with where it came from.
 type Additions<'a> = Vec<(&'a Source, Member)>;
 
-fn image_prefix(text: &str) -> Result<String, &'static str> {
-    let prefix = text.trim_end_matches('/');
-    match names::is_image(&format!("{prefix}/package:1.0.0")) {
-        true => Ok(prefix.to_owned()),
-        false => Err("it must be HOST[:PORT][/PATH], in lowercase, with no scheme or tag"),
-    }
-}
-
 impl Build {
     pub async fn run(self, options: &registry::Options) -> Result<()> {
         let (templates, others): (Vec<_>, Vec<_>) = self
@@ -66,8 +57,9 @@ impl Build {
             .cloned()
             .partition(|input| Path::new(input).is_file());
         if self.image_prefix.is_none() && others.iter().any(|input| Path::new(input).is_dir()) {
-            let message = "bundle folders need --image-prefix, such as registry.example/bundles\n";
-            clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, message).exit();
+            output::wrong_usage(
+                "bundle folders need --image-prefix, such as registry.example/bundles",
+            );
         }
         let (sources, failures) = find_bundles(&others, options).await;
         let (additions, errors) = self.read_bundles(&sources)?;
@@ -93,7 +85,7 @@ impl Build {
                     false => target.draft(package),
                 });
             let package_file = bundles.iter().find_map(|(source, _)| source.package_file());
-            let mode = self.mode(&bundles)?;
+            let mode = mode(self.mode, bundles.iter().map(|(source, _)| *source))?;
             draft.add(
                 bundles.into_iter().map(|(_, member)| member).collect(),
                 mode,
@@ -136,31 +128,32 @@ impl Build {
         })?;
         Ok((additions, errors))
     }
+}
 
-    fn mode(&self, bundles: &Additions<'_>) -> Result<Mode> {
-        if let Some(mode) = self.mode {
-            return Ok(mode);
-        }
-        let folders = bundles.iter().filter_map(|(source, _)| source.folder());
-        let parents: BTreeSet<_> = folders.map(parent).collect();
-        let files = parents
-            .iter()
-            .flat_map(|parent| [parent.join("ci.yaml"), parent.join("ci.yml")]);
-        let mut chosen: Option<(Mode, PathBuf)> = None;
-        for path in files.filter(|path| path.is_file()) {
-            match (
-                Mode::of_ci_file(&path.to_string_lossy(), &folder::read(&path)?)?,
-                &chosen,
-            ) {
-                (Some(mode), None) => chosen = Some((mode, path)),
-                (Some(mode), Some((first, other))) if mode != *first => {
-                    bail!("{other:?} and {path:?} differ in updateGraph; choose one with --mode")
-                }
-                _ => {}
-            }
-        }
-        Ok(chosen.map(|(mode, _)| mode).unwrap_or_default())
+/// The mode that was `given`, or else the one in the `ci.yaml` beside a package's `sources`.
+pub fn mode<'a>(given: Option<Mode>, sources: impl Iterator<Item = &'a Source>) -> Result<Mode> {
+    if let Some(mode) = given {
+        return Ok(mode);
     }
+    let folders = sources.filter_map(Source::folder);
+    let parents: BTreeSet<_> = folders.map(parent).collect();
+    let files = parents
+        .iter()
+        .flat_map(|parent| [parent.join("ci.yaml"), parent.join("ci.yml")]);
+    let mut chosen: Option<(Mode, PathBuf)> = None;
+    for path in files.filter(|path| path.is_file()) {
+        match (
+            Mode::of_ci_file(&path.to_string_lossy(), &folder::read(&path)?)?,
+            &chosen,
+        ) {
+            (Some(mode), None) => chosen = Some((mode, path)),
+            (Some(mode), Some((first, other))) if mode != *first => {
+                bail!("{other:?} and {path:?} differ in updateGraph; choose one with --mode")
+            }
+            _ => {}
+        }
+    }
+    Ok(chosen.map(|(mode, _)| mode).unwrap_or_default())
 }
 
 fn parent(folder: &Path) -> PathBuf {

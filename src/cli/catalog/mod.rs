@@ -8,13 +8,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+pub use self::build::mode as build_mode;
+pub use self::target::Target;
 use super::output::{self, count};
 use super::publishing::{self, report};
 use crate::bundle::Files;
-use crate::catalog::{self, Catalog, Ignores, Loader};
+use crate::catalog::{self, Catalog, Loader};
 use crate::document::{Severity, printable};
-use crate::fetch::{Origin, folder};
-use crate::registry;
+use crate::fetch::Origin;
+use crate::registry::{self, Built};
 
 /// Where catalog images keep their files, by custom.
 const ROOT: &str = "configs";
@@ -89,16 +91,15 @@ async fn push(dir: &Path, reference: &str, force: bool, options: &registry::Opti
         errors == 0 || force,
         "found {found}; nothing was pushed (--force pushes it as it is)"
     );
-    let mut files = Files::new();
-    folder::walk_catalog(dir, &mut |path, reader| {
-        // Ignored files are left out already, so the rules for them are of no use.
-        if !Ignores::is_rule_file(path) {
-            reader.read_to_end(files.entry(format!("{ROOT}/{path}")).or_default())?;
-        }
-        Ok(())
-    })?;
+    let image = image_of_files(Origin::Path(dir.to_owned()).files()?)?;
+    publishing::push(reference, &image, options).await
+}
+
+/// The image of the catalog that has these files.
+pub fn image_of_files(files: Files) -> Result<Built> {
+    let below_root = |(path, content)| (format!("{ROOT}/{path}"), content);
     let labels = BTreeMap::from([(catalog::CONFIGS_LABEL.to_owned(), format!("/{ROOT}"))]);
-    publishing::push(reference, files, &labels, options).await
+    publishing::image(files.into_iter().map(below_root).collect(), &labels)
 }
 
 /// Shows the faults of the catalog called `name`, and returns it with the number of errors.

@@ -1,27 +1,31 @@
-//! The folder that `catalog build` writes to, which may hold a catalog in any layout.
+//! The catalog that packages are added to, in a folder or in memory, and in any layout.
 //!
 //! A package stays in the file that holds its `olm.package`. Files without the packages that are
 //! built are never touched.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::bundle::Files;
+use crate::catalog;
 use crate::catalog::build::Draft;
-use crate::catalog::{self, Ignores};
 use crate::cli::publishing::{Format, report};
-use crate::document::{self, Place, Severity};
-use crate::fetch::folder;
+use crate::document::{self, Fault, Place, Severity};
+use crate::fetch::Origin;
 
 pub struct Target {
     root: PathBuf,
     format: Format,
     /// The files to rewrite, each with its objects and their packages.
     files: BTreeMap<String, Vec<(String, Value)>>,
+    /// The names of a catalog that is in memory.
+    names: BTreeSet<String>,
 }
 
 impl Target {
@@ -30,48 +34,71 @@ impl Target {
             root.is_dir() || !root.exists(),
             "--out {root:?} is not a folder"
         );
-        let (mut files, mut faults) = (BTreeMap::new(), Vec::new());
+        let mut target = Self::new(root, format);
+        let mut faults = Vec::new();
         if root.is_dir() {
-            folder::walk_catalog(root, &mut |path, reader| {
-                if Ignores::is_rule_file(path) {
-                    return Ok(());
-                }
-                let mut objects = Vec::new();
-                document::objects::<document::Lazy>(reader, |object| match object {
-                    Ok((object, _)) => {
-                        objects.push((catalog::package_of(object), object.to_json()));
-                        ControlFlow::Continue(())
-                    }
-                    Err(error) => {
-                        faults.push(error.in_file(path).below(&root.to_string_lossy()));
-                        ControlFlow::Break(())
-                    }
-                })?;
-                if objects
-                    .iter()
-                    .any(|(package, _)| packages.contains(package))
-                {
-                    let parse =
-                        |(package, json): (_, String)| Ok((package, serde_json::from_str(&json)?));
-                    let objects = objects
-                        .into_iter()
-                        .map(parse)
-                        .collect::<serde_json::Result<_>>();
-                    files.insert(path.to_owned(), objects?);
-                }
-                Ok(())
-            })?;
+            let origin = Origin::Path(root.to_owned());
+            origin.walk(&mut |path, reader| target.read(path, reader, packages, &mut faults))?;
         }
         ensure!(
             report(&faults, Severity::Fatal) == 0,
             "cannot add to the catalog in {root:?}; mend these files, list them in .indexignore \
              or choose another --out"
         );
-        Ok(Self {
+        Ok(target)
+    }
+
+    /// `name` is what messages call the catalog.
+    pub fn of_files(name: &str, files: &Files, packages: &BTreeSet<String>) -> Result<Self> {
+        let mut target = Self::new(Path::new(name), Format::Json);
+        target.names = files.keys().cloned().collect();
+        let mut faults = Vec::new();
+        for (path, content) in files {
+            target.read(path, &mut content.as_slice(), packages, &mut faults)?;
+        }
+        ensure!(
+            report(&faults, Severity::Fatal) == 0,
+            "cannot add to {name}; mend it, and replace it with `keelson catalog push`"
+        );
+        Ok(target)
+    }
+
+    fn new(root: &Path, format: Format) -> Self {
+        Self {
             root: root.to_owned(),
             format,
-            files,
-        })
+            files: BTreeMap::new(),
+            names: BTreeSet::new(),
+        }
+    }
+
+    fn read(
+        &mut self,
+        path: &str,
+        reader: &mut dyn Read,
+        packages: &BTreeSet<String>,
+        faults: &mut Vec<Fault>,
+    ) -> io::Result<()> {
+        let mut objects = Vec::new();
+        document::objects::<document::Lazy>(reader, |object| match object {
+            Ok((object, _)) => {
+                objects.push((catalog::package_of(object), object.to_json()));
+                ControlFlow::Continue(())
+            }
+            Err(error) => {
+                faults.push(error.in_file(path).below(&self.root.to_string_lossy()));
+                ControlFlow::Break(())
+            }
+        })?;
+        if objects
+            .iter()
+            .any(|(package, _)| packages.contains(package))
+        {
+            let parse = |(package, json): (_, String)| Ok((package, serde_json::from_str(&json)?));
+            let objects: serde_json::Result<_> = objects.into_iter().map(parse).collect();
+            self.files.insert(path.to_owned(), objects?);
+        }
+        Ok(())
     }
 
     /// What the catalog holds of `package`.
@@ -123,8 +150,19 @@ impl Target {
             .chain((2..100).map(|n| format!("-{n}")));
         let mut names = suffixes.map(|suffix| format!("{package}/catalog{suffix}.{extension}"));
         names
-            .find(|name| !self.root.join(name).exists())
+            .find(|name| !self.names.contains(name) && !self.root.join(name).exists())
             .unwrap_or_default()
+    }
+
+    /// Changes the `files` that this was made [of](Self::of_files).
+    pub fn write_to(self, files: &mut Files) -> Result<()> {
+        for (name, objects) in self.files {
+            match objects.is_empty() {
+                true => files.remove(&name),
+                false => files.insert(name.clone(), text_of(&name, &objects)?.into()),
+            };
+        }
+        Ok(())
     }
 
     /// Returns the files written. None is replaced until all are on disk.
@@ -136,15 +174,7 @@ impl Target {
                 emptied.push(path);
                 continue;
             }
-            let format = if name.to_lowercase().ends_with(".json") {
-                Format::Json
-            } else {
-                Format::Yaml
-            };
-            let documents = objects
-                .iter()
-                .map(|(_, object)| Ok(format.write(object)? + "\n"));
-            let text = documents.collect::<Result<String>>()?;
+            let text = text_of(name, objects)?;
             // A name that catalogs pass over, in case this run is cut short.
             let draft = self.root.join(format!("{name}~new~"));
             let folder = path.parent().unwrap_or(&self.root);
@@ -160,4 +190,13 @@ impl Target {
         }
         Ok(staged.into_iter().map(|(_, path)| path).collect())
     }
+}
+
+fn text_of(file: &str, objects: &[(String, Value)]) -> Result<String> {
+    let is_json = file.to_lowercase().ends_with(".json");
+    let format = if is_json { Format::Json } else { Format::Yaml };
+    let documents = objects
+        .iter()
+        .map(|(_, object)| Ok(format.write(object)? + "\n"));
+    documents.collect()
 }

@@ -1,4 +1,5 @@
 //! Reads a catalog from where its CatalogSource says: an image, a gRPC server or a ConfigMap.
+//! One bundle's image may stand in for a catalog too.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -24,6 +25,7 @@ const BAD_CONFIG_MAP: &str = "ConfigMapError";
 #[derive(Clone, PartialEq)]
 pub enum Place {
     Image(String),
+    Bundle(String),
     Server(String),
     ConfigMap(ObjectId, Arc<BTreeMap<String, String>>),
 }
@@ -31,7 +33,7 @@ pub enum Place {
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Image(place) | Self::Server(place) => f.write_str(place),
+            Self::Image(place) | Self::Bundle(place) | Self::Server(place) => f.write_str(place),
             Self::ConfigMap(id, _) => id.fmt(f),
         }
     }
@@ -124,6 +126,8 @@ pub async fn locate(
         ("grpc", Some(image), ..) => Place::Image(image),
         ("grpc", _, Some(address), _) => Place::Server(address),
         ("grpc", ..) => return invalid("spec.image: sourceType grpc needs an image or an address"),
+        ("bundle", Some(image), ..) => Place::Bundle(image),
+        ("bundle", ..) => return invalid("spec.image: sourceType bundle needs a bundle's image"),
         ("configmap" | "internal", .., Some(name)) => {
             let id = kind::CONFIG_MAP.id(&namespace, &name);
             let Some(found) = context.users_object(&id).await? else {
@@ -142,7 +146,7 @@ pub async fn locate(
         }
         (other, ..) => {
             return invalid(&format!(
-                "spec.sourceType: {other:?} is neither grpc nor configmap"
+                "spec.sourceType: {other:?} is none of grpc, configmap and bundle"
             ));
         }
     };
@@ -152,7 +156,7 @@ pub async fn locate(
         .as_ref()
         .map(|verify| PublicKeys::from_pem(&verify.public_keys))
     {
-        Some(_) if !matches!(place, Place::Image(_)) => {
+        Some(_) if !matches!(place, Place::Image(_) | Place::Bundle(_)) => {
             return invalid("spec.verify: only an image can be signed");
         }
         Some(Err(error)) => return invalid(&format!("spec.verify.publicKeys: {error}")),
@@ -206,7 +210,7 @@ pub async fn read(
             .is_some_and(|old| old.digest == digest && old.place == place)
     };
     let (digest, catalog) = match &place {
-        Place::Image(reference) => {
+        Place::Image(reference) | Place::Bundle(reference) => {
             let (registry, logins) = (&context.registry, &access.credentials);
             let failure = |error| access.failure(&error);
             let digest = registry.digest(reference, logins).await.map_err(failure)?;
@@ -222,16 +226,14 @@ pub async fn read(
             if is_current(&digest) {
                 return Ok(None);
             }
-            let image = registry
-                .pull(&registry::pin(reference, &digest), logins)
-                .await
-                .map_err(failure)?;
-            (
-                digest,
-                index(context, move || fetch::catalog(&image))
-                    .await
-                    .map_err(|e| failed(UNREACHABLE, e))?,
-            )
+            let pinned = registry::pin(reference, &digest);
+            let image = registry.pull(&pinned, logins).await.map_err(failure)?;
+            let is_bundle = matches!(place, Place::Bundle(_));
+            let read = index(context, move || match is_bundle {
+                true => fetch::catalog_of_bundle(&image, &pinned),
+                false => fetch::catalog(&image),
+            });
+            (digest, read.await.map_err(|e| failed(UNREACHABLE, e))?)
         }
         Place::Server(address) => {
             let catalog = grpc::catalog(address, &context.registry_options)

@@ -152,6 +152,8 @@ async fn list(
             });
             return read.await.map_err(|error| error.to_string())?;
         }
+        // A bundle on trial is not on offer.
+        Place::Bundle(_) => {}
         Place::Server(address) => {
             let mut gather = |package: &str, listing| gathered.push((package.to_owned(), listing));
             grpc::listings(

@@ -17,7 +17,7 @@ use axum::body::Body;
 use clap::Parser;
 use http::Response;
 
-use super::{Credentials, Image, Options, Registry};
+use super::{Built, Credentials, Image, Options, Registry};
 use support::{Auth, Exchange, Proxy, Server};
 
 type Files = BTreeMap<String, Vec<u8>>;
@@ -90,10 +90,9 @@ fn try_read(image: &Image, root: &str) -> Result<Files, String> {
 }
 
 async fn push(client: &Registry, reference: &str, files: &Files, login: &Credentials) -> String {
-    client
-        .push(reference, files, &BTreeMap::new(), login)
-        .await
-        .unwrap()
+    let image = Built::new(files, &BTreeMap::new()).unwrap();
+    client.push_built(reference, &image, login).await.unwrap();
+    image.digest
 }
 
 async fn pull(client: &Registry, reference: &str, login: &Credentials) -> Files {

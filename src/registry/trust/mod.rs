@@ -6,19 +6,14 @@
 mod formats;
 mod keys;
 
-use http::Method;
-use http::header::ACCEPT;
-use oci_client::manifest::OCI_IMAGE_INDEX_MEDIA_TYPE;
-
 pub use keys::PublicKeys;
 
 use super::download;
 use super::error::{Fault, if_found};
 use super::limits;
 use super::pull::{IndexEntry, Manifest};
+use super::referrers::{self, Pages};
 use super::repository::Repository;
-use super::retry::retrying;
-use super::transport::Response;
 use formats::{Format, Verdict};
 
 pub async fn verify(
@@ -35,7 +30,7 @@ pub async fn verify(
         best: Verdict::Unsigned,
         failure: None,
     };
-    let tag = digest.replace(':', "-");
+    let tag = referrers::tag(digest);
     // A registry without the referrers API keeps the same list under the bare tag.
     let found = search.in_tag(&format!("{tag}.sig")).await
         || search.in_referrers().await
@@ -71,30 +66,13 @@ impl Search<'_> {
     }
 
     async fn in_referrers(&mut self) -> bool {
-        let repository = self.repository;
-        let mut request = repository.request(Method::GET, &format!("referrers/{}", self.digest));
-        while self.may_fetch() {
-            let page = retrying(|| async {
-                let request = request.clone().header(ACCEPT, OCI_IMAGE_INDEX_MEDIA_TYPE)?;
-                let response = repository.send(&request).await?;
-                Ok((
-                    next_page(&response),
-                    response.bytes(limits::MANIFEST).await?,
-                ))
-            });
-            let page = match page.await {
-                // Registries refuse a path that they do not know in many ways.
-                Err(fault) if fault.status().is_some() && !fault.is_transient() => return false,
-                page => self.note(page),
-            };
-            let Some((next, Ok(index))) = page.map(|(next, json)| (next, Manifest::parse(&json)))
-            else {
-                return false;
-            };
-            let found = self.in_index(&index).await;
-            match next {
-                Some(next) if !found => request.url = next,
-                _ => return found,
+        let mut pages = Pages::of(self.repository, self.digest);
+        while !pages.are_done() && self.may_fetch() {
+            let page = pages.next().await;
+            if let Some(index) = self.note(page).flatten()
+                && self.in_index(&index).await
+            {
+                return true;
             }
         }
         false
@@ -167,16 +145,4 @@ fn may_be_signature(entry: &IndexEntry) -> bool {
             || kind == "application/vnd.dev.cosign.artifact.sig.v1+json"
             || kind == "application/vnd.oci.empty.v1+json"
     })
-}
-
-fn next_page(response: &Response) -> Option<reqwest::Url> {
-    let link = response
-        .headers("link")
-        .find(|link| link.contains("next"))?;
-    let (target, _) = link.trim_start().strip_prefix('<')?.split_once('>')?;
-    response
-        .url()
-        .join(target)
-        .ok()
-        .filter(|next| next.origin() == response.url().origin())
 }

@@ -1,8 +1,12 @@
-//! `keelson bundle`: checks, renders and publishes bundles.
+//! `keelson bundle`: makes, checks, compares and pushes bundles.
+
+mod chart;
+mod diff;
+mod init;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use super::output::{self, count};
 use super::publishing::{self, Format, find_bundles, inspect_all, report};
@@ -12,6 +16,8 @@ use crate::{bundle, catalog, registry};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Init(init::Init),
+    Diff(diff::Diff),
     /// Check bundles and list every fault
     #[command(after_help = "Examples:
   keelson bundle validate bundles/etcd/1.2.0
@@ -53,6 +59,8 @@ pub enum Command {
 impl Command {
     pub async fn run(self, options: &registry::Options) -> Result<()> {
         match self {
+            Self::Init(init) => init.run().await,
+            Self::Diff(diff) => diff.run(options).await,
             Self::Validate { bundles, strict } => validate(&bundles, strict, options).await,
             Self::Render { bundles, output } => render(&bundles, output, options).await,
             Self::Push { dir, reference } => push(&dir, &reference, options).await,
@@ -107,13 +115,7 @@ async fn render(arguments: &[String], format: Format, options: &registry::Option
 
 async fn push(dir: &Path, reference: &str, options: &registry::Options) -> Result<()> {
     let sources = Source::below(dir)?;
-    let [source] = sources.as_slice() else {
-        bail!(
-            "{} holds {} bundles; name the folder of one",
-            dir.display(),
-            sources.len()
-        );
-    };
+    let source = publishing::only(&sources, &dir.to_string_lossy())?;
     let files = source.files()?;
     let errors = report(&source.inspect_files(&files).faults, Severity::Fatal);
     ensure!(
@@ -121,11 +123,6 @@ async fn push(dir: &Path, reference: &str, options: &registry::Options) -> Resul
         "found {}; nothing was pushed",
         count(errors, "error")
     );
-    publishing::push(
-        reference,
-        bundle::used_files(&files),
-        &bundle::labels(&files),
-        options,
-    )
-    .await
+    let image = publishing::image(bundle::used_files(&files), &bundle::labels(&files))?;
+    publishing::push(reference, &image, options).await
 }

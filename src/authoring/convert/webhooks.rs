@@ -1,0 +1,208 @@
+//! Turns webhook configurations into the CSV's definitions. An install brings a Service and a
+//! certificate for each, so the manifests' own are no longer needed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::entries;
+use super::pool::{Item, Pool};
+use crate::document::Severity;
+use crate::json::Json;
+use crate::render::serving::DEFAULT_PORT;
+use crate::render::{ObjectId, kind, names};
+
+pub const CONVERSION: &str = "ConversionWebhook";
+const CERT_MANAGER: &str = "cert-manager.io";
+/// What a definition has no field for.
+const NOT_CARRIED: [(&str, &str); 2] = [
+    (
+        "namespaceSelector",
+        "the OperatorGroup chooses the namespaces",
+    ),
+    ("matchConditions", "it will be called for more requests"),
+];
+
+/// The ports at which webhooks are called, by Service.
+type Called = BTreeMap<String, BTreeSet<i64>>;
+
+pub fn derive(pool: &mut Pool, deployments: &mut [Item]) -> Vec<Value> {
+    let mut called = Called::new();
+    let mut definitions = admission(pool, deployments, &mut called);
+    definitions.extend(conversion(pool, deployments, &mut called));
+    let mut taken = BTreeSet::new();
+    for definition in &mut definitions {
+        // One name may be in use for both kinds of webhook, and a CSV has one list.
+        let mut name = definition.text("/generateName").to_owned();
+        while !taken.insert(name.clone()) {
+            name.insert(0, 'x');
+        }
+        definition.set("/generateName", name);
+    }
+    let serves = |it: &&mut Item| definitions.iter().any(|d| d["deploymentName"] == it.name());
+    replace_certificates(pool, deployments.iter_mut().filter(serves), &called);
+    pool.items.retain(|item| {
+        let ports = called.get(item.name()).filter(|_| item.is(kind::SERVICE));
+        let mut offered = item.value.items("/spec/ports").iter();
+        !ports.is_some_and(|ports| offered.all(|it| ports.iter().any(|port| it["port"] == *port)))
+    });
+    definitions
+}
+
+fn admission(pool: &mut Pool, deployments: &[Item], called: &mut Called) -> Vec<Value> {
+    let mut definitions = Vec::new();
+    for configuration in pool.take(|item| ObjectId::of(&item.value).is_webhook()) {
+        let kind = configuration
+            .kind()
+            .replace("WebhookConfiguration", "AdmissionWebhook");
+        for hook in configuration.value.items("/webhooks") {
+            let name = hook.text("/name");
+            let mut lose = |what: String| {
+                pool.faults.push(
+                    configuration
+                        .place
+                        .invalid(format!("webhook {name} {what}")),
+                )
+            };
+            let mut definition = match server(&pool.items, deployments, hook, called) {
+                Ok(definition) => definition,
+                Err(why) => {
+                    lose(format!("is left out: {why}"));
+                    continue;
+                }
+            };
+            for (key, value) in entries(hook) {
+                let is_empty = *value == json!({}) || *value == json!([]);
+                match NOT_CARRIED.iter().find(|(field, _)| field == key) {
+                    Some((_, so)) if !is_empty => lose(format!("loses its {key}: {so}")),
+                    None if key != "name" && key != "clientConfig" => {
+                        definition.map_mut("").insert(key.clone(), value.clone());
+                    }
+                    _ => {}
+                }
+            }
+            definition.set("/type", kind.as_str());
+            definition.set("/generateName", name);
+            definitions.push(definition);
+        }
+    }
+    definitions
+}
+
+fn conversion(pool: &mut Pool, deployments: &[Item], called: &mut Called) -> Vec<Value> {
+    let converts =
+        |it: &Item| it.is(kind::CRD) && crate::render::crd::converts_by_webhook(&it.value);
+    let mut definitions = Vec::new();
+    for mut crd in pool.take(converts) {
+        let hook = crd.value.at("/spec/conversion/webhook");
+        match server(&pool.items, deployments, hook, called) {
+            Ok(mut definition) => {
+                definition.set("/type", CONVERSION);
+                definition.set("/generateName", format!("c{}", crd.name()));
+                definition.set("/conversionCRDs", json!([crd.name()]));
+                definition.set("/sideEffects", "None");
+                definition.set(
+                    "/admissionReviewVersions",
+                    hook["conversionReviewVersions"].clone(),
+                );
+                definitions.push(definition);
+                crd.value.unset("/spec/conversion");
+            }
+            Err(why) => {
+                let what =
+                    format!("keeps its conversion webhook as it is, with no certificate: {why}");
+                pool.say(&crd, Severity::Invalid, &what);
+            }
+        }
+        pool.items.push(crd);
+    }
+    definitions
+}
+
+/// The part of a definition that says where `hook` is served.
+fn server(
+    items: &[Item],
+    deployments: &[Item],
+    hook: &Value,
+    called: &mut Called,
+) -> Result<Value, String> {
+    let reference = hook.pointer("/clientConfig/service");
+    let reference = reference.ok_or("it is served at a URL, not by the operator")?;
+    let name = reference.text("/name");
+    let service = items
+        .iter()
+        .find(|it| it.is(kind::SERVICE) && it.name() == name);
+    let service =
+        service.ok_or_else(|| format!("its Service {name} is not among the manifests"))?;
+    let selector = || entries(service.value.at("/spec/selector"));
+    let deployment = deployments.iter().find(|deployment| {
+        let labels = deployment.value.at("/spec/template/metadata/labels");
+        selector().next().is_some() && selector().all(|(key, value)| labels[key] == *value)
+    });
+    let deployment =
+        deployment.ok_or_else(|| format!("its Service {name} selects no Deployment"))?;
+    let port = reference["port"].as_i64().unwrap_or(DEFAULT_PORT.into());
+    let mut ports = service.value.items("/spec/ports").iter();
+    let offered = ports.find(|it| it["port"] == port);
+    let offered = offered.ok_or_else(|| format!("its Service {name} has no port {port}"))?;
+    called.entry(name.into()).or_default().insert(port);
+    Ok(json!({
+        "deploymentName": deployment.name(),
+        "containerPort": port,
+        "targetPort": offered.get("targetPort").unwrap_or(&json!(port)),
+        "webhookPath": reference["path"],
+    }))
+}
+
+/// Wherever a server mounts the certificate that the manifests made for it, it gets the one that
+/// an install issues.
+fn replace_certificates<'a>(
+    pool: &mut Pool,
+    servers: impl Iterator<Item = &'a mut Item>,
+    called: &Called,
+) {
+    let is_for_webhooks = |item: &Item| {
+        let mut hosts = item
+            .value
+            .items("/spec/dnsNames")
+            .iter()
+            .map(|it| it.text(""));
+        item.group() == CERT_MANAGER
+            && hosts.any(|host| {
+                host.split('.')
+                    .next()
+                    .is_some_and(|it| called.contains_key(it))
+            })
+    };
+    let certificates = pool.take(is_for_webhooks);
+    let mut secrets: BTreeSet<String> = (certificates.iter())
+        .map(|it| it.value.text("/spec/secretName").to_owned())
+        .collect();
+    let is_pair = |it: &&Item| it.is(kind::SECRET) && !it.value["data"]["tls.key"].is_null();
+    if secrets.is_empty() {
+        secrets.extend(pool.items.iter().filter(is_pair).map(|it| it.name().into()));
+    }
+    let mut replaced = BTreeSet::new();
+    for server in servers {
+        let issued = names::certificate(server.name());
+        for volume in server.value.items_mut("/spec/template/spec/volumes") {
+            if let Some(name) = secrets.get(volume.text("/secret/secretName")) {
+                volume.set("/secret/secretName", issued.as_str());
+                replaced.insert(name.as_str());
+            }
+        }
+    }
+    let spent = pool.take(|item| {
+        let issues = |it: &Item| it.value.text("/spec/issuerRef/name") == item.name();
+        (item.is(kind::SECRET) && replaced.contains(item.name()))
+            || (item.group() == CERT_MANAGER
+                && item.kind() == "Issuer"
+                && certificates.iter().any(issues))
+    });
+    for item in certificates.iter().chain(&spent) {
+        pool.warn(
+            item,
+            "is not needed: an install issues the webhooks' certificate",
+        );
+    }
+}

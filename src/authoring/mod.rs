@@ -1,0 +1,5 @@
+//! What an operator's author needs before publishing: a bundle from manifests, and a view of an
+//! upgrade as admins will get it. No client and no clock.
+
+pub mod convert;
+pub mod preview;

@@ -1,0 +1,112 @@
+//! What a mirror of a catalog is made of: the pruned catalog, and the images that it leads to.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use crate::bundle::{Files, names};
+use crate::catalog::build::Draft;
+use crate::catalog::{self, Catalog, Entry};
+use crate::cli::output::{self, count};
+use crate::cli::publishing::report;
+use crate::document::{self, Place, Severity, printable};
+use crate::fetch::{self, Origin};
+use crate::json::Json;
+use crate::registry::{Credentials, Registry};
+use crate::selection::Selection;
+
+const CONCURRENT_PULLS: usize = 8;
+
+pub struct Content {
+    pub catalog: Files,
+    pub images: BTreeSet<String>,
+}
+
+impl Content {
+    /// With the images that the catalog itself names.
+    pub fn of(origin: &Origin, selection: &Selection) -> Result<Self> {
+        let mut content = Self {
+            catalog: Files::new(),
+            images: BTreeSet::new(),
+        };
+        for (package, draft) in drafts(origin, selection)? {
+            let (objects, faults) = draft.finish();
+            let fatal = faults.iter().filter(|fault| fault.is_fatal());
+            ensure!(
+                report(fatal, Severity::Fatal) == 0,
+                "cannot prune package {}; mirror all its versions",
+                printable(&package)
+            );
+            let bundles = objects.iter().filter(|it| it["schema"] == catalog::BUNDLE);
+            let named = bundles.flat_map(|it| it.items("/relatedImages").iter().chain([it]));
+            content.add(named.map(|holder| holder.text("/image")));
+            let lines: String = objects.iter().map(|it| format!("{it}\n")).collect();
+            let path = format!("{package}/catalog.json");
+            content.catalog.insert(path, lines.into_bytes());
+        }
+        Ok(content)
+    }
+
+    /// Adds the images that the bundles name, which a catalog need not repeat.
+    pub async fn add_operator_images(
+        &mut self,
+        catalog: &Catalog,
+        selection: &Selection,
+        (registry, credentials): (&Registry, &Credentials),
+    ) -> Result<()> {
+        let entries = selection.entries(catalog);
+        output::note(format_args!(
+            "reading {} of {}",
+            count(entries.len(), "bundle"),
+            count(selection.packages.len(), "package")
+        ));
+        let read = async |(entry, _): (&Entry, &str)| {
+            let bundle = match &*entry.image {
+                "" => fetch::inline_bundle(entry),
+                image => fetch::bundle(&registry.pull(image, credentials).await?),
+            };
+            let bundle = bundle.with_context(|| printable(&entry.name))?;
+            let declared = bundle.images().chain(bundle.operand_images());
+            anyhow::Ok(Vec::from_iter(declared.map(|(it, _)| it.to_owned())))
+        };
+        let found = stream::iter(entries).map(read).buffered(CONCURRENT_PULLS);
+        let found: Vec<String> = found.try_concat().await?;
+        self.add(found.iter().map(String::as_str));
+        Ok(())
+    }
+
+    fn add<'a>(&mut self, images: impl Iterator<Item = &'a str>) {
+        let valid = images.filter(|image| names::is_image(image));
+        self.images.extend(valid.map(str::to_owned));
+    }
+}
+
+/// Streams the catalog, and keeps only what is selected.
+fn drafts(origin: &Origin, selection: &Selection) -> Result<BTreeMap<String, Draft>> {
+    let mut drafts = BTreeMap::new();
+    origin.walk(&mut |path, reader| {
+        // What cannot be read belongs to a package that is invalid, and so not selected.
+        document::objects::<document::Lazy>(reader, |found| {
+            if let Ok((object, line)) = found
+                && let package = catalog::package_of(object)
+                && selection.packages.contains_key(&package)
+                && let Ok(value) = serde_json::from_str::<Value>(&object.to_json())
+            {
+                let draft = drafts
+                    .entry(package)
+                    .or_insert_with_key(|it| Draft::new(it));
+                draft.keep(value.into(), &Place::file(path).line(line));
+            }
+            ControlFlow::Continue(())
+        })
+    })?;
+    for (package, channels) in &selection.packages {
+        if let Some(draft) = drafts.get_mut(package) {
+            draft.retain(channels);
+        }
+    }
+    Ok(drafts)
+}

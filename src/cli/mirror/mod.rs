@@ -1,0 +1,162 @@
+//! `keelson mirror`: copies operators to where a cluster without the internet can get them.
+
+mod content;
+mod run;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use self::content::Content;
+use self::run::{Finale, Work};
+use super::catalog::image_of_files;
+use super::output;
+use super::publishing::destination;
+use super::resolve::query::request;
+use crate::catalog::Loader;
+use crate::document::printable;
+use crate::fetch::{Origin, folder};
+use crate::registry::{self, Credentials, Destination, Layout, PublicKeys, Registry, Role};
+use crate::resolve::Request;
+use crate::selection::Selection;
+
+/// The name of a catalog that came from a folder. No registry can be at this reserved domain.
+const UNNAMED_CATALOG: &str = "catalog.invalid/catalog:latest";
+
+/// Copy operators to another registry, or to a folder and back
+///
+/// Copies the chosen versions, the upgrades between them and their dependencies: bundles, operator
+/// images with all platforms, signatures, and last a catalog of just these. HOST/PATH goes to
+/// PREFIX/HOST/PATH with its digest unchanged. What has arrived is not copied again, so an
+/// interrupted run resumes. Prints the catalog's new reference by digest.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  keelson mirror --catalog registry.example/catalog:latest --to mirror.example/olm etcd 'vault/stable@>=1.4'
+  keelson mirror --catalog registry.example/catalog:latest --to-layout /media/drive etcd
+  keelson mirror --from-layout /media/drive --to mirror.example/olm")]
+#[command(group = clap::ArgGroup::new("what").required(true).args(["requests", "all", "from_layout"]))]
+#[command(group = clap::ArgGroup::new("where").required(true).args(["to", "to_layout"]))]
+pub struct Command {
+    /// What to copy. Without a channel or a range, all of them are meant
+    #[arg(value_name = "PACKAGE[/CHANNEL][@RANGE]", value_parser = request)]
+    requests: Vec<Request>,
+    /// Copy every package. A catalog image then keeps its digest and its signatures
+    #[arg(long)]
+    all: bool,
+    /// The catalog to copy from
+    #[arg(long, value_name = "DIR|REF", required_unless_present = "from_layout")]
+    catalog: Option<String>,
+    /// Copy all that an earlier run wrote to this folder
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["catalog", "verify"])]
+    from_layout: Option<PathBuf>,
+    /// The registry to copy to, with an optional path
+    #[arg(long, value_name = "PREFIX", value_parser = destination)]
+    to: Option<String>,
+    /// The folder to copy to, as an OCI layout
+    #[arg(long, value_name = "DIR")]
+    to_layout: Option<PathBuf>,
+    /// Refuse the catalog unless this cosign public key signed it (repeatable; one is enough)
+    #[arg(long, value_name = "FILE")]
+    verify: Vec<PathBuf>,
+    /// Leave out the images whose references start with this (repeatable)
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    skip_image: Vec<String>,
+    /// Copy nothing, and print the images that would be copied
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Command {
+    pub async fn run(self, options: &registry::Options) -> Result<()> {
+        let client = (&Registry::new(options, None)?, &Credentials::of_user());
+        let from = self.from_layout.as_deref().map(Layout::open).transpose()?;
+        let mut work = match (&from, &self.catalog) {
+            (Some(layout), _) => work_in(layout)?,
+            (None, Some(catalog)) => self.work_for(catalog, client, options).await?,
+            (None, None) => bail!("name a catalog with --catalog"),
+        };
+        let is_skipped = |image: &str| self.skip_image.iter().any(|it| image.starts_with(it));
+        work.images.retain(|(image, _)| !is_skipped(image));
+        if self.dry_run {
+            let mut images = work.images.iter();
+            return Ok(images.try_for_each(|(image, _)| output::result(printable(image)))?);
+        }
+        let to = match (self.to, &self.to_layout) {
+            (Some(prefix), _) => Destination::Below(prefix),
+            (None, Some(folder)) => Destination::Layout(Layout::create(folder)?),
+            (None, None) => bail!("name a destination with --to or --to-layout"),
+        };
+        work.run(client, from.as_ref(), &to).await
+    }
+
+    async fn work_for(
+        &self,
+        name: &str,
+        client: (&Registry, &Credentials),
+        options: &registry::Options,
+    ) -> Result<Work> {
+        let origin = Origin::open(name, options).await?;
+        if !self.verify.is_empty() {
+            let Origin::Image(image) = &origin else {
+                bail!("--verify needs a catalog image; a folder has no signature");
+            };
+            let (registry, credentials) = client;
+            let keys = keys(&self.verify)?;
+            registry
+                .verify(name, &image.digest, &keys, credentials)
+                .await?;
+        }
+        let catalog = origin.load(Loader::default())?.0.serving()?;
+        let selection = match self.all {
+            true => Selection::all(&catalog),
+            false => Selection::of(name, &catalog, &self.requests)
+                .map_err(|why| anyhow!(printable(&why)))?,
+        };
+        ensure!(!selection.packages.is_empty(), "the catalog is empty");
+        let skipped = catalog.skipped.iter().filter(|_| self.all);
+        let skipped = skipped.map(|(package, why)| format!("{package} is left out: {why}"));
+        for warning in skipped.chain(selection.warnings.iter().cloned()) {
+            output::note(format_args!("warning: {}", printable(&warning)));
+        }
+        let mut content = Content::of(&origin, &selection)?;
+        content
+            .add_operator_images(&catalog, &selection, client)
+            .await?;
+        let finale = match &origin {
+            Origin::Image(image) if self.all => Finale::Copy(name.into(), image.digest.clone()),
+            Origin::Image(_) => Finale::Write(name.into(), image_of_files(content.catalog)?),
+            Origin::Path(_) => {
+                Finale::Write(UNNAMED_CATALOG.into(), image_of_files(content.catalog)?)
+            }
+        };
+        Ok(Work {
+            images: content.images.into_iter().map(|it| (it, None)).collect(),
+            catalogs: vec![finale],
+        })
+    }
+}
+
+fn keys(files: &[PathBuf]) -> Result<PublicKeys> {
+    let read = |path: &Path| {
+        let mut bytes = folder::read(path)?;
+        crate::document::make_utf8(&mut bytes);
+        anyhow::Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    let texts: Vec<_> = files.iter().map(|it| read(it)).collect::<Result<_>>()?;
+    PublicKeys::from_pem(&texts).context("--verify")
+}
+
+fn work_in(layout: &Layout) -> Result<Work> {
+    let mut work = Work::default();
+    for (name, digest, role) in layout.images()? {
+        match role {
+            Role::Content => work.images.push((name, Some(digest))),
+            Role::Catalog => work.catalogs.push(Finale::Copy(name, digest)),
+        }
+    }
+    ensure!(
+        !work.catalogs.is_empty(),
+        "the layout holds no catalog, so the run that wrote it did not finish; run that again"
+    );
+    Ok(work)
+}

@@ -1,0 +1,169 @@
+//! `keelson bundle init`.
+
+use serde_json::{Value, json};
+
+use crate::workspace::Workspace;
+
+/// As kustomize renders a project with a webhook.
+pub const MANIFESTS: &str = include_str!("lamp.yaml");
+const INIT: &str = "bundle init lamp.yaml --package lamp --version 1.1.0 --out out";
+
+fn yaml(space: &Workspace, name: &str) -> Value {
+    serde_saphyr::from_str(&space.read(&format!("out/manifests/{name}.yaml"))).unwrap()
+}
+
+#[test]
+fn manifests_become_a_valid_bundle() {
+    let space = Workspace::new();
+    space.write("lamp.yaml", MANIFESTS);
+
+    let printed = space.run(&format!("{INIT} --replaces 1.0.0 --channel beta"), 0);
+
+    let files: Vec<_> = printed
+        .stdout
+        .lines()
+        .filter_map(|it| it.rsplit('/').next())
+        .collect();
+    let shipped = [
+        "lamp-auth.clusterrolebinding.yaml",
+        "lamp-viewer.clusterrole.yaml",
+        "lamp.v1.1.0.clusterserviceversion.yaml",
+        "lamps.light.example.com.customresourcedefinition.yaml",
+        "annotations.yaml",
+    ];
+    assert_eq!(files, shipped);
+    space.run("bundle validate --strict out", 0);
+    let csv = yaml(&space, "lamp.v1.1.0.clusterserviceversion");
+    let (spec, install) = (&csv["spec"], &csv["spec"]["install"]["spec"]);
+    assert_eq!(spec["replaces"], "lamp.v1.0.0");
+    let owned = json!([{"name": "lamps.light.example.com", "version": "v1", "kind": "Lamp"}]);
+    assert_eq!(spec["customresourcedefinitions"]["owned"], owned);
+    assert_eq!(
+        install["permissions"][0]["rules"][0]["resources"],
+        json!(["leases"])
+    );
+    assert_eq!(
+        install["clusterPermissions"][0]["serviceAccountName"],
+        "lamp"
+    );
+    assert_eq!(
+        install["clusterPermissions"][0]["rules"][0]["resources"],
+        json!(["lamps"])
+    );
+    let hook = &spec["webhookdefinitions"][0];
+    let found = [
+        "type",
+        "deploymentName",
+        "containerPort",
+        "targetPort",
+        "webhookPath",
+    ];
+    let wanted = json!(["ValidatingAdmissionWebhook", "lamp", 443, 9443, "/validate"]);
+    assert_eq!(Value::from_iter(found.map(|key| hook[key].clone())), wanted);
+    let deployment = &install["deployments"][0];
+    assert_eq!(deployment["label"], json!({"release": "4.10"}));
+    let pod = &deployment["spec"]["template"]["spec"];
+    assert_eq!(
+        pod["volumes"][0]["secret"]["secretName"],
+        "lamp-service-cert"
+    );
+    assert!(
+        pod["containers"][0]["env"][0]
+            .to_string()
+            .contains("olm.targetNamespaces")
+    );
+    assert_eq!(
+        spec["relatedImages"][0],
+        json!({"name": "bulb", "image": "registry.example/bulb:2"})
+    );
+    let subjects = &yaml(&space, "lamp-auth.clusterrolebinding")["subjects"];
+    assert_eq!(
+        *subjects,
+        json!([{"kind": "ServiceAccount", "name": "lamp"}])
+    );
+}
+
+#[test]
+fn what_cannot_be_carried_over_is_named() {
+    let space = Workspace::new();
+    space.write("lamp.yaml", MANIFESTS);
+
+    let said = space.run(&format!("{INIT} --strict"), 1).stderr;
+
+    for lost in [
+        "DaemonSet lamp-agent is left out",
+        "RoleBinding lamp-reader is left out: it is in another namespace",
+        "Lamp desk is left out",
+        "webhook check.light.example.com loses its namespaceSelector",
+        "Deployment lamp names the namespace lamp-system",
+    ] {
+        let line = said.lines().find(|line| line.contains(lost));
+        assert!(
+            line.is_some_and(|it| it.contains(": lamp.yaml:")),
+            "{lost}\n{said}"
+        );
+    }
+    assert!(!space.path("out").exists());
+}
+
+#[test]
+fn a_conversion_webhook_moves_to_the_csv() {
+    let space = Workspace::new();
+    let conversion = "  scope: Namespaced\n  conversion: {strategy: Webhook, webhook: \
+        {conversionReviewVersions: [v1], clientConfig: {service: {name: lamp-webhook, path: /convert}}}}";
+    space.write(
+        "lamp.yaml",
+        MANIFESTS.replace("  scope: Namespaced", conversion),
+    );
+
+    space.run(INIT, 0);
+
+    let spec = &yaml(&space, "lamp.v1.1.0.clusterserviceversion")["spec"];
+    assert_eq!(
+        spec["webhookdefinitions"][1]["conversionCRDs"],
+        json!(["lamps.light.example.com"])
+    );
+    let modes = spec["installModes"].as_array().unwrap().iter();
+    let modes: Vec<_> = modes
+        .filter(|it| it["supported"] == true)
+        .map(|it| &it["type"])
+        .collect();
+    assert_eq!(modes, ["AllNamespaces"]);
+}
+
+#[test]
+fn bad_input_is_refused_with_its_cause_and_nothing_is_written() {
+    let space = Workspace::new();
+    let wide = MANIFESTS.replace("[light.example.com], apiVersions", "['*'], apiVersions");
+    for (text, cause) in [
+        ("", "there is no Deployment"),
+        ("kind: A\nb: [", "lamp.yaml:2"),
+        ("replicas: 3", "lamp.yaml:1: this lacks a kind"),
+        (&wide, "may not intercept API group *"),
+    ] {
+        space.write("lamp.yaml", text);
+        let said = space.run(INIT, 1).stderr;
+        assert!(
+            said.contains(cause) && !space.path("out").exists(),
+            "{said}"
+        );
+    }
+    space.write("config/kustomization.yaml", "resources: []");
+    let said = space.run(&INIT.replace("lamp.yaml", "config"), 1).stderr;
+    assert!(said.contains("kubectl kustomize"), "{said}");
+    space.run("bundle init lamp.yaml --out out", 2);
+
+    space.write("lamp.yaml", MANIFESTS);
+    space.write("out/notes", "mine");
+    assert!(space.run(INIT, 1).stderr.contains("not an empty folder"));
+}
+
+#[test]
+fn a_chart_without_helm_says_what_to_install() {
+    let space = Workspace::new();
+    space.write("chart/Chart.yaml", "name: lamp");
+    let mut init = space.command("bundle init chart --out out");
+    let ended = init.env("PATH", space.path("empty")).output().unwrap();
+    assert_eq!(ended.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&ended.stderr).contains("needs the program helm"));
+}

@@ -1,0 +1,1 @@
+group: beacon.example.com
