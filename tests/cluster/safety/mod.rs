@@ -7,8 +7,11 @@ mod drift;
 mod hazards;
 mod history;
 mod plans;
+mod real_data;
 mod removal;
+mod restore;
 mod review;
+mod rollback;
 
 use crate::support::*;
 

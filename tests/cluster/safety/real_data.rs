@@ -1,0 +1,183 @@
+//! Upgrades of the real AWS controllers. Each test has packages, and so CRDs, of its own.
+
+use super::*;
+
+fn aws<const N: usize>(service: &str, versions: [&str; N]) -> [Bundle; N] {
+    versions.map(|version| Bundle::real(&format!("ack-{service}-controller"), version))
+}
+
+fn for_all_namespaces() -> Test {
+    let t = Test::new();
+    t.operator_group(&[]);
+    t
+}
+
+/// Runs `old` pinned to its version, with `new` on offer.
+fn pinned(old: &Bundle, new: &Bundle) -> Test {
+    let t = for_all_namespaces();
+    t.configure_aws(old);
+    t.offer(&[old, new]);
+    t.subscribe(old, json!({"version": old.version}));
+    t.installed(old);
+    t
+}
+
+fn resource(service: &str, kind: &str, spec: Value) -> Value {
+    json!({"apiVersion": format!("{service}.services.k8s.aws/v1alpha1"), "kind": kind, "metadata": {"name": "main"}, "spec": spec})
+}
+
+#[test]
+#[ignore = "needs a cluster and KEELSON_TEST_DATA"]
+fn the_acm_pca_controller_is_held_until_the_loss_of_a_value_is_accepted() {
+    let [old, new] = aws("acmpca", ["0.0.5", "0.0.8"]);
+    let t = pinned(&old, &new);
+    let spec =
+        json!({"signingAlgorithm": "SHA256WITHRSA", "validity": {"type_": "DAYS", "value": 7}});
+    t.apply(resource("acmpca", "Certificate", spec));
+
+    t.amend(&old, json!({"version": null}));
+
+    let hazards = t.hazards(&new);
+    assert_eq!(
+        ids(&hazards),
+        ["data-loss:certificates.acmpca.services.k8s.aws@0.0.8"]
+    );
+    assert_mentions(
+        hazards[0]["message"].text(),
+        &["spec.validity.type_", "lost"],
+    );
+    t.upgrade_policy(&old, json!({"acceptHazards": ids(&hazards)}));
+    t.installed(&new);
+}
+
+#[test]
+#[ignore = "needs a cluster and KEELSON_TEST_DATA"]
+fn the_s3_controller_is_held_while_nothing_defines_its_new_variable() {
+    let [old, new] = aws("s3", ["1.0.17", "1.0.18"]);
+    let t = pinned(&old, &new);
+    let define = |value: Value| {
+        t.patch(
+            CONFIG_MAP,
+            "ack-s3-user-config",
+            json!({"data": {"FEATURE_GATES": value}}),
+        )
+    };
+    define(Value::Null);
+
+    t.amend(&old, json!({"version": null}));
+
+    let hazards = t.hazards(&new);
+    assert_eq!(
+        ids(&hazards),
+        ["missing-config:variable/FEATURE_GATES@1.0.18"]
+    );
+    assert!(t.get(DEPLOYMENT, &old.package).runs(&old));
+    let accepting = t.subscription(&old, json!({"upgrade": {"acceptHazards": ids(&hazards)}}));
+    review(&t, &[accepting], &[]).expect("the hazard can be accepted");
+    define(json!(""));
+    t.installed(&new);
+}
+
+#[test]
+#[ignore = "needs a cluster and KEELSON_TEST_DATA"]
+fn crds_from_a_helm_chart_are_adopted_once_accepted_and_every_object_survives() {
+    let t = for_all_namespaces();
+    let sns = Bundle::newest("ack-sns-controller");
+    let by_helm = json!({"metadata": {
+        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+        "annotations": {"meta.helm.sh/release-name": "sns", "meta.helm.sh/release-namespace": t.name},
+    }});
+    let apply_as_helm = |object: Value| {
+        t.kubectl("create --field-manager helm --filename -")
+            .run_with(&object.to_string())
+    };
+    // Helm creates what is in a chart's crds/ folder without any of its marks.
+    for (_, crd) in sns
+        .files
+        .iter()
+        .filter(|(path, _)| path.contains("sns.services.k8s.aws_"))
+    {
+        apply_as_helm(serde_saphyr::from_slice(crd).expect("it is YAML"));
+    }
+    let spec = &sns.csv()["spec"]["install"]["spec"]["deployments"][0]["spec"];
+    apply_as_helm(merged(
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "sns-chart"}, "spec": spec}),
+        by_helm,
+    ));
+    let topic = eventually("Topics to be served", || {
+        t.try_apply(resource("sns", "Topic", json!({"name": "main"})))
+    });
+    t.configure_aws(&sns);
+    t.offer(&[&sns]);
+
+    t.subscribe(&sns, json!({}));
+
+    let hazards = t.hazards(&sns);
+    assert!(
+        ids(&hazards)
+            .iter()
+            .all(|id| id.starts_with("foreign-object:customresourcedefinition/"))
+    );
+    assert_mentions(
+        hazards[0]["message"].text(),
+        &["helm", "Deployment", "sns-chart", "still runs"],
+    );
+    t.delete(DEPLOYMENT, "sns-chart");
+    t.upgrade_policy(&sns, json!({"acceptHazards": ids(&hazards)}));
+    t.installed(&sns);
+    assert_eq!(
+        t.get(CRD, "topics.sns.services.k8s.aws")["metadata"]["labels"]["olm.managed"],
+        "true"
+    );
+    assert_eq!(
+        t.get(
+            Kind::namespaced("sns.services.k8s.aws/v1alpha1", "topics"),
+            "main"
+        ),
+        topic
+    );
+}
+
+#[test]
+#[ignore = "needs a cluster and KEELSON_TEST_DATA"]
+fn the_aws_preset_configures_each_controller_and_gives_it_a_role_of_its_own() {
+    let t = for_all_namespaces();
+    let controllers =
+        ["iam", "kms", "ecr"].map(|it| Bundle::newest(&format!("ack-{it}-controller")));
+    t.kubectl("apply --filename")
+        .arg(project("manifests/aws-preset.yaml"))
+        .run();
+    t.offer(&controllers.each_ref());
+
+    for controller in &controllers {
+        t.subscribe(controller, json!({"preset": "aws"}));
+    }
+
+    let mut variables = Value::Null;
+    for controller in &controllers {
+        t.installed(controller);
+        let account = t.get(SERVICE_ACCOUNT, &controller.package);
+        let role = account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"].text();
+        assert!(
+            role.ends_with(&format!(":role/{}", controller.package)),
+            "{role}"
+        );
+        variables = t.get(
+            CONFIG_MAP,
+            &controller.package.replace("-controller", "-user-config"),
+        )["data"]
+            .clone();
+        assert_eq!(variables["AWS_REGION"], "us-east-1");
+    }
+    let packages = std::fs::read_dir(data("bundles"))
+        .expect("the data is there")
+        .flatten();
+    let packages = packages.map(|it| it.file_name().to_string_lossy().into_owned());
+    for package in packages.filter(|it| it.starts_with("ack-")) {
+        let bundle = Bundle::newest(&package);
+        let csv = String::from_utf8_lossy(&bundle.files[bundle.csv_path()]);
+        for (name, _) in csv.split("$(").skip(1).filter_map(|it| it.split_once(')')) {
+            assert!(variables[name].is_string(), "{package} needs {name}");
+        }
+    }
+}
