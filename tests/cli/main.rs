@@ -8,5 +8,6 @@ mod graphs;
 #[path = "../../src/resolve/tests/notation.rs"]
 mod notation;
 mod resolving;
+mod reviewing;
 mod validating;
 mod workspace;
