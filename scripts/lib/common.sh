@@ -75,16 +75,17 @@ executable() {
   sed -n "/\"name\":\"$name\"/s/.*\"executable\":\"\([^\"]*\)\".*/\1/p" <<<"$messages" | tail -n 1
 }
 
-# Sets KEELSON to a debug build, unless the caller has chosen a binary.
-need_keelson() {
-  [[ -n ${KEELSON:-} ]] || KEELSON=$(executable keelson build --bin keelson)
-  export KEELSON
-}
+# use_build FOLDER: the binary and the stand-in kubelet come from this folder of Cargo's.
+use_build() { export KEELSON=$1/keelson KEELSON_STAND_IN_KUBELET=$1/examples/stand-in-kubelet; }
 
-need_stand_in_kubelet() {
-  [[ -n ${KEELSON_STAND_IN_KUBELET:-} ]] ||
-    KEELSON_STAND_IN_KUBELET=$(executable stand-in-kubelet build --example stand-in-kubelet)
-  export KEELSON_STAND_IN_KUBELET
+# Makes a debug build, unless the caller has chosen both programs. They are built together, since
+# Cargo would otherwise compile the library once for each.
+need_build() {
+  [[ -z ${KEELSON:-} || -z ${KEELSON_STAND_IN_KUBELET:-} ]] || return 0
+  local chosen=${KEELSON:-} program
+  program=$(executable keelson build --bin keelson --example stand-in-kubelet)
+  use_build "${program%/*}"
+  KEELSON=${chosen:-$KEELSON}
 }
 
 # in_cluster DIR COMMAND...
