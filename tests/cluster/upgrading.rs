@@ -178,3 +178,23 @@ fn new_crds_and_fields_are_established_before_the_deployment_changes() {
     assert!(added.revision() < rollout.revision());
     assert!(widened.revision() < rollout.revision());
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_starting_csv_that_never_runs_gives_way_to_its_successors() {
+    let t = Test::new();
+    let v1 = t.bundle("app", "1.0.0");
+    let v2 = v1.next("1.0.1");
+    let v3 = v2.next("1.0.2");
+    t.crash_pods(&[&v1, &v2]);
+    t.offer(&[&v1, &v2, &v3]);
+
+    t.subscribe(
+        &v1,
+        json!({"startingCSV": v1.name, "upgrade": {"timeout": "2s"}}),
+    );
+
+    t.installed(&v3);
+    t.gone(CSV, &v1.name);
+    t.gone(CSV, &v2.name);
+}

@@ -9,7 +9,7 @@ use super::propose::{self, Move, Proposal};
 use super::{Pass, commit, conflicts, plans};
 use crate::cluster::{Ledger, Result};
 use crate::controller::{Problem, catalog, group, now};
-use crate::plan::{Intent, Policy, Record, Revision, intent};
+use crate::plan::{Intent, Policy, Record, Revision, Target, intent};
 use crate::render::{Scope, kind};
 use crate::resolve::HeldReason;
 
@@ -151,6 +151,46 @@ pub enum Next<'a> {
     Choice(Choice),
 }
 
+/// What takes the place of a first install that has stalled, or whose Subscription was edited.
+fn instead_of_first(
+    pass: &Pass,
+    policy: &Policy,
+    scope: &Scope,
+    record: &Record,
+    target: &Target,
+) -> Result<Choice, Problem> {
+    let revision = &target.revision;
+    let moves_off = |choice: &Result<Choice, Problem>| {
+        let mut picks = choice.iter().flat_map(|choice| &choice.picks);
+        picks.any(|pick| {
+            *pick.entry.package == pass.key.package && *pick.entry.name != *revision.csv()
+        })
+    };
+    let afresh = choose::choose(pass, policy, scope, record, None);
+    let edited = target
+        .request
+        .as_ref()
+        .is_some_and(|asked| *asked != policy.request_digest(record));
+    // An unchanged startingCSV would lead back to a version that has been left behind.
+    if moves_off(&afresh) && (edited || policy.spec.starting_csv.is_none()) {
+        return afresh;
+    }
+    let is_outside = policy
+        .demanded(record)
+        .is_some_and(|range| !range.matches(revision.version()));
+    if target.stalled || is_outside {
+        let onward = choose::choose(pass, policy, scope, record, Some(revision));
+        if moves_off(&onward) {
+            return onward;
+        }
+    }
+    if moves_off(&afresh) {
+        Ok(Choice::default())
+    } else {
+        afresh
+    }
+}
+
 pub fn next_choice<'a>(
     pass: &Pass,
     policy: &Policy,
@@ -162,6 +202,9 @@ pub fn next_choice<'a>(
         Intent::Resolve(from) => from,
         Intent::Continue | Intent::TurnBack => return Ok(Next::Choice(Choice::default())),
     };
+    if let (None, Some(target)) = (from, &record.target) {
+        return instead_of_first(pass, policy, scope, record, target).map(Next::Choice);
+    }
     let choice = choose::choose(pass, policy, scope, record, from);
     let is_outside = from
         .zip(policy.demanded(record))

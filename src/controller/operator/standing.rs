@@ -66,17 +66,20 @@ pub async fn keep_time(pass: &Pass<'_>, standing: &Standing) -> Result<()> {
         pass.remember(|memory| memory.clock = None);
         return Ok(());
     };
+    // No other version would do without the admin's config either.
+    let excused =
+        standing.excused || (record.current.is_none() && problem.reason == "ConfigMissing");
     let attempt = Policy::attempt(pass.policy.as_ref(), &record);
     let what = format!("{:?} {} {attempt}", target.plan, target.revision.content);
     let since = pass.remember(|memory| {
-        memory.clock.take_if(|(timed, _)| {
-            *timed != what || (standing.excused && problem.reason != "Retrying")
-        });
+        memory
+            .clock
+            .take_if(|(timed, _)| *timed != what || (excused && problem.reason != "Retrying"));
         memory.clock.get_or_insert((what, Instant::now())).1
     });
     let timeout = Policy::timeout_of(pass.policy.as_ref());
     match timeout.checked_sub(since.elapsed()) {
-        _ if standing.excused => {}
+        _ if excused => {}
         Some(left) => pass.context.tasks.again_in(left),
         None => {
             let why = format!(
