@@ -24,9 +24,10 @@ use super::{Condition, Embedded, Reference, Time};
 #[kube(doc = "A catalog of operators. One in the olm namespace serves the whole cluster.")]
 #[serde(rename_all = "camelCase", default)]
 pub struct CatalogSourceSpec {
-    /// grpc for an image or an address; configmap (or internal) for a ConfigMap.
+    /// grpc for an image or an address; configmap (or internal) for a ConfigMap; bundle for the
+    /// image of a single bundle.
     pub source_type: String,
-    /// The image of a file-based catalog. It is pulled and read, never run.
+    /// The image of a file-based catalog, or of a bundle. It is pulled and read, never run.
     pub image: Option<String>,
     /// HOST:PORT of a gRPC registry server. Used only if there is no image.
     pub address: Option<String>,
