@@ -2,5 +2,6 @@
 
 mod controller;
 mod real_data;
+mod rollback;
 mod samples;
 mod webhooks;

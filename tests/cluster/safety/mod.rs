@@ -7,11 +7,13 @@ mod drift;
 mod hazards;
 mod history;
 mod plans;
+mod presets;
 mod real_data;
 mod removal;
 mod restore;
 mod review;
 mod rollback;
+mod scale;
 
 use crate::support::*;
 

@@ -28,6 +28,34 @@ fn resource(service: &str, kind: &str, spec: Value) -> Value {
 
 #[test]
 #[ignore = "needs a cluster and KEELSON_TEST_DATA"]
+fn the_ec2_controller_is_held_while_a_vpc_lacks_the_field_that_becomes_required() {
+    let [old, new] = aws("ec2", ["0.0.18", "0.0.19"]);
+    let t = pinned(&old, &new);
+    t.apply(resource("ec2", "VPC", json!({"cidrBlock": "10.0.0.0/16"})));
+    let crds = t.record(CRD);
+
+    t.amend(&old, json!({"version": null}));
+
+    let hazards = t.hazards(&new);
+    let expected = ["data-loss", "rejected-objects"]
+        .map(|it| format!("{it}:vpcs.ec2.services.k8s.aws@0.0.19"));
+    assert_eq!(ids(&hazards), expected);
+    assert_mentions(
+        hazards[1]["message"].text(),
+        &[&format!("VPC {}/main", t.name), "spec.cidrBlocks"],
+    );
+    let vpcs = t.get(CRD, "vpcs.ec2.services.k8s.aws");
+    assert_eq!(
+        crds.first(|it| it.name() == vpcs.name()).revision(),
+        vpcs.revision()
+    );
+
+    t.kubectl("delete vpc main").run();
+    t.installed(&new);
+}
+
+#[test]
+#[ignore = "needs a cluster and KEELSON_TEST_DATA"]
 fn the_acm_pca_controller_is_held_until_the_loss_of_a_value_is_accepted() {
     let [old, new] = aws("acmpca", ["0.0.5", "0.0.8"]);
     let t = pinned(&old, &new);
@@ -136,6 +164,49 @@ fn crds_from_a_helm_chart_are_adopted_once_accepted_and_every_object_survives() 
         ),
         topic
     );
+}
+
+#[test]
+#[ignore = "needs a cluster and KEELSON_TEST_DATA"]
+fn one_approval_in_git_takes_the_dynamodb_controller_through_thirteen_versions() {
+    let t = for_all_namespaces();
+    let versions = "1.4.10 1.5.0 1.5.1 1.5.2 1.6.0 1.6.1 1.7.0 1.7.1 1.7.2 1.7.3 1.8.0 1.9.1 1.9.2 1.10.0 1.10.1";
+    let all = Vec::from_iter(
+        versions
+            .split(' ')
+            .map(|it| Bundle::real("ack-dynamodb-controller", it)),
+    );
+    let (first, approved, newer) = (&all[0], &all[13], &all[14]);
+    let manifest = |version: &str| {
+        t.subscription(
+            first,
+            merged(
+                manual(),
+                json!({"upgrade": {"approve": {"version": version}}}),
+            ),
+        )
+    };
+    t.configure_aws(first);
+    t.offer(&Vec::from_iter(&all));
+    t.apply(manifest(&first.version));
+    t.installed(first);
+
+    let markdown = review(&t, &[manifest(&approved.version)], &[]).expect("there is no hazard");
+    t.apply(manifest(&approved.version));
+
+    let images = format!("{} → {}", first.images()[0], approved.images()[0]);
+    assert_mentions(
+        &markdown,
+        &[&format!("{} → 1.10.0", first.version), &images],
+    );
+    for hops in 1..=13 {
+        t.wait(SUBSCRIPTION, &first.package, |it| history(it).len() > hops);
+    }
+    t.plan(newer, "RequiresApproval");
+    let hops = all[1..14]
+        .iter()
+        .map(|it| format!("Upgraded {}", it.version));
+    assert_eq!(history(&t.settled(approved))[1..], Vec::from_iter(hops));
 }
 
 #[test]

@@ -269,6 +269,31 @@ fn a_spec_that_is_set_back_in_mid_upgrade_turns_it_round_at_once() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn a_spec_that_moves_on_in_mid_upgrade_and_again_in_mid_rollback_ends_at_the_latest() {
+    let t = Test::new();
+    let (v1, v2) = two_versions(&t);
+    let v3 = v2.next("1.2.0");
+    let v4 = v3.next("1.3.0");
+    stuck_upgrade(&t, &v1, &v2);
+    t.amend(&v1, json!({"version": "1.2.0"}));
+    t.offer(&[&v1, &v2, &v3, &v4]);
+    t.hold_pods(&[]);
+    t.settled(&v3);
+
+    t.hold_pods(&[&v1]);
+    t.amend(&v1, json!({"version": "1.0.0"}));
+    t.wait(DEPLOYMENT, &v1.package, |it| {
+        it.container()["image"] == v1.images()[0]
+    });
+    t.amend(&v1, json!({"version": "1.3.0"}));
+
+    t.settled(&v4);
+    assert!(t.get(DEPLOYMENT, &v1.package).runs(&v4));
+    until("one CSV to be left", || t.list(CSV).len() == 1);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn a_version_that_is_not_kept_is_reached_only_with_allow_downgrade() {
     let t = Test::new();
     let (v1, v2) = two_versions(&t);
