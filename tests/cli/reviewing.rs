@@ -19,6 +19,10 @@ fn a_fault_in_a_manifest_is_named_by_file_line_and_field() {
             "write apiVersion operators.coreos.com/v1alpha1",
         ),
         (format!("{SUBSCRIPTION}metadata: {{}}"), "metadata.name"),
+        (
+            named("{}").replace("Subscription", "Subscription."),
+            "no cluster serves",
+        ),
         ("just: text".into(), "this is not a Kubernetes object"),
     ] {
         workspace.write(

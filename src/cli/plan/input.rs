@@ -84,6 +84,12 @@ fn collect(mut object: Value, manifests: &mut Vec<Value>) -> Result<(), String> 
     if name.is_empty() || (api_version.is_empty() && name != "Kustomization") {
         return Err("this is not a Kubernetes object: it needs an apiVersion and a kind".into());
     }
+    // A mistyped Subscription must not be passed over as another kind.
+    if !name.chars().all(|c| c.is_ascii_alphanumeric()) || !api_version.is_ascii() {
+        return Err(format!(
+            "no cluster serves kind {name:?} in {api_version:?}"
+        ));
+    }
     let group = |api_version: &'_ str| {
         api_version
             .rsplit_once('/')
