@@ -35,14 +35,8 @@ struct Load {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    if let Some(host) = env::args()
-        .skip_while(|argument| argument != "--load")
-        .nth(1)
-    {
-        return Ok(serde_json::to_writer(
-            std::io::stdout(),
-            &load(host).await?,
-        )?);
+    if let Some(host) = env::args().skip_while(|argument| argument != "--load").nth(1) {
+        return Ok(serde_json::to_writer(std::io::stdout(), &load(host).await?)?);
     }
     let data = env::var_os("KEELSON_TEST_DATA").context("set KEELSON_TEST_DATA")?;
     println!("Medians of {RUNS} runs");
@@ -82,11 +76,7 @@ fn layer(catalog: &Path, copies: usize) -> Result<Vec<u8>> {
         let package = folder.file_name().to_string_lossy().into_owned();
         let text = fs::read_to_string(folder.path().join("catalog.json"))?;
         for copy in 0..copies {
-            let name = if copy == 0 {
-                package.clone()
-            } else {
-                format!("{package}{copy}")
-            };
+            let name = if copy == 0 { package.clone() } else { format!("{package}{copy}") };
             let text = text.replace(&package, &name);
             let mut header = tar::Header::new_gnu();
             header.set_size(text.len() as u64);
@@ -118,12 +108,9 @@ async fn serve(layer: Bytes) -> Result<String> {
     let blobs = [config, layer].map(|blob| (format!("blobs/{}", digest::sha256(&blob)), blob));
     let manifest = ("manifests/latest".to_owned(), manifest.to_string().into());
     let router =
-        blobs
-            .into_iter()
-            .chain([manifest])
-            .fold(axum::Router::new(), |router, (path, body)| {
-                router.route(&format!("/v2/catalog/{path}"), get(async move || body))
-            });
+        blobs.into_iter().chain([manifest]).fold(axum::Router::new(), |router, (path, body)| {
+            router.route(&format!("/v2/catalog/{path}"), get(async move || body))
+        });
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let host = listener.local_addr()?.to_string();
     tokio::spawn(async { axum::serve(listener, router.route("/v2/", get(async || "{}"))).await });
@@ -132,25 +119,15 @@ async fn serve(layer: Bytes) -> Result<String> {
 
 fn gunzip(layer: &Path) -> Result<f64> {
     let start = Instant::now();
-    let status = Command::new("gzip")
-        .arg("-dc")
-        .arg(layer)
-        .stdout(Stdio::null())
-        .status()?;
+    let status = Command::new("gzip").arg("-dc").arg(layer).stdout(Stdio::null()).status()?;
     ensure!(status.success(), "gzip failed");
     Ok(start.elapsed().as_secs_f64())
 }
 
 async fn load_in_child(host: &str) -> Result<Load> {
-    let output = tokio::process::Command::new(env::current_exe()?)
-        .args(["--load", host])
-        .output()
-        .await?;
-    ensure!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    let output =
+        tokio::process::Command::new(env::current_exe()?).args(["--load", host]).output().await?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(serde_json::from_slice(&output.stdout)?)
 }
 
@@ -162,25 +139,15 @@ async fn load(host: String) -> Result<Load> {
     }
     let Flags { options } = clap::Parser::try_parse_from(["catalog", "--plain-http", &host])?;
     let client = registry::Registry::new(&options, None)?;
-    let image = client
-        .pull(&format!("{host}/catalog:latest"), &Default::default())
-        .await?;
+    let image = client.pull(&format!("{host}/catalog:latest"), &Default::default()).await?;
 
     let (before, start) = (memory("VmRSS:")?, Instant::now());
     let catalog = fetch::catalog(&image)?;
     let seconds = start.elapsed().as_secs_f64();
-    ensure!(
-        catalog.skipped.is_empty(),
-        "packages were skipped: {:?}",
-        catalog.skipped
-    );
+    ensure!(catalog.skipped.is_empty(), "packages were skipped: {:?}", catalog.skipped);
     Ok(Load {
         seconds,
-        bundles: catalog
-            .packages
-            .values()
-            .map(|package| package.bundles.len())
-            .sum(),
+        bundles: catalog.packages.values().map(|package| package.bundles.len()).sum(),
         peak_mib: memory("VmHWM:")?,
         held_mib: memory("VmRSS:")? - before,
     })
@@ -189,9 +156,6 @@ async fn load(host: String) -> Result<Load> {
 /// A line of Linux's status of this process, in MiB.
 fn memory(key: &str) -> Result<f64> {
     let status = fs::read_to_string("/proc/self/status")?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix(key))
-        .context("no such line")?;
+    let line = status.lines().find_map(|line| line.strip_prefix(key)).context("no such line")?;
     Ok(line.trim().trim_end_matches(" kB").parse::<f64>()? / 1024.0)
 }

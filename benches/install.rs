@@ -59,9 +59,7 @@ fn main() {
         catalog.served();
     }
     report_controller(&cluster, "with the catalog");
-    let wanted = std::env::var("KEELSON_BENCH_ROUNDS")
-        .ok()
-        .and_then(|it| it.parse().ok());
+    let wanted = std::env::var("KEELSON_BENCH_ROUNDS").ok().and_then(|it| it.parse().ok());
     for (bundles, usual) in [(&[one][..], 5), (&twenty, 3)] {
         let count: usize = wanted.unwrap_or(usual);
         let rounds: Vec<_> = (0..count).map(|_| round(&catalog, bundles)).collect();
@@ -73,15 +71,10 @@ fn main() {
 fn round(catalog: &Catalog, bundles: &[Bundle]) -> Round {
     let t = Test::new();
     prepare(&t, catalog, bundles);
-    let before: HashSet<_> = objects(&t)
-        .iter()
-        .map(|(_, it)| it.uid().to_owned())
-        .collect();
+    let before: HashSet<_> = objects(&t).iter().map(|(_, it)| it.uid().to_owned()).collect();
     let earlier_writes = t.cluster.writes().len();
     let csvs = t.record(CSV);
-    let subscriptions = bundles
-        .iter()
-        .map(|it| t.subscription(it, catalog.source(json!({}))));
+    let subscriptions = bundles.iter().map(|it| t.subscription(it, catalog.source(json!({}))));
     let create = t.kubectl("create --validate=false --filename -");
 
     let (start, keelson) = time(&t, bundles, create, &documents(subscriptions));
@@ -106,29 +99,16 @@ fn round(catalog: &Catalog, bundles: &[Bundle]) -> Round {
     let manifests = documents(made.iter().map(|(_, it)| manifest(it)));
     let chart = chart(&manifests);
     let mut helm = t.cluster.command("helm");
-    helm.args(["install", "release", "--namespace", &t.name])
-        .arg(chart.path());
+    helm.args(["install", "release", "--namespace", &t.name]).arg(chart.path());
     remove(&t, &made);
     let (_, helm) = time(&t, bundles, helm, "");
     remove(&t, &made);
-    let (_, kubectl) = time(
-        &t,
-        bundles,
-        t.kubectl("apply --server-side --filename -"),
-        &manifests,
-    );
+    let (_, kubectl) = time(&t, bundles, t.kubectl("apply --server-side --filename -"), &manifests);
     remove(&t, &made);
     let (objects, namespace) = (made.len(), t.cluster.namespace(&t.name));
     drop(t);
     namespace.gone(NAMESPACE, &namespace.name);
-    Round {
-        keelson,
-        succeeded,
-        helm,
-        kubectl,
-        objects,
-        writes,
-    }
+    Round { keelson, succeeded, helm, kubectl, objects, writes }
 }
 
 fn prepare(t: &Test, catalog: &Catalog, bundles: &[Bundle]) {
@@ -139,9 +119,7 @@ fn prepare(t: &Test, catalog: &Catalog, bundles: &[Bundle]) {
         t.configure_aws(bundle);
     }
     t.wait(SERVICE_ACCOUNT, "default", Object::exists);
-    t.wait(OPERATOR_GROUP, "group", |it| {
-        it["status"]["namespaces"].exists()
-    });
+    t.wait(OPERATOR_GROUP, "group", |it| it["status"]["namespaces"].exists());
 }
 
 /// When the command started, and how long after that each bundle had its Deployment.
@@ -150,15 +128,8 @@ fn time(t: &Test, bundles: &[Bundle], mut command: Command, input: &str) -> (Ins
     calm_down();
     let start = Instant::now();
     command.run_with(input);
-    let created = |bundle: &Bundle| {
-        deployments
-            .first_with_time(|it| it.name() == bundle.package)
-            .1
-    };
-    (
-        start,
-        bundles.iter().map(created).max().unwrap_or(start) - start,
-    )
+    let created = |bundle: &Bundle| deployments.first_with_time(|it| it.name() == bundle.package).1;
+    (start, bundles.iter().map(created).max().unwrap_or(start) - start)
 }
 
 /// Deleting CRDs keeps the control plane busy for a while, which the next contestant would pay
@@ -166,12 +137,7 @@ fn time(t: &Test, bundles: &[Bundle], mut command: Command, input: &str) -> (Ins
 fn calm_down() {
     let idle_and_total = || {
         let stat = std::fs::read_to_string("/proc/stat").ok()?;
-        let ticks: Vec<f64> = stat
-            .lines()
-            .next()?
-            .split(' ')
-            .flat_map(str::parse)
-            .collect();
+        let ticks: Vec<f64> = stat.lines().next()?.split(' ').flat_map(str::parse).collect();
         Some((*ticks.get(3)?, ticks.iter().sum::<f64>()))
     };
     for _ in 0..30 {
@@ -188,9 +154,7 @@ fn calm_down() {
 fn objects(t: &Test) -> Vec<(Kind, Value)> {
     let of_kind = |(kind, name): (Kind, &str)| {
         let type_meta = json!({"apiVersion": kind.api_version, "kind": name});
-        t.list(kind)
-            .into_iter()
-            .map(move |it| (kind, merged(it, type_meta.clone())))
+        t.list(kind).into_iter().map(move |it| (kind, merged(it, type_meta.clone())))
     };
     KINDS.into_iter().flat_map(of_kind).collect()
 }
@@ -199,17 +163,11 @@ fn objects(t: &Test) -> Vec<(Kind, Value)> {
 fn manifest(object: &Value) -> Value {
     let assigned = json!({"metadata": null, "status": null});
     let mut manifest = merged(object.clone(), assigned);
-    let mut labels = object["metadata"]["labels"]
-        .as_object()
-        .cloned()
-        .unwrap_or_default();
+    let mut labels = object["metadata"]["labels"].as_object().cloned().unwrap_or_default();
     labels.retain(|key, _| key.contains("aggregate-to"));
     manifest["metadata"] = json!({"name": object.name(), "labels": labels});
     if manifest["kind"] == "Service" {
-        manifest = merged(
-            manifest,
-            json!({"spec": {"clusterIP": null, "clusterIPs": null}}),
-        );
+        manifest = merged(manifest, json!({"spec": {"clusterIP": null, "clusterIPs": null}}));
     }
     manifest
 }
@@ -222,17 +180,11 @@ fn documents(objects: impl Iterator<Item = Value>) -> String {
 fn chart(manifests: &str) -> tempfile::TempDir {
     let folder = tempfile::TempDir::new().expect("a temporary folder can be made");
     let files = [
-        (
-            "Chart.yaml",
-            "{apiVersion: v2, name: operators, version: 1.0.0}",
-        ),
+        ("Chart.yaml", "{apiVersion: v2, name: operators, version: 1.0.0}"),
         ("templates/all.yaml", r#"{{ .Files.Get "objects.yaml" }}"#),
         ("objects.yaml", manifests),
     ];
-    write_files(
-        folder.path(),
-        &files.map(|(path, text)| (path.into(), text.into())).into(),
-    );
+    write_files(folder.path(), &files.map(|(path, text)| (path.into(), text.into())).into());
     folder
 }
 
@@ -240,30 +192,17 @@ fn remove(t: &Test, objects: &[(Kind, Value)]) {
     // In parallel: every change to a ClusterRole makes Kubernetes rebuild the aggregated ones.
     std::thread::scope(|scope| {
         for share in objects.chunks(32) {
-            scope.spawn(|| {
-                share
-                    .iter()
-                    .for_each(|(kind, it)| t.delete(*kind, it.name()))
-            });
+            scope.spawn(|| share.iter().for_each(|(kind, it)| t.delete(*kind, it.name())));
         }
     });
-    objects
-        .iter()
-        .for_each(|(kind, it)| t.gone(*kind, it.name()));
+    objects.iter().for_each(|(kind, it)| t.gone(*kind, it.name()));
     until("the pods to go", || t.list(POD).is_empty());
 }
 
 fn report(operators: usize, rounds: &[Round]) {
     let Some(last) = rounds.last() else { return };
-    println!(
-        "\n{operators} at once: {} objects, {} rounds",
-        last.objects,
-        rounds.len()
-    );
-    println!(
-        "  {:<40}{:>8}{:>8}{:>8}",
-        "seconds", "median", "least", "most"
-    );
+    println!("\n{operators} at once: {} objects, {} rounds", last.objects, rounds.len());
+    println!("  {:<40}{:>8}{:>8}{:>8}", "seconds", "median", "least", "most");
     let row = |label: &str, of: fn(&Round) -> Duration| {
         let mut times: Vec<_> = rounds.iter().map(|it| of(it).as_secs_f64()).collect();
         times.sort_by(f64::total_cmp);
@@ -275,15 +214,8 @@ fn report(operators: usize, rounds: &[Round]) {
     let helm = row("helm install", |it| it.helm);
     row("kubectl apply --server-side", |it| it.kubectl);
     row("Keelson, to Succeeded (no real pods)", |it| it.succeeded);
-    println!(
-        "  Keelson takes {:.2} times as long as Helm.",
-        keelson / helm
-    );
-    let to_olm = last
-        .writes
-        .iter()
-        .filter(|it| it.group == "operators.coreos.com")
-        .count();
+    println!("  Keelson takes {:.2} times as long as Helm.", keelson / helm);
+    let to_olm = last.writes.iter().filter(|it| it.group == "operators.coreos.com").count();
     println!(
         "  Writes in the last round: {}, of which {to_olm} to operators.coreos.com",
         last.writes.len()

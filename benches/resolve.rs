@@ -39,18 +39,13 @@ struct Subscription {
 fn main() -> Result<()> {
     let data = PathBuf::from(env::var_os("KEELSON_TEST_DATA").context("set KEELSON_TEST_DATA")?);
     let queries = fs::read_to_string(data.join("answers/resolutions.jsonl"))?;
-    let queries: Vec<Query> = queries
-        .lines()
-        .map(serde_json::from_str)
-        .collect::<Result<_, _>>()?;
+    let queries: Vec<Query> =
+        queries.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
     println!("Milliseconds; each problem's time is the median of {RUNS} runs");
     println!("{:52}{:>9}{:>9}", "", "median", "slowest");
     for copies in [1, 10] {
         let catalog = load(&data.join("catalog"), copies)?;
-        let bundles = catalog
-            .packages
-            .values()
-            .map(|package| package.bundles.len());
+        let bundles = catalog.packages.values().map(|package| package.bundles.len());
         println!("{} bundles", bundles.sum::<usize>());
         report("single queries", &single(&catalog, &queries));
         let aws = catalog
@@ -59,14 +54,8 @@ fn main() -> Result<()> {
             .filter(|name| name.starts_with("ack-") && name.ends_with("-controller"));
         let aws = problem(&catalog, aws.map(|name| request(name)).collect());
         ensure!(resolve(&aws)?.steps.len() == aws.requests.len());
-        report(
-            &format!("query for all {} AWS controllers", aws.requests.len()),
-            &[aws],
-        );
-        report(
-            "upgrades, each with all of them installed",
-            &crowded(&catalog),
-        );
+        report(&format!("query for all {} AWS controllers", aws.requests.len()), &[aws]);
+        report("upgrades, each with all of them installed", &crowded(&catalog));
     }
     Ok(())
 }
@@ -92,16 +81,9 @@ fn load(folder: &Path, copies: usize) -> Result<Catalog> {
     for copy in 0..copies {
         let (mut loader, mut lists) = (Loader::default(), HashMap::new());
         walk_catalog(folder, &mut |path, file| loader.read(path, file))?;
-        let suffix = if copy == 0 {
-            String::new()
-        } else {
-            format!("-{copy}")
-        };
+        let suffix = if copy == 0 { String::new() } else { format!("-{copy}") };
         for (name, mut package) in loader.finish().0.packages {
-            package
-                .bundles
-                .iter_mut()
-                .for_each(|entry| rename(entry, &suffix, &mut lists));
+            package.bundles.iter_mut().for_each(|entry| rename(entry, &suffix, &mut lists));
             catalog.packages.insert(name + &suffix, package);
         }
     }
@@ -114,10 +96,7 @@ fn rename(entry: &mut Entry, suffix: &str, lists: &mut HashMap<Arc<[Gvk]>, Arc<[
     for apis in [&mut entry.owns, &mut entry.ships] {
         let mut renamed = apis.to_vec();
         renamed.iter_mut().for_each(|api| api.group += suffix);
-        *apis = lists
-            .entry(apis.clone())
-            .or_insert_with(|| renamed.into())
-            .clone();
+        *apis = lists.entry(apis.clone()).or_insert_with(|| renamed.into()).clone();
     }
     for requirement in &mut entry.requires {
         match requirement {
@@ -129,10 +108,7 @@ fn rename(entry: &mut Entry, suffix: &str, lists: &mut HashMap<Arc<[Gvk]>, Arc<[
 }
 
 fn request(package: &str) -> Request {
-    Request {
-        package: package.to_owned(),
-        ..Request::default()
-    }
+    Request { package: package.to_owned(), ..Request::default() }
 }
 
 fn installed(entry: &Entry) -> Installed<'_> {
@@ -149,12 +125,7 @@ fn installed(entry: &Entry) -> Installed<'_> {
 fn problem(catalog: &Catalog, requests: Vec<Request>) -> Problem<'_> {
     Problem {
         namespace: "operators",
-        sources: vec![Source {
-            name: "community",
-            namespace: "olm",
-            priority: 0,
-            catalog,
-        }],
+        sources: vec![Source { name: "community", namespace: "olm", priority: 0, catalog }],
         requests,
         ..Problem::default()
     }
@@ -166,13 +137,7 @@ fn single<'a>(catalog: &'a Catalog, queries: &[Query]) -> Vec<Problem<'a>> {
             return None;
         };
         let channel = Some(asked.channel.clone());
-        let mut problem = problem(
-            catalog,
-            vec![Request {
-                channel,
-                ..request(&asked.package)
-            }],
-        );
+        let mut problem = problem(catalog, vec![Request { channel, ..request(&asked.package) }]);
         let bundles = catalog.packages.get(&asked.package)?.bundles.iter();
         let running = bundles.filter(|entry| asked.installed.as_deref() == Some(&entry.name));
         problem.installed.extend(running.map(installed));
@@ -189,10 +154,7 @@ fn crowded(catalog: &Catalog) -> Vec<Problem<'_>> {
         package.bundles.iter().find(|entry| entry.name == *replaced)
     });
     let behind: Vec<&Entry> = behind.collect();
-    let spread = behind
-        .iter()
-        .step_by((behind.len() / OPERATORS).max(1))
-        .take(OPERATORS);
+    let spread = behind.iter().step_by((behind.len() / OPERATORS).max(1)).take(OPERATORS);
     let running: Vec<Installed> = spread.map(|entry| installed(entry)).collect();
     let among_all = |one: &Installed| Problem {
         installed: running.clone(),

@@ -42,10 +42,7 @@ async fn main() -> anyhow::Result<()> {
             let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
             let patch = Patch::Merge(json!({"metadata": {"uid": pod.uid()}, "status": status}));
             let name = pod.name_any();
-            if let Err(error) = api
-                .patch_status(&name, &PatchParams::default(), &patch)
-                .await
-            {
+            if let Err(error) = api.patch_status(&name, &PatchParams::default(), &patch).await {
                 eprintln!("pod {name}: {error}");
             }
         }
@@ -120,10 +117,8 @@ impl Node {
     ) -> Option<Waiting> {
         let listed = |annotation: &str| {
             let images = namespace.annotations().get(annotation);
-            images.is_some_and(|all| {
-                all.split(',')
-                    .any(|it| container.image.as_deref() == Some(it))
-            })
+            images
+                .is_some_and(|all| all.split(',').any(|it| container.image.as_deref() == Some(it)))
         };
         let (reason, message) = if listed("stand-in.keelson.dev/crash") {
             (CRASHING, "back-off restarting failed container".into())
@@ -141,31 +136,19 @@ impl Node {
     /// Names a ConfigMap or Secret that the container's environment requires and that is absent.
     fn missing_source(&self, namespace: &str, container: &Container) -> Option<String> {
         let whole = container.env_from.iter().flatten().map(|it| json!(it));
-        let single = container
-            .env
-            .iter()
-            .flatten()
-            .map(|it| json!(it.value_from));
+        let single = container.env.iter().flatten().map(|it| json!(it.value_from));
         whole.chain(single).find_map(|source| {
             let required = |fields: [&str; 2]| {
                 let reference = fields.iter().find_map(|field| source.get(field))?;
-                reference["name"]
-                    .as_str()
-                    .filter(|_| reference["optional"] != true)
+                reference["name"].as_str().filter(|_| reference["optional"] != true)
             };
             if let Some(name) = required(["configMapRef", "configMapKeyRef"]) {
-                let found = self
-                    .config_maps
-                    .get(&ObjectRef::new(name).within(namespace));
-                return found
-                    .is_none()
-                    .then(|| format!("configmap {name:?} not found"));
+                let found = self.config_maps.get(&ObjectRef::new(name).within(namespace));
+                return found.is_none().then(|| format!("configmap {name:?} not found"));
             }
             let name = required(["secretRef", "secretKeyRef"])?;
             let found = self.secrets.get(&ObjectRef::new(name).within(namespace));
-            found
-                .is_none()
-                .then(|| format!("secret {name:?} not found"))
+            found.is_none().then(|| format!("secret {name:?} not found"))
         })
     }
 }

@@ -75,9 +75,7 @@ fn as_map(value: &mut Value) -> &mut Map<String, Value> {
 
 fn slot<'a>(root: &'a mut Value, path: &str) -> &'a mut Value {
     let keys = path.split('/').skip(1);
-    keys.fold(root, |value, key| {
-        as_map(value).entry(key).or_insert(Value::Null)
-    })
+    keys.fold(root, |value, key| as_map(value).entry(key).or_insert(Value::Null))
 }
 
 /// `value` without the nulls and empty lists that stand for absent fields.

@@ -33,12 +33,8 @@ fn metadata() -> Value {
 }
 
 fn access() -> [Value; 4] {
-    let aggregated = ["admin", "edit", "view"].map(|role| {
-        (
-            format!("rbac.authorization.k8s.io/aggregate-to-{role}"),
-            "true",
-        )
-    });
+    let aggregated = ["admin", "edit", "view"]
+        .map(|role| (format!("rbac.authorization.k8s.io/aggregate-to-{role}"), "true"));
     [
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata()}),
         // It grants whatever an approved bundle asks for, so a shorter list would only look safer.

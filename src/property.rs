@@ -36,10 +36,7 @@ pub struct Property {
 
 impl Property {
     pub fn new(kind: &str, value: Value) -> Self {
-        Self {
-            kind: kind.to_owned(),
-            value,
-        }
+        Self { kind: kind.to_owned(), value }
     }
 
     pub fn package(name: &str, version: &str, release: &str) -> Self {
@@ -62,10 +59,7 @@ impl Property {
             other => other.and_then(Value::as_str).unwrap_or_default().to_owned(),
         };
         match self.kind.as_str() {
-            PACKAGE => Requirement::Package {
-                name: field("packageName"),
-                range: field("version"),
-            },
+            PACKAGE => Requirement::Package { name: field("packageName"), range: field("version") },
             GVK => Requirement::Api(Gvk {
                 group: field("group"),
                 kind: field("kind"),
@@ -103,10 +97,9 @@ pub enum Requirement {
 impl Requirement {
     pub fn to_property(&self) -> Property {
         match self {
-            Self::Package { name, range } => Property::new(
-                PACKAGE_REQUIRED,
-                json!({"packageName": name, "versionRange": range}),
-            ),
+            Self::Package { name, range } => {
+                Property::new(PACKAGE_REQUIRED, json!({"packageName": name, "versionRange": range}))
+            }
             Self::Api(api) => Property::new(GVK_REQUIRED, json!(api)),
             Self::Label(label) => Property::new(LABEL_REQUIRED, json!({"label": label})),
             Self::Constraint(value) => Property::new(CONSTRAINT, value.clone()),
@@ -116,11 +109,7 @@ impl Requirement {
 
 /// What a property tells the resolver.
 pub enum Meaning {
-    Package {
-        name: String,
-        version: Version,
-        release: String,
-    },
+    Package { name: String, version: Version, release: String },
     Provides(Gvk),
     Requires(Requirement),
     Other,
@@ -155,9 +144,7 @@ impl Meaning {
                 Self::Requires(Requirement::Label(fields()?.required_text("label")?.into()))
             }
             CONSTRAINT if value.get().len() > MAX_CONSTRAINT_BYTES => {
-                return Err(format!(
-                    "it is longer than the limit of {MAX_CONSTRAINT_BYTES} bytes"
-                ));
+                return Err(format!("it is longer than the limit of {MAX_CONSTRAINT_BYTES} bytes"));
             }
             CONSTRAINT => Self::Requires(Requirement::Constraint(
                 serde_json::from_str(value.get()).map_err(|error| error.to_string())?,

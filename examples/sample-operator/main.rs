@@ -23,11 +23,7 @@ struct Options {
     #[arg(long, env = "WATCH_NAMESPACE", default_value = "")]
     namespaces: String,
     /// The name under which it signs its work.
-    #[arg(
-        long,
-        env = "OPERATOR_CONDITION_NAME",
-        default_value = "sample-operator"
-    )]
+    #[arg(long, env = "OPERATOR_CONDITION_NAME", default_value = "sample-operator")]
     identity: String,
     /// Also write each greeting to a ConfigMap.
     #[arg(long)]
@@ -52,9 +48,7 @@ async fn main() -> anyhow::Result<()> {
         // Bound before the probes, so that a ready pod is one whose webhooks answer.
         tokio::spawn(webhook::serve(TcpListener::bind("0.0.0.0:9443").await?));
     }
-    let probes = Router::new()
-        .route("/healthz", get("ok"))
-        .route("/readyz", get("ok"));
+    let probes = Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"));
     tokio::select! {
         served = axum::serve(TcpListener::bind("0.0.0.0:8081").await?, probes) => served?,
         () = reconcile::run(client, options) => {}

@@ -25,14 +25,8 @@ const KEY: &str = "/tmp/k8s-webhook-server/serving-certs/tls.key";
 
 pub async fn serve(listener: TcpListener) -> std::io::Result<()> {
     let routes = Router::new()
-        .route(
-            "/validate",
-            post(async |body: String| answer(&body, validate)),
-        )
-        .route(
-            "/convert",
-            post(async |body: String| answer(&body, convert)),
-        );
+        .route("/validate", post(async |body: String| answer(&body, validate)))
+        .route("/convert", post(async |body: String| answer(&body, convert)));
     axum::serve(Tls(listener), routes).await
 }
 
@@ -57,11 +51,7 @@ fn validate(request: &Value) -> Value {
 
 fn convert(request: &Value) -> Value {
     let version = request["desiredAPIVersion"].as_str().unwrap_or_default();
-    let field = if version.ends_with("/v1") {
-        "name"
-    } else {
-        "who"
-    };
+    let field = if version.ends_with("/v1") { "name" } else { "who" };
     let mut objects = request["objects"].as_array().cloned().unwrap_or_default();
     for object in objects.iter_mut().filter_map(Value::as_object_mut) {
         object.insert("apiVersion".into(), version.into());

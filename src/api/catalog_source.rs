@@ -9,17 +9,8 @@ use super::{Condition, Embedded, Reference, Time};
 
 /// Where the catalog is and how it is read.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(
-    group = "operators.coreos.com",
-    version = "v1alpha1",
-    kind = "CatalogSource"
-)]
-#[kube(
-    namespaced,
-    shortname = "catsrc",
-    category = "olm",
-    status = "CatalogSourceStatus"
-)]
+#[kube(group = "operators.coreos.com", version = "v1alpha1", kind = "CatalogSource")]
+#[kube(namespaced, shortname = "catsrc", category = "olm", status = "CatalogSourceStatus")]
 #[kube(derive = "PartialEq", derive = "Default")]
 #[kube(doc = "A catalog of operators. One in the olm namespace serves the whole cluster.")]
 #[serde(rename_all = "camelCase", default)]

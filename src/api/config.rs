@@ -102,9 +102,7 @@ impl Config {
         }
         let aimless = |patch: &Patch| patch.container.is_none() && !patch.append_args.is_empty();
         match self.patches.iter().position(aimless) {
-            Some(index) => Err(format!(
-                "{root}.patches[{index}]: appendArgs needs a container"
-            )),
+            Some(index) => Err(format!("{root}.patches[{index}]: appendArgs needs a container")),
             None => Ok(()),
         }
     }
@@ -124,10 +122,7 @@ impl Config {
             volume_mounts: both(&base.volume_mounts, &self.volume_mounts),
             tolerations: both(&base.tolerations, &self.tolerations),
             resources: self.resources.clone().or_else(|| base.resources.clone()),
-            node_selector: self
-                .node_selector
-                .clone()
-                .or_else(|| base.node_selector.clone()),
+            node_selector: self.node_selector.clone().or_else(|| base.node_selector.clone()),
             affinity: self.affinity.clone().or_else(|| base.affinity.clone()),
             annotations: maps(&base.annotations, &self.annotations),
             selector: None,
@@ -150,9 +145,8 @@ pub fn read_strictly<T: Serialize + serde::de::DeserializeOwned>(
     fn unknown(written: &Value, known: &Value) -> Option<String> {
         match written {
             Value::Object(fields) => fields.iter().find_map(|(name, field)| {
-                let below = known
-                    .get(name)
-                    .map_or(Some(String::new()), |known| unknown(field, known));
+                let below =
+                    known.get(name).map_or(Some(String::new()), |known| unknown(field, known));
                 Some(format!(".{name}{}", below?))
             }),
             Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| {

@@ -13,55 +13,19 @@ const AGE: (&str, &str) = ("Age", ".metadata.creationTimestamp");
 
 /// Fields of a CSV that are only for people, and that the controller therefore never loads.
 const CSV_DISPLAY_FIELDS: &[(&str, &str, &str)] = &[
-    (
-        "description",
-        "string",
-        "What the operator does, in Markdown.",
-    ),
-    (
-        "release",
-        "string",
-        "Tells apart several builds of one version.",
-    ),
-    (
-        "maturity",
-        "string",
-        "How settled the operator is, such as alpha or stable.",
-    ),
-    (
-        "skips",
-        "array",
-        "CSVs that an upgrade to this one may pass over.",
-    ),
+    ("description", "string", "What the operator does, in Markdown."),
+    ("release", "string", "Tells apart several builds of one version."),
+    ("maturity", "string", "How settled the operator is, such as alpha or stable."),
+    ("skips", "array", "CSVs that an upgrade to this one may pass over."),
     ("keywords", "array", "Words to find the operator by."),
     ("maintainers", "array", "Whom to contact: name and email."),
     ("links", "array", "Where to read more: name and url."),
-    (
-        "icon",
-        "array",
-        "Pictures for consoles: base64data and mediatype.",
-    ),
-    (
-        "relatedImages",
-        "array",
-        "Every image that the operator may run: name and image.",
-    ),
-    (
-        "provider",
-        "object",
-        "Who makes the operator: name and url.",
-    ),
-    (
-        "labels",
-        "object",
-        "Labels for consoles to group operators by.",
-    ),
+    ("icon", "array", "Pictures for consoles: base64data and mediatype."),
+    ("relatedImages", "array", "Every image that the operator may run: name and image."),
+    ("provider", "object", "Who makes the operator: name and url."),
+    ("labels", "object", "Labels for consoles to group operators by."),
     ("annotations", "object", "Free-form notes for tools."),
-    (
-        "selector",
-        "object",
-        "A label selector for the objects that belong to the operator.",
-    ),
+    ("selector", "object", "A label selector for the objects that belong to the operator."),
     ("cleanup", "object", "Has no effect."),
 ];
 
@@ -107,9 +71,7 @@ fn subscription() -> Value {
         ]);
     // Health checks take an object without a status for healthy.
     let unseen = json!({"observedGeneration": -1});
-    definition
-        .version
-        .set(&format!("{SCHEMA}/properties/status/default"), unseen);
+    definition.version.set(&format!("{SCHEMA}/properties/status/default"), unseen);
     definition.finish()
 }
 
@@ -134,10 +96,7 @@ fn csv() -> Value {
         ("Replaces", ".spec.replaces"),
         ("Phase", ".status.phase"),
     ]);
-    let mut spec = definition
-        .version
-        .at(&format!("{SCHEMA}/properties/spec"))
-        .clone();
+    let mut spec = definition.version.at(&format!("{SCHEMA}/properties/spec")).clone();
     for (name, kind, description) in CSV_DISPLAY_FIELDS {
         let mut field = json!({"type": kind, "description": description});
         if *kind == "array" {
@@ -146,9 +105,7 @@ fn csv() -> Value {
         spec.set(&format!("/properties/{name}"), field);
     }
     each_schema(&mut spec, &keep_unknown_fields);
-    definition
-        .version
-        .set(&format!("{SCHEMA}/properties/spec"), spec);
+    definition.version.set(&format!("{SCHEMA}/properties/spec"), spec);
     definition.finish()
 }
 
@@ -156,14 +113,8 @@ fn operator_group() -> Value {
     let mut definition = Definition::of::<OperatorGroup>();
     // As in OLM. Without them, a server-side apply that empties the spec would leave it null.
     let (version, spec) = (&mut definition.version, format!("{SCHEMA}/properties/spec"));
-    version.set(
-        &format!("{spec}/default"),
-        json!({"upgradeStrategy": "Default"}),
-    );
-    version.set(
-        &format!("{spec}/properties/upgradeStrategy/default"),
-        "Default",
-    );
+    version.set(&format!("{spec}/default"), json!({"upgradeStrategy": "Default"}));
+    version.set(&format!("{spec}/properties/upgradeStrategy/default"), "Default");
     definition.also_served_as("v1alpha2")
 }
 
@@ -198,10 +149,8 @@ impl Definition {
     }
 
     fn require(mut self, fields: &[&str]) -> Self {
-        self.version
-            .set(&format!("{SCHEMA}/required"), json!(["spec"]));
-        self.version
-            .set(&format!("{SCHEMA}/properties/spec/required"), json!(fields));
+        self.version.set(&format!("{SCHEMA}/required"), json!(["spec"]));
+        self.version.set(&format!("{SCHEMA}/properties/spec/required"), json!(fields));
         self
     }
 
@@ -214,9 +163,7 @@ impl Definition {
                 _ => "string",
             };
             let column = json!({"name": name, "type": kind, "jsonPath": path});
-            self.version
-                .list_mut("/additionalPrinterColumns")
-                .push(column);
+            self.version.list_mut("/additionalPrinterColumns").push(column);
         }
         self
     }
@@ -248,8 +195,6 @@ fn each_schema(schema: &mut Value, edit: &dyn Fn(&mut Value)) {
         each_schema(items, edit);
     }
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-        properties
-            .values_mut()
-            .for_each(|property| each_schema(property, edit));
+        properties.values_mut().for_each(|property| each_schema(property, edit));
     }
 }

@@ -14,18 +14,8 @@ pub type Csv = ClusterServiceVersion;
 
 /// What the operator is made of and what it needs.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(
-    group = "operators.coreos.com",
-    version = "v1alpha1",
-    kind = "ClusterServiceVersion"
-)]
-#[kube(
-    namespaced,
-    shortname = "csv",
-    shortname = "csvs",
-    category = "olm",
-    status = "CsvStatus"
-)]
+#[kube(group = "operators.coreos.com", version = "v1alpha1", kind = "ClusterServiceVersion")]
+#[kube(namespaced, shortname = "csv", shortname = "csvs", category = "olm", status = "CsvStatus")]
 #[kube(derive = "PartialEq", derive = "Default")]
 #[kube(doc = "One version of an operator. An edit to it holds until the next upgrade.")]
 #[serde(rename_all = "camelCase", default)]
@@ -249,9 +239,7 @@ impl CsvSpec {
     }
 
     pub fn supports(&self, mode: &str) -> bool {
-        self.install_modes
-            .iter()
-            .any(|m| m.supported && m.kind == mode)
+        self.install_modes.iter().any(|m| m.supported && m.kind == mode)
     }
 }
 
@@ -263,9 +251,6 @@ impl Webhook {
 
 impl Csv {
     pub fn phase(&self) -> CsvPhase {
-        self.status
-            .as_ref()
-            .map(|status| status.phase)
-            .unwrap_or_default()
+        self.status.as_ref().map(|status| status.phase).unwrap_or_default()
     }
 }

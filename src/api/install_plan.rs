@@ -8,17 +8,8 @@ use super::{Condition, Reference, Time};
 
 /// What the plan installs, and whether it may.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(
-    group = "operators.coreos.com",
-    version = "v1alpha1",
-    kind = "InstallPlan"
-)]
-#[kube(
-    namespaced,
-    shortname = "ip",
-    category = "olm",
-    status = "InstallPlanStatus"
-)]
+#[kube(group = "operators.coreos.com", version = "v1alpha1", kind = "InstallPlan")]
+#[kube(namespaced, shortname = "ip", category = "olm", status = "InstallPlanStatus")]
 #[kube(derive = "PartialEq", derive = "Default")]
 #[kube(doc = "One install or upgrade of a Subscription, with the dependencies that move with it.")]
 #[serde(rename_all = "camelCase", default)]

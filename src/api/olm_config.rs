@@ -8,18 +8,8 @@ use super::Condition;
 
 /// The settings.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(
-    group = "operators.coreos.com",
-    version = "v1",
-    kind = "OLMConfig",
-    root = "OlmConfig"
-)]
-#[kube(
-    category = "olm",
-    status = "OlmConfigStatus",
-    derive = "PartialEq",
-    derive = "Default"
-)]
+#[kube(group = "operators.coreos.com", version = "v1", kind = "OLMConfig", root = "OlmConfig")]
+#[kube(category = "olm", status = "OlmConfigStatus", derive = "PartialEq", derive = "Default")]
 #[kube(doc = "Settings for the whole cluster. Only the one named cluster counts.")]
 #[serde(default)]
 pub struct OlmConfigSpec {

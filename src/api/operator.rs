@@ -9,12 +9,7 @@ use super::{Condition, Embedded};
 
 /// Empty: there is nothing to set.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(
-    group = "operators.coreos.com",
-    version = "v1",
-    kind = "Operator",
-    category = "olm"
-)]
+#[kube(group = "operators.coreos.com", version = "v1", kind = "Operator", category = "olm")]
 #[kube(status = "OperatorStatus", derive = "PartialEq", derive = "Default")]
 #[kube(doc = "Lists the parts of one installed operator. Its name is PACKAGE.NAMESPACE.")]
 pub struct OperatorSpec {}

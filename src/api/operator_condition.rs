@@ -8,17 +8,8 @@ use super::Condition;
 
 /// What the operator reports, and what an admin says instead.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(
-    group = "operators.coreos.com",
-    version = "v2",
-    kind = "OperatorCondition"
-)]
-#[kube(
-    namespaced,
-    shortname = "condition",
-    category = "olm",
-    status = "OperatorConditionStatus"
-)]
+#[kube(group = "operators.coreos.com", version = "v2", kind = "OperatorCondition")]
+#[kube(namespaced, shortname = "condition", category = "olm", status = "OperatorConditionStatus")]
 #[kube(derive = "PartialEq", derive = "Default")]
 #[kube(doc = "Lets a running operator say that it must not be upgraded just now.")]
 #[serde(rename_all = "camelCase", default)]

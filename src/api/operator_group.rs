@@ -10,12 +10,7 @@ use super::{Condition, Embedded, Reference, Time};
 /// Which namespaces the operators watch, and as whom they are installed.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "operators.coreos.com", version = "v1", kind = "OperatorGroup")]
-#[kube(
-    namespaced,
-    shortname = "og",
-    category = "olm",
-    status = "OperatorGroupStatus"
-)]
+#[kube(namespaced, shortname = "og", category = "olm", status = "OperatorGroupStatus")]
 #[kube(derive = "PartialEq", derive = "Default")]
 #[kube(
     doc = "Scopes the operators of its namespace. A namespace with operators needs exactly one."

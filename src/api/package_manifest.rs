@@ -9,11 +9,7 @@ use super::Embedded;
 
 /// Empty: there is nothing to set.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[kube(
-    group = "packages.operators.coreos.com",
-    version = "v1",
-    kind = "PackageManifest"
-)]
+#[kube(group = "packages.operators.coreos.com", version = "v1", kind = "PackageManifest")]
 #[kube(namespaced, status = "PackageManifestStatus")]
 #[kube(doc = "One package of a catalog, for browsing. Keelson writes it beside the CatalogSource.")]
 pub struct PackageManifestSpec {}

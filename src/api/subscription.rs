@@ -8,17 +8,9 @@ use super::{Condition, Config, Reference, Time};
 
 /// Which operator to run and how to upgrade it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(
-    group = "operators.coreos.com",
-    version = "v1alpha1",
-    kind = "Subscription"
-)]
+#[kube(group = "operators.coreos.com", version = "v1alpha1", kind = "Subscription")]
 #[kube(namespaced, shortname = "sub", shortname = "subs", category = "olm")]
-#[kube(
-    status = "SubscriptionStatus",
-    derive = "PartialEq",
-    derive = "Default"
-)]
+#[kube(status = "SubscriptionStatus", derive = "PartialEq", derive = "Default")]
 #[kube(doc = "Installs one package from a catalog and keeps it up to date.")]
 #[serde(rename_all = "camelCase", default)]
 pub struct SubscriptionSpec {

@@ -46,10 +46,7 @@ pub fn upgrade(old: &Bundle, new: &Bundle, samples: &[Value]) -> Result<Preview,
     let is_known = |sample: &&Value| before.iter().any(|it| defines(&it.body, sample));
     let strays = samples.iter().filter(|it| !is_known(it)).map(|sample| {
         let id = ObjectId::of(sample);
-        format!(
-            "{id} ({}) is not checked: the old bundle has no CRD for it.",
-            id.api_version
-        )
+        format!("{id} ({}) is not checked: the old bundle has no CRD for it.", id.api_version)
     });
     let strays: Vec<_> = strays.collect();
     let examples = from.csv.text("/metadata/annotations/alm-examples");
@@ -70,11 +67,7 @@ pub fn upgrade(old: &Bundle, new: &Bundle, samples: &[Value]) -> Result<Preview,
         let mode = &mode.kind;
         format!("Install mode {mode} is dropped, so whoever uses it cannot upgrade.")
     });
-    let mut lines = vec![changes::headline(
-        &to.package,
-        Some(&from.version),
-        &to.version,
-    )];
+    let mut lines = vec![changes::headline(&to.package, Some(&from.version), &to.version)];
     lines.extend(changes::objects(&before, &after.objects));
     let mut diff = String::new();
     changes::write_diff(&mut diff, &before, &after.objects);
@@ -115,10 +108,7 @@ struct Side {
 
 impl Side {
     fn of(bundle: &Bundle) -> Result<Self, String> {
-        let content = Content {
-            bundle: bundle.clone(),
-            adopted_grants: None,
-        };
+        let content = Content { bundle: bundle.clone(), adopted_grants: None };
         let csv = content.csv(NAMESPACE);
         let csv = csv.map_err(|why| format!("{}: {why}", bundle.name))?;
         Ok(Self { content, csv })
@@ -130,21 +120,13 @@ impl Side {
 
     /// For a cluster that serves every kind, and a Subscription with no config.
     fn render(&self, scope: &Scope) -> Result<Rendered, String> {
-        let site = Site {
-            scope,
-            config: &Config::default(),
-            mirrors: &Mirrors::default(),
-        };
+        let site = Site { scope, config: &Config::default(), mirrors: &Mirrors::default() };
         let named = |why| format!("{}: {why}", self.content.bundle.name);
         let certs = Default::default();
         let mut all = render::granted(&self.content, site, &|_| true).map_err(named)?;
         let definitions = all.objects.iter_mut().filter(|it| it.part == Part::Crd);
         definitions.for_each(|it| crd::add_conversion(it, &self.csv, &certs));
-        all.objects.extend(
-            render::workloads(&self.csv, site, &certs)
-                .map_err(named)?
-                .objects,
-        );
+        all.objects.extend(render::workloads(&self.csv, site, &certs).map_err(named)?.objects);
         Ok(all)
     }
 }
@@ -190,9 +172,7 @@ fn missing_config(before: &[Object], after: &[Object], version: &Version) -> Vec
         let keys = |object: &Object| (object.id.clone(), needs::keys_of(&object.body));
         let available = objects.iter().map(keys).collect();
         let deployments = objects.iter().filter(|it| it.part == Part::Deployment);
-        deployments
-            .flat_map(|it| needs::unmet(it, &available))
-            .collect()
+        deployments.flat_map(|it| needs::unmet(it, &available)).collect()
     };
     let (known, mut new) = (unmet(before), unmet(after));
     new.retain(|unmet| known.iter().all(|old| old.what != unmet.what));

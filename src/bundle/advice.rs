@@ -12,16 +12,8 @@ pub fn give(manifests: &Manifests, faults: &mut Vec<Fault>) {
     // Mending has left out the fields that it refused, so they would seem to be missing too.
     let is_whole = |csv: &&Manifest| !faults.iter().any(|f| f.is_fatal() && f.place == csv.place);
     if let Some(csv) = manifests.csv.as_ref().filter(is_whole) {
-        faults.extend(
-            broken_rules(&csv.value)
-                .into_iter()
-                .map(|rule| csv.place.invalid(rule)),
-        );
-        faults.extend(
-            doubts(&csv.value)
-                .into_iter()
-                .map(|doubt| csv.place.warning(doubt)),
-        );
+        faults.extend(broken_rules(&csv.value).into_iter().map(|rule| csv.place.invalid(rule)));
+        faults.extend(doubts(&csv.value).into_iter().map(|doubt| csv.place.warning(doubt)));
     }
 }
 
@@ -51,19 +43,14 @@ fn broken_rules(csv: &Value) -> Vec<String> {
         if text(&deployment["name"]).is_empty() {
             rules.push(format!("{path}.name is missing"));
         }
-        if items(&deployment["spec"]["template"]["spec"]["containers"])
-            .next()
-            .is_none()
-        {
+        if items(&deployment["spec"]["template"]["spec"]["containers"]).next().is_none() {
             rules.push(format!("{path}.spec.template.spec.containers is missing"));
         }
     }
     for crd in items(&spec["customresourcedefinitions"]["required"]) {
         let name = text(&crd["name"]);
         if !name.contains('.') {
-            rules.push(format!(
-                "the required CRD {name:?} must be named PLURAL.GROUP"
-            ));
+            rules.push(format!("the required CRD {name:?} must be named PLURAL.GROUP"));
         }
     }
     if spec["replaces"] == csv["metadata"]["name"] {
@@ -75,24 +62,16 @@ fn broken_rules(csv: &Value) -> Vec<String> {
 fn refused_by_kubernetes(deployment: &Value) -> Vec<String> {
     let (name, spec) = (text(&deployment["name"]), &deployment["spec"]);
     let labels = &spec["template"]["metadata"]["labels"];
-    let selected = spec["selector"]["matchLabels"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    let unmatched = selected
-        .filter(|(key, value)| labels[key] != **value)
-        .map(|(key, _)| {
-            format!(
-                "Deployment {name} selects the label {key} with a value that its pod template lacks"
-            )
-        });
+    let selected = spec["selector"]["matchLabels"].as_object().into_iter().flatten();
+    let unmatched = selected.filter(|(key, value)| labels[key] != **value).map(|(key, _)| {
+        format!(
+            "Deployment {name} selects the label {key} with a value that its pod template lacks"
+        )
+    });
     let blank = items(&spec["template"]["spec"]["containers"])
         .filter(|container| text(&container["image"]).is_empty());
     let blank = blank.map(|container| {
-        format!(
-            "container {} of Deployment {name} has no image",
-            text(&container["name"])
-        )
+        format!("container {} of Deployment {name} has no image", text(&container["name"]))
     });
     unmatched.chain(blank).collect()
 }
@@ -101,9 +80,7 @@ fn refused_by_kubernetes(deployment: &Value) -> Vec<String> {
 pub const MISPLACED: [&str; 2] = ["dependencies.yaml", "properties.yaml"];
 
 pub fn on_misplaced(files: &super::Files) -> impl Iterator<Item = Fault> {
-    let found = MISPLACED
-        .into_iter()
-        .filter(|name| files.contains_key(*name));
+    let found = MISPLACED.into_iter().filter(|name| files.contains_key(*name));
     found
         .map(|name| Place::file(name).warning("this file is not read here; move it into metadata/"))
 }
@@ -113,18 +90,10 @@ fn doubts(csv: &Value) -> Vec<String> {
     if !items(&spec["installModes"]).any(|mode| mode["supported"] == true) {
         doubts.push("spec.installModes supports no mode, so no OperatorGroup fits".to_owned());
     }
-    let modes = [
-        "OwnNamespace",
-        "SingleNamespace",
-        "MultiNamespace",
-        "AllNamespaces",
-    ];
+    let modes = ["OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces"];
     let named = items(&spec["installModes"]).map(|mode| text(&mode["type"]));
     for mode in named.filter(|mode| !modes.contains(mode)) {
-        doubts.push(format!(
-            "spec.installModes: {mode:?} is none of {}",
-            modes.join(", ")
-        ));
+        doubts.push(format!("spec.installModes: {mode:?} is none of {}", modes.join(", ")));
     }
     doubts.extend(items(&spec["install"]["spec"]["deployments"]).flat_map(refused_by_kubernetes));
     let range = text(&csv["metadata"]["annotations"]["olm.skipRange"]);
@@ -133,15 +102,11 @@ fn doubts(csv: &Value) -> Vec<String> {
     }
     let minimum = text(&spec["minKubeVersion"]);
     if !minimum.is_empty() && version::parse_kubernetes(minimum).is_none() {
-        doubts.push(format!(
-            "spec.minKubeVersion {minimum:?} is ignored; write it as 1.30.0"
-        ));
+        doubts.push(format!("spec.minKubeVersion {minimum:?} is ignored; write it as 1.30.0"));
     }
     for (image, _) in images(csv).filter(|(image, _)| !image.is_empty() && !names::is_image(image))
     {
-        doubts.push(format!(
-            "{image:?} is not an image reference, so catalogs do not list it"
-        ));
+        doubts.push(format!("{image:?} is not an image reference, so catalogs do not list it"));
     }
     doubts
 }

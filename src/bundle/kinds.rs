@@ -10,22 +10,10 @@ pub struct Kind {
 pub const CSV: &str = "ClusterServiceVersion";
 pub const CRD: &str = "CustomResourceDefinition";
 
-const NAMESPACED: Kind = Kind {
-    namespaced: true,
-    add_on: false,
-};
-const CLUSTER: Kind = Kind {
-    namespaced: false,
-    add_on: false,
-};
-const NAMESPACED_ADD_ON: Kind = Kind {
-    namespaced: true,
-    add_on: true,
-};
-const CLUSTER_ADD_ON: Kind = Kind {
-    namespaced: false,
-    add_on: true,
-};
+const NAMESPACED: Kind = Kind { namespaced: true, add_on: false };
+const CLUSTER: Kind = Kind { namespaced: false, add_on: false };
+const NAMESPACED_ADD_ON: Kind = Kind { namespaced: true, add_on: true };
+const CLUSTER_ADD_ON: Kind = Kind { namespaced: false, add_on: true };
 
 /// Each kind with its current `apiVersion`.
 const KINDS: [(&str, &str, Kind); 22] = [
@@ -38,55 +26,26 @@ const KINDS: [(&str, &str, Kind); 22] = [
     ("rbac.authorization.k8s.io/v1", "Role", NAMESPACED),
     ("rbac.authorization.k8s.io/v1", "RoleBinding", NAMESPACED),
     ("rbac.authorization.k8s.io/v1", "ClusterRole", CLUSTER),
-    (
-        "rbac.authorization.k8s.io/v1",
-        "ClusterRoleBinding",
-        CLUSTER,
-    ),
+    ("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", CLUSTER),
     ("networking.k8s.io/v1", "NetworkPolicy", NAMESPACED),
     ("policy/v1", "PodDisruptionBudget", NAMESPACED),
     ("scheduling.k8s.io/v1", "PriorityClass", CLUSTER),
     ("monitoring.coreos.com/v1", "PodMonitor", NAMESPACED_ADD_ON),
-    (
-        "monitoring.coreos.com/v1",
-        "PrometheusRule",
-        NAMESPACED_ADD_ON,
-    ),
-    (
-        "monitoring.coreos.com/v1",
-        "ServiceMonitor",
-        NAMESPACED_ADD_ON,
-    ),
+    ("monitoring.coreos.com/v1", "PrometheusRule", NAMESPACED_ADD_ON),
+    ("monitoring.coreos.com/v1", "ServiceMonitor", NAMESPACED_ADD_ON),
     // OLM's validator lists it as cluster-scoped, but its CRD is namespaced.
-    (
-        "autoscaling.k8s.io/v1",
-        "VerticalPodAutoscaler",
-        NAMESPACED_ADD_ON,
-    ),
-    (
-        "console.openshift.io/v1",
-        "ConsoleCLIDownload",
-        CLUSTER_ADD_ON,
-    ),
+    ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", NAMESPACED_ADD_ON),
+    ("console.openshift.io/v1", "ConsoleCLIDownload", CLUSTER_ADD_ON),
     ("console.openshift.io/v1", "ConsoleLink", CLUSTER_ADD_ON),
     ("console.openshift.io/v1", "ConsolePlugin", CLUSTER_ADD_ON),
-    (
-        "console.openshift.io/v1",
-        "ConsoleQuickStart",
-        CLUSTER_ADD_ON,
-    ),
-    (
-        "console.openshift.io/v1",
-        "ConsoleYAMLSample",
-        CLUSTER_ADD_ON,
-    ),
+    ("console.openshift.io/v1", "ConsoleQuickStart", CLUSTER_ADD_ON),
+    ("console.openshift.io/v1", "ConsoleYAMLSample", CLUSTER_ADD_ON),
 ];
 
 /// What is known of an allowed kind. The core group is the empty string.
 pub fn lookup(group: &str, kind: &str) -> Option<Kind> {
-    let (.., found) = KINDS
-        .iter()
-        .find(|(api, name, _)| *name == kind && group_of(api) == group)?;
+    let (.., found) =
+        KINDS.iter().find(|(api, name, _)| *name == kind && group_of(api) == group)?;
     Some(*found)
 }
 
@@ -98,10 +57,7 @@ pub fn namespaced() -> impl Iterator<Item = (&'static str, &'static str)> {
 
 /// The current `apiVersion` of the allowed kind with this name.
 pub(super) fn api_version(kind: &str) -> Option<&'static str> {
-    KINDS
-        .iter()
-        .find(|(_, name, _)| *name == kind)
-        .map(|(api, ..)| *api)
+    KINDS.iter().find(|(_, name, _)| *name == kind).map(|(api, ..)| *api)
 }
 
 pub fn group_of(api_version: &str) -> &str {

@@ -30,34 +30,21 @@ impl PackageFile {
             return Err(place.fatal("packageName is missing"));
         }
         let heads: BTreeMap<_, _> = items(&value["channels"])
-            .map(|channel| {
-                [&channel["name"], &channel["currentCSV"]]
-                    .map(text)
-                    .map(str::to_owned)
-            })
+            .map(|channel| [&channel["name"], &channel["currentCSV"]].map(text).map(str::to_owned))
             .map(|[name, head]| (name, head))
             .collect();
         let default_channel = match (text(&value["defaultChannel"]), heads.keys().next()) {
             ("", Some(only)) if heads.len() == 1 => only.clone(),
             (named, _) => named.to_owned(),
         };
-        if heads.is_empty()
-            || heads
-                .iter()
-                .any(|(name, head)| name.is_empty() || head.is_empty())
-        {
+        if heads.is_empty() || heads.iter().any(|(name, head)| name.is_empty() || head.is_empty()) {
             faults.push(place.fatal("channels must list each channel's name and currentCSV"));
         } else if !heads.contains_key(&default_channel) {
             faults.push(place.fatal("defaultChannel must name one of the channels"));
         }
         match faults.into_iter().next() {
             Some(fault) => Err(fault.of_package(name)),
-            None => Ok(Self {
-                place,
-                name,
-                heads,
-                default_channel,
-            }),
+            None => Ok(Self { place, name, heads, default_channel }),
         }
     }
 
@@ -72,19 +59,10 @@ impl PackageFile {
             metadata::with_annotations(files, &annotations)
         };
         let default = [self.default_channel.as_str()];
-        let folders: Vec<_> = folders
-            .into_iter()
-            .map(|files| annotate(files, &default))
-            .collect();
-        let bundles: Vec<_> = folders
-            .iter()
-            .map(|files| Bundle::read(files).ok())
-            .collect();
+        let folders: Vec<_> = folders.into_iter().map(|files| annotate(files, &default)).collect();
+        let bundles: Vec<_> = folders.iter().map(|files| Bundle::read(files).ok()).collect();
         let edges = bundles.iter().flatten().map(|bundle| {
-            (
-                bundle.name.as_str(),
-                bundle.skips().chain([bundle.replaces()]).collect(),
-            )
+            (bundle.name.as_str(), bundle.skips().chain([bundle.replaces()]).collect())
         });
         let edges = edges.collect();
         if bundles.iter().all(Option::is_some) {
@@ -108,11 +86,7 @@ impl PackageFile {
 
     /// `edges` has what each known CSV replaces or skips.
     pub fn check_heads(&self, edges: &BTreeMap<&str, Vec<&str>>) -> Result<(), Fault> {
-        match self
-            .heads
-            .iter()
-            .find(|(_, head)| !edges.contains_key(head.as_str()))
-        {
+        match self.heads.iter().find(|(_, head)| !edges.contains_key(head.as_str())) {
             None => Ok(()),
             Some((channel, head)) => {
                 let message =

@@ -53,11 +53,7 @@ impl Manifests {
 
     pub fn add(&mut self, document: Document, file: &Place, faults: &mut Vec<Fault>) {
         let place = file.line(document.line);
-        let kind = document
-            .field("kind")
-            .map(text)
-            .unwrap_or_default()
-            .to_owned();
+        let kind = document.field("kind").map(text).unwrap_or_default().to_owned();
         if kind.is_empty() {
             let is_meant = document.field("apiVersion").is_some();
             return faults.push(match is_meant {
@@ -83,9 +79,9 @@ impl Manifests {
             self.is_partial |= is_allowed;
             return faults.push(match is_allowed {
                 true => place.fatal(format!("this {kind} has no metadata.name")),
-                false => place.warning(format!(
-                    "this {kind} lacks a name or apiVersion and is left out"
-                )),
+                false => {
+                    place.warning(format!("this {kind} lacks a name or apiVersion and is left out"))
+                }
             });
         }
         if let Some(fields) = value.as_object_mut() {
@@ -123,20 +119,12 @@ impl Manifests {
             let missing = ["/spec/group", "/spec/names/kind"].into_iter();
             for pointer in missing.filter(|pointer| value.pointer(pointer).is_none()) {
                 let field = pointer.trim_start_matches('/').replace('/', ".");
-                faults.push(
-                    manifest
-                        .place
-                        .fatal(format!("CRD {name}: {field} is missing")),
-                );
+                faults.push(manifest.place.fatal(format!("CRD {name}: {field} is missing")));
             }
         }
         // Allowed kinds all land in the operator's namespace, whichever they name.
         let is_allowed = kinds::lookup(group, kind).is_some();
-        let namespace = if is_allowed {
-            ""
-        } else {
-            text(&metadata["namespace"])
-        };
+        let namespace = if is_allowed { "" } else { text(&metadata["namespace"]) };
         let key = [group, kind, namespace, name].map(str::to_owned);
         let position = *self.positions.entry(key).or_insert(self.objects.len());
         match self.objects.get_mut(position) {
@@ -157,11 +145,7 @@ impl Manifests {
         for owned in items(&csv.value["spec"]["customresourcedefinitions"]["owned"]) {
             let (name, version) = (text(&owned["name"]), text(&owned["version"]));
             let key = ["apiextensions.k8s.io", CRD, "", name].map(str::to_owned);
-            let message = match self
-                .positions
-                .get(&key)
-                .and_then(|at| self.objects.get(*at))
-            {
+            let message = match self.positions.get(&key).and_then(|at| self.objects.get(*at)) {
                 None => format!("the CSV owns CRD {name}, which is not in manifests/; add it"),
                 Some(crd) if crd_apis(&crd.value).any(|api| api.version == version) => continue,
                 Some(crd) => format!(
@@ -183,16 +167,8 @@ fn api_version(document: &Document, kind: &str) -> String {
     let lacks_group = !written.contains('/');
     // These versions are gone from Kubernetes, and their successors have the same fields.
     let is_retired = kinds::group_of(written) == kinds::group_of(current)
-        && matches!(
-            kinds::group_of(current),
-            "rbac.authorization.k8s.io" | "scheduling.k8s.io"
-        );
-    if kind == CSV || lacks_group || is_retired {
-        current
-    } else {
-        written
-    }
-    .to_owned()
+        && matches!(kinds::group_of(current), "rbac.authorization.k8s.io" | "scheduling.k8s.io");
+    if kind == CSV || lacks_group || is_retired { current } else { written }.to_owned()
 }
 
 pub fn is_crd(object: &Value) -> bool {
@@ -203,9 +179,7 @@ pub fn is_crd(object: &Value) -> bool {
 pub fn crd_apis(crd: &Value) -> impl Iterator<Item = Gvk> {
     let spec = &crd["spec"];
     let single = (crd["apiVersion"] != "apiextensions.k8s.io/v1").then_some(&spec["version"]);
-    let versions = items(&spec["versions"])
-        .map(|version| &version["name"])
-        .chain(single);
+    let versions = items(&spec["versions"]).map(|version| &version["name"]).chain(single);
     versions.filter_map(Value::as_str).map(|version| Gvk {
         group: text(&spec["group"]).to_owned(),
         kind: text(&spec["names"]["kind"]).to_owned(),

@@ -47,9 +47,7 @@ impl Metadata {
                     annotated.get_or_insert(place.clone());
                 }
                 let declared = declared(document, &file, faults);
-                metadata
-                    .declared
-                    .extend(declared.into_iter().map(|one| (place.clone(), one)));
+                metadata.declared.extend(declared.into_iter().map(|one| (place.clone(), one)));
             }
         }
         if annotated.is_none() && !is_partial {
@@ -62,21 +60,11 @@ impl Metadata {
     }
 
     fn annotate(&mut self, annotations: &Annotations, place: &Place, faults: &mut Vec<Fault>) {
-        let get = |key| {
-            annotations
-                .get(&format!("{PREFIX}{key}"))
-                .map_or("", |value| value.trim())
-        };
+        let get = |key| annotations.get(&format!("{PREFIX}{key}")).map_or("", |value| value.trim());
         self.package = get("package.v1").to_owned();
         let mut seen = HashSet::from([""]);
-        let channels = get("channels.v1")
-            .split(',')
-            .map(str::trim)
-            .take(MAX_VALUES);
-        self.channels = channels
-            .filter(|name| seen.insert(name))
-            .map(str::to_owned)
-            .collect();
+        let channels = get("channels.v1").split(',').map(str::trim).take(MAX_VALUES);
+        self.channels = channels.filter(|name| seen.insert(name)).map(str::to_owned).collect();
         self.default_channel = Some(get("channel.default.v1").to_owned()).filter(|c| !c.is_empty());
 
         if self.package.is_empty() {
@@ -91,12 +79,13 @@ impl Metadata {
         }
         match get("mediatype.v1") {
             MEDIA_TYPE => {}
-            "" => faults.push(place.warning(format!(
-                "{PREFIX}mediatype.v1 is missing; set it to {MEDIA_TYPE}"
-            ))),
-            other => faults.push(place.fatal(format!(
-                "{PREFIX}mediatype.v1 is {other:?}; only {MEDIA_TYPE} is read"
-            ))),
+            "" => faults.push(
+                place.warning(format!("{PREFIX}mediatype.v1 is missing; set it to {MEDIA_TYPE}")),
+            ),
+            other => faults
+                .push(place.fatal(format!(
+                    "{PREFIX}mediatype.v1 is {other:?}; only {MEDIA_TYPE} is read"
+                ))),
         }
     }
 }
@@ -123,20 +112,14 @@ fn declared(document: Document, file: &Place, faults: &mut Vec<Fault>) -> Vec<Pr
     let shape = Shape::object([("dependencies", list.clone()), ("properties", list)]);
     let value = document.mend(&shape, file, faults);
     let property = |item: &Value| Property::new(text(&item["type"]), item["value"].clone());
-    let dependencies = items(&value["dependencies"])
-        .map(property)
-        .map(Property::into_requirement);
-    dependencies
-        .chain(items(&value["properties"]).map(property))
-        .collect()
+    let dependencies = items(&value["dependencies"]).map(property).map(Property::into_requirement);
+    dependencies.chain(items(&value["properties"]).map(property)).collect()
 }
 
 /// Whether `bytes` hold a bundle's annotations.
 pub fn is_annotations_file(bytes: &[u8]) -> bool {
     let documents = document::documents(bytes).unwrap_or_default();
-    documents
-        .iter()
-        .any(|document| document.field("annotations").is_some())
+    documents.iter().any(|document| document.field("annotations").is_some())
 }
 
 /// The labels of the bundle's image: its annotations.
@@ -168,12 +151,8 @@ pub fn annotations_for(package: &str, channels: &[&str], default_channel: &str) 
 }
 
 fn layout() -> [(String, String); 3] {
-    [
-        ("mediatype.v1", MEDIA_TYPE),
-        ("manifests.v1", "manifests/"),
-        ("metadata.v1", "metadata/"),
-    ]
-    .map(prefixed)
+    [("mediatype.v1", MEDIA_TYPE), ("manifests.v1", "manifests/"), ("metadata.v1", "metadata/")]
+        .map(prefixed)
 }
 
 fn prefixed((key, value): (&str, &str)) -> (String, String) {

@@ -114,15 +114,8 @@ impl Bundle {
             manifests.add(Document::from(object), &Place::default(), &mut faults);
         }
         manifests.require_csv(&Place::default(), &mut faults);
-        let metadata = Metadata {
-            package: package.to_owned(),
-            ..Metadata::default()
-        };
-        let noted = manifests
-            .csv
-            .iter()
-            .flat_map(|csv| properties::noted(&csv.value))
-            .collect();
+        let metadata = Metadata { package: package.to_owned(), ..Metadata::default() };
+        let noted = manifests.csv.iter().flat_map(|csv| properties::noted(&csv.value)).collect();
         let mut bundle = Self::assemble(metadata, manifests, faults).into_result()?;
         bundle.declare(noted);
         Ok(bundle)
@@ -130,10 +123,7 @@ impl Bundle {
 
     fn assemble(metadata: Metadata, manifests: Manifests, mut faults: Vec<Fault>) -> Report {
         let Some(csv) = manifests.csv else {
-            return Report {
-                bundle: None,
-                faults,
-            };
+            return Report { bundle: None, faults };
         };
         let version = match text(&csv.value["spec"]["version"]) {
             "" => Err("version is missing; set it, for example to 1.0.0".to_owned()),
@@ -141,11 +131,7 @@ impl Bundle {
         };
         let version =
             version.map_err(|cause| faults.push(csv.place.fatal(format!("spec.{cause}"))));
-        let objects: Vec<_> = manifests
-            .objects
-            .into_iter()
-            .map(|object| object.value)
-            .collect();
+        let objects: Vec<_> = manifests.objects.into_iter().map(|object| object.value).collect();
         let properties = properties::gather(&metadata, &csv, &objects, &mut faults);
         let usable = !faults.iter().any(Fault::is_fatal);
         let bundle = version.ok().filter(|_| usable).map(|version| Self {
@@ -164,9 +150,7 @@ impl Bundle {
 
     /// Adds properties that are known from elsewhere, such as the bundle's catalog.
     pub fn declare(&mut self, properties: Vec<Property>) {
-        let declared = properties
-            .into_iter()
-            .filter(|one| !properties::is_derived_only(one));
+        let declared = properties.into_iter().filter(|one| !properties::is_derived_only(one));
         self.properties.extend(declared);
         property::dedup(&mut self.properties);
     }
@@ -180,9 +164,7 @@ impl Bundle {
     }
 
     pub fn skips(&self) -> impl Iterator<Item = &str> {
-        items(&self.csv["spec"]["skips"])
-            .map(text)
-            .filter(|name| !name.is_empty())
+        items(&self.csv["spec"]["skips"]).map(text).filter(|name| !name.is_empty())
     }
 
     pub fn skip_range(&self) -> &str {
@@ -220,8 +202,7 @@ pub fn used_files(files: &Files) -> Files {
         one.field("kind").is_some() && one.field("metadata").or(one.field("items")).is_some()
     };
     let used = holding("manifests", is_manifest).chain(holding("metadata", metadata::is_metadata));
-    used.map(|(path, bytes)| (path.to_owned(), bytes.to_owned()))
-        .collect()
+    used.map(|(path, bytes)| (path.to_owned(), bytes.to_owned())).collect()
 }
 
 fn text(value: &Value) -> &str {
@@ -271,10 +252,7 @@ impl Reader {
                 Vec::new()
             }
         };
-        self.values += documents
-            .iter()
-            .map(|document| document.size)
-            .sum::<usize>();
+        self.values += documents.iter().map(|document| document.size).sum::<usize>();
         if self.values > MAX_VALUES {
             let message = format!("the bundle holds more than the limit of {MAX_VALUES} values");
             faults.push(Place::file(path).fatal(message));

@@ -11,14 +11,9 @@ pub fn is_package(name: &str) -> bool {
 /// Whether `text` has the form `[HOST[:PORT]/]PATH[:TAG][@DIGEST]`.
 pub fn is_image(text: &str) -> bool {
     let (text, digest) = split_off(text, text.split_once('@'));
-    let (name, tag) = split_off(
-        text,
-        text.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')),
-    );
-    let path = name
-        .split_once('/')
-        .filter(|(host, _)| is_host(host))
-        .map_or(name, |(_, path)| path);
+    let (name, tag) = split_off(text, text.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')));
+    let path =
+        name.split_once('/').filter(|(host, _)| is_host(host)).map_or(name, |(_, path)| path);
     let is_component = |part| is_word(part, |c| is_lowercase_or_digit(c) || "._-".contains(c));
     name.len() <= 255
         && path.split('/').all(is_component)
@@ -39,10 +34,7 @@ fn split_off<'a>(whole: &'a str, parts: Option<(&'a str, &'a str)>) -> (&'a str,
 fn is_host(text: &str) -> bool {
     let (host, port) = split_off(text, text.rsplit_once(':').filter(|_| !text.ends_with(']')));
     let is_label = |label| is_word(label, |c| c.is_ascii_alphanumeric() || c == '-');
-    let is_valid = match host
-        .strip_prefix('[')
-        .and_then(|rest| rest.strip_suffix(']'))
-    {
+    let is_valid = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
         Some(address) => address.chars().all(|c| c.is_ascii_hexdigit() || c == ':'),
         None => host.split('.').all(is_label),
     };
@@ -52,17 +44,13 @@ fn is_host(text: &str) -> bool {
 fn is_tag(tag: &str) -> bool {
     (1..=128).contains(&tag.len())
         && !tag.starts_with(['.', '-'])
-        && tag
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        && tag.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
 fn is_digest(digest: &str) -> bool {
     digest.split_once(':').is_some_and(|(algorithm, hex)| {
-        matches!(
-            (algorithm, hex.len()),
-            ("sha256", 64) | ("sha384", 96) | ("sha512", 128)
-        ) && hex.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f'))
+        matches!((algorithm, hex.len()), ("sha256", 64) | ("sha384", 96) | ("sha512", 128))
+            && hex.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f'))
     })
 }
 
@@ -88,7 +76,5 @@ pub fn is_stray(name: &str) -> bool {
 
 pub fn is_yaml_or_json(path: &str) -> bool {
     let extension = path.rsplit('.').next().unwrap_or_default();
-    ["yaml", "yml", "json"]
-        .iter()
-        .any(|known| extension.eq_ignore_ascii_case(known))
+    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
 }

@@ -19,28 +19,22 @@ pub fn gather(
     faults: &mut Vec<Fault>,
 ) -> Vec<Property> {
     let spec = &csv.value["spec"];
-    let package = Property::package(
-        &metadata.package,
-        text(&spec["version"]),
-        text(&spec["release"]),
-    );
+    let package =
+        Property::package(&metadata.package, text(&spec["version"]), text(&spec["release"]));
     let mut properties = apis(spec, objects);
     properties.push(package.clone());
 
     let annotated = annotated(csv, faults);
-    let declared = metadata
-        .declared
-        .iter()
-        .map(|(place, property)| (place, property));
+    let declared = metadata.declared.iter().map(|(place, property)| (place, property));
     for (place, property) in declared.chain(annotated.iter().map(|one| (&csv.place, one))) {
         if !is_derived_only(property) {
             faults.extend(check(property, place));
             properties.push(property.clone());
         } else if *property != package {
             let kind = &property.kind;
-            faults.push(place.warning(format!(
-                "property {kind} comes from the CSV; this one is left out"
-            )));
+            faults.push(
+                place.warning(format!("property {kind} comes from the CSV; this one is left out")),
+            );
         }
     }
     property::dedup(&mut properties);
@@ -48,31 +42,18 @@ pub fn gather(
 }
 
 pub fn is_derived_only(property: &Property) -> bool {
-    [
-        property::PACKAGE,
-        property::BUNDLE_OBJECT,
-        property::CSV_METADATA,
-    ]
-    .contains(&&*property.kind)
+    [property::PACKAGE, property::BUNDLE_OBJECT, property::CSV_METADATA].contains(&&*property.kind)
 }
 
 fn apis(spec: &Value, objects: &[Value]) -> Vec<Property> {
-    let (crds, services) = (
-        &spec["customresourcedefinitions"],
-        &spec["apiservicedefinitions"],
-    );
+    let (crds, services) = (&spec["customresourcedefinitions"], &spec["apiservicedefinitions"]);
     let shipped: Vec<_> = objects.iter().filter(|object| is_crd(object)).collect();
     let names: HashSet<_> = shipped.iter().map(|crd| &crd["metadata"]["name"]).collect();
     let provided = (shipped.iter().flat_map(|crd| crd_apis(crd)))
-        .chain(
-            items(&crds["owned"])
-                .filter(|owned| !names.contains(&owned["name"]))
-                .map(crd),
-        )
+        .chain(items(&crds["owned"]).filter(|owned| !names.contains(&owned["name"])).map(crd))
         .chain(items(&services["owned"]).map(service));
-    let required = items(&crds["required"])
-        .map(crd)
-        .chain(items(&services["required"]).map(service));
+    let required =
+        items(&crds["required"]).map(crd).chain(items(&services["required"]).map(service));
     provided
         .map(|api| Property::new(property::GVK, json!(api)))
         .chain(required.map(|api| Requirement::Api(api).to_property()))
@@ -80,22 +61,13 @@ fn apis(spec: &Value, objects: &[Value]) -> Vec<Property> {
 }
 
 fn crd(description: &Value) -> Gvk {
-    let group = text(&description["name"])
-        .split_once('.')
-        .map_or("", |(_, group)| group);
-    Gvk {
-        group: group.to_owned(),
-        ..service(description)
-    }
+    let group = text(&description["name"]).split_once('.').map_or("", |(_, group)| group);
+    Gvk { group: group.to_owned(), ..service(description) }
 }
 
 fn service(description: &Value) -> Gvk {
     let field = |key| text(&description[key]).to_owned();
-    Gvk {
-        group: field("group"),
-        kind: field("kind"),
-        version: field("version"),
-    }
+    Gvk { group: field("group"), kind: field("kind"), version: field("version") }
 }
 
 /// The properties in the CSV's annotation `olm.properties`.
@@ -137,9 +109,9 @@ fn check(property: &Property, place: &Place) -> Option<Fault> {
     ];
     if let Some(meant) = slip_for(&property.kind, known) {
         let kind = &property.kind;
-        return Some(place.invalid(format!(
-            "the type {kind} means nothing; did you mean {meant}?"
-        )));
+        return Some(
+            place.invalid(format!("the type {kind} means nothing; did you mean {meant}?")),
+        );
     }
     match property.meaning() {
         Err(cause) => Some(place.fatal(cause)),
@@ -149,16 +121,15 @@ fn check(property: &Property, place: &Place) -> Option<Fault> {
         }
         Ok(Meaning::Requires(Requirement::Package { name, range })) => {
             let error = Range::parse_olm(&range).err()?;
-            Some(place.invalid(format!(
-                "the dependency on package {name} can never be met: {error}"
-            )))
+            Some(
+                place
+                    .invalid(format!("the dependency on package {name} can never be met: {error}")),
+            )
         }
         Ok(Meaning::Requires(Requirement::Api(api)))
             if api.kind.is_empty() || api.version.is_empty() =>
         {
-            Some(place.invalid(format!(
-                "the dependency on API {api} needs a kind and a version"
-            )))
+            Some(place.invalid(format!("the dependency on API {api} needs a kind and a version")))
         }
         Ok(_) => None,
     }

@@ -37,8 +37,7 @@ static ANY_OBJECT: LazyLock<Shape> = LazyLock::new(envelope);
 
 /// The shape of an allowed kind, or with `None` what all Kubernetes objects share.
 pub fn of(kind: Option<&str>) -> &'static Shape {
-    kind.and_then(|kind| BY_KIND.get(kind))
-        .unwrap_or_else(|| &ANY_OBJECT)
+    kind.and_then(|kind| BY_KIND.get(kind)).unwrap_or_else(|| &ANY_OBJECT)
 }
 
 fn envelope() -> Shape {
@@ -60,19 +59,9 @@ fn crd_spec() -> Shape {
 }
 
 fn csv_spec() -> Shape {
-    let texts = [
-        "description",
-        "displayName",
-        "maturity",
-        "minKubeVersion",
-        "release",
-        "replaces",
-    ];
+    let texts = ["description", "displayName", "maturity", "minKubeVersion", "release", "replaces"];
     let owned_and_required = || {
-        Shape::object([
-            ("owned", api_description().list()),
-            ("required", api_description().list()),
-        ])
+        Shape::object([("owned", api_description().list()), ("required", api_description().list())])
     };
     Shape::texts(&texts).with([
         ("version", Text),
@@ -82,18 +71,12 @@ fn csv_spec() -> Shape {
         ("customresourcedefinitions", owned_and_required()),
         ("icon", Shape::texts(&["base64data", "mediatype"]).list()),
         ("install", install()),
-        (
-            "installModes",
-            Shape::object([("type", Text), ("supported", Boolean)]).list(),
-        ),
+        ("installModes", Shape::object([("type", Text), ("supported", Boolean)]).list()),
         ("keywords", Text.list()),
         ("labels", Text.map()),
         ("links", Shape::texts(&["name", "url"]).list()),
         ("maintainers", Shape::texts(&["name", "email"]).list()),
-        (
-            "nativeAPIs",
-            Shape::texts(&["group", "version", "kind"]).list(),
-        ),
+        ("nativeAPIs", Shape::texts(&["group", "version", "kind"]).list()),
         ("provider", Shape::texts(&["name", "url"])),
         ("relatedImages", Shape::texts(&["name", "image"]).list()),
         ("selector", Shape::of::<LabelSelector>()),
@@ -108,10 +91,8 @@ fn install() -> Shape {
         ("label", Text.map()),
         ("spec", Shape::of::<DeploymentSpec>()),
     ]);
-    let permission = Shape::object([
-        ("serviceAccountName", Text),
-        ("rules", Shape::of::<PolicyRule>().list()),
-    ]);
+    let permission =
+        Shape::object([("serviceAccountName", Text), ("rules", Shape::of::<PolicyRule>().list())]);
     let spec = Shape::object([
         ("deployments", deployment.list()),
         ("permissions", permission.clone().list()),
@@ -125,21 +106,10 @@ fn api_description() -> Shape {
     let descriptors = Shape::texts(&["path", "displayName", "description"])
         .with([("x-descriptors", Text.list()), ("value", Any)])
         .list();
-    Shape::texts(&[
-        "name",
-        "group",
-        "version",
-        "kind",
-        "displayName",
-        "description",
-    ])
-    .with([
+    Shape::texts(&["name", "group", "version", "kind", "displayName", "description"]).with([
         ("deploymentName", Text),
         ("containerPort", Integer),
-        (
-            "resources",
-            Shape::texts(&["name", "kind", "version"]).list(),
-        ),
+        ("resources", Shape::texts(&["name", "kind", "version"]).list()),
         ("actionDescriptors", descriptors.clone()),
         ("specDescriptors", descriptors.clone()),
         ("statusDescriptors", descriptors),
@@ -147,12 +117,7 @@ fn api_description() -> Shape {
 }
 
 fn webhook() -> Shape {
-    let policies = [
-        "failurePolicy",
-        "matchPolicy",
-        "reinvocationPolicy",
-        "sideEffects",
-    ];
+    let policies = ["failurePolicy", "matchPolicy", "reinvocationPolicy", "sideEffects"];
     Shape::texts(&policies).with([
         ("type", Text),
         ("generateName", Text),

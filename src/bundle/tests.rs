@@ -43,21 +43,14 @@ fn lamp(changes: &[(&str, &str)]) -> Report {
         ("manifests/crd.json", &crd),
         ("metadata/annotations.yaml", ANNOTATIONS),
     ];
-    let mut files: Files = base
-        .iter()
-        .chain(changes)
-        .map(|&(path, text)| (path.into(), text.into()))
-        .collect();
+    let mut files: Files =
+        base.iter().chain(changes).map(|&(path, text)| (path.into(), text.into())).collect();
     files.retain(|_, bytes| !bytes.is_empty());
     Bundle::inspect(&files)
 }
 
 fn messages(report: &Report) -> Vec<String> {
-    report
-        .faults
-        .iter()
-        .map(|fault| format!("{:?} {fault}", fault.severity))
-        .collect()
+    report.faults.iter().map(|fault| format!("{:?} {fault}", fault.severity)).collect()
 }
 
 pub(crate) fn real_data(path: &str) -> PathBuf {
@@ -116,10 +109,7 @@ spec:
             }},
         },
     });
-    assert_eq!(
-        lamp(&[("manifests/csv.yaml", csv)]).bundle.unwrap().csv,
-        expected
-    );
+    assert_eq!(lamp(&[("manifests/csv.yaml", csv)]).bundle.unwrap().csv, expected);
 }
 
 #[test]
@@ -128,13 +118,7 @@ fn a_crds_schema_is_untouched() {
         json!({"openAPIV3Schema": {"default": null, "properties": {"Name": {"enum": [1, null]}}}});
     let mut crd: Value = serde_json::from_str(&crd("Lamp")).unwrap();
     crd["spec"]["versions"][0]["schema"] = schema;
-    assert_eq!(
-        lamp(&[("manifests/crd.json", &crd.to_string())])
-            .bundle
-            .unwrap()
-            .objects,
-        [crd]
-    );
+    assert_eq!(lamp(&[("manifests/crd.json", &crd.to_string())]).bundle.unwrap().objects, [crd]);
 }
 
 #[test]
@@ -213,20 +197,11 @@ properties:
 
     let entry = Entry::of(&bundle);
     let names = |apis: &[property::Gvk]| apis.iter().map(ToString::to_string).collect::<Vec<_>>();
-    assert_eq!(
-        names(&entry.owns),
-        ["Lamp.v1.example.com", "Lamp.v2.example.com"]
-    );
-    assert_eq!(
-        names(&entry.ships),
-        ["Helper.v1.example.com", "Helper.v2.example.com"]
-    );
+    assert_eq!(names(&entry.owns), ["Lamp.v1.example.com", "Lamp.v2.example.com"]);
+    assert_eq!(names(&entry.ships), ["Helper.v1.example.com", "Helper.v2.example.com"]);
     assert_eq!(
         entry.requires[0],
-        Requirement::Package {
-            name: "bulb".into(),
-            range: ">=1.0.0".into()
-        }
+        Requirement::Package { name: "bulb".into(), range: ">=1.0.0".into() }
     );
     assert!(matches!(&entry.requires[1], Requirement::Api(api) if api.kind == "Wire"));
     assert_eq!(entry.properties, [Property::new("colour", json!("red"))]);
@@ -237,18 +212,12 @@ fn each_fault_names_its_file_and_field() {
     let csv = |from, to| ("manifests/csv.yaml", CSV.replace(from, to));
     let annotations = |from, to| ("metadata/annotations.yaml", ANNOTATIONS.replace(from, to));
     let cases = [
-        (
-            csv(CSV, ""),
-            "Fatal manifests: there is no ClusterServiceVersion",
-        ),
+        (csv(CSV, ""), "Fatal manifests: there is no ClusterServiceVersion"),
         (
             csv("  version: 1.0.0", "  version: v1"),
             "Fatal manifests/csv.yaml:1: spec.version \"v1\" is not",
         ),
-        (
-            csv("true", "maybe"),
-            "csv.yaml:1: spec.installModes[0].supported must be true or false",
-        ),
+        (csv("true", "maybe"), "csv.yaml:1: spec.installModes[0].supported must be true or false"),
         (
             csv("name: lamp.v1.0.0", "x: y"),
             "csv.yaml:1: this ClusterServiceVersion has no metadata.name",
@@ -257,10 +226,7 @@ fn each_fault_names_its_file_and_field() {
             csv("version: v1,", "version: v3,"),
             "owns version \"v3\" of CRD lamps.example.com, which manifests/crd.json:1",
         ),
-        (
-            csv("spec:", "spec: a: b"),
-            "Fatal manifests/csv.yaml:5: not valid YAML",
-        ),
+        (csv("spec:", "spec: a: b"), "Fatal manifests/csv.yaml:5: not valid YAML"),
         (
             csv("spec:", "  annotations: {olm.properties: x}\nspec:"),
             "olm.properties must be a JSON list",
@@ -270,10 +236,7 @@ fn each_fault_names_its_file_and_field() {
             "owns CRD lamps.example.com, which is not in manifests/",
         ),
         (
-            (
-                "manifests/crd.json",
-                crd("Lamp").replace("k8s.io/v1", "k8s.io/v1beta1"),
-            ),
+            ("manifests/crd.json", crd("Lamp").replace("k8s.io/v1", "k8s.io/v1beta1")),
             "Warning manifests/crd.json:1: CRD lamps.example.com is apiextensions.k8s.io/v1beta1",
         ),
         (
@@ -291,26 +254,17 @@ fn each_fault_names_its_file_and_field() {
             ("metadata/d.yaml", "dependancies: []".into()),
             "Warning metadata/d.yaml:1: this has none of the keys",
         ),
-        (
-            annotations(ANNOTATIONS, ""),
-            "Fatal metadata/annotations.yaml: no file in metadata/",
-        ),
+        (annotations(ANNOTATIONS, ""), "Fatal metadata/annotations.yaml: no file in metadata/"),
         (
             annotations("lamp", "Lamp"),
             "Invalid metadata/annotations.yaml:1: operators.operatorframework.io.bundle.package.v1 is \"Lamp\"",
         ),
         (annotations("stable", ""), "channels.v1 is missing"),
-        (
-            annotations("registry+v1", "helm"),
-            "only registry+v1 is read",
-        ),
+        (annotations("registry+v1", "helm"), "only registry+v1 is read"),
     ];
     for ((path, text), expected) in cases {
         let found = messages(&lamp(&[(path, &text)]));
-        assert!(
-            matches!(&found[..], [only] if only.contains(expected)),
-            "{expected}: {found:#?}"
-        );
+        assert!(matches!(&found[..], [only] if only.contains(expected)), "{expected}: {found:#?}");
     }
 }
 
@@ -356,10 +310,7 @@ fn all_faults_are_found_in_one_run() {
 
 #[test]
 fn an_installed_csv_is_a_bundle_with_the_properties_that_olm_noted() {
-    let need = Requirement::Package {
-        name: "bulb".into(),
-        range: "1.x".into(),
-    };
+    let need = Requirement::Package { name: "bulb".into(), range: "1.x".into() };
     let noted = json!({"properties": [need.to_property(), Property::package("lamp", "9.9.9", "")]});
     let mut csv = crate::document::parse(CSV.as_bytes()).unwrap().remove(0);
     csv["metadata"]["annotations"] = json!({"operatorframework.io/properties": noted.to_string()});
@@ -372,10 +323,7 @@ fn an_installed_csv_is_a_bundle_with_the_properties_that_olm_noted() {
 fn kinds_are_matched_with_their_group() {
     let kind = |namespaced, add_on| Some(kinds::Kind { namespaced, add_on });
     assert_eq!(kinds::lookup("", "Secret"), kind(true, false));
-    assert_eq!(
-        kinds::lookup("console.openshift.io", "ConsoleLink"),
-        kind(false, true)
-    );
+    assert_eq!(kinds::lookup("console.openshift.io", "ConsoleLink"), kind(false, true));
     assert_eq!(kinds::lookup("iam.services.k8s.aws", "Role"), None);
     assert_eq!(kinds::lookup("apps", "Deployment"), None);
 }
@@ -383,26 +331,12 @@ fn kinds_are_matched_with_their_group() {
 #[test]
 fn image_references_follow_the_distribution_grammar() {
     let pinned = format!("quay.io/a/b:1@sha256:{}", "0".repeat(64));
-    for good in [
-        "busybox",
-        "a/b:V1_2.x",
-        "Host.example:5000/a__b/c-d",
-        "[::1]:5000/a:1",
-        &pinned,
-    ] {
+    for good in ["busybox", "a/b:V1_2.x", "Host.example:5000/a__b/c-d", "[::1]:5000/a:1", &pinned] {
         assert!(names::is_image(good), "{good}");
     }
-    for bad in [
-        "",
-        "oci://a/b",
-        "a/B",
-        "a/b:1+2",
-        "a/b:",
-        "a//b",
-        "a/b@sha256:12",
-        "a b",
-        "${IMAGE}",
-    ] {
+    for bad in
+        ["", "oci://a/b", "a/B", "a/b:1+2", "a/b:", "a//b", "a/b@sha256:12", "a b", "${IMAGE}"]
+    {
         assert!(!names::is_image(bad), "{bad}");
     }
 }
@@ -413,17 +347,12 @@ fn every_real_bundle_is_valid_and_has_the_properties_that_opm_derives() {
     let answers =
         crate::document::parse(&std::fs::read(real_data("answers/properties.jsonl")).unwrap())
             .unwrap();
-    assert_eq!(
-        Source::below(&real_data("bundles")).unwrap().len(),
-        answers.len()
-    );
+    assert_eq!(Source::below(&real_data("bundles")).unwrap().len(), answers.len());
     let check = |answer: &Value| {
         let name = text(&answer["bundle"]);
         let report = Source::below(&real_data("bundles").join(name)).unwrap()[0].inspect();
         assert!(
-            messages(&report)
-                .iter()
-                .all(|one| one.starts_with("Warning")),
+            messages(&report).iter().all(|one| one.starts_with("Warning")),
             "{:?}",
             report.faults
         );
@@ -433,16 +362,8 @@ fn every_real_bundle_is_valid_and_has_the_properties_that_opm_derives() {
             [text(&answer["name"]), text(&answer["package"])]
         );
         let set = |list: &Value| items(list).map(Value::to_string).collect::<BTreeSet<_>>();
-        assert_eq!(
-            set(&json!(bundle.properties)),
-            set(&answer["properties"]),
-            "{name}"
-        );
-        assert_eq!(
-            bundle.properties.len(),
-            items(&answer["properties"]).count(),
-            "{name}"
-        );
+        assert_eq!(set(&json!(bundle.properties)), set(&answer["properties"]), "{name}");
+        assert_eq!(bundle.properties.len(), items(&answer["properties"]).count(), "{name}");
         agrees_with_its_catalog_entry(&bundle);
         for deployment in items(&bundle.csv["spec"]["install"]["spec"]["deployments"]) {
             DeploymentSpec::deserialize(&deployment["spec"]).unwrap();

@@ -14,14 +14,8 @@ type Entries = Vec<(Arc<str>, Edge)>;
 
 /// The package, which is sound only if no fault is fatal, and all of its faults.
 pub fn package(records: Vec<(Place, Record)>, is_lenient: bool) -> (Package, Vec<Fault>) {
-    let first_place = records
-        .first()
-        .map(|(place, _)| place.clone())
-        .unwrap_or_default();
-    let mut assembly = Assembly {
-        is_lenient,
-        ..Assembly::default()
-    };
+    let first_place = records.first().map(|(place, _)| place.clone()).unwrap_or_default();
+    let mut assembly = Assembly { is_lenient, ..Assembly::default() };
     let (mut headers, mut channels, mut deprecations) = (Vec::new(), Vec::new(), Vec::new());
     for (place, record) in records {
         match record {
@@ -44,8 +38,7 @@ pub fn package(records: Vec<(Place, Record)>, is_lenient: bool) -> (Package, Vec
             let message = "a second olm.deprecations object; merge the two";
             assembly.faults.push(place.invalid(message));
         }
-        list.into_iter()
-            .for_each(|one| assembly.deprecate(&place, one));
+        list.into_iter().for_each(|one| assembly.deprecate(&place, one));
     }
     assembly.package.bundles.shrink_to_fit();
     (assembly.package, assembly.faults)
@@ -66,9 +59,7 @@ struct Assembly {
 
 impl Assembly {
     fn is_broken(&self, schema: &str, name: &str) -> bool {
-        self.broken
-            .get(schema)
-            .is_some_and(|names| names.contains(name))
+        self.broken.get(schema).is_some_and(|names| names.contains(name))
     }
 
     fn add_bundle(&mut self, place: Place, entry: Entry, release: Box<str>) {
@@ -77,9 +68,7 @@ impl Assembly {
             let message = format!("bundle {name} is also defined at {first}; keep one");
             return self.faults.push(place.fatal(message));
         }
-        if let Some(twin) = self
-            .versions
-            .insert((entry.version.clone(), release), name.clone())
+        if let Some(twin) = self.versions.insert((entry.version.clone(), release), name.clone())
             && !self.is_lenient
         {
             self.faults.push(place.fatal(format!(
@@ -87,8 +76,7 @@ impl Assembly {
                 entry.version
             )));
         }
-        self.positions
-            .insert(name, (self.package.bundles.len(), place));
+        self.positions.insert(name, (self.package.bundles.len(), place));
         self.package.bundles.push(entry);
     }
 
@@ -99,44 +87,27 @@ impl Assembly {
             if !seen.insert(entry) {
                 problems.push(format!("{entry} is listed twice; keep one entry"));
             } else if !self.positions.contains_key(entry) && !self.is_broken(BUNDLE, entry) {
-                problems.push(format!(
-                    "entry {entry} has no olm.bundle; add it or remove the entry"
-                ));
+                problems
+                    .push(format!("entry {entry} has no olm.bundle; add it or remove the entry"));
             }
             self.in_a_channel.insert(Arc::clone(entry));
         }
-        let head = if seen.len() == entries.len() {
-            head(&entries, self.is_lenient)
-        } else {
-            Ok(0)
-        };
-        let head = head
-            .map_err(|problem| problems.push(problem))
-            .unwrap_or_default();
+        let head =
+            if seen.len() == entries.len() { head(&entries, self.is_lenient) } else { Ok(0) };
+        let head = head.map_err(|problem| problems.push(problem)).unwrap_or_default();
         if self.package.channels.contains_key(&name) {
             problems.push("it is defined twice; merge the two".to_owned());
         }
-        let faults = problems
-            .iter()
-            .map(|problem| place.fatal(format!("channel {name}: {problem}")));
+        let faults =
+            problems.iter().map(|problem| place.fatal(format!("channel {name}: {problem}")));
         self.faults.extend(faults);
 
         let edges = entries.into_iter().filter_map(|(entry, edge)| {
-            self.positions.get(&entry).map(|(bundle, _)| Edge {
-                bundle: *bundle,
-                ..edge
-            })
+            self.positions.get(&entry).map(|(bundle, _)| Edge { bundle: *bundle, ..edge })
         });
         let mut edges: Vec<_> = edges.collect();
         edges.shrink_to_fit();
-        self.package.channels.insert(
-            name,
-            Channel {
-                edges,
-                head,
-                deprecation: None,
-            },
-        );
+        self.package.channels.insert(name, Channel { edges, head, deprecation: None });
     }
 
     fn set_header(&mut self, headers: Vec<(Place, String)>, first_place: &Place) {
@@ -149,8 +120,7 @@ impl Assembly {
             return;
         };
         for (second, _) in headers {
-            self.faults
-                .push(second.fatal(format!("it is also defined at {place}; keep one")));
+            self.faults.push(second.fatal(format!("it is also defined at {place}; keep one")));
         }
         if !self.package.channels.contains_key(&default) && !self.is_broken(CHANNEL, &default) {
             let advice = match some_of(self.package.channels.keys().map(String::as_str)) {
@@ -178,15 +148,7 @@ impl Assembly {
     }
 
     /// A faulty deprecation is left out: it only informs, so its package may still serve.
-    fn deprecate(
-        &mut self,
-        place: &Place,
-        Deprecation {
-            schema,
-            name,
-            message,
-        }: Deprecation,
-    ) {
+    fn deprecate(&mut self, place: &Place, Deprecation { schema, name, message }: Deprecation) {
         let is_empty = message.trim().is_empty();
         let message = Some(message).filter(|_| !is_empty);
         let package = &mut self.package;
@@ -210,8 +172,7 @@ impl Assembly {
             Ok(false) => return,
         };
         let subject = format!("{schema} {name}");
-        self.faults
-            .push(place.invalid(format!("deprecations: {} {problem}", subject.trim())));
+        self.faults.push(place.invalid(format!("deprecations: {} {problem}", subject.trim())));
     }
 }
 
@@ -237,9 +198,7 @@ fn head(entries: &Entries, may_strand: bool) -> Result<usize, String> {
         [] => return Err("it has no head, as replaces and skips form a cycle; break it".into()),
         heads => {
             // The usual cause is a chain that breaks off at a misspelt or missing bundle.
-            let replaced = nodes
-                .iter()
-                .filter_map(|node| Some((node.name, node.replaces?)));
+            let replaced = nodes.iter().filter_map(|node| Some((node.name, node.replaces?)));
             let mut broken =
                 replaced.filter(|(_, older)| !entries.iter().any(|(name, _)| **name == **older));
             let hint = broken.next_back().map(|(newer, older)| {

@@ -48,23 +48,17 @@ fn list(data: &BTreeMap<String, String>, key: &str) -> Result<Vec<Document>, Fau
     let text = data.get(key).map_or("", String::as_str);
     let documents = document::documents(text.as_bytes()).map_err(|error| error.in_file(key))?;
     let items = |one: Document| {
-        if one.value.is_array() {
-            one.into_items("")
-        } else {
-            vec![one]
-        }
+        if one.value.is_array() { one.into_items("") } else { vec![one] }
     };
     Ok(documents.into_iter().flat_map(items).collect())
 }
 
 /// The key that an object is under gives its kind, so its author may have left that out.
 fn by_name(documents: Vec<Document>, kind: &str) -> BTreeMap<String, Value> {
-    let named = documents
-        .into_iter()
-        .filter_map(|Document { mut value, .. }| {
-            value.as_object_mut()?.entry("kind").or_insert(json!(kind));
-            Some((value["metadata"]["name"].as_str()?.to_owned(), value))
-        });
+    let named = documents.into_iter().filter_map(|Document { mut value, .. }| {
+        value.as_object_mut()?.entry("kind").or_insert(json!(kind));
+        Some((value["metadata"]["name"].as_str()?.to_owned(), value))
+    });
     named.collect()
 }
 
@@ -83,10 +77,7 @@ impl Contents {
             let skips = csv["spec"]["skips"].as_array().into_iter().flatten();
             (
                 name.as_str(),
-                skips
-                    .chain([&csv["spec"]["replaces"]])
-                    .filter_map(Value::as_str)
-                    .collect(),
+                skips.chain([&csv["spec"]["replaces"]]).filter_map(Value::as_str).collect(),
             )
         });
         let edges = edges.collect();
@@ -103,21 +94,13 @@ impl Contents {
                     let object = render(&bundle, "");
                     self.bytes += object.to_string().len();
                     objects.push(object);
-                    bundles.insert(
-                        name,
-                        Bundle {
-                            objects: Vec::new(),
-                            ..bundle
-                        },
-                    );
+                    bundles.insert(name, Bundle { objects: Vec::new(), ..bundle });
                 }
                 entries.extend(bundles.get(name).map(entry));
                 self.bytes += 100;
                 if self.bytes > bundle::MAX_BYTES {
-                    let message = format!(
-                        "the bundles pass the limit of {} MiB",
-                        bundle::MAX_BYTES >> 20
-                    );
+                    let message =
+                        format!("the bundles pass the limit of {} MiB", bundle::MAX_BYTES >> 20);
                     return Err(file.place.fatal(message).of_package(package));
                 }
             }
@@ -125,16 +108,10 @@ impl Contents {
                 json!({"schema": CHANNEL, "package": package, "name": channel, "entries": entries}),
             );
         }
-        objects
-            .iter()
-            .for_each(|object| self.loader.add_value(object, Place::file(PACKAGES)));
+        objects.iter().for_each(|object| self.loader.add_value(object, Place::file(PACKAGES)));
 
         let mut listing = Listing::default();
-        let heads = file
-            .heads
-            .get(&file.default_channel)
-            .into_iter()
-            .chain(file.heads.values());
+        let heads = file.heads.get(&file.default_channel).into_iter().chain(file.heads.values());
         for head in heads.filter_map(|head| bundles.get(head.as_str())) {
             listing.add_csv(&head.name, &head.csv);
         }
@@ -143,21 +120,13 @@ impl Contents {
 
     fn bundle(&self, package: &str, name: &str) -> Result<Bundle, Fault> {
         let csv = self.csvs.get(name).cloned().unwrap_or_default();
-        let owned = csv["spec"]["customresourcedefinitions"]["owned"]
-            .as_array()
-            .into_iter()
-            .flatten();
-        let crds: BTreeMap<_, _> = owned
-            .filter_map(|owned| self.crds.get_key_value(owned["name"].as_str()?))
-            .collect();
-        let objects = [csv]
-            .into_iter()
-            .chain(crds.into_values().cloned())
-            .collect();
+        let owned =
+            csv["spec"]["customresourcedefinitions"]["owned"].as_array().into_iter().flatten();
+        let crds: BTreeMap<_, _> =
+            owned.filter_map(|owned| self.crds.get_key_value(owned["name"].as_str()?)).collect();
+        let objects = [csv].into_iter().chain(crds.into_values().cloned()).collect();
         Bundle::from_objects(package, objects).map_err(|error| {
-            Place::file(CSVS)
-                .fatal(format!("{name}: {error}"))
-                .of_package(package)
+            Place::file(CSVS).fatal(format!("{name}: {error}")).of_package(package)
         })
     }
 }

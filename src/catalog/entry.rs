@@ -42,9 +42,7 @@ impl Store {
 
     fn apis(&mut self, apis: &[Gvk]) -> Arc<[Gvk]> {
         let cost = |api: &Gvk| 128 + api.group.len() + api.kind.len() + api.version.len();
-        intern(&mut self.apis, apis, || {
-            self.bytes += apis.iter().map(cost).sum::<usize>()
-        })
+        intern(&mut self.apis, apis, || self.bytes += apis.iter().map(cost).sum::<usize>())
     }
 }
 
@@ -115,13 +113,8 @@ pub struct Draft {
 impl Draft {
     pub fn add_csv_metadata(&mut self, metadata: &Object<'_>) {
         self.csv_metadata_count += 1;
-        let descriptions = |key| {
-            metadata
-                .get(key)
-                .map(|json| serde_json::from_str(json.get()))
-                .transpose()
-                .ok()
-        };
+        let descriptions =
+            |key| metadata.get(key).map(|json| serde_json::from_str(json.get())).transpose().ok();
         let facts = || {
             Some(CsvFacts {
                 min_kube_version: metadata.text("minKubeVersion").ok(),
@@ -152,11 +145,7 @@ impl Draft {
 
     fn take(&mut self, meaning: Meaning) {
         match meaning {
-            Meaning::Package {
-                name,
-                version,
-                release,
-            } => {
+            Meaning::Package { name, version, release } => {
                 self.identities.push((name, version, release));
             }
             Meaning::Provides(api) => self.provides.push(api),
@@ -194,16 +183,12 @@ impl Draft {
                 .map(|api| ((group(api), api.kind.to_lowercase()), api.name.to_string()))
                 .collect::<Vec<_>>()
         };
-        let crds = owned(facts.crds, |crd| {
-            crd.name.split_once('.').unwrap_or_default().1.into()
-        });
+        let crds = owned(facts.crds, |crd| crd.name.split_once('.').unwrap_or_default().1.into());
         let services = owned(facts.services, |service| service.group.to_string());
         let services = services.into_iter().map(|(api, _)| (api, String::new()));
         self.owned = Some(crds.into_iter().chain(services).collect());
-        self.min_kube_version = facts
-            .min_kube_version
-            .as_deref()
-            .and_then(version::parse_kubernetes);
+        self.min_kube_version =
+            facts.min_kube_version.as_deref().and_then(version::parse_kubernetes);
     }
 
     pub fn finish(mut self, head: Head<'_>, store: &mut Store) -> Entry {
@@ -211,10 +196,7 @@ impl Draft {
         self.provides.dedup();
         let (owns, ships) = split_by_owner(self.provides, self.owned.as_ref());
         let crd_name = |api| self.owned.as_ref()?.get(&group_and_kind(api)).cloned();
-        let crd_names: Vec<_> = owns
-            .iter()
-            .map(|api| crd_name(api).unwrap_or_default())
-            .collect();
+        let crd_names: Vec<_> = owns.iter().map(|api| crd_name(api).unwrap_or_default()).collect();
         let inline = (!self.manifests.is_empty()).then(|| inline::pack(&self.manifests).ok());
         let inline = inline.flatten();
         store.bytes += self.bytes + head.image.len() + inline.as_ref().map_or(0, |all| all.len());
@@ -247,11 +229,8 @@ fn split_by_owner(apis: Vec<Gvk>, owned: Option<&Owned>) -> (Vec<Gvk>, Vec<Gvk>)
         return (apis, Vec::new());
     };
     let provided: HashSet<_> = apis.iter().map(group_and_kind).collect();
-    let unclear: HashSet<_> = owned
-        .keys()
-        .filter(|key| !provided.contains(*key))
-        .map(|(group, _)| group)
-        .collect();
+    let unclear: HashSet<_> =
+        owned.keys().filter(|key| !provided.contains(*key)).map(|(group, _)| group).collect();
     apis.into_iter()
         .partition(|api| unclear.contains(&api.group) || owned.contains_key(&group_and_kind(api)))
 }
@@ -281,14 +260,6 @@ impl Entry {
         }
         draft.learn(CsvFacts::deserialize(&bundle.csv["spec"]).ok());
         let (name, package, version) = (&bundle.name, &bundle.package, bundle.version.clone());
-        draft.finish(
-            Head {
-                name,
-                package,
-                version,
-                image: "",
-            },
-            &mut Store::default(),
-        )
+        draft.finish(Head { name, package, version, image: "" }, &mut Store::default())
     }
 }

@@ -26,9 +26,7 @@ impl Ignores {
 
     pub fn add(&mut self, path: &str, reader: &mut dyn Read) -> io::Result<()> {
         let mut text = Vec::new();
-        document::decoded(reader)?
-            .take(MAX_BYTES as u64 + 1)
-            .read_to_end(&mut text)?;
+        document::decoded(reader)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut text)?;
         self.bytes += path.len() + text.len();
         if self.bytes > MAX_BYTES {
             return Err(io::Error::other(format!(
@@ -37,17 +35,11 @@ impl Ignores {
             )));
         }
         let mut builder = GitignoreBuilder::new(".");
-        for line in String::from_utf8_lossy(&text)
-            .trim_start_matches('\u{feff}')
-            .lines()
-        {
+        for line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines() {
             // As in Git, a malformed pattern matches nothing.
             let _ = builder.add_line(None, line);
         }
-        self.rules.insert(
-            split(path).0.to_owned(),
-            builder.build().map_err(io::Error::other)?,
-        );
+        self.rules.insert(split(path).0.to_owned(), builder.build().map_err(io::Error::other)?);
         Ok(())
     }
 
@@ -57,9 +49,7 @@ impl Ignores {
         if path.split('/').any(is_litter) {
             return true;
         }
-        let below_each = path
-            .rmatch_indices('/')
-            .filter_map(|(at, _)| path.split_at_checked(at));
+        let below_each = path.rmatch_indices('/').filter_map(|(at, _)| path.split_at_checked(at));
         below_each
             .chain([("", path)])
             .filter_map(|(folder, rest)| {

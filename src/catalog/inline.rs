@@ -27,10 +27,7 @@ pub fn decode(value: &RawValue) -> Result<Vec<Box<RawValue>>, String> {
             return Ok(vec![json]);
         }
         let values = document::parse(&bytes).map_err(|error| format!("data, {error}"))?;
-        values
-            .iter()
-            .map(|value| to_raw_value(value).map_err(|e| e.to_string()))
-            .collect()
+        values.iter().map(|value| to_raw_value(value).map_err(|e| e.to_string())).collect()
     };
     manifests().map_err(|cause: String| format!("property {}: {cause}", property::BUNDLE_OBJECT))
 }
@@ -45,20 +42,14 @@ pub fn pack(manifests: &[Box<RawValue>]) -> io::Result<Arc<[u8]>> {
 impl Entry {
     /// The manifests that the catalog holds for this bundle.
     pub fn inline_manifests(&self) -> Result<Vec<Value>, String> {
-        let packed = self
-            .inline
-            .as_deref()
-            .ok_or("the catalog holds no manifests for it")?;
+        let packed = self.inline.as_deref().ok_or("the catalog holds no manifests for it")?;
         let mut json = String::new();
         GzDecoder::new(packed)
             .take(bundle::MAX_BYTES as u64)
             .read_to_string(&mut json)
             .map_err(|error| error.to_string())?;
         if document::count_values(&json) > document::MAX_VALUES {
-            return Err(format!(
-                "it holds more than the limit of {} values",
-                document::MAX_VALUES
-            ));
+            return Err(format!("it holds more than the limit of {} values", document::MAX_VALUES));
         }
         serde_json::from_str(&json).map_err(|error| error.to_string())
     }

@@ -51,10 +51,7 @@ impl Listing {
     pub fn add_csv(&mut self, name: &str, csv: &Value) {
         let icon = &csv["spec"]["icon"][0];
         let field = |key| icon[key].as_str().unwrap_or_default();
-        self.icon = self
-            .icon
-            .take()
-            .or_else(|| Icon::new(field("base64data"), field("mediatype")));
+        self.icon = self.icon.take().or_else(|| Icon::new(field("base64data"), field("mediatype")));
         self.heads.insert(name.to_owned(), csv_metadata(csv));
     }
 
@@ -63,10 +60,7 @@ impl Listing {
         let icon = object.object("icon").unwrap_or_default();
         let field = |key| icon.text(key).unwrap_or_default();
         self.icon = Icon::new(&field("base64data"), &field("mediatype")).or(self.icon.take());
-        let description = object
-            .text("description")
-            .ok()
-            .filter(|text| text.len() <= MAX_PART);
+        let description = object.text("description").ok().filter(|text| text.len() <= MAX_PART);
         self.description = description.unwrap_or_default().into();
         self.description.len() + self.icon.as_ref().map_or(0, |icon| icon.base64data.len())
     }
@@ -75,19 +69,15 @@ impl Listing {
     fn add_head(&mut self, name: &str, object: &Object<'_>) -> usize {
         let properties = object.objects("properties").unwrap_or_default();
         let values = |kind: &'static str| {
-            let of_kind = properties
-                .iter()
-                .filter(move |one| one.text("type").is_ok_and(|t| t == kind));
+            let of_kind =
+                properties.iter().filter(move |one| one.text("type").is_ok_and(|t| t == kind));
             of_kind.filter_map(|one| one.get("value"))
         };
         if let Some(json) = values(property::CSV_METADATA).next() {
-            self.heads
-                .extend(small(json).map(|metadata| (name.to_owned(), metadata)));
+            self.heads.extend(small(json).map(|metadata| (name.to_owned(), metadata)));
             return json.get().len();
         }
-        let mut manifests = values(property::BUNDLE_OBJECT)
-            .flat_map(inline::decode)
-            .flatten();
+        let mut manifests = values(property::BUNDLE_OBJECT).flat_map(inline::decode).flatten();
         let json = manifests.find(|manifest| as_csv(manifest).is_some());
         if let Some(csv) = json.as_deref().and_then(small) {
             self.add_csv(name, &csv);
@@ -104,17 +94,11 @@ impl Package {
     /// Each channel with the name of its head, the default channel first.
     pub fn head_names(&self) -> impl Iterator<Item = (&str, &str)> {
         let default = self.channels.get_key_value(&self.default_channel);
-        let others = self
-            .channels
-            .iter()
-            .filter(|(name, _)| **name != self.default_channel);
-        default
-            .into_iter()
-            .chain(others)
-            .filter_map(|(name, channel)| {
-                let head = self.bundles.get(channel.edges.get(channel.head)?.bundle)?;
-                Some((name.as_str(), &*head.name))
-            })
+        let others = self.channels.iter().filter(|(name, _)| **name != self.default_channel);
+        default.into_iter().chain(others).filter_map(|(name, channel)| {
+            let head = self.bundles.get(channel.edges.get(channel.head)?.bundle)?;
+            Some((name.as_str(), &*head.name))
+        })
     }
 }
 
@@ -159,21 +143,9 @@ impl<'a> Lister<'a> {
         let waiting = catalog.packages.iter().map(|(name, package)| {
             let missing_heads = package.head_names().map(|(_, head)| head).collect();
             let listing = Listing::default();
-            (
-                name.as_str(),
-                Waiting {
-                    listing,
-                    bytes: 0,
-                    has_header: false,
-                    missing_heads,
-                },
-            )
+            (name.as_str(), Waiting { listing, bytes: 0, has_header: false, missing_heads })
         });
-        Self {
-            waiting: waiting.collect(),
-            bytes: 0,
-            take,
-        }
+        Self { waiting: waiting.collect(), bytes: 0, take }
     }
 
     /// Reads one file. Its faults are passed over: loading the catalog has reported them.

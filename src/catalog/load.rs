@@ -34,19 +34,13 @@ pub struct Loader {
 impl Loader {
     /// A loader that also finds the faults that do not keep a package from serving.
     pub fn thorough() -> Self {
-        Self {
-            is_thorough: true,
-            ..Self::default()
-        }
+        Self { is_thorough: true, ..Self::default() }
     }
 
     /// A loader for the older kinds of catalog, in which OLM lets two bundles share a version and
     /// lets entries lie off the way to their channel's head.
     pub fn lenient() -> Self {
-        Self {
-            is_lenient: true,
-            ..Self::default()
-        }
+        Self { is_lenient: true, ..Self::default() }
     }
 
     /// Reads the file at `path` below the catalog's root. Faults in its text are not an `Err`.
@@ -74,10 +68,7 @@ impl Loader {
                 // The lost object may be a channel or a deprecation, so its package must not serve.
                 Err(error) => {
                     errors += 1;
-                    self.report(Fault {
-                        package: latest.clone(),
-                        ..error.in_file(path)
-                    });
+                    self.report(Fault { package: latest.clone(), ..error.in_file(path) });
                 }
             }
             match errors < MAX_SYNTAX_ERRORS && self.reserve(0).is_ok() {
@@ -101,24 +92,14 @@ impl Loader {
         let package = package_of(object);
         let package = (!package.is_empty()).then(|| self.store.name(&package));
         let (store, is_thorough) = (&mut self.store, self.is_thorough);
-        let mut reader = Reader {
-            store,
-            is_thorough,
-            findings: Vec::new(),
-        };
+        let mut reader = Reader { store, is_thorough, findings: Vec::new() };
         let record = reader.read(object);
         for (severity, message) in reader.findings {
-            self.report(Fault {
-                package: package.clone(),
-                ..place.fault(severity, message)
-            });
+            self.report(Fault { package: package.clone(), ..place.fault(severity, message) });
         }
         if let (Some(package), Some(record)) = (&package, record) {
             self.store.bytes += RECORD_COST + place.file.len();
-            self.records
-                .entry(Arc::clone(package))
-                .or_default()
-                .push((place, record));
+            self.records.entry(Arc::clone(package)).or_default().push((place, record));
         }
         package
     }
@@ -142,31 +123,19 @@ impl Loader {
 
     /// The packages that can serve, and every fault in the order of files and lines.
     pub fn finish(self) -> (Catalog, Vec<Fault>) {
-        let Self {
-            ignores,
-            records,
-            mut faults,
-            is_lenient,
-            ..
-        } = self;
+        let Self { ignores, records, mut faults, is_lenient, .. } = self;
         faults.retain(|fault| !ignores.covers(&fault.place.file));
         let mut catalog = Catalog::default();
         for (name, mut records) in records {
             let mut verdicts = BTreeMap::new();
             records.retain(|(Place { file, .. }, _)| {
-                *verdicts
-                    .entry(Arc::clone(file))
-                    .or_insert_with(|| !ignores.covers(file))
+                *verdicts.entry(Arc::clone(file)).or_insert_with(|| !ignores.covers(file))
             });
             // The result must not depend on the order in which the files came.
             records.sort_by(|(one, _), (other, _)| one.cmp(other));
             if !records.is_empty() {
                 let (package, found) = assemble::package(records, is_lenient);
-                faults.extend(
-                    found
-                        .into_iter()
-                        .map(|fault| fault.of_package(Arc::clone(&name))),
-                );
+                faults.extend(found.into_iter().map(|fault| fault.of_package(Arc::clone(&name))));
                 catalog.packages.insert(name.to_string(), package);
             }
         }
@@ -176,17 +145,8 @@ impl Loader {
             if fault.package.is_some() {
                 catalog.packages.remove(&**name);
             }
-            let reason = || {
-                Fault {
-                    package: None,
-                    ..fault.clone()
-                }
-                .to_string()
-            };
-            catalog
-                .skipped
-                .entry(document::printable(name))
-                .or_insert_with(reason);
+            let reason = || Fault { package: None, ..fault.clone() }.to_string();
+            catalog.skipped.entry(document::printable(name)).or_insert_with(reason);
         }
         faults.sort();
         (catalog, faults)
@@ -196,11 +156,7 @@ impl Loader {
 impl Catalog {
     /// A catalog of which all was skipped must not take the place of a good one.
     pub fn serving(self) -> Result<Self, Fault> {
-        match self
-            .skipped
-            .first_key_value()
-            .filter(|_| self.packages.is_empty())
-        {
+        match self.skipped.first_key_value().filter(|_| self.packages.is_empty()) {
             None => Ok(self),
             Some((name, fault)) => {
                 let message = format!(

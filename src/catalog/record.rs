@@ -67,11 +67,7 @@ impl Plan for CsvMetadata {
 
     fn step(so_far: &Object<'_>, key: &str) -> Step {
         let follows_type = key == "value" && so_far.keys().eq(["type"]);
-        match follows_type
-            && so_far
-                .text("type")
-                .is_ok_and(|kind| kind == property::CSV_METADATA)
-        {
+        match follows_type && so_far.text("type").is_ok_and(|kind| kind == property::CSV_METADATA) {
             true => Step::Object,
             false => Step::Keep,
         }
@@ -93,8 +89,7 @@ impl Reader<'_> {
     pub fn read(&mut self, object: &Object<'_>) -> Option<Record> {
         let schema = object.required_text("schema").map_err(|cause| {
             let hint = "list files that are not part of the catalog in .indexignore";
-            self.findings
-                .push((Severity::Fatal, format!("{cause}; {hint}")));
+            self.findings.push((Severity::Fatal, format!("{cause}; {hint}")));
         });
         let schema = schema.ok()?;
         let record = match &*schema {
@@ -108,10 +103,7 @@ impl Reader<'_> {
         let name = object.text("name").unwrap_or_default();
         let record = record.unwrap_or_else(|cause| {
             self.findings.push((Severity::Fatal, cause));
-            Record::Broken {
-                schema: schema.to_string(),
-                name: self.store.name(&name),
-            }
+            Record::Broken { schema: schema.to_string(), name: self.store.name(&name) }
         });
         let noun = schema.trim_start_matches("olm.");
         for (_, message) in self.findings.iter_mut().filter(|_| schema != PACKAGE) {
@@ -126,10 +118,7 @@ impl Reader<'_> {
 
     fn package(&mut self, object: &Object<'_>) -> Result<Record, String> {
         if !names::is_package(&object.required_text("name")?) {
-            self.find(
-                Severity::Fatal,
-                format!("the name is not valid; {}", names::PACKAGE_RULE),
-            );
+            self.find(Severity::Fatal, format!("the name is not valid; {}", names::PACKAGE_RULE));
         }
         let default_channel = object.required_text("defaultChannel")?.into_owned();
         self.store.bytes += default_channel.len();
@@ -141,8 +130,7 @@ impl Reader<'_> {
         let name = object.required_text("name")?.into_owned();
         let entries = object.objects("entries")?;
         let entries = entries.iter().enumerate().map(|(position, entry)| {
-            self.edge(entry)
-                .map_err(|cause| format!("entries[{position}].{cause}"))
+            self.edge(entry).map_err(|cause| format!("entries[{position}].{cause}"))
         });
         let entries = entries.collect::<Result<_, _>>()?;
         self.store.bytes += name.len();
@@ -153,10 +141,7 @@ impl Reader<'_> {
         let (name, replaces) = (entry.required_text("name")?, entry.text("replaces")?);
         let (mut skips, range) = (entry.texts("skips")?, entry.text("skipRange")?);
         if skips.iter().any(|skip| skip.is_empty()) {
-            self.find(
-                Severity::Invalid,
-                format!("{name} has an empty name in skips; remove it"),
-            );
+            self.find(Severity::Invalid, format!("{name} has an empty name in skips; remove it"));
             skips.retain(|skip| !skip.is_empty());
         }
         if self.is_thorough
@@ -176,16 +161,12 @@ impl Reader<'_> {
     }
 
     fn bundle(&mut self, object: &Object<'_>) -> Result<Record, String> {
-        let (name, package) = (
-            object.required_text("name")?,
-            object.required_text("package")?,
-        );
+        let (name, package) = (object.required_text("name")?, object.required_text("package")?);
         let image = object.text("image")?;
         let mut draft = Draft::default();
         for property in object.objects("properties")? {
-            let kind = property
-                .required_text("type")
-                .map_err(|cause| format!("a property's {cause}"))?;
+            let kind =
+                property.required_text("type").map_err(|cause| format!("a property's {cause}"))?;
             match property.get("value") {
                 _ if kind == property::CSV_METADATA => {
                     draft.add_csv_metadata(&property.object("value")?)
@@ -199,10 +180,7 @@ impl Reader<'_> {
         }
         let (version, release) = self.identity(&mut draft, &name, &package)?;
         if draft.csv_metadata_count > 1 {
-            self.find(
-                Severity::Invalid,
-                "it has more than one olm.csv.metadata; keep one".into(),
-            );
+            self.find(Severity::Invalid, "it has more than one olm.csv.metadata; keep one".into());
         }
         if image.is_empty() && !draft.has_manifests() {
             self.find(
@@ -212,20 +190,12 @@ impl Reader<'_> {
         } else if !image.is_empty() && !names::is_image(&image) {
             self.find(Severity::Fatal, not_an_image("image", &image));
         }
-        let head = Head {
-            name: &name,
-            package: &package,
-            version,
-            image: &image,
-        };
+        let head = Head { name: &name, package: &package, version, image: &image };
         let entry = Box::new(draft.finish(head, self.store));
         if self.is_thorough {
             self.check_references(object, &entry);
         }
-        Ok(Record::Bundle {
-            entry,
-            release: release.into(),
-        })
+        Ok(Record::Bundle { entry, release: release.into() })
     }
 
     fn identity(
@@ -239,9 +209,7 @@ impl Reader<'_> {
             format!("it has {count} olm.package properties; give it one, with packageName and version")
         })?;
         if named != package {
-            return Err(format!(
-                "its olm.package property names {named:?}; make the two agree"
-            ));
+            return Err(format!("its olm.package property names {named:?}; make the two agree"));
         }
         if !release.is_empty() {
             let wanted = format!("{package}-v{version}-{release}");
@@ -255,10 +223,7 @@ impl Reader<'_> {
                     "it has both a release and build metadata; keep one".into(),
                 );
             } else if name != wanted {
-                self.find(
-                    Severity::Invalid,
-                    format!("with a release, its name must be {wanted}"),
-                );
+                self.find(Severity::Invalid, format!("with a release, its name must be {wanted}"));
             }
         }
         Ok((version, release))
@@ -266,20 +231,12 @@ impl Reader<'_> {
 
     fn check_references(&mut self, object: &Object<'_>, entry: &Entry) {
         let related = object.objects("relatedImages").and_then(|related| {
-            related
-                .iter()
-                .map(|one| one.text("image"))
-                .collect::<Result<Vec<_>, _>>()
+            related.iter().map(|one| one.text("image")).collect::<Result<Vec<_>, _>>()
         });
-        for image in related
-            .iter()
-            .flatten()
-            .filter(|image| !names::is_image(image))
-        {
+        for image in related.iter().flatten().filter(|image| !names::is_image(image)) {
             self.find(Severity::Invalid, not_an_image("related image", image));
         }
-        self.findings
-            .extend(related.err().map(|cause| (Severity::Invalid, cause)));
+        self.findings.extend(related.err().map(|cause| (Severity::Invalid, cause)));
         for requirement in &entry.requires {
             if let Requirement::Package { name, range } = requirement
                 && let Err(error) = Range::parse_olm(range)
@@ -297,15 +254,8 @@ impl Reader<'_> {
         let mut deprecations = Vec::new();
         for entry in object.objects("entries")? {
             let reference = entry.object("reference")?;
-            let (schema, name) = (
-                reference.text("schema")?.into(),
-                reference.text("name")?.into(),
-            );
-            let one = Deprecation {
-                schema,
-                name,
-                message: entry.text("message")?.into(),
-            };
+            let (schema, name) = (reference.text("schema")?.into(), reference.text("name")?.into());
+            let one = Deprecation { schema, name, message: entry.text("message")?.into() };
             self.store.bytes += 128 + one.schema.len() + one.name.len() + one.message.len();
             deprecations.push(one);
         }
@@ -320,12 +270,8 @@ fn not_an_image(field: &str, text: &str) -> String {
 fn distinct_keys(object: &Object<'_>) -> Result<(), String> {
     let mut seen = HashMap::new();
     let clash = object.keys().find_map(|key| {
-        let twin = seen
-            .insert(key.to_ascii_lowercase(), key)
-            .filter(|twin| *twin != key)?;
-        Some(format!(
-            "the keys {twin} and {key} differ only in letter case; keep one"
-        ))
+        let twin = seen.insert(key.to_ascii_lowercase(), key).filter(|twin| *twin != key)?;
+        Some(format!("the keys {twin} and {key} differ only in letter case; keep one"))
     });
     clash.map_or(Ok(()), Err)
 }

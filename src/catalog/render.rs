@@ -38,19 +38,11 @@ pub fn render(bundle: &Bundle, image: &str) -> Value {
                 .chain(&bundle.objects)
                 .map(|manifest| Property::bundle_object(&manifest.to_string())),
         ),
-        _ => properties.push(Property::new(
-            property::CSV_METADATA,
-            csv_metadata(&bundle.csv),
-        )),
+        _ => properties.push(Property::new(property::CSV_METADATA, csv_metadata(&bundle.csv))),
     }
     let mut images = BTreeMap::new();
-    for (image, name) in bundle
-        .images()
-        .chain((!image.is_empty()).then_some((image, "")))
-    {
-        images
-            .entry(image)
-            .or_insert_with(|| json!({"name": name, "image": image}));
+    for (image, name) in bundle.images().chain((!image.is_empty()).then_some((image, ""))) {
+        images.entry(image).or_insert_with(|| json!({"name": name, "image": image}));
     }
     json!({
         "schema": BUNDLE,
@@ -81,10 +73,5 @@ pub fn of_bundle(bundle: &Bundle, image: &str) -> Result<Catalog, Fault> {
 
 pub fn csv_metadata(csv: &Value) -> Value {
     let field = |(key, place): (&str, &str)| Some((key.to_owned(), csv.pointer(place)?.clone()));
-    Value::Object(
-        CSV_METADATA
-            .into_iter()
-            .filter_map(field)
-            .collect::<Map<_, _>>(),
-    )
+    Value::Object(CSV_METADATA.into_iter().filter_map(field).collect::<Map<_, _>>())
 }

@@ -62,10 +62,7 @@ async fn remove(
     let mut count = 0;
     for object in found.unwrap_or_default() {
         if object["metadata"][list].items("").iter().any(unwanted) {
-            let id = kind.id(
-                object.text("/metadata/namespace"),
-                object.text("/metadata/name"),
-            );
+            let id = kind.id(object.text("/metadata/namespace"), object.text("/metadata/name"));
             remove_items(api, &id, list, unwanted).await?;
             count += 1;
         }

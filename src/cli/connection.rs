@@ -23,10 +23,7 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(&self) -> anyhow::Result<Api> {
-        let options = KubeConfigOptions {
-            context: self.context.clone(),
-            ..Default::default()
-        };
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         let mut config = match &self.kubeconfig {
             Some(path) => {
                 kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?

@@ -66,10 +66,7 @@ struct Release<'a> {
 
 impl Release<'_> {
     fn pinned(&self) -> String {
-        pin(
-            &self.tag,
-            self.tagged.as_ref().unwrap_or(&self.image.digest),
-        )
+        pin(&self.tag, self.tagged.as_ref().unwrap_or(&self.image.digest))
     }
 
     fn member(&self) -> Member {
@@ -97,9 +94,7 @@ impl Command {
         for release in &mut releases {
             release.tagged = publisher.occupant(&release.tag).await?;
             if release.tagged.is_some() {
-                publisher
-                    .check_unchanged(release, &release.pinned())
-                    .await?;
+                publisher.check_unchanged(release, &release.pinned()).await?;
             }
         }
         let digest = publisher.update_catalog(&releases).await?;
@@ -187,9 +182,7 @@ impl Publisher<'_> {
             let swap = registry.swap(catalog, &image, base.as_deref(), credentials);
             match swap.await? {
                 Swap::Overtaken => {
-                    output::note(format_args!(
-                        "someone else changed {catalog}; adding to that"
-                    ));
+                    output::note(format_args!("someone else changed {catalog}; adding to that"));
                     continue;
                 }
                 Swap::Slow => output::note(
@@ -217,8 +210,7 @@ impl Publisher<'_> {
         for (package, releases) in packages {
             let mut draft = target.draft(&package);
             let before = news.len();
-            self.add_to_package(&releases, &mut draft, &mut news)
-                .await?;
+            self.add_to_package(&releases, &mut draft, &mut news).await?;
             let (objects, faults) = draft.finish();
             errors += report(&faults, Severity::Fatal);
             if news.len() > before {

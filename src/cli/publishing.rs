@@ -41,10 +41,7 @@ impl Format {
 pub fn report<'a>(faults: impl IntoIterator<Item = &'a Fault>, bar: Severity) -> usize {
     let show = |fault: &Fault| {
         let is_error = fault.severity >= bar;
-        output::note(format_args!(
-            "{}: {fault}",
-            if is_error { "error" } else { "warning" }
-        ));
+        output::note(format_args!("{}: {fault}", if is_error { "error" } else { "warning" }));
         usize::from(is_error)
     };
     faults.into_iter().map(show).sum()
@@ -73,9 +70,7 @@ pub fn inspect_all<'a>(
     sources: &'a [Source],
     mut take: impl FnMut(&'a Source, Report) -> Result<()>,
 ) -> Result<()> {
-    let threads = thread::available_parallelism()
-        .map_or(1, NonZero::get)
-        .min(MAX_THREADS);
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
     thread::scope(|scope| {
         let start = |first: usize| {
             let (sender, receiver) = mpsc::sync_channel(4);
@@ -93,23 +88,14 @@ pub fn inspect_all<'a>(
 pub async fn one_bundle(dir_or_ref: &str, options: &registry::Options) -> Result<Bundle> {
     let sources = Source::find(dir_or_ref, options).await?;
     let found = only(&sources, dir_or_ref)?.inspect();
-    let errors = report(
-        found.faults.iter().filter(|it| it.is_fatal()),
-        Severity::Fatal,
-    );
-    found
-        .bundle
-        .with_context(|| format!("found {}", output::count(errors, "error")))
+    let errors = report(found.faults.iter().filter(|it| it.is_fatal()), Severity::Fatal);
+    found.bundle.with_context(|| format!("found {}", output::count(errors, "error")))
 }
 
 pub fn only<'a>(sources: &'a [Source], name: &str) -> Result<&'a Source> {
     match sources {
         [source] => Ok(source),
-        _ => bail!(
-            "{} holds {} bundles; name the folder of one",
-            printable(name),
-            sources.len()
-        ),
+        _ => bail!("{} holds {} bundles; name the folder of one", printable(name), sources.len()),
     }
 }
 
@@ -124,9 +110,7 @@ pub fn image(mut files: Files, labels: &BTreeMap<String, String>) -> Result<Buil
 /// Pushes `image` and prints its reference by digest.
 pub async fn push(reference: &str, image: &Built, options: &registry::Options) -> Result<()> {
     let registry = Registry::new(options, None)?;
-    registry
-        .push_built(reference, image, &Credentials::of_user())
-        .await?;
+    registry.push_built(reference, image, &Credentials::of_user()).await?;
     Ok(output::result(registry::pin(reference, &image.digest))?)
 }
 

@@ -49,9 +49,7 @@ fn parse_version(text: &str) -> Result<Version, &'static str> {
 impl Command {
     pub async fn run(self) -> Result<()> {
         let api = self.connection.open().await?;
-        let namespace = self
-            .namespace
-            .unwrap_or_else(|| api.client().default_namespace().into());
+        let namespace = self.namespace.unwrap_or_else(|| api.client().default_namespace().into());
         let id = kind::SUBSCRIPTION.id(&namespace, &self.subscription);
         let found = api.get(&id).await?;
         let subscription =
@@ -64,9 +62,7 @@ impl Command {
         };
         if self.release {
             hold(labels::RELEASED).await?;
-            return Ok(output::result(format_args!(
-                "{id} follows its spec again."
-            ))?);
+            return Ok(output::result(format_args!("{id} follows its spec again."))?);
         }
         let status = subscription.status.clone().unwrap_or_default();
         let is_moving = is_moving(&api, &namespace, &status).await?;
@@ -94,27 +90,16 @@ async fn is_moving(api: &Api, namespace: &str, status: &SubscriptionStatus) -> R
     let Some(name) = &status.installed_csv else {
         return Ok(false);
     };
-    let csv = api
-        .get(&kind::CSV.id(namespace, name))
-        .await?
-        .unwrap_or_default();
-    let versions = [
-        csv.text("/spec/version"),
-        status.installed_version.as_deref().unwrap_or_default(),
-    ];
+    let csv = api.get(&kind::CSV.id(namespace, name)).await?.unwrap_or_default();
+    let versions =
+        [csv.text("/spec/version"), status.installed_version.as_deref().unwrap_or_default()];
     Ok(matches!(versions.map(parse_version), [Ok(running), Ok(healthy)] if running > healthy))
 }
 
 fn choose(status: &SubscriptionStatus, is_moving: bool, asked: Option<Version>) -> Result<Version> {
-    let installed = status
-        .installed_version
-        .as_deref()
-        .and_then(|text| text.parse().ok());
+    let installed = status.installed_version.as_deref().and_then(|text| text.parse().ok());
     let installed: Version = installed.context("no version of it has been healthy yet")?;
-    let kept = status
-        .kept_versions
-        .iter()
-        .filter_map(|text| text.parse().ok());
+    let kept = status.kept_versions.iter().filter_map(|text| text.parse().ok());
     let earlier = Vec::from_iter(kept.filter(|kept: &Version| *kept < installed));
     let listed = printable(&Vec::from_iter(earlier.iter().map(Version::to_string)).join(", "));
     match (asked, earlier.first()) {

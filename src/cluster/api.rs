@@ -34,10 +34,7 @@ pub struct Error {
 
 impl Error {
     pub fn other(message: impl Into<String>) -> Self {
-        Self {
-            code: 0,
-            message: message.into(),
-        }
+        Self { code: 0, message: message.into() }
     }
 
     pub fn is_not_found(&self) -> bool {
@@ -55,12 +52,8 @@ impl Error {
 
     /// Whether the change can be made only by deleting the object and creating it again.
     pub fn is_immutable(&self) -> bool {
-        let signs = [
-            "is immutable",
-            "cannot change roleRef",
-            "may not change",
-            "may not be changed",
-        ];
+        let signs =
+            ["is immutable", "cannot change roleRef", "may not change", "may not be changed"];
         self.code == 422 && signs.iter().any(|sign| self.message.contains(sign))
     }
 }
@@ -79,20 +72,12 @@ pub struct Api {
 
 impl Api {
     pub fn new(client: Client) -> Self {
-        Self {
-            client,
-            impersonated: None,
-            fence: None,
-            resources: Arc::default(),
-        }
+        Self { client, impersonated: None, fence: None, resources: Arc::default() }
     }
 
     /// The same client, but one that writes only while this process leads.
     pub fn fenced(self, fence: Fence) -> Self {
-        Self {
-            fence: Some(fence),
-            ..self
-        }
+        Self { fence: Some(fence), ..self }
     }
 
     pub fn client(&self) -> Client {
@@ -101,10 +86,7 @@ impl Api {
 
     pub fn as_account(&self, namespace: &str, account: &str) -> Self {
         let user = format!("system:serviceaccount:{namespace}:{account}");
-        Self {
-            impersonated: Some(user),
-            ..self.clone()
-        }
+        Self { impersonated: Some(user), ..self.clone() }
     }
 
     pub async fn server_version(&self) -> Result<String> {
@@ -121,13 +103,9 @@ impl Api {
         } else {
             within_time(&what, self.client.list_core_api_resources(api_version)).await
         };
-        let mut resources = optional(listed)?
-            .map(|list| list.resources)
-            .unwrap_or_default();
+        let mut resources = optional(listed)?.map(|list| list.resources).unwrap_or_default();
         resources.retain(|resource| !resource.name.contains('/'));
-        self.resources
-            .lock()
-            .insert(api_version.into(), resources.clone());
+        self.resources.lock().insert(api_version.into(), resources.clone());
         Ok(resources)
     }
 
@@ -144,19 +122,12 @@ impl Api {
                 plural: found.name.clone(),
             })
         };
-        let known = self
-            .resources
-            .lock()
-            .get(&id.api_version)
-            .and_then(|known| find(known));
+        let known = self.resources.lock().get(&id.api_version).and_then(|known| find(known));
         match known {
             Some(resource) => Ok(resource),
             None => find(&self.discover(&id.api_version).await?).ok_or_else(|| Error {
                 code: 404,
-                message: format!(
-                    "the cluster does not serve {} in {}",
-                    id.kind, id.api_version
-                ),
+                message: format!("the cluster does not serve {} in {}", id.kind, id.api_version),
             }),
         }
     }
@@ -168,10 +139,7 @@ impl Api {
         build: impl FnOnce(Request) -> Built,
     ) -> Result<T> {
         let what = format!("{verb} {}", id.to_string().trim_end_matches([' ', '/']));
-        let invalid = |why: String| Error {
-            code: 400,
-            message: format!("cannot {what}: {why}"),
-        };
+        let invalid = |why: String| Error { code: 400, message: format!("cannot {what}: {why}") };
         if id.name.contains(['/', '%', '?', '#']) || [".", ".."].contains(&id.name.as_str()) {
             return Err(invalid("that is not a valid name".into()));
         }
@@ -179,15 +147,10 @@ impl Api {
         let path = DynamicObject::url_path(&self.resource(id).await?, namespace);
         let mut request = build(Request::new(path)).map_err(|error| invalid(error.to_string()))?;
         if let Some(user) = &self.impersonated {
-            let user = user
-                .parse()
-                .map_err(|_| invalid(format!("{user:?} is no account")))?;
+            let user = user.parse().map_err(|_| invalid(format!("{user:?} is no account")))?;
             request.headers_mut().insert("Impersonate-User", user);
         }
-        let fence = self
-            .fence
-            .as_ref()
-            .filter(|_| request.method() != http::Method::GET);
+        let fence = self.fence.as_ref().filter(|_| request.method() != http::Method::GET);
         // As text, so that the client's machinery is compiled once and not for each `T`.
         let sending = within_time(&what, self.client.request_text(request));
         let text = match fence {
@@ -199,19 +162,11 @@ impl Api {
     }
 
     pub async fn get(&self, id: &ObjectId) -> Result<Option<Value>> {
-        optional(
-            self.send("read", id, |r| r.get(&id.name, &GetParams::default()))
-                .await,
-        )
+        optional(self.send("read", id, |r| r.get(&id.name, &GetParams::default())).await)
     }
 
     pub async fn get_metadata(&self, id: &ObjectId) -> Result<Option<Value>> {
-        optional(
-            self.send("read", id, |r| {
-                r.get_metadata(&id.name, &GetParams::default())
-            })
-            .await,
-        )
+        optional(self.send("read", id, |r| r.get_metadata(&id.name, &GetParams::default())).await)
     }
 
     /// One page of a collection, and the token for the next if there is one.
@@ -258,45 +213,30 @@ impl Api {
         label_selector: &str,
     ) -> Result<Vec<Value>> {
         let params = ListParams::default().labels(label_selector);
-        let mut list: Value = self
-            .send("list", collection, |r| r.list_metadata(&params))
-            .await?;
+        let mut list: Value = self.send("list", collection, |r| r.list_metadata(&params)).await?;
         Ok(std::mem::take(list.list_mut("/items")))
     }
 
     pub async fn create(&self, object: &Value) -> Result<Value> {
         let body = object.to_string().into_bytes();
-        self.send("create", &ObjectId::of(object), |r| {
-            r.create(&post_params(), body)
-        })
-        .await
+        self.send("create", &ObjectId::of(object), |r| r.create(&post_params(), body)).await
     }
 
     /// Fails as a conflict unless `object` has the current resource version.
     pub async fn replace(&self, object: &Value) -> Result<Value> {
         let (id, body) = (ObjectId::of(object), object.to_string().into_bytes());
-        self.send("update", &id, |r| r.replace(&id.name, &post_params(), body))
-            .await
+        self.send("update", &id, |r| r.replace(&id.name, &post_params(), body)).await
     }
 
     /// Server-side apply. Keelson wins a field that another manager has set otherwise.
     pub async fn apply<T: DeserializeOwned>(&self, object: &Value, dry_run: bool) -> Result<T> {
         let id = ObjectId::of(object);
-        let params = PatchParams {
-            dry_run,
-            ..PatchParams::apply(FIELD_MANAGER).force()
-        };
-        self.send("apply", &id, |r| {
-            r.patch(&id.name, &params, &Patch::Apply(object))
-        })
-        .await
+        let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force() };
+        self.send("apply", &id, |r| r.patch(&id.name, &params, &Patch::Apply(object))).await
     }
 
     pub async fn merge(&self, id: &ObjectId, patch: &Value) -> Result<Value> {
-        self.send("patch", id, |r| {
-            r.patch(&id.name, &patch_params(), &Patch::Merge(patch))
-        })
-        .await
+        self.send("patch", id, |r| r.patch(&id.name, &patch_params(), &Patch::Merge(patch))).await
     }
 
     /// Replaces the whole status, unless the object is no longer the one with `uid`.
@@ -314,10 +254,7 @@ impl Api {
 
     /// Succeeds too if the object is gone already or, given `uid`, is another by now.
     pub async fn delete(&self, id: &ObjectId, uid: Option<&str>) -> Result<()> {
-        let same = Preconditions {
-            uid: uid.map(Into::into),
-            resource_version: None,
-        };
+        let same = Preconditions { uid: uid.map(Into::into), resource_version: None };
         let params = DeleteParams::background().preconditions(same);
         match self
             .send::<serde::de::IgnoredAny>("delete", id, |r| r.delete(&id.name, &params))
@@ -330,17 +267,11 @@ impl Api {
 }
 
 fn post_params() -> PostParams {
-    PostParams {
-        dry_run: false,
-        field_manager: Some(FIELD_MANAGER.into()),
-    }
+    PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.into()) }
 }
 
 fn patch_params() -> PatchParams {
-    PatchParams {
-        field_manager: Some(FIELD_MANAGER.into()),
-        ..PatchParams::default()
-    }
+    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
 }
 
 /// Turns "not found" into `None`.
@@ -358,8 +289,5 @@ async fn within_time<T>(what: &str, request: impl Future<Output = kube::Result<T
         Ok(Err(error)) => (0, format!("{:#}", anyhow::Error::from(error).root_cause())),
         Err(_) => (0, "the API server did not answer in time".into()),
     };
-    Err(Error {
-        code,
-        message: format!("cannot {what}: {cause}"),
-    })
+    Err(Error { code, message: format!("cannot {what}: {cause}") })
 }

@@ -33,10 +33,8 @@ pub fn dates(certificate: &Certificate) -> Option<(Timestamp, Timestamp)> {
     let (_, pem) = x509_parser::pem::parse_x509_pem(certificate.certificate.as_bytes()).ok()?;
     let parsed = pem.parse_x509().ok()?;
     let validity = parsed.validity();
-    let issued = Timestamp::from_second(validity.not_before.timestamp())
-        .ok()?
-        .checked_add(SKEW)
-        .ok()?;
+    let issued =
+        Timestamp::from_second(validity.not_before.timestamp()).ok()?.checked_add(SKEW).ok()?;
     let expires = Timestamp::from_second(validity.not_after.timestamp()).ok()?;
     let half = Duration::from_secs(expires.duration_since(issued).unsigned_abs().as_secs() / 2);
     Some((issued, expires.checked_sub(RENEWAL_MARGIN.min(half)).ok()?))
@@ -44,10 +42,7 @@ pub fn dates(certificate: &Certificate) -> Option<(Timestamp, Timestamp)> {
 
 impl Authority {
     pub fn new(lifetime: Duration) -> Self {
-        Self {
-            lifetime,
-            issued: Mutex::default(),
-        }
+        Self { lifetime, issued: Mutex::default() }
     }
 
     /// The certificate that `deployment` should serve. It is renewed when due, and when someone
@@ -82,9 +77,7 @@ impl Authority {
             }
         };
         if let Some((_, due)) = dates(&entry.0) {
-            cluster
-                .tasks
-                .again_in(due.duration_since(now).unsigned_abs());
+            cluster.tasks.again_in(due.duration_since(now).unsigned_abs());
         }
         self.issued.lock().insert(id, entry.clone());
         Ok(entry.0)
@@ -108,10 +101,7 @@ impl Authority {
             params.distinguished_name.push(DnType::CommonName, name);
             Ok::<_, rcgen::Error>(params)
         };
-        let mut ca = params(
-            Vec::new(),
-            &format!("keelson-ca-{:016x}", fastrand::u64(..)),
-        )?;
+        let mut ca = params(Vec::new(), &format!("keelson-ca-{:016x}", fastrand::u64(..)))?;
         ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)?;

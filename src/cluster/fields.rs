@@ -17,11 +17,7 @@ pub fn all_owned(owned: &Value, applied: &Value) -> bool {
             .all(|(name, field)| untracked.contains(&name.as_str()) || has_field(set, name, field))
     };
     all_but(owned, applied, &["apiVersion", "kind", "metadata"])
-        && all_but(
-            &owned["f:metadata"],
-            &applied["metadata"],
-            &["name", "namespace"],
-        )
+        && all_but(&owned["f:metadata"], &applied["metadata"], &["name", "namespace"])
 }
 
 fn has_field(set: &Value, name: &str, value: &Value) -> bool {
@@ -47,28 +43,22 @@ fn covers(set: &Value, value: &Value) -> bool {
         return true;
     };
     match value {
-        Value::Object(fields) => fields
-            .iter()
-            .all(|(name, field)| has_field(set, name, field)),
+        Value::Object(fields) => fields.iter().all(|(name, field)| has_field(set, name, field)),
         Value::Array(items) => items.iter().all(|item| {
-            members
-                .iter()
-                .any(|(member, child)| identifies(member, item) && covers(child, item))
+            members.iter().any(|(member, child)| identifies(member, item) && covers(child, item))
         }),
         _ => true,
     }
 }
 
 fn identifies(member: &str, item: &Value) -> bool {
-    let parsed = member
-        .split_once(':')
-        .map(|(form, json)| (form, serde_json::from_str(json)));
+    let parsed = member.split_once(':').map(|(form, json)| (form, serde_json::from_str(json)));
     match parsed {
         Some(("v", Ok(value))) => *item == value,
         // A key field that the item lacks has been defaulted, as a port's protocol is.
-        Some(("k", Ok(Value::Object(keys)))) => keys
-            .iter()
-            .all(|(name, key)| item.get(name).is_none_or(|value| value == key)),
+        Some(("k", Ok(Value::Object(keys)))) => {
+            keys.iter().all(|(name, key)| item.get(name).is_none_or(|value| value == key))
+        }
         _ => false,
     }
 }
@@ -94,10 +84,7 @@ pub fn installed_part(object: &Value) -> Value {
 }
 
 fn extract(set: &Value, value: &Value) -> Value {
-    let Some(members) = set
-        .as_object()
-        .filter(|set| set.keys().any(|member| member != "."))
-    else {
+    let Some(members) = set.as_object().filter(|set| set.keys().any(|member| member != ".")) else {
         return value.clone();
     };
     match value {
@@ -108,13 +95,7 @@ fn extract(set: &Value, value: &Value) -> Value {
             .collect(),
         Value::Array(items) => (items.iter())
             .filter_map(|item| {
-                Some(extract(
-                    members
-                        .iter()
-                        .find(|(member, _)| identifies(member, item))?
-                        .1,
-                    item,
-                ))
+                Some(extract(members.iter().find(|(member, _)| identifies(member, item))?.1, item))
             })
             .collect(),
         other => other.clone(),
@@ -149,16 +130,14 @@ fn unite(set: &mut Value, other: &Value) {
 /// Removes the fields that `refusal` names as unknown, and returns their paths. OLM drops them
 /// silently, so real bundles have some; server-side apply refuses the whole object for one.
 pub fn drop_unknown(object: &mut Value, refusal: &str) -> Vec<String> {
-    let lines = refusal
-        .lines()
-        .filter_map(|line| line.strip_suffix(": field not declared in schema"));
+    let lines =
+        refusal.lines().filter_map(|line| line.strip_suffix(": field not declared in schema"));
     let paths = lines.filter_map(|line| line.rsplit_once(" .").map(|(_, path)| path));
     let mut dropped = Vec::new();
     for path in paths {
         // Without its list selectors, a path applies to every item.
-        let outside = path
-            .split('[')
-            .map(|piece| piece.rsplit_once(']').map_or(piece, |(_, rest)| rest));
+        let outside =
+            path.split('[').map(|piece| piece.rsplit_once(']').map_or(piece, |(_, rest)| rest));
         let plain: String = outside.collect();
         if remove(object, &plain.split('.').collect::<Vec<_>>()) {
             dropped.push(plain);
@@ -170,17 +149,11 @@ pub fn drop_unknown(object: &mut Value, refusal: &str) -> Vec<String> {
 fn remove(value: &mut Value, path: &[&str]) -> bool {
     match (value, path) {
         (Value::Array(items), _) => {
-            items
-                .iter_mut()
-                .filter_map(|item| remove(item, path).then_some(()))
-                .count()
-                > 0
+            items.iter_mut().filter_map(|item| remove(item, path).then_some(())).count() > 0
         }
         (Value::Object(fields), [first, rest @ ..]) => {
             fields.remove(&path.join(".")).is_some()
-                || fields
-                    .get_mut(*first)
-                    .is_some_and(|field| remove(field, rest))
+                || fields.get_mut(*first).is_some_and(|field| remove(field, rest))
         }
         _ => false,
     }
@@ -215,11 +188,7 @@ mod tests {
     #[test]
     fn any_field_that_another_took_is_drift() {
         let port = r#"/f:spec/f:ports/k:{"port":80,"protocol":"TCP"}"#;
-        for taken in [
-            "/f:metadata/f:labels",
-            "/f:spec/f:selector",
-            &format!("{port}/f:name"),
-        ] {
+        for taken in ["/f:metadata/f:labels", "/f:spec/f:selector", &format!("{port}/f:name")] {
             let mut owned = owned();
             assert!(owned.unset(taken).is_some());
             assert!(!all_owned(&owned, &service()), "{taken}");
@@ -232,10 +201,7 @@ mod tests {
         let refusal = "failed to create typed patch object (a/b; apps/v1, Kind=Deployment): errors:\n  \
             .spec.containers[name=\"a.b\"].typo: field not declared in schema\n  \
             .spec.x: field not declared in schema";
-        assert_eq!(
-            drop_unknown(&mut object, refusal),
-            ["spec.containers.typo", "spec.x"]
-        );
+        assert_eq!(drop_unknown(&mut object, refusal), ["spec.containers.typo", "spec.x"]);
         assert_eq!(object, json!({"spec": {"containers": [{"name": "a.b"}]}}));
     }
 }

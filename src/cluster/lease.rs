@@ -106,11 +106,7 @@ impl Lease {
     /// Whether the Lease was still this process's. It is read first, since the answer to the last
     /// renewal may have been lost.
     async fn renew(&mut self) -> Result<bool> {
-        let mut latest = self
-            .api
-            .get(&LEASE.id(HOME_NAMESPACE, NAME))
-            .await?
-            .unwrap_or_default();
+        let mut latest = self.api.get(&LEASE.id(HOME_NAMESPACE, NAME)).await?.unwrap_or_default();
         if latest.at(HOLDER) != self.object.at(HOLDER) {
             return Ok(false);
         }
@@ -162,10 +158,7 @@ async fn try_acquire(
             lease.set("/spec", spec);
             api.replace(&lease).await
         }
-        None => {
-            api.create(&Object::new(id, Part::Config, json!({"spec": spec})).body)
-                .await
-        }
+        None => api.create(&Object::new(id, Part::Config, json!({"spec": spec})).body).await,
     };
     written.map(Some)
 }

@@ -55,10 +55,7 @@ pub struct Ledger {
 
 fn secret_id(key: &Key) -> ObjectId {
     let legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    let readable = format!(
-        "keelson-install-{}",
-        key.package.replace(|c| !legal(c), "-")
-    );
+    let readable = format!("keelson-install-{}", key.package.replace(|c| !legal(c), "-"));
     kind::SECRET.id(HOME_NAMESPACE, &names::hashed(&readable, &key.to_string()))
 }
 
@@ -72,11 +69,7 @@ fn read(secret: DynamicObject) -> Slot {
     let json = json.map_err(|error| unreadable(error.to_string()))?;
     let record: Record = serde_json::from_slice(&json).map_err(|e| unreadable(e.to_string()))?;
     let entry = record.active().map(|revision| Entry::of(&revision.outline));
-    Ok(Arc::new(Install {
-        record,
-        entry,
-        version: secret.metadata.resource_version,
-    }))
+    Ok(Arc::new(Install { record, entry, version: secret.metadata.resource_version }))
 }
 
 /// Tells those who depend on this install, but only of what concerns them: with hundreds of
@@ -87,11 +80,7 @@ fn announce(tasks: &Tasks, before: Option<&Record>, after: Option<&Record>) {
     };
     tasks.wake(Task::Operator(key.clone()));
     let contents = |record: Option<&Record>| -> Vec<String> {
-        record
-            .into_iter()
-            .flat_map(Record::in_force)
-            .map(|r| r.content.clone())
-            .collect()
+        record.into_iter().flat_map(Record::in_force).map(|r| r.content.clone()).collect()
     };
     let failures = |record: Option<&Record>| record.map_or(0, |record| record.failed.len());
     if contents(before) == contents(after) && failures(before) == failures(after) {
@@ -104,9 +93,7 @@ fn announce(tasks: &Tasks, before: Option<&Record>, after: Option<&Record>) {
         tasks.wake(Task::Csv(key.namespace.clone(), revision.csv().into()));
         claimed.extend(revision.claims.iter().map(|claim| claim.object.to_string()));
     }
-    claimed
-        .iter()
-        .for_each(|object| tasks.announce(CLAIM, "", object));
+    claimed.iter().for_each(|object| tasks.announce(CLAIM, "", object));
 }
 
 impl Ledger {
@@ -121,11 +108,7 @@ impl Ledger {
         let resource = api.resource(&kind::SECRET.id("", "")).await?;
         store.follow(api, &resource, HOME_NAMESPACE, config, read);
         store.listed().await?;
-        Ok(Self {
-            api: api.clone(),
-            tasks: tasks.clone(),
-            store,
-        })
+        Ok(Self { api: api.clone(), tasks: tasks.clone(), store })
     }
 
     /// Reads a record, and wakes the calling task when it changes.
@@ -136,10 +119,7 @@ impl Ledger {
 
     pub fn peek_all(&self) -> Vec<Arc<Install>> {
         let slots = self.store.peek_list("");
-        slots
-            .iter()
-            .filter_map(|slot| slot.as_ref().clone().ok())
-            .collect()
+        slots.iter().filter_map(|slot| slot.as_ref().clone().ok()).collect()
     }
 
     /// Changes whenever any install's revisions or failures do.
@@ -149,8 +129,7 @@ impl Ledger {
 
     /// Wakes the calling task when the holders of `object` change.
     pub fn listen_to_claim(&self, object: &ObjectId) {
-        self.tasks
-            .listen(Topic::new(CLAIM, "", &object.to_string()));
+        self.tasks.listen(Topic::new(CLAIM, "", &object.to_string()));
     }
 
     /// Edits a record, which is made if need be. `edit` runs again if another writer came first.
@@ -159,9 +138,7 @@ impl Ledger {
         let mut attempts = 0;
         loop {
             let stored = self.get(key)?;
-            let before = stored
-                .as_ref()
-                .map_or_else(|| Record::new(key), |s| s.record.clone());
+            let before = stored.as_ref().map_or_else(|| Record::new(key), |s| s.record.clone());
             let mut record = before.clone();
             edit(&mut record);
             if record == before {
@@ -179,11 +156,7 @@ impl Ledger {
             match written {
                 Ok(answer) => return self.absorb(answer),
                 Err(error) if error.is_conflict() && attempts < 5 => {
-                    self.api
-                        .get(&id)
-                        .await?
-                        .map(|answer| self.absorb(answer))
-                        .transpose()?;
+                    self.api.get(&id).await?.map(|answer| self.absorb(answer)).transpose()?;
                 }
                 Err(error) => return Err(error),
             }

@@ -132,16 +132,11 @@ impl Live {
         let mut entries = meta.managed_fields.unwrap_or_default();
         entries.retain(|entry| entry.subresource.as_deref() != Some("status"));
         entries.sort_by(|a, b| a.time.cmp(&b.time));
-        let (ours, others): (Vec<_>, Vec<_>) = entries
-            .into_iter()
-            .partition(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
-        let applied = ours
-            .into_iter()
-            .find(|entry| entry.operation.as_deref() == Some("Apply"));
-        let mut others: Vec<String> = others
-            .into_iter()
-            .filter_map(|entry| entry.manager)
-            .collect();
+        let (ours, others): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
+        let applied = ours.into_iter().find(|entry| entry.operation.as_deref() == Some("Apply"));
+        let mut others: Vec<String> =
+            others.into_iter().filter_map(|entry| entry.manager).collect();
         // It notes each rollout's number, and so would always seem to be the last writer.
         others.retain(|manager| manager != "kube-controller-manager");
         Self {
@@ -149,16 +144,10 @@ impl Live {
             name: meta.name.unwrap_or_default(),
             uid: meta.uid.unwrap_or_default(),
             labels: meta.labels.unwrap_or_default(),
-            source: meta
-                .annotations
-                .and_then(|mut all| all.remove(labels::SOURCE)),
+            source: meta.annotations.and_then(|mut all| all.remove(labels::SOURCE)),
             deleting: meta.deletion_timestamp.is_some(),
-            fields: applied
-                .and_then(|entry| entry.fields_v1)
-                .map(|set| set.0.to_string().into()),
-            written_by_olm: others
-                .iter()
-                .any(|manager| OLM_MANAGERS.contains(&manager.as_str())),
+            fields: applied.and_then(|entry| entry.fields_v1).map(|set| set.0.to_string().into()),
+            written_by_olm: others.iter().any(|manager| OLM_MANAGERS.contains(&manager.as_str())),
             other_writer: others.pop(),
             detail: Detail::None,
         }
@@ -181,14 +170,8 @@ impl Live {
                 holds(&seen.status, "Available") && count("availableReplicas") >= wanted.min(1);
             (!serving).then(|| "too few of its pods are ready".into())
         };
-        let rollout = Rollout {
-            pending,
-            selector: seen.spec.selector.clone(),
-        };
-        Self {
-            detail: Detail::Deployment(rollout),
-            ..Self::plain(seen)
-        }
+        let rollout = Rollout { pending, selector: seen.spec.selector.clone() };
+        Self { detail: Detail::Deployment(rollout), ..Self::plain(seen) }
     }
 
     pub(super) fn crd(seen: Seen<false>) -> Self {
@@ -199,11 +182,7 @@ impl Live {
             None => (!holds(&seen.status, "Established")).then(|| "it is not established".into()),
         };
         let versions = |served: bool| {
-            let matching = seen
-                .spec
-                .versions
-                .iter()
-                .filter(|version| version.served == served);
+            let matching = seen.spec.versions.iter().filter(|version| version.served == served);
             matching.map(|version| version.name.clone()).collect()
         };
         let stored = seen.status.items("/storedVersions").iter();
@@ -215,18 +194,12 @@ impl Live {
             stored: stored.map(|version| version.text("").into()).collect(),
             pending,
         };
-        Self {
-            detail: Detail::Crd(state),
-            ..Self::plain(seen)
-        }
+        Self { detail: Detail::Crd(state), ..Self::plain(seen) }
     }
 
     pub(super) fn api_service(seen: Seen<false>) -> Self {
         let available = holds(&seen.status, "Available");
-        Self {
-            detail: Detail::ApiService { available },
-            ..Self::plain(seen)
-        }
+        Self { detail: Detail::ApiService { available }, ..Self::plain(seen) }
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -254,10 +227,7 @@ impl Live {
 }
 
 fn condition<'a>(status: &'a Value, kind: &str) -> Option<&'a Value> {
-    status
-        .items("/conditions")
-        .iter()
-        .find(|condition| condition["type"] == kind)
+    status.items("/conditions").iter().find(|condition| condition["type"] == kind)
 }
 
 fn holds(status: &Value, kind: &str) -> bool {

@@ -69,17 +69,11 @@ impl Memo {
             None => Duration::ZERO,
             Some(excess) => Duration::from_secs(5 << excess.min(6)),
         };
-        let since = self
-            .last_repair
-            .map_or(Duration::MAX, |last| last.elapsed());
+        let since = self.last_repair.map_or(Duration::MAX, |last| last.elapsed());
         if since < pause {
             return Err(pause - since);
         }
-        self.repairs = if since > pause + Duration::from_secs(30) {
-            1
-        } else {
-            self.repairs + 1
-        };
+        self.repairs = if since > pause + Duration::from_secs(30) { 1 } else { self.repairs + 1 };
         self.last_repair = Some(Instant::now());
         Ok(())
     }
@@ -106,12 +100,7 @@ fn detailed(id: &ObjectId) -> Option<fn(Seen<false>) -> Live> {
 impl Managed {
     pub async fn start(api: &Api, tasks: &Arc<Tasks>) -> Result<Self> {
         let (stores, memos) = Default::default();
-        let managed = Self {
-            api: api.clone(),
-            tasks: tasks.clone(),
-            stores,
-            memos,
-        };
+        let managed = Self { api: api.clone(), tasks: tasks.clone(), stores, memos };
         let collections = USUAL_KINDS.map(|kind| kind.id("", ""));
         futures::future::try_join_all(collections.iter().map(|id| managed.store(id))).await?;
         Ok(managed)
@@ -130,22 +119,13 @@ impl Managed {
                     store.follow(&self.api, &resource, "", ours.page_size(50), read)
                 }
                 Some(read) => store.follow(&self.api, &resource, "", every, read),
-                None => store.follow(
-                    &self.api,
-                    &resource,
-                    "",
-                    ours.page_size(100),
-                    Live::plain::<true>,
-                ),
+                None => {
+                    store.follow(&self.api, &resource, "", ours.page_size(100), Live::plain::<true>)
+                }
             };
             store
         };
-        let store = self
-            .stores
-            .lock()
-            .entry(id.sibling("", ""))
-            .or_insert_with(start)
-            .clone();
+        let store = self.stores.lock().entry(id.sibling("", "")).or_insert_with(start).clone();
         store.listed().await?;
         Ok(store)
     }
@@ -164,15 +144,12 @@ impl Managed {
     }
 
     pub fn peek_all(&self, kind: kind::Kind) -> Vec<Arc<Live>> {
-        self.known_store(&kind.id("", ""))
-            .map(|store| store.peek_list(""))
-            .unwrap_or_default()
+        self.known_store(&kind.id("", "")).map(|store| store.peek_list("")).unwrap_or_default()
     }
 
     /// Wakes the calling task when any object of `kind` changes.
     pub fn listen_to_all(&self, kind: kind::Kind) {
-        self.known_store(&kind.id("", ""))
-            .inspect(|store| self.tasks.listen(store.topic("", "")));
+        self.known_store(&kind.id("", "")).inspect(|store| self.tasks.listen(store.topic("", "")));
     }
 
     /// The watched objects of every kind that `wanted` picks.
@@ -190,15 +167,12 @@ impl Managed {
     /// Whether `object` is in the cluster just as given.
     pub fn is_in_order(&self, object: &Object) -> bool {
         let digest = digest::short(object.body.to_string());
-        self.get(&object.id)
-            .is_some_and(|live| self.matches(object, &digest, &live))
+        self.get(&object.id).is_some_and(|live| self.matches(object, &digest, &live))
     }
 
     fn matches(&self, object: &Object, digest: &str, live: &Live) -> bool {
-        let Some(owned) = live
-            .fields
-            .as_ref()
-            .filter(|_| live.label(labels::APPLIED) == Some(digest))
+        let Some(owned) =
+            live.fields.as_ref().filter(|_| live.label(labels::APPLIED) == Some(digest))
         else {
             return false;
         };
@@ -213,10 +187,7 @@ impl Managed {
         let store = self.store(id).await?;
         let digest = digest::short(object.body.to_string());
         let live = store.get(&id.namespace, &id.name);
-        if live
-            .as_ref()
-            .is_some_and(|live| self.matches(object, &digest, live))
-        {
+        if live.as_ref().is_some_and(|live| self.matches(object, &digest, live)) {
             self.memos.lock().entry(id.clone()).or_default().settled = digest;
             return Ok(Written::Unchanged);
         }
@@ -225,11 +196,7 @@ impl Managed {
             Some(None) => "changed".into(),
             Some(Some(manager)) => format!("changed by field manager {manager}"),
         };
-        let was_settled = match self
-            .memos
-            .lock()
-            .get_mut(id)
-            .filter(|memo| memo.settled == digest)
+        let was_settled = match self.memos.lock().get_mut(id).filter(|memo| memo.settled == digest)
         {
             Some(memo) => match memo.permit_repair() {
                 Ok(()) => true,
@@ -244,8 +211,7 @@ impl Managed {
             self.take_over_from_olm(id).await?;
         }
         let mut body = object.body.clone();
-        body.map_mut("/metadata/labels")
-            .insert(labels::APPLIED.into(), json!(digest));
+        body.map_mut("/metadata/labels").insert(labels::APPLIED.into(), json!(digest));
         let (answer, dropped) = match apply::<Seen<false>>(actor, &mut body, false).await {
             Err(error) if error.is_immutable() && !id.holds_data() => {
                 tracing::info!(object = %id, "replacing, as an immutable field changes");
@@ -256,10 +222,7 @@ impl Managed {
         };
         let sighting = Sighting::of(&answer.metadata);
         let live = detailed(id).unwrap_or(Live::plain)(answer);
-        let partial_fields = live
-            .fields
-            .clone()
-            .filter(|_| !self.matches(object, &digest, &live));
+        let partial_fields = live.fields.clone().filter(|_| !self.matches(object, &digest, &live));
         {
             let mut memos = self.memos.lock();
             let memo = memos.entry(id.clone()).or_default();
@@ -267,11 +230,7 @@ impl Managed {
         }
         store.put(sighting, live);
         tracing::debug!(object = %id, "applied");
-        Ok(if was_settled {
-            Written::Repaired(culprit)
-        } else {
-            Written::Applied(dropped)
-        })
+        Ok(if was_settled { Written::Repaired(culprit) } else { Written::Applied(dropped) })
     }
 
     /// What the server would store for `object`, and the unknown fields that would be left out.
@@ -298,8 +257,7 @@ impl Managed {
         self.api.delete(id, Some(&live.uid)).await?;
         tracing::debug!(object = %id, "deleted");
         self.release(id);
-        self.known_store(id)
-            .inspect(|store| store.forget(&id.namespace, &id.name));
+        self.known_store(id).inspect(|store| store.forget(&id.namespace, &id.name));
         Ok(())
     }
 

@@ -28,11 +28,7 @@ struct Watch {
 
 impl Named {
     pub fn new(api: &Api, tasks: &Arc<Tasks>) -> Self {
-        Self {
-            api: api.clone(),
-            tasks: tasks.clone(),
-            watches: Mutex::default(),
-        }
+        Self { api: api.clone(), tasks: tasks.clone(), watches: Mutex::default() }
     }
 
     /// Reads an object, with only `uid` of its metadata, and wakes the calling task when it changes.
@@ -55,11 +51,7 @@ impl Named {
                     object.data
                 },
             );
-            Watch {
-                store,
-                follower,
-                read_lately: true,
-            }
+            Watch { store, follower, read_lately: true }
         };
         let store = {
             let mut watches = self.watches.lock();
@@ -74,9 +66,7 @@ impl Named {
     /// Ends the watches that nobody listens to and nobody has read since the last call.
     pub fn end_unused(&self) {
         self.watches.lock().retain(|id, watch| {
-            let heard = self
-                .tasks
-                .is_heard(&watch.store.topic(&id.namespace, &id.name));
+            let heard = self.tasks.is_heard(&watch.store.topic(&id.namespace, &id.name));
             let used = std::mem::take(&mut watch.read_lately) || heard;
             if !used {
                 watch.follower.abort();

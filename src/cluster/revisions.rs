@@ -35,34 +35,24 @@ pub struct Packed {
 pub(super) fn compress(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::new(3));
     // Writing to memory cannot fail, and an empty result would not read back.
-    encoder
-        .write_all(bytes)
-        .and_then(|()| encoder.finish())
-        .unwrap_or_default()
+    encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap_or_default()
 }
 
 pub(super) fn decompress(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
     let mut plain = Vec::new();
-    GzDecoder::new(bytes)
-        .take(MAX_UNPACKED_BYTES)
-        .read_to_end(&mut plain)?;
+    GzDecoder::new(bytes).take(MAX_UNPACKED_BYTES).read_to_end(&mut plain)?;
     Ok(plain)
 }
 
 /// A key of a Secret, or nothing if it is missing.
 pub(super) fn secret_field(secret: &Value, key: &str) -> Vec<u8> {
-    BASE64_STANDARD
-        .decode(secret["data"][key].text(""))
-        .unwrap_or_default()
+    BASE64_STANDARD.decode(secret["data"][key].text("")).unwrap_or_default()
 }
 
 impl Packed {
     pub fn of(content: &Content) -> Self {
         let json = serde_json::to_vec(content).unwrap_or_default();
-        Self {
-            digest: digest::sha256(&json),
-            bytes: compress(&json).into(),
-        }
+        Self { digest: digest::sha256(&json), bytes: compress(&json).into() }
     }
 
     pub fn unpack(&self) -> Result<Content> {
@@ -77,35 +67,28 @@ impl Packed {
 
     fn secrets(&self) -> impl Iterator<Item = Value> {
         let parts = self.bytes.len().div_ceil(PART_BYTES).to_string();
-        self.bytes
-            .chunks(PART_BYTES)
-            .enumerate()
-            .map(move |(index, chunk)| {
-                json!({
-                    "apiVersion": "v1",
-                    "kind": "Secret",
-                    "metadata": {
-                        "namespace": HOME_NAMESPACE,
-                        "name": part_id(&self.digest, index).name,
-                        "labels": {labels::MANAGED: "true", labels::STORE: "revision"},
-                    },
-                    "type": "keelson.dev/revision",
-                    "data": {
-                        "format": BASE64_STANDARD.encode(FORMAT),
-                        "parts": BASE64_STANDARD.encode(&parts),
-                        "content": BASE64_STANDARD.encode(chunk),
-                    },
-                })
+        self.bytes.chunks(PART_BYTES).enumerate().map(move |(index, chunk)| {
+            json!({
+                "apiVersion": "v1",
+                "kind": "Secret",
+                "metadata": {
+                    "namespace": HOME_NAMESPACE,
+                    "name": part_id(&self.digest, index).name,
+                    "labels": {labels::MANAGED: "true", labels::STORE: "revision"},
+                },
+                "type": "keelson.dev/revision",
+                "data": {
+                    "format": BASE64_STANDARD.encode(FORMAT),
+                    "parts": BASE64_STANDARD.encode(&parts),
+                    "content": BASE64_STANDARD.encode(chunk),
+                },
             })
+        })
     }
 }
 
 fn part_id(digest: &str, index: usize) -> ObjectId {
-    let hex: String = digest
-        .trim_start_matches("sha256:")
-        .chars()
-        .take(40)
-        .collect();
+    let hex: String = digest.trim_start_matches("sha256:").chars().take(40).collect();
     kind::SECRET.id(HOME_NAMESPACE, &format!("keelson-revision-{hex}-{index}"))
 }
 
@@ -117,39 +100,26 @@ pub struct Revisions {
 
 impl Revisions {
     pub fn new(api: &Api, managed: &Arc<Managed>) -> Self {
-        Self {
-            api: api.clone(),
-            managed: managed.clone(),
-            cache: Mutex::default(),
-        }
+        Self { api: api.clone(), managed: managed.clone(), cache: Mutex::default() }
     }
 
     /// Writes over what is there, which may be damaged.
     pub async fn put(&self, packed: &Packed) -> Result<()> {
         for secret in packed.secrets() {
-            self.api
-                .apply::<serde::de::IgnoredAny>(&secret, false)
-                .await?;
+            self.api.apply::<serde::de::IgnoredAny>(&secret, false).await?;
         }
         self.remember(packed);
         // So that `restore` does not take a lagging watch for a deletion.
-        let last = part_id(
-            &packed.digest,
-            packed.bytes.len().saturating_sub(1) / PART_BYTES,
-        );
+        let last = part_id(&packed.digest, packed.bytes.len().saturating_sub(1) / PART_BYTES);
         let store = self.managed.store(&last).await?;
         let seen = || store.peek(&last.namespace, &last.name).is_some();
-        store
-            .wait_until(std::time::Duration::from_secs(1), seen)
-            .await;
+        store.wait_until(std::time::Duration::from_secs(1), seen).await;
         Ok(())
     }
 
     fn remember(&self, packed: &Packed) {
         if packed.bytes.len() <= MAX_CACHED_BYTES {
-            self.cache
-                .lock()
-                .insert(packed.digest.clone(), packed.clone());
+            self.cache.lock().insert(packed.digest.clone(), packed.clone());
         }
     }
 
@@ -170,16 +140,11 @@ impl Revisions {
                     "{id} is in a format that this Keelson cannot read"
                 )));
             }
-            parts = String::from_utf8_lossy(&secret_field(&secret, "parts"))
-                .parse()
-                .unwrap_or(1);
+            parts = String::from_utf8_lossy(&secret_field(&secret, "parts")).parse().unwrap_or(1);
             bytes.extend(secret_field(&secret, "content"));
             index += 1;
         }
-        let packed = Packed {
-            digest: digest.into(),
-            bytes: bytes.into(),
-        };
+        let packed = Packed { digest: digest.into(), bytes: bytes.into() };
         packed.unpack()?;
         self.remember(&packed);
         Ok(packed)
@@ -200,9 +165,7 @@ impl Revisions {
         let prefix = prefix.trim_end_matches('0');
         for part in self.managed.peek_all(kind::SECRET) {
             if part.namespace == HOME_NAMESPACE && part.name.starts_with(prefix) {
-                self.managed
-                    .delete(&kind::SECRET.id(HOME_NAMESPACE, &part.name), &part)
-                    .await?;
+                self.managed.delete(&kind::SECRET.id(HOME_NAMESPACE, &part.name), &part).await?;
             }
         }
         Ok(())

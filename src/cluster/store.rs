@@ -68,12 +68,8 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
         tasks: &Arc<Tasks>,
         on_change: impl Fn(Option<&T>, Option<&T>) -> bool + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let state = State {
-            objects: BTreeMap::new(),
-            seen: 0,
-            unconfirmed: None,
-            buried: BTreeSet::new(),
-        };
+        let state =
+            State { objects: BTreeMap::new(), seen: 0, unconfirmed: None, buried: BTreeSet::new() };
         Arc::new(Self {
             kind: kind.into(),
             tasks: tasks.clone(),
@@ -141,8 +137,7 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
             watcher::Error::InitialListFailed(kube::Error::Api(status)) if matches!(status.code, 401 | 403 | 404)
         );
         if hopeless && *self.listed.borrow() != Ok(true) {
-            self.listed
-                .send_modify(|listed| *listed = Err(error.to_string()));
+            self.listed.send_modify(|listed| *listed = Err(error.to_string()));
         }
     }
 
@@ -152,10 +147,7 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
         let before = {
             let mut state = self.state.write();
             let known = state.objects.get(&name).map_or(0, |(version, _)| *version);
-            let listing = state
-                .unconfirmed
-                .as_mut()
-                .map(|pending| pending.remove(&name));
+            let listing = state.unconfirmed.as_mut().map(|pending| pending.remove(&name));
             // The watch may have passed this write, and even the object's deletion, already.
             let overtaken = !from_watch && version <= state.seen;
             if from_watch && listing.is_none() {
@@ -169,9 +161,7 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
             }
             state.buried.remove(&name);
             match &after {
-                Some(object) => state
-                    .objects
-                    .insert(name.clone(), (version, object.clone())),
+                Some(object) => state.objects.insert(name.clone(), (version, object.clone())),
                 None => state.objects.remove(&name),
             }
         };
@@ -214,10 +204,7 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
             },
             _ => "the API server did not answer in time".into(),
         };
-        Err(Error::other(format!(
-            "cannot watch kind {}: {cause}",
-            self.kind
-        )))
+        Err(Error::other(format!("cannot watch kind {}: {cause}", self.kind)))
     }
 
     /// Waits up to `limit` for `holds`, which is asked again at each change to this store.
@@ -239,10 +226,7 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
 
     pub fn peek(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
         let state = self.state.read();
-        state
-            .objects
-            .get(&(namespace.into(), name.into()))
-            .map(|(_, object)| object.clone())
+        state.objects.get(&(namespace.into(), name.into())).map(|(_, object)| object.clone())
     }
 
     /// Reads a namespace, or all if that is empty, and wakes the calling task when it changes.
@@ -265,10 +249,7 @@ mod tests {
     use super::*;
 
     fn at(version: u64) -> Sighting {
-        Sighting {
-            name: ("ns".into(), "a".into()),
-            version,
-        }
+        Sighting { name: ("ns".into(), "a".into()), version }
     }
 
     fn store() -> Arc<Store<&'static str>> {

@@ -128,10 +128,7 @@ impl Tasks {
         loop {
             let soonest = {
                 let mut queue = self.queue.lock();
-                let idle = queue
-                    .by_time
-                    .iter()
-                    .find(|(_, task)| !queue.running.contains(task));
+                let idle = queue.by_time.iter().find(|(_, task)| !queue.running.contains(task));
                 match idle.cloned() {
                     Some(entry) if entry.0 <= Instant::now() => {
                         queue.by_time.remove(&entry);
@@ -167,11 +164,7 @@ impl Tasks {
     pub fn listen(&self, topic: Topic) {
         if let Ok(task) = RUNNING.try_with(Task::clone) {
             let mut interests = self.interests.lock();
-            interests
-                .by_topic
-                .entry(topic.clone())
-                .or_default()
-                .insert(task.clone());
+            interests.by_topic.entry(topic.clone()).or_default().insert(task.clone());
             interests.by_task.entry(task).or_default().insert(topic);
         }
     }
@@ -191,14 +184,8 @@ impl Tasks {
         let topics = [(namespace, name), (namespace, ""), ("", "")];
         let listeners: Vec<Task> = {
             let interests = self.interests.lock();
-            let heard = topics
-                .iter()
-                .map(|(namespace, name)| Topic::new(kind, namespace, name));
-            heard
-                .filter_map(|topic| interests.by_topic.get(&topic))
-                .flatten()
-                .cloned()
-                .collect()
+            let heard = topics.iter().map(|(namespace, name)| Topic::new(kind, namespace, name));
+            heard.filter_map(|topic| interests.by_topic.get(&topic)).flatten().cloned().collect()
         };
         listeners.into_iter().for_each(|task| self.wake(task));
     }

@@ -54,10 +54,7 @@ impl<K: Kind> Parsed<K> {
         value.unset("/metadata/managedFields");
         value.map_mut("/spec");
         let mut read = typed::<K>("", &value);
-        if read
-            .as_ref()
-            .is_err_and(|fault| fault.starts_with("status"))
-        {
+        if read.as_ref().is_err_and(|fault| fault.starts_with("status")) {
             value.unset("/status");
             read = typed("", &value);
         }
@@ -70,11 +67,7 @@ impl<K: Kind> Parsed<K> {
                 object
             })
         });
-        Self {
-            object,
-            fault,
-            changed_by,
-        }
+        Self { object, fault, changed_by }
     }
 
     pub fn id(&self) -> ObjectId {
@@ -103,10 +96,7 @@ fn last_spec_writer(object: &Value) -> Option<String> {
     let written = last.at("/fieldsV1/f:metadata/f:annotations");
     let signed = written.get(format!("f:{}", labels::CHANGED_BY));
     let name = signed.and_then(|_| object.at("/metadata/annotations")[labels::CHANGED_BY].as_str());
-    Some(name.map_or_else(
-        || format!("field manager {}", last.text("/manager")),
-        Into::into,
-    ))
+    Some(name.map_or_else(|| format!("field manager {}", last.text("/manager")), Into::into))
 }
 
 impl<K: Kind> Store<Parsed<K>> {
@@ -154,8 +144,7 @@ impl<K: Kind> Store<Parsed<K>> {
         // The list is replaced whole, so it must be the latest.
         let metadata =
             json!({"finalizers": finalizers, "resourceVersion": latest.resource_version()});
-        self.merge(api, &latest, json!({"metadata": metadata}))
-            .await
+        self.merge(api, &latest, json!({"metadata": metadata})).await
     }
 }
 
@@ -169,12 +158,7 @@ pub struct Namespace {
 
 impl Namespace {
     fn of(seen: Seen<true>) -> Self {
-        let ObjectMeta {
-            name,
-            labels,
-            deletion_timestamp,
-            ..
-        } = seen.metadata;
+        let ObjectMeta { name, labels, deletion_timestamp, .. } = seen.metadata;
         Self {
             name: name.unwrap_or_default(),
             labels: labels.into_iter().flatten().collect(),
@@ -201,13 +185,7 @@ impl Watched {
         let originals = format!("!{}", labels::COPIED_FROM);
         let namespaces = Store::new(kind::NAMESPACE.1, tasks, |_, _| true);
         let resource = api.resource(&kind::NAMESPACE.id("", "")).await?;
-        namespaces.follow(
-            api,
-            &resource,
-            "",
-            watcher::Config::default(),
-            Namespace::of,
-        );
+        namespaces.follow(api, &resource, "", watcher::Config::default(), Namespace::of);
         namespaces.listed().await?;
         Ok(Self {
             subscriptions: (start.watch("", spec_changed, |namespace, s: &Subscription| {
@@ -222,17 +200,13 @@ impl Watched {
             }))
             .await?,
             csvs: start
-                .watch(&originals, always, |ns, o: &Csv| {
-                    Task::Csv(ns, o.name_any())
-                })
+                .watch(&originals, always, |ns, o: &Csv| Task::Csv(ns, o.name_any()))
                 .await?,
             catalogs: (start.watch("", spec_changed, |namespace, catalog: &CatalogSource| {
                 Task::Catalog(namespace, catalog.name_any())
             }))
             .await?,
-            groups: start
-                .watch("", group_changed, |namespace, _| Task::Groups(namespace))
-                .await?,
+            groups: start.watch("", group_changed, |namespace, _| Task::Groups(namespace)).await?,
             conditions: (start.watch("", always, |namespace, condition: &OperatorCondition| {
                 Task::Condition(namespace, condition.name_any())
             }))
@@ -276,17 +250,10 @@ impl Starter<'_> {
             for object in before.into_iter().chain(after) {
                 tasks.wake(task_of(object.namespace().unwrap_or_default(), object));
             }
-            before
-                .zip(after)
-                .is_none_or(|(before, after)| matters(before, after))
+            before.zip(after).is_none_or(|(before, after)| matters(before, after))
         };
         let store = Store::new(&K::kind(&()), self.tasks, on_change);
-        let collection = Parsed {
-            object: K::default(),
-            fault: None,
-            changed_by: None,
-        }
-        .id();
+        let collection = Parsed { object: K::default(), fault: None, changed_by: None }.id();
         let resource = self.api.resource(&collection).await?;
         // CSVs carry icons and examples, so a large page would be the process's peak of memory.
         let config = watcher::Config::default().labels(selector).page_size(25);

@@ -15,10 +15,8 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
         .for_each(|condition| condition.observed_generation = object.metadata.generation);
     let before = object.status.clone().unwrap_or_default();
     // An operator written for v1 has no spec.conditions, and writes the status itself.
-    let is_mirror = before
-        .conditions
-        .iter()
-        .all(|condition| condition.observed_generation.is_some());
+    let is_mirror =
+        before.conditions.iter().all(|condition| condition.observed_generation.is_some());
     let status = OperatorConditionStatus { conditions };
     if status != before && (is_mirror || !status.conditions.is_empty()) {
         store.set_status(&context.api, &object, &status).await?;

@@ -19,10 +19,7 @@ const STATIC_GROUP: &str = "static group";
 pub fn scope(context: &Context, namespace: &str) -> Result<Scope, Problem> {
     match context.watched.groups.list(namespace).as_slice() {
         [group] => scope_of(context, group).map_err(|fault| {
-            Problem::new(
-                "UnsupportedOperatorGroup",
-                format!("{} is invalid: {fault}", group.id()),
-            )
+            Problem::new("UnsupportedOperatorGroup", format!("{} is invalid: {fault}", group.id()))
         }),
         [] => Err(Problem::new(
             "NoOperatorGroup",
@@ -60,11 +57,7 @@ pub async fn check_account(context: &Context, scope: &Scope) -> Result<Result<()
     let (settings, namespace) = (&context.settings, &scope.namespace);
     let group = kind::OPERATOR_GROUP.id(namespace, &scope.group);
     Ok(match &scope.service_account {
-        Some(name) => match context
-            .named
-            .get(&kind::SERVICE_ACCOUNT.id(namespace, name))
-            .await?
-        {
+        Some(name) => match context.named.get(&kind::SERVICE_ACCOUNT.id(namespace, name)).await? {
             Some(_) => Ok(()),
             None => Err(Problem::new(
                 "ServiceAccountNotFound",
@@ -116,9 +109,8 @@ pub async fn reconcile(context: &Context, namespace: &str) -> Result<()> {
         live.label(labels::OWNER_KIND) == Some(kind::OPERATOR_GROUP.1)
             && live.label(labels::OWNER_NAMESPACE) == Some(namespace)
     });
-    for (id, live) in left_over
-        .iter()
-        .filter(|(id, _)| id.is(kind::CLUSTER_ROLE) && !roles.contains(id))
+    for (id, live) in
+        left_over.iter().filter(|(id, _)| id.is(kind::CLUSTER_ROLE) && !roles.contains(id))
     {
         context.managed.delete(id, live).await?;
     }
@@ -132,16 +124,12 @@ async fn report(
     count: usize,
 ) -> Result<()> {
     let before = group.status.clone().unwrap_or_default();
-    let mut status = OperatorGroupStatus {
-        last_updated: before.last_updated.clone(),
-        ..Default::default()
-    };
+    let mut status =
+        OperatorGroupStatus { last_updated: before.last_updated.clone(), ..Default::default() };
     match scope {
         Ok(scope) => status.namespaces = scope.target_names(),
         Err(fault) => {
-            status
-                .conditions
-                .push(Condition::new("InvalidSpec", true, "InvalidSpec", fault))
+            status.conditions.push(Condition::new("InvalidSpec", true, "InvalidSpec", fault))
         }
     }
     if count > 1 {
@@ -153,12 +141,7 @@ async fn report(
             message,
         ));
     }
-    if let Some(name) = group
-        .spec
-        .service_account_name
-        .as_deref()
-        .filter(|name| !name.is_empty())
-    {
+    if let Some(name) = group.spec.service_account_name.as_deref().filter(|name| !name.is_empty()) {
         let id = kind::SERVICE_ACCOUNT.id(&group.id().namespace, name);
         match context.named.get(&id).await? {
             Some(account) => {
@@ -183,23 +166,12 @@ async fn report(
         return Ok(());
     }
     status.last_updated = Some(now());
-    context
-        .watched
-        .groups
-        .set_status(&context.api, group, &status)
-        .await
+    context.watched.groups.set_status(&context.api, group, &status).await
 }
 
 pub fn listed_apis(group: &Parsed<OperatorGroup>) -> Vec<String> {
-    let listed = group
-        .annotation(labels::PROVIDED_APIS)
-        .unwrap_or_default()
-        .split(',');
-    listed
-        .map(str::trim)
-        .filter(|api| !api.is_empty())
-        .map(Into::into)
-        .collect()
+    let listed = group.annotation(labels::PROVIDED_APIS).unwrap_or_default().split(',');
+    listed.map(str::trim).filter(|api| !api.is_empty()).map(Into::into).collect()
 }
 
 /// Brings the annotation that lists the group's APIs up to date, unless that is the admin's.
@@ -208,21 +180,14 @@ async fn provided_apis(context: &Context, group: &Parsed<OperatorGroup>) -> Resu
         return Ok(listed_apis(group));
     }
     let csvs = context.watched.csvs.list(&group.id().namespace);
-    let members = csvs
-        .iter()
-        .filter(|csv| csv.phase() != CsvPhase::Unknown && !super::csv::is_shut_out(csv));
-    let apis: BTreeSet<String> = members
-        .flat_map(|csv| csv.spec.owned_apis())
-        .map(|api| api.gvk().to_string())
-        .collect();
+    let members =
+        csvs.iter().filter(|csv| csv.phase() != CsvPhase::Unknown && !super::csv::is_shut_out(csv));
+    let apis: BTreeSet<String> =
+        members.flat_map(|csv| csv.spec.owned_apis()).map(|api| api.gvk().to_string()).collect();
     let apis = Vec::from_iter(apis);
     if apis != listed_apis(group) {
         let patch = json!({"metadata": {"annotations": {labels::PROVIDED_APIS: apis.join(",")}}});
-        context
-            .watched
-            .groups
-            .merge(&context.api, group, patch)
-            .await?;
+        context.watched.groups.merge(&context.api, group, patch).await?;
     }
     Ok(apis)
 }
@@ -230,13 +195,8 @@ async fn provided_apis(context: &Context, group: &Parsed<OperatorGroup>) -> Resu
 /// Labels the named targets of `groups`, which is how webhooks select them, and takes the labels of
 /// groups that are gone off every namespace.
 async fn mark_targets(context: &Context, groups: &[Arc<Parsed<OperatorGroup>>]) -> Result<()> {
-    let existing: BTreeSet<String> = context
-        .watched
-        .groups
-        .peek_list("")
-        .iter()
-        .map(|group| Scope::marker(group))
-        .collect();
+    let existing: BTreeSet<String> =
+        context.watched.groups.peek_list("").iter().map(|group| Scope::marker(group)).collect();
     for namespace in context.watched.namespaces.peek_list("") {
         let has = |marker: &str| namespace.labels.iter().any(|(key, _)| key == marker);
         let markers = namespace
@@ -249,22 +209,15 @@ async fn mark_targets(context: &Context, groups: &[Arc<Parsed<OperatorGroup>>]) 
             .map(|key| (key.clone(), Value::Null))
             .collect();
         for group in groups {
-            let (marker, wanted) = (
-                Scope::marker(group),
-                group.spec.target_namespaces.contains(&namespace.name),
-            );
+            let (marker, wanted) =
+                (Scope::marker(group), group.spec.target_namespaces.contains(&namespace.name));
             if has(&marker) != wanted {
                 changes.insert(marker, if wanted { json!("") } else { Value::Null });
             }
         }
         if !changes.is_empty() {
             let patch = json!({"metadata": {"labels": changes}});
-            optional(
-                context
-                    .api
-                    .merge(&kind::NAMESPACE.id("", &namespace.name), &patch)
-                    .await,
-            )?;
+            optional(context.api.merge(&kind::NAMESPACE.id("", &namespace.name), &patch).await)?;
         }
     }
     Ok(())

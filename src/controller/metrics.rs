@@ -58,20 +58,12 @@ impl Page {
     }
 
     fn part(&mut self, suffix: &str, labels: &[(&str, &str)], value: impl std::fmt::Display) {
-        let escaped = |text: &str| {
-            text.replace('\\', r"\\")
-                .replace('"', "\\\"")
-                .replace('\n', r"\n")
-        };
-        let labels: Vec<_> = labels
-            .iter()
-            .map(|(name, text)| format!("{name}=\"{}\"", escaped(text)))
-            .collect();
-        let labels = if labels.is_empty() {
-            String::new()
-        } else {
-            format!("{{{}}}", labels.join(","))
-        };
+        let escaped =
+            |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        let labels: Vec<_> =
+            labels.iter().map(|(name, text)| format!("{name}=\"{}\"", escaped(text))).collect();
+        let labels =
+            if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
         let _ = writeln!(self.text, "{}{suffix}{labels} {value}", self.family);
     }
 }
@@ -83,25 +75,12 @@ pub fn render(context: &Context) -> String {
     subscriptions(&mut page, context);
     let counters = &context.counters;
     let plans = context.watched.plans.peek_list("").len();
-    page.family("install_plan_count", "gauge", "InstallPlans.")
-        .sample(&[], plans);
-    page.family(
-        "csv_upgrade_count",
-        "counter",
-        "Upgrades that became healthy.",
-    )
-    .sample(&[], counters.upgrades.load(Ordering::Relaxed));
-    page.family(
-        "installplan_warnings_total",
-        "counter",
-        "Warnings of plans that started.",
-    )
-    .sample(&[], counters.plan_warnings.load(Ordering::Relaxed));
-    page.family(
-        "olm_resolution_duration_seconds",
-        "summary",
-        "Time spent choosing bundles.",
-    );
+    page.family("install_plan_count", "gauge", "InstallPlans.").sample(&[], plans);
+    page.family("csv_upgrade_count", "counter", "Upgrades that became healthy.")
+        .sample(&[], counters.upgrades.load(Ordering::Relaxed));
+    page.family("installplan_warnings_total", "counter", "Warnings of plans that started.")
+        .sample(&[], counters.plan_warnings.load(Ordering::Relaxed));
+    page.family("olm_resolution_duration_seconds", "summary", "Time spent choosing bundles.");
     for (solved, (count, seconds)) in counters.resolutions.lock().iter() {
         let labels = [("outcome", if *solved { "succeeded" } else { "failed" })];
         page.part("_sum", &labels, seconds);
@@ -112,12 +91,8 @@ pub fn render(context: &Context) -> String {
 
 fn csvs(page: &mut Page, context: &Context) {
     let csvs = context.watched.csvs.peek_list("");
-    page.family(
-        "csv_count",
-        "gauge",
-        "ClusterServiceVersions, without copies.",
-    )
-    .sample(&[], csvs.len());
+    page.family("csv_count", "gauge", "ClusterServiceVersions, without copies.")
+        .sample(&[], csvs.len());
     for abnormal in [false, true] {
         match abnormal {
             false => page.family("csv_succeeded", "gauge", "Whether a CSV is Succeeded."),
@@ -127,10 +102,7 @@ fn csvs(page: &mut Page, context: &Context) {
             let (id, phase) = (csv.id(), format!("{:?}", csv.phase()));
             let succeeded = csv.phase() == CsvPhase::Succeeded;
             let version = csv.spec.version.as_deref().unwrap_or_default();
-            let reason = csv
-                .status
-                .as_ref()
-                .and_then(|status| status.reason.as_deref());
+            let reason = csv.status.as_ref().and_then(|status| status.reason.as_deref());
             let mut labels = vec![
                 ("name", id.name.as_str()),
                 ("namespace", &id.namespace),
@@ -139,10 +111,7 @@ fn csvs(page: &mut Page, context: &Context) {
             if !abnormal {
                 page.sample(&labels, u8::from(succeeded));
             } else if !succeeded {
-                labels.extend([
-                    ("phase", phase.as_str()),
-                    ("reason", reason.unwrap_or_default()),
-                ]);
+                labels.extend([("phase", phase.as_str()), ("reason", reason.unwrap_or_default())]);
                 page.sample(&labels, 1);
             }
         }
@@ -150,75 +119,41 @@ fn csvs(page: &mut Page, context: &Context) {
 }
 
 fn catalogs(page: &mut Page, context: &Context) {
-    let ids: Vec<_> = context
-        .watched
-        .catalogs
-        .peek_list("")
-        .iter()
-        .map(|source| source.id())
-        .collect();
-    page.family("catalog_source_count", "gauge", "CatalogSources.")
-        .sample(&[], ids.len());
+    let ids: Vec<_> =
+        context.watched.catalogs.peek_list("").iter().map(|source| source.id()).collect();
+    page.family("catalog_source_count", "gauge", "CatalogSources.").sample(&[], ids.len());
     let states: Vec<_> = ids
         .iter()
-        .map(|id| {
-            context
-                .catalogs
-                .peek(&id.namespace, &id.name)
-                .unwrap_or_default()
-        })
+        .map(|id| context.catalogs.peek(&id.namespace, &id.name).unwrap_or_default())
         .collect();
     let mut each = |name, kind, help, value: fn(&super::catalog::State) -> u64| {
         page.family(name, kind, help);
         for (id, state) in ids.iter().zip(&states) {
-            page.sample(
-                &[("name", &id.name), ("namespace", &id.namespace)],
-                value(state),
-            );
+            page.sample(&[("name", &id.name), ("namespace", &id.namespace)], value(state));
         }
     };
-    each(
-        "catalogsource_ready",
-        "gauge",
-        "Whether a catalog serves.",
-        |state| state.snapshot.is_some().into(),
-    );
-    each(
-        "catalog_source_snapshots_total",
-        "counter",
-        "Times a catalog was read.",
-        |state| state.loads,
-    );
-    each(
-        "keelson_catalog_stale",
-        "gauge",
-        "Whether a catalog's last refresh failed.",
-        |state| state.fault.is_some().into(),
-    );
+    each("catalogsource_ready", "gauge", "Whether a catalog serves.", |state| {
+        state.snapshot.is_some().into()
+    });
+    each("catalog_source_snapshots_total", "counter", "Times a catalog was read.", |state| {
+        state.loads
+    });
+    each("keelson_catalog_stale", "gauge", "Whether a catalog's last refresh failed.", |state| {
+        state.fault.is_some().into()
+    });
 }
 
 fn subscriptions(page: &mut Page, context: &Context) {
     let subscriptions = context.watched.subscriptions.peek_list("");
-    page.family("subscription_count", "gauge", "Subscriptions.")
-        .sample(&[], subscriptions.len());
+    page.family("subscription_count", "gauge", "Subscriptions.").sample(&[], subscriptions.len());
     let mut syncs: BTreeMap<[String; 5], u64> = BTreeMap::new();
     for subscription in &subscriptions {
         let (id, spec) = (subscription.id(), &subscription.spec);
-        let installed = subscription
-            .status
-            .as_ref()
-            .and_then(|status| status.installed_csv.clone());
-        let approval = if spec.is_manual() {
-            "Manual"
-        } else {
-            "Automatic"
-        };
-        let count = context
-            .counters
-            .syncs
-            .lock()
-            .get(&Key::new(&id.namespace, &spec.package))
-            .copied();
+        let installed =
+            subscription.status.as_ref().and_then(|status| status.installed_csv.clone());
+        let approval = if spec.is_manual() { "Manual" } else { "Automatic" };
+        let count =
+            context.counters.syncs.lock().get(&Key::new(&id.namespace, &spec.package)).copied();
         // OLM's labels have no namespace, so Subscriptions that look alike share a sample.
         let labels = [
             approval.into(),
@@ -229,18 +164,11 @@ fn subscriptions(page: &mut Page, context: &Context) {
         ];
         *syncs.entry(labels).or_default() += count.unwrap_or_default();
     }
-    page.family(
-        "subscription_sync_total",
-        "counter",
-        "Times a Subscription was reconciled.",
-    );
+    page.family("subscription_sync_total", "counter", "Times a Subscription was reconciled.");
     for (values, count) in &syncs {
         let names = ["approval", "channel", "installed", "name", "package"];
         page.sample(
-            &names
-                .into_iter()
-                .zip(values.iter().map(String::as_str))
-                .collect::<Vec<_>>(),
+            &names.into_iter().zip(values.iter().map(String::as_str)).collect::<Vec<_>>(),
             count,
         );
     }
@@ -250,10 +178,8 @@ fn subscriptions(page: &mut Page, context: &Context) {
         "Whether a Subscription's condition holds.",
     );
     for subscription in &subscriptions {
-        let conditions: &[Condition] = subscription
-            .status
-            .as_ref()
-            .map_or(&[], |status| &status.conditions);
+        let conditions: &[Condition] =
+            subscription.status.as_ref().map_or(&[], |status| &status.conditions);
         for condition in conditions {
             let labels = [
                 ("name", &*subscription.name_any()),

@@ -78,9 +78,7 @@ pub struct Settings {
 fn parse_lifetime(text: &str) -> Result<Duration, String> {
     let sane = Duration::from_secs(10)..=Duration::from_secs(100 * 365 * 24 * 3600);
     let lifetime = parse_duration(text)?;
-    sane.contains(&lifetime)
-        .then_some(lifetime)
-        .ok_or_else(|| "give 10s to 100 years".into())
+    sane.contains(&lifetime).then_some(lifetime).ok_or_else(|| "give 10s to 100 years".into())
 }
 
 /// What the reconcilers share.
@@ -115,10 +113,7 @@ struct Problem {
 
 impl Problem {
     fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self {
-            reason,
-            message: message.into(),
-        }
+        Self { reason, message: message.into() }
     }
 }
 
@@ -281,16 +276,15 @@ const KUBE_VERSION: &str = "kubernetes version";
 impl Context {
     /// Reads the server's version, and wakes the calling task when it changes.
     fn kube_version(&self) -> Option<Version> {
-        self.tasks
-            .listen(crate::cluster::Topic::new(KUBE_VERSION, "", ""));
+        self.tasks.listen(crate::cluster::Topic::new(KUBE_VERSION, "", ""));
         self.kube_version.lock().clone()
     }
 
     /// Whether `namespace` exists and is not being deleted, so that objects can be made in it.
     fn is_open(&self, namespace: &str) -> bool {
-        self.watched.namespaces.get("", namespace).map_or_else(
-            || self.supposes_namespace(namespace),
-            |found| !found.terminating,
-        )
+        self.watched
+            .namespaces
+            .get("", namespace)
+            .map_or_else(|| self.supposes_namespace(namespace), |found| !found.terminating)
     }
 }

@@ -12,16 +12,11 @@ use crate::render::{ObjectId, kind};
 
 const POLL: Duration = Duration::from_secs(2);
 /// Only Deployments here count as OLM, or any tenant could halt Keelson with a well-named one.
-const OLM_NAMESPACES: [&str; 3] = [
-    "olm",
-    "operator-lifecycle-manager",
-    "openshift-operator-lifecycle-manager",
-];
+const OLM_NAMESPACES: [&str; 3] =
+    ["olm", "operator-lifecycle-manager", "openshift-operator-lifecycle-manager"];
 const OLM_DEPLOYMENTS: [&str; 2] = ["olm-operator", "catalog-operator"];
-const INSTALL_CRDS: [&str; 2] = [
-    "subscriptions.operators.coreos.com",
-    "clusterserviceversions.operators.coreos.com",
-];
+const INSTALL_CRDS: [&str; 2] =
+    ["subscriptions.operators.coreos.com", "clusterserviceversions.operators.coreos.com"];
 
 /// The controller's pod may start before the CRDs of the same `kubectl apply` are served.
 pub(super) async fn await_crds(api: &Api) -> Result<()> {
@@ -56,9 +51,7 @@ pub fn olm_deployments() -> impl Iterator<Item = ObjectId> {
 
 pub fn has_pods(deployment: &Value) -> bool {
     let counts = ["/spec/replicas", "/status/replicas"];
-    counts
-        .iter()
-        .any(|count| deployment.at(count).as_i64() > Some(0))
+    counts.iter().any(|count| deployment.at(count).as_i64() > Some(0))
 }
 
 /// Returns once it is safe to reconcile.

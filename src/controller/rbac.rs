@@ -32,13 +32,7 @@ impl<'a> Account<'a> {
         name: &'a str,
         counts: &'a (dyn Fn(&BTreeMap<String, String>) -> bool + Sync),
     ) -> Self {
-        Self {
-            context,
-            namespace,
-            name,
-            counts,
-            granted: BTreeMap::new(),
-        }
+        Self { context, namespace, name, counts, granted: BTreeMap::new() }
     }
 
     /// What the account holds in `namespace`, or across the cluster if that is empty.
@@ -54,11 +48,8 @@ impl<'a> Account<'a> {
         if let Some(rules) = self.granted.get(namespace) {
             return Ok(rules.clone());
         }
-        let bindings = if namespace.is_empty() {
-            kind::CLUSTER_ROLE_BINDING
-        } else {
-            kind::ROLE_BINDING
-        };
+        let bindings =
+            if namespace.is_empty() { kind::CLUSTER_ROLE_BINDING } else { kind::ROLE_BINDING };
         let mut roles = Vec::new();
         let mut visit = |binding: Value| {
             let labels = typed("", binding.at("/metadata/labels")).unwrap_or_default();
@@ -66,10 +57,7 @@ impl<'a> Account<'a> {
                 roles.extend(role_in(&binding));
             }
         };
-        self.context
-            .api
-            .each(&bindings.id(namespace, ""), "", &mut visit)
-            .await?;
+        self.context.api.each(&bindings.id(namespace, ""), "", &mut visit).await?;
         let mut rules = Vec::new();
         for role in &roles {
             rules.extend(rules_of(self.context, role).await?);
@@ -80,11 +68,5 @@ impl<'a> Account<'a> {
 }
 
 pub async fn rules_of(context: &Context, role: &ObjectId) -> Result<Vec<Value>> {
-    Ok(context
-        .api
-        .get(role)
-        .await?
-        .unwrap_or_default()
-        .items("/rules")
-        .to_vec())
+    Ok(context.api.get(role).await?.unwrap_or_default().items("/rules").to_vec())
 }

@@ -26,11 +26,7 @@ pub async fn start(address: SocketAddr) -> std::io::Result<Arc<Serving>> {
             false => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
         };
     let metrics = async |State(serving): State<Arc<Serving>>| {
-        serving
-            .context
-            .get()
-            .map(|context| metrics::render(context))
-            .unwrap_or_default()
+        serving.context.get().map(|context| metrics::render(context)).unwrap_or_default()
     };
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))

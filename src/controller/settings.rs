@@ -33,32 +33,18 @@ pub async fn reconcile(context: &Context) -> Result<()> {
         return create(kind::OLM_CONFIG.id("", OlmConfig::NAME)).await;
     };
     let (reason, message) = match config.copies_everywhere() {
-        true => (
-            "CopiedCSVsEnabled",
-            "Operators that watch all namespaces show a CSV in each.",
-        ),
+        true => ("CopiedCSVsEnabled", "Operators that watch all namespaces show a CSV in each."),
         false => (
             "CopiedCSVsDisabled",
             "Operators that watch all namespaces show a CSV only in their own.",
         ),
     };
     let before = config.status.clone().unwrap_or_default();
-    let mut conditions = vec![Condition::new(
-        "DisabledCopiedCSVs",
-        !config.copies_everywhere(),
-        reason,
-        message,
-    )];
-    Condition::stamp(
-        &mut conditions,
-        &before.conditions,
-        config.metadata.generation,
-        &now(),
-    );
+    let mut conditions =
+        vec![Condition::new("DisabledCopiedCSVs", !config.copies_everywhere(), reason, message)];
+    Condition::stamp(&mut conditions, &before.conditions, config.metadata.generation, &now());
     if conditions != before.conditions {
-        store
-            .set_status(&context.api, &config, &OlmConfigStatus { conditions })
-            .await?;
+        store.set_status(&context.api, &config, &OlmConfigStatus { conditions }).await?;
     }
     Ok(())
 }

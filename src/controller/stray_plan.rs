@@ -22,19 +22,12 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
     {
         return Ok(());
     }
-    let owners = plan
-        .owner_references()
-        .iter()
-        .filter(|owner| owner.kind == kind::SUBSCRIPTION.1);
+    let owners = plan.owner_references().iter().filter(|owner| owner.kind == kind::SUBSCRIPTION.1);
     if owners.count() == 0 {
         let message =
             "Keelson has no record of this plan, so it is void. Plans come from Subscriptions.";
-        let mut conditions = vec![Condition::new(
-            "Installed",
-            false,
-            "InstallComponentFailed",
-            message,
-        )];
+        let mut conditions =
+            vec![Condition::new("Installed", false, "InstallComponentFailed", message)];
         Condition::stamp(&mut conditions, &[], None, &now());
         let status = InstallPlanStatus {
             phase: PlanPhase::Failed,
@@ -45,18 +38,11 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
         return plans.set_status(&context.api, &plan, &status).await;
     }
     // OLM left it waiting. It goes once each Subscription that it held back has taken note of that.
-    let refers = context
-        .watched
-        .subscriptions
-        .peek_list(namespace)
-        .iter()
-        .any(|subscription| {
-            let reference = subscription
-                .status
-                .as_ref()
-                .and_then(|status| status.install_plan_ref.as_ref());
-            reference.is_some_and(|reference| reference.name.as_deref() == Some(name))
-        });
+    let refers = context.watched.subscriptions.peek_list(namespace).iter().any(|subscription| {
+        let reference =
+            subscription.status.as_ref().and_then(|status| status.install_plan_ref.as_ref());
+        reference.is_some_and(|reference| reference.name.as_deref() == Some(name))
+    });
     if refers {
         context.tasks.again_in(POLL);
         return Ok(());

@@ -117,9 +117,7 @@ impl<'a> Writer<'a> {
             .flat_map(|install| install.present())
             .map(|revision| revision.csv());
         let name = self.csv.name_any();
-        let mut family = recorded
-            .chain([name.as_str()])
-            .chain(self.csv.spec.replaces.as_deref());
+        let mut family = recorded.chain([name.as_str()]).chain(self.csv.spec.replaces.as_deref());
         family.any(|csv| Owner::new(kind::CSV, &self.scope.namespace, csv).owns(&live.labels))
     }
 
@@ -138,14 +136,11 @@ impl<'a> Writer<'a> {
             _ => Part::Crd,
         };
         objects.sort_by_key(stage);
-        for batch in objects
-            .chunk_by(|a, b| stage(a) == stage(b))
-            .flat_map(|stage| stage.chunks(BATCH))
+        for batch in
+            objects.chunk_by(|a, b| stage(a) == stage(b)).flat_map(|stage| stage.chunks(BATCH))
         {
-            let writes: Vec<_> = batch
-                .iter()
-                .map(|object| self.write_one(object.clone()))
-                .collect();
+            let writes: Vec<_> =
+                batch.iter().map(|object| self.write_one(object.clone())).collect();
             join_all(writes).await.into_iter().collect::<Result<()>>()?;
         }
         Ok(())
@@ -170,11 +165,8 @@ impl<'a> Writer<'a> {
             }
             return Ok(());
         }
-        let global = self
-            .install
-            .as_ref()
-            .and_then(|install| install.active())
-            .is_some_and(|revision| {
+        let global =
+            self.install.as_ref().and_then(|install| install.active()).is_some_and(|revision| {
                 // Adoption keeps up what an admin or OLM has put there, and adds nothing to it.
                 revision.is_global()
                     || (revision.origin.is_none() && self.context.managed.get(&object.id).is_some())
@@ -217,19 +209,9 @@ impl<'a> Writer<'a> {
             }
         } else if object.part == Part::Serving && object.id.namespace != self.scope.namespace {
             // OLM's names for these are the same for like-named Deployments in all namespaces.
-            let unique = format!(
-                "{}-{}",
-                object.id.name,
-                digest::short(&self.scope.namespace)
-            );
-            let exists = managed
-                .get(&object.id.sibling(&object.id.namespace, &unique))
-                .is_some();
-            if exists
-                || managed
-                    .get(&object.id)
-                    .is_some_and(|live| self.is_anothers(&live))
-            {
+            let unique = format!("{}-{}", object.id.name, digest::short(&self.scope.namespace));
+            let exists = managed.get(&object.id.sibling(&object.id.namespace, &unique)).is_some();
+            if exists || managed.get(&object.id).is_some_and(|live| self.is_anothers(&live)) {
                 object.rename(&unique);
             }
         }
@@ -237,9 +219,7 @@ impl<'a> Writer<'a> {
 
     fn is_claimed(&self, id: &ObjectId) -> bool {
         let revisions = self.install.iter().flat_map(|install| install.in_force());
-        revisions
-            .flat_map(|revision| &revision.claims)
-            .any(|claim| claim.object == *id)
+        revisions.flat_map(|revision| &revision.claims).any(|claim| claim.object == *id)
     }
 
     /// No plan has checked an object that comes from a CSV edit or from the config.
@@ -269,9 +249,7 @@ impl<'a> Writer<'a> {
                 holders =
                     claims::holders(&object.id, self.installs.iter().map(|other| &other.record));
             }
-            let leads = holders
-                .first()
-                .is_none_or(|first| *first.key == install.key);
+            let leads = holders.first().is_none_or(|first| *first.key == install.key);
             let live = self.context.managed.get(&object.id);
             if !leads && live.is_some() {
                 return None;
@@ -279,10 +257,7 @@ impl<'a> Writer<'a> {
             if let Some(revision) = install.active().filter(|_| object.part == Part::Crd) {
                 let superseded =
                     live.is_some_and(|live| claims::is_newer(live.source.as_deref(), revision));
-                let going_back = install
-                    .target
-                    .as_ref()
-                    .is_some_and(|target| target.rollback);
+                let going_back = install.target.as_ref().is_some_and(|target| target.rollback);
                 if superseded && !going_back {
                     return None;
                 }
@@ -297,10 +272,7 @@ impl<'a> Writer<'a> {
             list_holders(&mut object, &holders);
             let sharing = holders.iter().filter(|holder| *holder.key != install.key);
             owners.extend(sharing.filter_map(|holder| {
-                self.context
-                    .watched
-                    .csvs
-                    .get(&holder.key.namespace, holder.revision.csv())
+                self.context.watched.csvs.get(&holder.key.namespace, holder.revision.csv())
             }));
         }
         owners.retain(|owner| owner.id().namespace == object.id.namespace);
@@ -356,10 +328,7 @@ fn list_holders(object: &mut Object, holders: &[Holder]) {
         }
     }
     if holders.len() > 1 {
-        let keys: BTreeSet<String> = holders
-            .iter()
-            .map(|holder| holder.key.to_string())
-            .collect();
+        let keys: BTreeSet<String> = holders.iter().map(|holder| holder.key.to_string()).collect();
         object.annotate(labels::HOLDERS, &Vec::from_iter(keys).join(","));
     }
 }

@@ -25,26 +25,15 @@ pub struct Place {
 
 impl Place {
     pub fn file(file: &str) -> Self {
-        Self {
-            file: file.into(),
-            line: None,
-        }
+        Self { file: file.into(), line: None }
     }
 
     pub fn line(&self, line: usize) -> Self {
-        Self {
-            file: self.file.clone(),
-            line: (line > 0).then_some(line),
-        }
+        Self { file: self.file.clone(), line: (line > 0).then_some(line) }
     }
 
     pub fn fault(&self, severity: Severity, message: impl Into<String>) -> Fault {
-        Fault {
-            place: self.clone(),
-            package: None,
-            severity,
-            message: printable(&message.into()),
-        }
+        Fault { place: self.clone(), package: None, severity, message: printable(&message.into()) }
     }
 
     pub fn warning(&self, message: impl Into<String>) -> Fault {
@@ -83,10 +72,7 @@ impl Fault {
     }
 
     pub fn of_package(self, package: impl Into<Arc<str>>) -> Self {
-        Self {
-            package: Some(package.into()),
-            ..self
-        }
+        Self { package: Some(package.into()), ..self }
     }
 
     /// The same fault, with its file named from `root`.

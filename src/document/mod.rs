@@ -39,40 +39,24 @@ pub struct Error {
 
 impl Error {
     fn at(line: usize, message: impl fmt::Display) -> Self {
-        Self {
-            line: Some(line),
-            message: message.to_string(),
-        }
+        Self { line: Some(line), message: message.to_string() }
     }
 
     fn whole(message: impl fmt::Display) -> Self {
-        Self {
-            line: None,
-            message: message.to_string(),
-        }
+        Self { line: None, message: message.to_string() }
     }
 
     fn too_many_values(line: usize) -> Self {
-        Self::at(
-            line,
-            format!("it holds more than the limit of {MAX_VALUES} values"),
-        )
+        Self::at(line, format!("it holds more than the limit of {MAX_VALUES} values"))
     }
 
     fn too_deep(line: usize) -> Self {
-        Self::at(
-            line,
-            format!("it is nested deeper than the limit of {MAX_DEPTH} levels"),
-        )
+        Self::at(line, format!("it is nested deeper than the limit of {MAX_DEPTH} levels"))
     }
 
     /// This error as a fault of `file`.
     pub fn in_file(self, file: &str) -> Fault {
-        Place {
-            file: file.into(),
-            line: self.line,
-        }
-        .fatal(self.message)
+        Place { file: file.into(), line: self.line }.fatal(self.message)
     }
 }
 
@@ -110,18 +94,10 @@ impl Document {
         };
         let item = |(position, value)| {
             let prefix = format!("{path}[{position}]");
-            let own = self
-                .spellings
-                .range(prefix.clone()..)
-                .map_while(|(path, text)| {
-                    Some((path.strip_prefix(&prefix)?.to_owned(), text.clone()))
-                });
-            Self {
-                value,
-                line: self.line,
-                size: 0,
-                spellings: own.collect(),
-            }
+            let own = self.spellings.range(prefix.clone()..).map_while(|(path, text)| {
+                Some((path.strip_prefix(&prefix)?.to_owned(), text.clone()))
+            });
+            Self { value, line: self.line, size: 0, spellings: own.collect() }
         };
         items.into_iter().enumerate().map(item).collect()
     }
@@ -129,19 +105,13 @@ impl Document {
 
 impl From<Value> for Document {
     fn from(value: Value) -> Self {
-        Self {
-            value,
-            ..Self::default()
-        }
+        Self { value, ..Self::default() }
     }
 }
 
 /// Every non-empty document in `bytes`.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Value>, Error> {
-    Ok(documents(bytes)?
-        .into_iter()
-        .map(|document| document.value)
-        .collect())
+    Ok(documents(bytes)?.into_iter().map(|document| document.value).collect())
 }
 
 /// As [`parse`], with what is known of each document's text.
@@ -178,12 +148,7 @@ impl Collector {
             Ok(value) if depth(&value) > MAX_DEPTH => self.error(Error::too_deep(line)),
             Ok(mut value) => {
                 drop_zero_fractions(&mut value);
-                self.yaml(Document {
-                    value,
-                    line,
-                    size,
-                    ..Document::default()
-                });
+                self.yaml(Document { value, line, size, ..Document::default() });
             }
             Err(error) => self.error(stream::json_error(&error, line)),
         }

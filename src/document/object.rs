@@ -36,10 +36,7 @@ impl<'a> Object<'a> {
     }
 
     fn find(&self, key: &str) -> Option<&Field<'a>> {
-        let (_, field) = self
-            .0
-            .iter()
-            .rfind(|(name, _)| name.eq_ignore_ascii_case(key))?;
+        let (_, field) = self.0.iter().rfind(|(name, _)| name.eq_ignore_ascii_case(key))?;
         Some(field)
     }
 
@@ -104,29 +101,20 @@ impl<'a> Object<'a> {
         // An item takes three bytes or more, so most lists need no counting.
         let text = self.get(key).map(RawValue::get).unwrap_or_default();
         if text.len() > super::MAX_VALUES && super::count_values(text) > super::MAX_VALUES {
-            return Err(format!(
-                "{key} holds more than the limit of {} values",
-                super::MAX_VALUES
-            ));
+            return Err(format!("{key} holds more than the limit of {} values", super::MAX_VALUES));
         }
         Ok(self.field(key, wanted)?.unwrap_or_default())
     }
 
     fn field<T: Deserialize<'a>>(&self, key: &str, wanted: &str) -> Result<Option<T>, String> {
-        self.get(key)
-            .map(|json| read(json, key, wanted))
-            .transpose()
+        self.get(key).map(|json| read(json, key, wanted)).transpose()
     }
 }
 
 fn read<'a, T: Deserialize<'a>>(json: &'a RawValue, name: &str, wanted: &str) -> Result<T, String> {
     serde_json::from_str(json.get()).map_err(|_| {
         let found: String = json.get().chars().take(40).collect();
-        let more = if found.len() < json.get().len() {
-            "…"
-        } else {
-            ""
-        };
+        let more = if found.len() < json.get().len() { "…" } else { "" };
         format!("{name} must be {wanted}, but is {found}{more}")
     })
 }

@@ -13,14 +13,7 @@ pub fn objects<P: Plan>(
     reader: &mut dyn Read,
     visit: impl FnMut(Result<(&Object<'_>, usize), Error>) -> ControlFlow<()>,
 ) -> io::Result<()> {
-    super::stream(
-        reader,
-        &mut Objects {
-            visit,
-            is_done: false,
-            plan: PhantomData::<P>,
-        },
-    )
+    super::stream(reader, &mut Objects { visit, is_done: false, plan: PhantomData::<P> })
 }
 
 struct Objects<F, P> {

@@ -74,14 +74,9 @@ impl Shape {
             (Some("boolean"), _) => Self::Boolean,
             (Some("array"), _) => nested(&schema["items"]).list(),
             (_, Some(fields)) => Self::Object(
-                fields
-                    .iter()
-                    .map(|(key, field)| (key.as_str().into(), nested(field)))
-                    .collect(),
+                fields.iter().map(|(key, field)| (key.as_str().into(), nested(field))).collect(),
             ),
-            _ => schema
-                .get("additionalProperties")
-                .map_or(Self::Any, |value| nested(value).map()),
+            _ => schema.get("additionalProperties").map_or(Self::Any, |value| nested(value).map()),
         }
     }
 }
@@ -90,41 +85,24 @@ impl Document {
     /// The value in `shape`. A part that cannot be mended is left out and reported in `faults`.
     pub fn mend(self, shape: &Shape, place: &Place, faults: &mut Vec<Fault>) -> Value {
         let place = place.line(self.line);
-        let mut mender = Mender {
-            spellings: &self.spellings,
-            path: String::new(),
-            place,
-            faults,
-        };
+        let mut mender = Mender { spellings: &self.spellings, path: String::new(), place, faults };
         mender.value(self.value, shape).unwrap_or_default()
     }
 
     /// The value of a top-level key, in any letter case.
     pub fn field(&self, key: &str) -> Option<&Value> {
         let fields = self.value.as_object()?;
-        let other_case = || {
-            fields
-                .iter()
-                .find(|(name, _)| name.eq_ignore_ascii_case(key))
-        };
-        fields
-            .get(key)
-            .or_else(|| other_case().map(|(_, value)| value))
+        let other_case = || fields.iter().find(|(name, _)| name.eq_ignore_ascii_case(key));
+        fields.get(key).or_else(|| other_case().map(|(_, value)| value))
     }
 }
 
 /// The one of `names` that `written` looks like a slip of the finger for.
 pub fn slip_for<'a>(written: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let allowed = (written.len() / 5).min(2);
-    let similar = names
-        .into_iter()
-        .filter(|name| name.len().abs_diff(written.len()) <= allowed);
-    let nearest = similar
-        .map(|name| (strsim::osa_distance(written, name), name))
-        .min();
-    nearest
-        .filter(|(edits, _)| (1..=allowed).contains(edits))
-        .map(|(_, name)| name)
+    let similar = names.into_iter().filter(|name| name.len().abs_diff(written.len()) <= allowed);
+    let nearest = similar.map(|name| (strsim::osa_distance(written, name), name)).min();
+    nearest.filter(|(edits, _)| (1..=allowed).contains(edits)).map(|(_, name)| name)
 }
 
 struct Mender<'a> {
@@ -142,34 +120,21 @@ impl Mender<'_> {
             | (Shape::Boolean, value @ Value::Bool(_)) => Some(value),
             (Shape::Text, Value::Null) => Some("".into()),
             (_, Value::Null) => None,
-            (Shape::Text, value @ (Value::Bool(_) | Value::Number(_))) => Some(
-                self.spellings
-                    .get(&self.path)
-                    .cloned()
-                    .unwrap_or(value.to_string())
-                    .into(),
-            ),
+            (Shape::Text, value @ (Value::Bool(_) | Value::Number(_))) => {
+                Some(self.spellings.get(&self.path).cloned().unwrap_or(value.to_string()).into())
+            }
             (Shape::Text, _) => self.refuse("a string"),
             (Shape::Integer, value) => {
                 let number = value.as_i64().or_else(|| value.as_str()?.parse().ok());
-                number
-                    .map(Value::from)
-                    .or_else(|| self.refuse("a whole number"))
+                number.map(Value::from).or_else(|| self.refuse("a whole number"))
             }
             (Shape::Boolean, value) => {
-                let flag = value
-                    .as_str()
-                    .and_then(|text| text.to_lowercase().parse::<bool>().ok());
-                flag.map(Value::from)
-                    .or_else(|| self.refuse("true or false"))
+                let flag = value.as_str().and_then(|text| text.to_lowercase().parse::<bool>().ok());
+                flag.map(Value::from).or_else(|| self.refuse("true or false"))
             }
             (Shape::List(item), Value::Array(items)) => Some(self.list(items, item)),
             (Shape::List(item), text @ Value::String(_)) if matches!(**item, Shape::Text) => {
-                Some(Value::Array(if text == "" {
-                    Vec::new()
-                } else {
-                    vec![text]
-                }))
+                Some(Value::Array(if text == "" { Vec::new() } else { vec![text] }))
             }
             (Shape::List(_), Value::Object(fields)) if fields.is_empty() => None,
             (Shape::List(_), _) => self.refuse("a list"),
@@ -187,31 +152,26 @@ impl Mender<'_> {
 
     fn list(&mut self, items: Vec<Value>, shape: &Shape) -> Value {
         let parent = self.path.len();
-        let mended = items
-            .into_iter()
-            .enumerate()
-            .filter_map(|(position, item)| {
-                let _ = write!(self.path, "[{position}]");
-                let item = self.value(item, shape);
-                self.path.truncate(parent);
-                item
-            });
+        let mended = items.into_iter().enumerate().filter_map(|(position, item)| {
+            let _ = write!(self.path, "[{position}]");
+            let item = self.value(item, shape);
+            self.path.truncate(parent);
+            item
+        });
         mended.collect()
     }
 
     fn object(&mut self, fields: Map<String, Value>, known: &[(Box<str>, Shape)]) -> Value {
         let mut mended = Map::new();
         for (key, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
-            let Some((name, shape)) = known
-                .iter()
-                .find(|(name, _)| name.eq_ignore_ascii_case(&key))
+            let Some((name, shape)) =
+                known.iter().find(|(name, _)| name.eq_ignore_ascii_case(&key))
             else {
                 if let Some(meant) = slip_for(&key, known.iter().map(|(name, _)| &**name)) {
                     let path = format!("{}.{key}", self.path);
                     let path = path.trim_start_matches('.');
                     self.faults.push(
-                        self.place
-                            .warning(format!("{path} is not a field; did you mean {meant}?")),
+                        self.place.warning(format!("{path} is not a field; did you mean {meant}?")),
                     );
                 }
                 mended.insert(key, value);
@@ -238,8 +198,7 @@ impl Mender<'_> {
 
     fn refuse(&mut self, wanted: &str) -> Option<Value> {
         let name = self.path.strip_prefix('.').unwrap_or("the document");
-        self.faults
-            .push(self.place.fatal(format!("{name} must be {wanted}")));
+        self.faults.push(self.place.fatal(format!("{name} must be {wanted}")));
         None
     }
 }

@@ -36,11 +36,7 @@ pub fn decoded<'a>(reader: &'a mut dyn Read) -> io::Result<Box<dyn Read + 'a>> {
     };
     let whole = io::Cursor::new(start).chain(reader);
     Ok(match encoding {
-        Some(_) => Box::new(
-            DecodeReaderBytesBuilder::new()
-                .encoding(encoding)
-                .build(whole),
-        ),
+        Some(_) => Box::new(DecodeReaderBytesBuilder::new().encoding(encoding).build(whole)),
         None => Box::new(whole),
     })
 }
@@ -57,23 +53,14 @@ pub fn make_utf8(bytes: &mut Vec<u8>) {
 /// Hands each non-empty document of `reader` to `sink`. Only a failure to read is an `Err`.
 pub fn stream(reader: &mut dyn Read, sink: &mut impl Sink) -> io::Result<()> {
     let reader = &mut *decoded(reader)?;
-    let mut window = Window {
-        reader,
-        buffer: Vec::new(),
-        start: 0,
-        line: 1,
-        at_end: false,
-    };
+    let mut window = Window { reader, buffer: Vec::new(), start: 0, line: 1, at_end: false };
     while !sink.is_done() {
         if window.next_document(sink) {
             continue;
         } else if window.at_end {
             break;
         } else if window.rest().len() > MAX_BYTES {
-            let message = format!(
-                "a document is longer than the limit of {} MiB",
-                MAX_BYTES >> 20
-            );
+            let message = format!("a document is longer than the limit of {} MiB", MAX_BYTES >> 20);
             sink.error(Error::at(window.line, message));
             break;
         }
@@ -109,11 +96,7 @@ impl Window<'_> {
         let held = self.buffer.len();
         let wanted = held.max(READ_SIZE).min(MAX_BYTES + 1 - held);
         self.buffer.reserve_exact(wanted);
-        self.at_end = self
-            .reader
-            .take(wanted as u64)
-            .read_to_end(&mut self.buffer)?
-            < wanted;
+        self.at_end = self.reader.take(wanted as u64).read_to_end(&mut self.buffer)? < wanted;
         Ok(())
     }
 
@@ -168,9 +151,7 @@ impl Window<'_> {
 /// The JSON value that `text` starts with, and its length.
 pub(super) fn first<'a, T: Deserialize<'a>>(text: &'a [u8]) -> serde_json::Result<(T, usize)> {
     let mut values = serde_json::Deserializer::from_slice(text).into_iter();
-    let value = values
-        .next()
-        .unwrap_or_else(|| Err(serde::de::Error::custom("no value")))?;
+    let value = values.next().unwrap_or_else(|| Err(serde::de::Error::custom("no value")))?;
     Ok((value, values.byte_offset()))
 }
 
@@ -184,10 +165,7 @@ fn filler(text: &[u8]) -> usize {
     let mut rest = text;
     loop {
         rest = rest.strip_prefix(BYTE_ORDER_MARK).unwrap_or(rest);
-        let blank = rest
-            .iter()
-            .take_while(|byte| matches!(byte, b' ' | b'\t'))
-            .count();
+        let blank = rest.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
         let skippable = matches!(rest.get(blank), Some(b'\n' | b'\r' | b'#'));
         let end = (skippable || rest.starts_with(b"%YAML"))
             .then(|| memchr::memchr2(b'\n', b'\r', rest))
@@ -206,9 +184,7 @@ pub(super) fn count_lines(text: &[u8]) -> usize {
 /// `error` of a document that starts on `line`, placed in the whole text.
 pub(super) fn json_error(error: &serde_json::Error, line: usize) -> Error {
     let text = error.to_string();
-    let cause = text
-        .rsplit_once(" at line ")
-        .map_or(text.as_str(), |(cause, _)| cause);
+    let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
     let message = match error.is_eof() {
         true => "the JSON ends in mid-object; the file may be cut short".to_owned(),
         false => format!("not valid JSON: {cause} (column {})", error.column()),

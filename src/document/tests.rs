@@ -90,24 +90,14 @@ fn documents_are_whole_wherever_a_read_ends() {
 
 #[test]
 fn a_broken_document_does_not_hide_the_next() {
-    for text in [
-        "{\"a\": 1}\n{\"a\" \"2\n{\"a\": 3}",
-        "a: 1\n--- [\n--- {a: 3}",
-    ] {
+    for text in ["{\"a\": 1}\n{\"a\" \"2\n{\"a\": 3}", "a: 1\n--- [\n--- {a: 3}"] {
         let mut seen = Vec::new();
         let read = objects::<Lazy>(&mut text.as_bytes(), |object| {
             seen.push(object.ok().map(|(object, line)| (object.to_json(), line)));
             ControlFlow::Continue(())
         });
         read.unwrap();
-        assert_eq!(
-            seen,
-            [
-                Some((r#"{"a":1}"#.into(), 1)),
-                None,
-                Some((r#"{"a":3}"#.into(), 3))
-            ]
-        );
+        assert_eq!(seen, [Some((r#"{"a":1}"#.into(), 1)), None, Some((r#"{"a":3}"#.into(), 3))]);
     }
 }
 
@@ -117,11 +107,8 @@ fn input_past_a_limit_is_refused() {
     assert!(error(format!("a0: &a0 x\n{}", levels.collect::<String>())).contains("aliases expand"));
     let wide = format!("a: &a {}\nb: [{}]", "x".repeat(10_000), "*a,".repeat(1000));
     assert!(error(wide).contains("aliases expand"));
-    let within_its_limit = format!(
-        "---\na: &a {}\nb: [{}]\n",
-        "x".repeat(100_000),
-        "*a,".repeat(45)
-    );
+    let within_its_limit =
+        format!("---\na: &a {}\nb: [{}]\n", "x".repeat(100_000), "*a,".repeat(45));
     assert!(error(within_its_limit.repeat(15)).contains("1000000 values"));
     assert!(error("a: &a [*a]").starts_with("line 1"));
 
@@ -131,12 +118,8 @@ fn input_past_a_limit_is_refused() {
     assert!(error(format!("{{\"a\": {}}}", nested(100))).contains("deeper"));
     assert!(parse(format!("{{\"a\": {}}}", nested(100_000)).as_bytes()).is_err());
     assert!(
-        error(format!(
-            "a: &a {}\nb: {}",
-            nested(60),
-            nested(60).replace("[]", "[*a]")
-        ))
-        .contains("deeper")
+        error(format!("a: &a {}\nb: {}", nested(60), nested(60).replace("[]", "[*a]")))
+            .contains("deeper")
     );
     assert!(error(format!("{{\"a\": [{}0]}}", "0,".repeat(MAX_VALUES))).contains("1000000 values"));
 
@@ -153,16 +136,9 @@ fn messages_cannot_steer_a_terminal() {
 
 fn value() -> impl Strategy<Value = Value> {
     let text = || {
-        prop_oneof![
-            "[-+0-9._eExXoObB]{0,5}",
-            "(?i)y|n|yes|off|null|~|<<",
-            "[-a:# \n\té'\"{]{0,8}"
-        ]
+        prop_oneof!["[-+0-9._eExXoObB]{0,5}", "(?i)y|n|yes|off|null|~|<<", "[-a:# \n\té'\"{]{0,8}"]
     };
-    let leaf = prop_oneof![
-        text().prop_map(Value::from),
-        any::<i64>().prop_map(Value::from)
-    ];
+    let leaf = prop_oneof![text().prop_map(Value::from), any::<i64>().prop_map(Value::from)];
     leaf.prop_recursive(3, 12, 4, move |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),

@@ -32,15 +32,8 @@ pub fn read(text: &[u8], first_line: usize) -> Result<Vec<Document>, Error> {
     // Text from a web page or a chat often has one, and YAML takes it for part of a word.
     let explain = |mut error: Error| {
         let at = error.line.unwrap_or(first_line).saturating_sub(first_line);
-        if text
-            .lines()
-            .skip(at.saturating_sub(1))
-            .take(2)
-            .any(|line| line.contains('\u{a0}'))
-        {
-            error
-                .message
-                .push_str("; replace the no-break space nearby with a plain one");
+        if text.lines().skip(at.saturating_sub(1)).take(2).any(|line| line.contains('\u{a0}')) {
+            error.message.push_str("; replace the no-break space nearby with a plain one");
         }
         error
     };
@@ -68,12 +61,7 @@ fn build(text: &str, first_line: usize) -> Result<Vec<Document>, Error> {
             let size = builder.built.values - before;
             let spellings = std::mem::take(&mut builder.spellings);
             if !value.is_null() {
-                documents.push(Document {
-                    value,
-                    line,
-                    size,
-                    spellings,
-                });
+                documents.push(Document { value, line, size, spellings });
             }
         }
     }
@@ -108,11 +96,7 @@ impl<'a> Builder<'a> {
             }
             Some(Err(error)) => Err(Error::at(
                 self.first_line + error.marker().line().saturating_sub(1),
-                format!(
-                    "not valid YAML: {} (column {})",
-                    error.info(),
-                    error.marker().col() + 1
-                ),
+                format!("not valid YAML: {} (column {})", error.info(), error.marker().col() + 1),
             )),
         }
     }
@@ -124,14 +108,9 @@ impl<'a> Builder<'a> {
 
     fn node(&mut self, event: Event<'a>, level: usize) -> Result<Value, Error> {
         let (anchor, before) = (event.anchor_id(), self.built);
-        self.grow(Size {
-            values: 1,
-            bytes: 1,
-        })?;
+        self.grow(Size { values: 1, bytes: 1 })?;
         let value = match event {
-            Event::Scalar {
-                value, style, tag, ..
-            } => {
+            Event::Scalar { value, style, tag, .. } => {
                 self.built.bytes += value.len();
                 self.scalar(value.into_owned(), style, tag.as_deref())
             }
@@ -162,28 +141,16 @@ impl<'a> Builder<'a> {
 
     fn copy(&mut self, size: Size) -> Result<(), Error> {
         self.may_copy = self.may_copy.checked_sub(size.bytes).ok_or_else(|| {
-            let limit = format!(
-                "{COPY_FACTOR} times its length, or {} MiB",
-                MAX_COPIED >> 20
-            );
-            Error::at(
-                self.line,
-                format!("aliases expand the document past the limit of {limit}"),
-            )
+            let limit = format!("{COPY_FACTOR} times its length, or {} MiB", MAX_COPIED >> 20);
+            Error::at(self.line, format!("aliases expand the document past the limit of {limit}"))
         })?;
         // Counting copied text as values bounds it across all the documents of a file or bundle.
-        self.grow(Size {
-            values: size.values + size.bytes / BYTES_PER_VALUE,
-            ..size
-        })
+        self.grow(Size { values: size.values + size.bytes / BYTES_PER_VALUE, ..size })
     }
 
     fn alias(&mut self, anchor: usize, level: usize) -> Result<Value, Error> {
         let Some((value, size)) = self.anchors.get(&anchor).cloned() else {
-            return Err(Error::at(
-                self.line,
-                "an alias refers to the value that contains it",
-            ));
+            return Err(Error::at(self.line, "an alias refers to the value that contains it"));
         };
         if level + depth(&value) > MAX_DEPTH {
             return Err(Error::too_deep(self.line));
@@ -216,9 +183,7 @@ impl<'a> Builder<'a> {
             self.path.truncate(parent);
             match value {
                 Value::Array(maps) if merges => {
-                    maps.into_iter()
-                        .rev()
-                        .try_for_each(|map| self.merge(&mut fields, map))?;
+                    maps.into_iter().rev().try_for_each(|map| self.merge(&mut fields, map))?;
                 }
                 map if merges => self.merge(&mut fields, map)?,
                 value => drop(fields.insert(key, value)),
@@ -229,11 +194,7 @@ impl<'a> Builder<'a> {
 
     fn key(&mut self, event: Event<'a>, level: usize) -> Result<String, Error> {
         match event {
-            Event::Scalar {
-                value,
-                anchor_id: 0,
-                ..
-            } => {
+            Event::Scalar { value, anchor_id: 0, .. } => {
                 self.built.bytes += value.len();
                 Ok(value.into_owned())
             }
@@ -250,10 +211,7 @@ impl<'a> Builder<'a> {
 
     fn merge(&self, fields: &mut Map<String, Value>, map: Value) -> Result<(), Error> {
         let Value::Object(map) = map else {
-            return Err(Error::at(
-                self.line,
-                "the merge key << needs a map or a list of maps",
-            ));
+            return Err(Error::at(self.line, "the merge key << needs a map or a list of maps"));
         };
         fields.extend(map);
         Ok(())
@@ -288,9 +246,7 @@ fn typed(text: &str) -> Option<Value> {
         }
         _ if text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) => {
             let text = text.replace('_', "");
-            integer(&text)
-                .or_else(|| number(text.parse().ok()?))
-                .map(Value::Number)
+            integer(&text).or_else(|| number(text.parse().ok()?)).map(Value::Number)
         }
         _ => None,
     }
@@ -305,9 +261,7 @@ fn integer(text: &str) -> Option<Number> {
         _ if unsigned.starts_with('0') => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = u64::from_str_radix(digits, radix)
-        .ok()
-        .filter(|_| !digits.starts_with('+'))?;
+    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
     let sign = if text.starts_with('-') { -1 } else { 1 };
     Number::from_i128(sign * i128::from(magnitude))
 }

@@ -60,9 +60,7 @@ impl Fuel {
 impl Expression {
     pub fn compile(source: &str, variable: &'static str) -> Result<Self, String> {
         if source.len() > MAX_RULE_BYTES {
-            return Err(format!(
-                "a CEL rule may have at most {MAX_RULE_BYTES} bytes"
-            ));
+            return Err(format!("a CEL rule may have at most {MAX_RULE_BYTES} bytes"));
         }
         let mut tree = parse(source)?;
         meter(&mut tree, &mut vec![variable.to_owned()]);
@@ -102,17 +100,11 @@ fn parse(source: &str) -> Result<IdedExpr, String> {
     };
     let parsed = thread::scope(|scope| {
         let parser = thread::Builder::new().stack_size(PARSER_STACK_BYTES);
-        let parser = parser
-            .spawn_scoped(scope, parse)
-            .map_err(|error| error.to_string())?;
+        let parser = parser.spawn_scoped(scope, parse).map_err(|error| error.to_string())?;
         parser.join().unwrap_or(Err(None))
     });
-    parsed.map_err(|fault| {
-        format!(
-            "invalid CEL rule: {}",
-            fault.as_deref().unwrap_or("unreadable")
-        )
-    })
+    parsed
+        .map_err(|fault| format!("invalid CEL rule: {}", fault.as_deref().unwrap_or("unreadable")))
 }
 
 /// A pattern in Go's syntax, where `\d` and `\w` are ASCII. None if it is invalid or too large.
@@ -121,11 +113,7 @@ pub fn pattern(source: &str) -> Option<Regex> {
     let ascii = |part: &str| part.replace(r"\d", "[0-9]").replace(r"\w", "[0-9A-Za-z_]");
     let source = Vec::from_iter(between_backslashes.map(ascii)).join(r"\\");
     let mut builder = RegexBuilder::new(&source);
-    builder
-        .size_limit(MAX_PATTERN_BYTES)
-        .dfa_size_limit(MAX_PATTERN_BYTES)
-        .build()
-        .ok()
+    builder.size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES).build().ok()
 }
 
 /// Unlike the crate's own conversion, this makes whole numbers `int`, as Kubernetes does.
@@ -141,9 +129,7 @@ fn convert(value: &serde_json::Value) -> Value {
         Json::String(text) => text.clone().into(),
         Json::Array(items) => Value::List(Arc::new(items.iter().map(convert).collect())),
         Json::Object(fields) => {
-            let fields = fields
-                .iter()
-                .map(|(name, value)| (name.clone(), convert(value)));
+            let fields = fields.iter().map(|(name, value)| (name.clone(), convert(value)));
             HashMap::<_, _>::from_iter(fields).into()
         }
     }
@@ -163,13 +149,9 @@ fn functions(
     let mut context = Context::with_env(Arc::clone(&STANDARD));
     context.add_function("semver_compare", semver_compare)?;
     let tank = fuel.clone();
-    context.add_function(READ, move |value: Value| {
-        tank.burn(size(&value)).map(|()| value)
-    })?;
+    context.add_function(READ, move |value: Value| tank.burn(size(&value)).map(|()| value))?;
     let tank = fuel.clone();
-    context.add_function(TURN, move |go_on: bool| {
-        tank.burn(rule_length).map(|()| go_on)
-    })?;
+    context.add_function(TURN, move |go_on: bool| tank.burn(rule_length).map(|()| go_on))?;
     let (tank, patterns) = (fuel.clone(), Mutex::new(HashMap::new()));
     context.add_function(MATCHES, move |text: Arc<String>, pattern: Arc<String>| {
         matches(&text, &pattern, &mut patterns.lock(), &tank)
@@ -220,9 +202,9 @@ fn size(value: &Value) -> usize {
             Value::String(text) => text.len() / 4,
             Value::Bytes(bytes) => bytes.len() / 4,
             Value::List(items) => items.iter().map(size).sum(),
-            Value::Map(map) => (map.map.iter())
-                .map(|(key, value)| size(&key.into()) + size(value))
-                .sum(),
+            Value::Map(map) => {
+                (map.map.iter()).map(|(key, value)| size(&key.into()) + size(value)).sum()
+            }
             _ => 0,
         }
 }
@@ -271,9 +253,6 @@ fn meter(node: &mut IdedExpr, variables: &mut Vec<String>) {
 fn wrap(node: &mut IdedExpr, function: &str) {
     let inner = std::mem::take(node);
     node.id = inner.id;
-    node.expr = Expr::Call(CallExpr {
-        func_name: function.to_owned(),
-        target: None,
-        args: vec![inner],
-    });
+    node.expr =
+        Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args: vec![inner] });
 }

@@ -5,10 +5,7 @@ use super::*;
 fn verdict(rule: &str) -> Option<bool> {
     let input =
         json!({"name": "db-1", "size": 3, "ports": [80, 443], "all": Vec::from_iter(0..200)});
-    Expression::compile(rule, "self")
-        .unwrap()
-        .evaluate(&input)
-        .0
+    Expression::compile(rule, "self").unwrap().evaluate(&input).0
 }
 
 #[test]
@@ -29,12 +26,7 @@ fn metering_does_not_change_what_a_rule_means() {
 
 #[test]
 fn an_error_or_another_type_is_no_verdict() {
-    for rule in [
-        "self.other == 1",
-        "self.size",
-        "isURL(self.name)",
-        "Thing{a: 1} == 1 + ''",
-    ] {
+    for rule in ["self.other == 1", "self.size", "isURL(self.name)", "Thing{a: 1} == 1 + ''"] {
         assert_eq!(verdict(rule), None, "{rule}");
     }
 }
@@ -42,15 +34,8 @@ fn an_error_or_another_type_is_no_verdict() {
 #[test]
 fn runaway_rules_are_cut_short() {
     let nested = format!("{}true{}", "self.all.all(x, ".repeat(6), ")".repeat(6));
-    let literal = format!(
-        "{}true{}",
-        "[1,2,3,4,5,6,7,8,9].all(x, ".repeat(12),
-        ")".repeat(12)
-    );
-    let doubling = format!(
-        "size(['seed']{}) > 0",
-        ".map(s, s+s+s+s+s+s+s+s)".repeat(14)
-    );
+    let literal = format!("{}true{}", "[1,2,3,4,5,6,7,8,9].all(x, ".repeat(12), ")".repeat(12));
+    let doubling = format!("size(['seed']{}) > 0", ".map(s, s+s+s+s+s+s+s+s)".repeat(14));
     let branching = format!("size([1]{}) > 0", ".map(v, [v,v,v,v,v,v,v,v])".repeat(14));
     let huge_pattern = "self.name.matches('((a{999}){999}){999}')".to_owned();
     for rule in [nested, literal, doubling, branching, huge_pattern] {

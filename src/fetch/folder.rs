@@ -11,10 +11,7 @@ use crate::bundle::{self, Files, names};
 use crate::catalog::{Ignores, Visit};
 
 fn cannot_read(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |cause| Error::File {
-        path: path.to_owned(),
-        cause,
-    }
+    move |cause| Error::File { path: path.to_owned(), cause }
 }
 
 /// The regular files below `root`, in the order of their names, each with its path from `root`.
@@ -25,10 +22,7 @@ fn files_below(root: &Path, depth: usize) -> Result<Vec<(String, PathBuf)>, Erro
         let is_stray = names::is_stray(&entry.file_name().to_string_lossy());
         entry.depth() == 0 || !(entry.file_type().is_dir() && is_stray)
     };
-    let walk = WalkDir::new(root)
-        .follow_links(true)
-        .max_depth(depth)
-        .sort_by_file_name();
+    let walk = WalkDir::new(root).follow_links(true).max_depth(depth).sort_by_file_name();
     let mut files = Vec::new();
     for entry in walk.into_iter().filter_entry(is_entered) {
         let path = match entry {
@@ -41,34 +35,20 @@ fn files_below(root: &Path, depth: usize) -> Result<Vec<(String, PathBuf)>, Erro
                 }
                 path => {
                     let path = path.unwrap_or(root).to_owned();
-                    return Err(Error::File {
-                        path,
-                        cause: error.into(),
-                    });
+                    return Err(Error::File { path, cause: error.into() });
                 }
             },
         };
-        let below = path
-            .strip_prefix(root)
-            .ok()
-            .filter(|below| !below.as_os_str().is_empty());
-        let parts = below
-            .or(path.file_name().map(Path::new))
-            .unwrap_or(&path)
-            .iter();
-        let name = parts
-            .map(|part| part.to_string_lossy())
-            .collect::<Vec<_>>()
-            .join("/");
+        let below = path.strip_prefix(root).ok().filter(|below| !below.as_os_str().is_empty());
+        let parts = below.or(path.file_name().map(Path::new)).unwrap_or(&path).iter();
+        let name = parts.map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/");
         files.push((name, path));
     }
     Ok(files)
 }
 
 fn visit_file(name: &str, path: &Path, visit: Visit<'_>) -> Result<(), Error> {
-    File::open(path)
-        .and_then(|mut file| visit(name, &mut file))
-        .map_err(cannot_read(path))
+    File::open(path).and_then(|mut file| visit(name, &mut file)).map_err(cannot_read(path))
 }
 
 /// Visits the files of the catalog at `root` that are not ignored.
@@ -85,19 +65,12 @@ pub fn walk_catalog(root: &Path, visit: Visit<'_>) -> Result<(), Error> {
 /// The files of the bundle in the folder `root`.
 pub fn bundle_files(root: &Path) -> Result<Files, Error> {
     let mut gathered = Gathered::default();
-    for folder in bundle::FOLDERS
-        .into_iter()
-        .filter(|folder| root.join(folder).is_dir())
-    {
+    for folder in bundle::FOLDERS.into_iter().filter(|folder| root.join(folder).is_dir()) {
         gather(&root.join(folder), folder, &mut gathered)?;
     }
     // Only so that the author is told.
-    let misplaced = bundle::MISPLACED
-        .into_iter()
-        .filter(|name| root.join(name).is_file());
-    gathered
-        .files
-        .extend(misplaced.map(|name| (name.into(), Vec::new())));
+    let misplaced = bundle::MISPLACED.into_iter().filter(|name| root.join(name).is_file());
+    gathered.files.extend(misplaced.map(|name| (name.into(), Vec::new())));
     Ok(gathered.files)
 }
 
@@ -110,16 +83,9 @@ pub fn legacy_files(root: &Path) -> Result<Files, Error> {
 
 /// The files and the folders in `dir`, in the order of their names.
 pub fn children(dir: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Error> {
-    let list = || {
-        dir.read_dir()?
-            .map(|entry| Ok(entry?.path()))
-            .collect::<io::Result<Vec<_>>>()
-    };
+    let list = || dir.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>();
     let mut paths = list().map_err(cannot_read(dir))?;
-    paths.retain(|path| {
-        path.file_name()
-            .is_some_and(|n| !names::is_stray(&n.to_string_lossy()))
-    });
+    paths.retain(|path| path.file_name().is_some_and(|n| !names::is_stray(&n.to_string_lossy())));
     paths.sort();
     let (folders, mut files): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| path.is_dir());
     files.retain(|path| path.is_file());
@@ -128,22 +94,16 @@ pub fn children(dir: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Error> {
 
 /// One file, such as a template, which may be as large as a bundle.
 pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    File::open(path)
-        .and_then(read_bounded)
-        .map_err(cannot_read(path))
+    File::open(path).and_then(read_bounded).map_err(cannot_read(path))
 }
 
 fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    match reader
-        .take(bundle::MAX_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)?
-    {
+    match reader.take(bundle::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? {
         ..=bundle::MAX_BYTES => Ok(bytes),
-        _ => Err(io::Error::other(format!(
-            "it passes the limit of {} MiB",
-            bundle::MAX_BYTES >> 20
-        ))),
+        _ => {
+            Err(io::Error::other(format!("it passes the limit of {} MiB", bundle::MAX_BYTES >> 20)))
+        }
     }
 }
 

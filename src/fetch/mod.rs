@@ -31,10 +31,7 @@ pub enum Error {
          DIR` and publish that with `keelson catalog push DIR REF`"
     )]
     Sqlite,
-    #[error(
-        "the image is not a catalog: it has no label {}",
-        catalog::CONFIGS_LABEL
-    )]
+    #[error("the image is not a catalog: it has no label {}", catalog::CONFIGS_LABEL)]
     NoCatalog,
     #[error("{0}")]
     Content(String),
@@ -69,10 +66,7 @@ pub fn catalog_of_bundle(image: &Image, reference: &str) -> Result<Catalog, Erro
 /// The bundle of an entry that has no image.
 pub fn inline_bundle(entry: &Entry) -> Result<Bundle, Error> {
     let manifests = entry.inline_manifests().map_err(|cause| {
-        Error::Content(printable(&format!(
-            "bundle {} has no image, and {cause}",
-            entry.name
-        )))
+        Error::Content(printable(&format!("bundle {} has no image, and {cause}", entry.name)))
     })?;
     let mut bundle = Bundle::from_objects(&entry.package, manifests)?;
     let required = entry.requires.iter().map(catalog::Requirement::to_property);
@@ -108,10 +102,7 @@ impl Origin {
                 let image = registry.pull(dir_or_ref, &Credentials::of_user()).await?;
                 Ok(Self::Image(image))
             }
-            Err(cause) => Err(Error::File {
-                path: path.to_owned(),
-                cause,
-            }),
+            Err(cause) => Err(Error::File { path: path.to_owned(), cause }),
         }
     }
 
@@ -130,13 +121,10 @@ impl Origin {
         let mut ignores = Ignores::default();
         // In an image the rules may come after what they cover.
         if let Self::Image(image) = self {
-            walk_catalog(
-                image,
-                &mut |path, reader| match Ignores::is_rule_file(path) {
-                    true => ignores.add(path, reader),
-                    false => Ok(()),
-                },
-            )?;
+            walk_catalog(image, &mut |path, reader| match Ignores::is_rule_file(path) {
+                true => ignores.add(path, reader),
+                false => Ok(()),
+            })?;
         }
         let wanted: Visit =
             &mut |path, reader| match Ignores::is_rule_file(path) || ignores.covers(path) {
@@ -182,19 +170,13 @@ fn bundle_files(image: &Image) -> Result<Files, Error> {
     })?;
     let files = gathered.files;
     if files.is_empty() {
-        return Err(Error::Content(
-            "the image is not a bundle: it has no /manifests".into(),
-        ));
+        return Err(Error::Content("the image is not a bundle: it has no /manifests".into()));
     }
-    let mut metadata = files
-        .iter()
-        .filter(|(path, _)| path.starts_with("metadata/"));
-    Ok(
-        match metadata.any(|(_, bytes)| bundle::is_annotations_file(bytes)) {
-            true => files,
-            false => bundle::with_annotations(files, &image.labels),
-        },
-    )
+    let mut metadata = files.iter().filter(|(path, _)| path.starts_with("metadata/"));
+    Ok(match metadata.any(|(_, bytes)| bundle::is_annotations_file(bytes)) {
+        true => files,
+        false => bundle::with_annotations(files, &image.labels),
+    })
 }
 
 /// A bundle's files, within its limits.

@@ -34,10 +34,7 @@ impl Source {
             Origin::Path(path) => Self::below(&path),
             Origin::Image(image) => {
                 let content = Content::Image(super::bundle_files(&image)?);
-                Ok(vec![Self {
-                    name: dir_or_ref.to_owned(),
-                    content,
-                }])
+                Ok(vec![Self { name: dir_or_ref.to_owned(), content }])
             }
         }
     }
@@ -86,12 +83,10 @@ impl Source {
     }
 
     pub fn inspect(&self) -> Report {
-        self.files()
-            .map(|files| self.inspect_files(&files))
-            .unwrap_or_else(|error| Report {
-                bundle: None,
-                faults: vec![Place::default().fatal(error.to_string())],
-            })
+        self.files().map(|files| self.inspect_files(&files)).unwrap_or_else(|error| Report {
+            bundle: None,
+            faults: vec![Place::default().fatal(error.to_string())],
+        })
     }
 
     /// Reads `files` of this source, and names each fault's file as the user knows it.
@@ -104,20 +99,14 @@ impl Source {
             }
             fault.below(&self.name)
         };
-        Report {
-            bundle,
-            faults: faults.into_iter().map(place).collect(),
-        }
+        Report { bundle, faults: faults.into_iter().map(place).collect() }
     }
 }
 
 fn search(dir: &Path, depth: usize, found: &mut Vec<Source>) -> Result<(), Error> {
     if is_bundle(dir) {
         let content = Content::Folder(dir.to_owned());
-        found.push(Source {
-            name: dir.display().to_string(),
-            content,
-        });
+        found.push(Source { name: dir.display().to_string(), content });
     } else if depth < MAX_DEPTH {
         let (files, folders) = folder::children(dir)?;
         // A package that moved to bundles may have kept its package file.
@@ -126,18 +115,14 @@ fn search(dir: &Path, depth: usize, found: &mut Vec<Source>) -> Result<(), Error
         {
             found.extend(legacy_package(file, folders)?);
         } else {
-            folders
-                .iter()
-                .try_for_each(|folder| search(folder, depth + 1, found))?;
+            folders.iter().try_for_each(|folder| search(folder, depth + 1, found))?;
         }
     }
     Ok(())
 }
 
 fn is_bundle(dir: &Path) -> bool {
-    bundle::FOLDERS
-        .iter()
-        .any(|folder| dir.join(folder).is_dir())
+    bundle::FOLDERS.iter().any(|folder| dir.join(folder).is_dir())
 }
 
 fn package_file(files: &[PathBuf]) -> Result<Option<PackageFile>, Error> {
@@ -146,9 +131,8 @@ fn package_file(files: &[PathBuf]) -> Result<Option<PackageFile>, Error> {
         if !names::is_yaml_or_json(&name) {
             continue;
         }
-        let is_named_so = path
-            .file_stem()
-            .is_some_and(|s| s.to_string_lossy().ends_with("package"));
+        let is_named_so =
+            path.file_stem().is_some_and(|s| s.to_string_lossy().ends_with("package"));
         let documents = match document::documents(&folder::read(path)?) {
             Err(error) if is_named_so => return Err(error.in_file(&name).into()),
             documents => documents.unwrap_or_default(),
@@ -182,10 +166,5 @@ fn version_of_legacy_package(dir: &Path) -> Result<Vec<Source>, Error> {
     };
     let sources = legacy_package(file, folders)?.into_iter();
     let wanted = sources.filter(|source| real(Path::new(&source.name)) == real(dir));
-    Ok(wanted
-        .map(|source| Source {
-            name: dir.display().to_string(),
-            ..source
-        })
-        .collect())
+    Ok(wanted.map(|source| Source { name: dir.display().to_string(), ..source }).collect())
 }

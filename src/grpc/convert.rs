@@ -41,24 +41,18 @@ impl Outline {
 
         let is_new = self.bundles.insert(bundle.csv_name.clone());
         if is_new {
-            self.deprecations
-                .extend(deprecation(BUNDLE, &bundle.csv_name, &bundle.deprecation));
+            self.deprecations.extend(deprecation(BUNDLE, &bundle.csv_name, &bundle.deprecation));
         }
         is_new
     }
 
     /// The package's objects, other than its bundles.
     pub fn objects(mut self, name: &str, package: &Package) -> Vec<Value> {
-        self.deprecations
-            .extend(deprecation(PACKAGE, "", &package.deprecation));
+        self.deprecations.extend(deprecation(PACKAGE, "", &package.deprecation));
         for channel in &package.channels {
-            self.deprecations
-                .extend(deprecation(CHANNEL, &channel.name, &channel.deprecation));
+            self.deprecations.extend(deprecation(CHANNEL, &channel.name, &channel.deprecation));
         }
-        let default = match (
-            package.default_channel.as_str(),
-            self.channels.keys().next(),
-        ) {
+        let default = match (package.default_channel.as_str(), self.channels.keys().next()) {
             ("", Some(only)) if self.channels.len() == 1 => only,
             _ => &package.default_channel,
         };
@@ -81,21 +75,9 @@ impl Outline {
 
 /// An estimate of the memory that [`Outline::add`] takes, in bytes.
 pub fn outline_size(bundle: &Bundle) -> usize {
-    let message = bundle
-        .deprecation
-        .iter()
-        .map(|deprecation| &deprecation.message);
-    let names = [
-        &bundle.package,
-        &bundle.channel,
-        &bundle.csv_name,
-        &bundle.replaces,
-    ];
-    let texts = names
-        .into_iter()
-        .chain([&bundle.skip_range])
-        .chain(&bundle.skips)
-        .chain(message);
+    let message = bundle.deprecation.iter().map(|deprecation| &deprecation.message);
+    let names = [&bundle.package, &bundle.channel, &bundle.csv_name, &bundle.replaces];
+    let texts = names.into_iter().chain([&bundle.skip_range]).chain(&bundle.skips).chain(message);
     texts.map(|text| 100 + text.len()).sum()
 }
 
@@ -110,22 +92,14 @@ pub fn bundle_object(bundle: &Bundle) -> Value {
     let values: usize = all.map(|typed| document::count_values(&typed.json)).sum();
     // Text that is no JSON, or too much of it, is kept as a string for the loader to judge.
     let property = |Typed { kind, json }: &Typed| {
-        let value = (values <= MAX_FIELDS)
-            .then(|| serde_json::from_str(json).ok())
-            .flatten();
+        let value = (values <= MAX_FIELDS).then(|| serde_json::from_str(json).ok()).flatten();
         Property::new(kind, value.unwrap_or_else(|| json.as_str().into()))
     };
     let mut properties: Vec<_> = bundle.properties.iter().map(property).collect();
-    if !properties
-        .iter()
-        .any(|property| property.kind == property::GVK)
-    {
+    if !properties.iter().any(|property| property.kind == property::GVK) {
         properties.extend(apis(property::GVK, &bundle.provided_apis));
     }
-    if !properties
-        .iter()
-        .any(|property| property.kind == property::PACKAGE)
-    {
+    if !properties.iter().any(|property| property.kind == property::PACKAGE) {
         properties.push(Property::package(&bundle.package, &bundle.version, ""));
     }
     properties.extend(bundle.dependencies.iter().map(property).map(
@@ -142,17 +116,10 @@ pub fn bundle_object(bundle: &Bundle) -> Value {
     property::dedup(&mut properties);
 
     if bundle.image.is_empty() {
-        let is_csv = |json: &String| {
-            serde_json::from_str(json)
-                .ok()
-                .and_then(catalog::as_csv)
-                .is_some()
-        };
+        let is_csv =
+            |json: &String| serde_json::from_str(json).ok().and_then(catalog::as_csv).is_some();
         let lacks_csv = !bundle.csv_json.is_empty() && !bundle.objects.iter().any(is_csv);
-        let manifests = lacks_csv
-            .then_some(&bundle.csv_json)
-            .into_iter()
-            .chain(&bundle.objects);
+        let manifests = lacks_csv.then_some(&bundle.csv_json).into_iter().chain(&bundle.objects);
         properties.extend(manifests.map(|json| Property::bundle_object(json)));
     }
     json!({

@@ -18,9 +18,7 @@ impl<M> Bounded<M> {
     pub fn whole(self) -> Result<M, String> {
         match self.fields {
             ..=MAX_FIELDS => Ok(self.message),
-            _ => Err(format!(
-                "an answer has more than the limit of {MAX_FIELDS} fields"
-            )),
+            _ => Err(format!("an answer has more than the limit of {MAX_FIELDS} fields")),
         }
     }
 }

@@ -34,11 +34,7 @@ const DEADLINE: Duration = Duration::from_secs(300);
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "cannot read the catalog at {}: {}",
-    printable(address),
-    printable(cause)
-)]
+#[error("cannot read the catalog at {}: {}", printable(address), printable(cause))]
 pub struct Error {
     address: String,
     cause: String,
@@ -46,10 +42,7 @@ pub struct Error {
 
 /// The catalog that the server at `HOST:PORT` serves. A bad package is skipped.
 pub async fn catalog(address: &str, options: &Options) -> Result<Catalog, Error> {
-    session(address, async {
-        Client::connect(address, options).await?.catalog().await
-    })
-    .await
+    session(address, async { Client::connect(address, options).await?.catalog().await }).await
 }
 
 /// Hands over the listing of each package of `catalog`, which came from the same server.
@@ -81,10 +74,7 @@ async fn session<T>(
     work: impl Future<Output = Result<T, String>>,
 ) -> Result<T, Error> {
     let outcome = within(DEADLINE, work).await.and_then(|outcome| outcome);
-    outcome.map_err(|cause| Error {
-        address: address.to_owned(),
-        cause,
-    })
+    outcome.map_err(|cause| Error { address: address.to_owned(), cause })
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, String> {
@@ -102,12 +92,7 @@ impl Client {
         let authority =
             authority.filter(|parsed| parsed.port().is_some() && !address.contains('@'));
         let origin = authority.and_then(|authority| {
-            Uri::builder()
-                .scheme("http")
-                .authority(authority)
-                .path_and_query("/")
-                .build()
-                .ok()
+            Uri::builder().scheme("http").authority(authority).path_and_query("/").build().ok()
         });
         let origin = origin.ok_or("the address must be HOST:PORT")?;
         if !options.allows(address) {
@@ -122,19 +107,10 @@ impl Client {
         let (mut loader, mut outlines) = (Loader::lenient(), BTreeMap::<_, Outline>::new());
         let mut incomplete = Vec::new();
         let mut entries = self.list_bundles().await?;
-        while let Some(bundle) = within(PATIENCE, entries.message())
-            .await?
-            .map_err(failure)?
-        {
+        while let Some(bundle) = within(PATIENCE, entries.message()).await?.map_err(failure)? {
             let bundle = bundle.whole()?;
-            loader
-                .reserve(convert::outline_size(&bundle))
-                .map_err(|error| error.to_string())?;
-            if !outlines
-                .entry(bundle.package.clone())
-                .or_default()
-                .add(&bundle)
-            {
+            loader.reserve(convert::outline_size(&bundle)).map_err(|error| error.to_string())?;
+            if !outlines.entry(bundle.package.clone()).or_default().add(&bundle) {
                 continue;
             }
             if bundle.image.is_empty() && bundle.objects.is_empty() {
@@ -150,40 +126,25 @@ impl Client {
             loader.reserve(0).map_err(|error| error.to_string())?;
         }
         for (name, outline) in outlines {
-            let package: Package = self
-                .call(GET_PACKAGE, GetPackageRequest { name: name.clone() })
-                .await?;
+            let package: Package =
+                self.call(GET_PACKAGE, GetPackageRequest { name: name.clone() }).await?;
             for object in outline.objects(&name, &package) {
                 loader.add_value(&object, Place::default());
             }
             loader.reserve(0).map_err(|error| error.to_string())?;
         }
-        loader
-            .finish()
-            .0
-            .serving()
-            .map_err(|fault| fault.to_string())
+        loader.finish().0.serving().map_err(|fault| fault.to_string())
     }
 
     async fn list_bundles(&mut self) -> Result<Streaming<Bounded<Bundle>>, String> {
         let path = PathAndQuery::from_static(LIST_BUNDLES);
-        let call = self
-            .0
-            .server_streaming(Request::new(()), path, ProstCodec::default());
+        let call = self.0.server_streaming(Request::new(()), path, ProstCodec::default());
         Ok(within(PATIENCE, call).await?.map_err(failure)?.into_inner())
     }
 
     async fn bundle(&mut self, package: &str, channel: &str, name: &str) -> Result<Bundle, String> {
         let [package, channel, csv_name] = [package, channel, name].map(str::to_owned);
-        self.call(
-            GET_BUNDLE,
-            GetBundleRequest {
-                package,
-                channel,
-                csv_name,
-            },
-        )
-        .await
+        self.call(GET_BUNDLE, GetBundleRequest { package, channel, csv_name }).await
     }
 
     /// What the server does not have comes back empty, and so fails its own package only.
@@ -196,9 +157,7 @@ impl Client {
         A: Message + Default + 'static,
     {
         let path = PathAndQuery::from_static(path);
-        let call = self
-            .0
-            .unary(Request::new(request), path, ProstCodec::default());
+        let call = self.0.unary(Request::new(request), path, ProstCodec::default());
         match within(PATIENCE, call).await? {
             Ok(answer) => Bounded::whole(answer.into_inner()),
             Err(status) if status.code() == Code::NotFound => Ok(A::default()),

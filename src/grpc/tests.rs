@@ -25,16 +25,8 @@ impl ServerStreamingService<()> for Served {
     type Future = Ready<Result<Response<Self::ResponseStream>, Status>>;
 
     fn call(&mut self, _: Request<()>) -> Self::Future {
-        let brief = |bundle| {
-            Ok(Bundle {
-                csv_json: String::new(),
-                objects: Vec::new(),
-                ..bundle
-            })
-        };
-        let end = self
-            .fails
-            .then(|| Err(Status::internal("the database is gone")));
+        let brief = |bundle| Ok(Bundle { csv_json: String::new(), objects: Vec::new(), ..bundle });
+        let end = self.fails.then(|| Err(Status::internal("the database is gone")));
         let list = self.bundles.clone().into_iter().map(brief).chain(end);
         ready(Ok(Response::new(stream::iter(list).boxed())))
     }
@@ -45,16 +37,8 @@ impl UnaryService<GetBundleRequest> for Served {
     type Future = Ready<Result<Response<Bundle>, Status>>;
 
     fn call(&mut self, request: Request<GetBundleRequest>) -> Self::Future {
-        let found = self
-            .bundles
-            .iter()
-            .find(|one| one.csv_name == request.get_ref().csv_name);
-        ready(
-            found
-                .cloned()
-                .map(Response::new)
-                .ok_or(Status::not_found("no such bundle")),
-        )
+        let found = self.bundles.iter().find(|one| one.csv_name == request.get_ref().csv_name);
+        ready(found.cloned().map(Response::new).ok_or(Status::not_found("no such bundle")))
     }
 }
 
@@ -63,10 +47,7 @@ impl UnaryService<GetPackageRequest> for Served {
     type Future = Ready<Result<Response<Package>, Status>>;
 
     fn call(&mut self, _: Request<GetPackageRequest>) -> Self::Future {
-        let old = Channel {
-            name: "old".into(),
-            deprecation: deprecated("use stable"),
-        };
+        let old = Channel { name: "old".into(), deprecation: deprecated("use stable") };
         let default_channel = "stable".into();
         ready(Ok(Response::new(Package {
             channels: vec![old],
@@ -111,19 +92,13 @@ impl Served {
         use tonic::server::Grpc;
         match request.uri().path() {
             LIST_BUNDLES => {
-                Grpc::new(ProstCodec::<_, ()>::default())
-                    .server_streaming(self, request)
-                    .await
+                Grpc::new(ProstCodec::<_, ()>::default()).server_streaming(self, request).await
             }
             GET_BUNDLE => {
-                Grpc::new(ProstCodec::<_, GetBundleRequest>::default())
-                    .unary(self, request)
-                    .await
+                Grpc::new(ProstCodec::<_, GetBundleRequest>::default()).unary(self, request).await
             }
             _ => {
-                Grpc::new(ProstCodec::<_, GetPackageRequest>::default())
-                    .unary(self, request)
-                    .await
+                Grpc::new(ProstCodec::<_, GetPackageRequest>::default()).unary(self, request).await
             }
         }
     }
@@ -134,9 +109,7 @@ async fn catalog(address: &str) -> Result<Catalog, Error> {
 }
 
 fn deprecated(message: &str) -> Option<Deprecation> {
-    Some(Deprecation {
-        message: message.into(),
-    })
+    Some(Deprecation { message: message.into() })
 }
 
 fn entry(package: &str, version: &str, channel: &str, replaces: &str) -> Bundle {
@@ -167,28 +140,17 @@ async fn a_served_catalog_becomes_an_index_without_its_bad_package() {
             version: "v1".into(),
             kind: "App".into(),
         }],
-        dependencies: vec![Typed {
-            kind: "olm.package".into(),
-            json: needs_db,
-        }],
+        dependencies: vec![Typed { kind: "olm.package".into(), json: needs_db }],
         skip_range: "<2.0.0".into(),
         ..entry("app", "2.0.0", "stable", "app.v1.0.0")
     };
     let bundles = vec![
-        Bundle {
-            deprecation: deprecated("too old"),
-            ..entry("app", "1.0.0", "stable", "")
-        },
+        Bundle { deprecation: deprecated("too old"), ..entry("app", "1.0.0", "stable", "") },
         entry("app", "1.0.0", "old", ""),
         newest,
         entry("broken", "one", "stable", ""),
     ];
-    let address = Served {
-        bundles,
-        fails: false,
-    }
-    .start()
-    .await;
+    let address = Served { bundles, fails: false }.start().await;
     let catalog = catalog(&address).await.unwrap();
 
     let app = &catalog.packages["app"];
@@ -196,34 +158,18 @@ async fn a_served_catalog_becomes_an_index_without_its_bad_package() {
         app.head_names().collect::<Vec<_>>(),
         [("stable", "app.v2.0.0"), ("old", "app.v1.0.0")]
     );
-    assert_eq!(
-        app.channels["old"].deprecation.as_deref(),
-        Some("use stable")
-    );
-    assert_eq!(
-        app.channels["stable"].edges[1].skip_range.as_deref(),
-        Some("<2.0.0")
-    );
+    assert_eq!(app.channels["old"].deprecation.as_deref(), Some("use stable"));
+    assert_eq!(app.channels["stable"].edges[1].skip_range.as_deref(), Some("<2.0.0"));
     assert_eq!(app.bundles[0].deprecation.as_deref(), Some("too old"));
     assert_eq!(app.bundles[1].owns[0].to_string(), "App.v1.a.example");
-    let need = Requirement::Package {
-        name: "db".into(),
-        range: ">=1.0.0".into(),
-    };
+    let need = Requirement::Package { name: "db".into(), range: ">=1.0.0".into() };
     assert_eq!(app.bundles[1].requires, [need]);
-    assert!(
-        catalog.skipped["broken"].contains("version \"one\""),
-        "{:?}",
-        catalog.skipped
-    );
+    assert!(catalog.skipped["broken"].contains("version \"one\""), "{:?}", catalog.skipped);
 
     let mut shown = Vec::new();
-    listings(
-        &address,
-        &Options::default(),
-        &catalog,
-        &mut |name, listing| shown.push((name.to_owned(), listing)),
-    )
+    listings(&address, &Options::default(), &catalog, &mut |name, listing| {
+        shown.push((name.to_owned(), listing))
+    })
     .await
     .unwrap();
     assert_eq!(shown.len(), 1);
@@ -239,17 +185,9 @@ async fn a_bundle_without_an_image_brings_its_manifests_however_large() {
         objects: vec![config.to_string()],
         ..entry("app", "1.0.0", "stable", "")
     };
-    let address = Served {
-        bundles: vec![bundle],
-        fails: false,
-    }
-    .start()
-    .await;
+    let address = Served { bundles: vec![bundle], fails: false }.start().await;
 
-    let catalog = tokio::spawn(async move { catalog(&address).await })
-        .await
-        .unwrap()
-        .unwrap();
+    let catalog = tokio::spawn(async move { catalog(&address).await }).await.unwrap().unwrap();
     let entry = &catalog.packages["app"].bundles[0];
     assert_eq!(entry.min_kube_version, Some(semver::Version::new(1, 30, 0)));
     let bundle = crate::fetch::inline_bundle(entry).unwrap();
@@ -259,14 +197,8 @@ async fn a_bundle_without_an_image_brings_its_manifests_however_large() {
 
 #[tokio::test]
 async fn a_list_that_breaks_off_is_an_error_and_not_a_smaller_catalog() {
-    let served = Served {
-        bundles: vec![entry("app", "1.0.0", "stable", "")],
-        fails: true,
-    };
-    let error = catalog(&served.start().await)
-        .await
-        .unwrap_err()
-        .to_string();
+    let served = Served { bundles: vec![entry("app", "1.0.0", "stable", "")], fails: true };
+    let error = catalog(&served.start().await).await.unwrap_err().to_string();
     assert!(error.contains("the database is gone"), "{error}");
 }
 
@@ -274,18 +206,13 @@ async fn a_list_that_breaks_off_is_an_error_and_not_a_smaller_catalog() {
 async fn a_server_that_is_not_grpc_or_says_nothing_is_an_error() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    let mut client = Client::connect(&address, &Options::default())
-        .await
-        .unwrap();
+    let mut client = Client::connect(&address, &Options::default()).await.unwrap();
     let silence = within(Duration::from_millis(20), client.list_bundles()).await;
     assert!(silence.unwrap_err().contains("did not answer"));
 
     tokio::spawn(async move { while listener.accept().await.is_ok() {} });
     let error = catalog(&address).await.unwrap_err().to_string();
-    assert!(
-        error.starts_with(&format!("cannot read the catalog at {address}: ")),
-        "{error}"
-    );
+    assert!(error.starts_with(&format!("cannot read the catalog at {address}: ")), "{error}");
 }
 
 #[tokio::test]
@@ -305,31 +232,14 @@ async fn an_address_must_be_on_the_allow_list_if_there_is_one() {
     }
     let Flags { options } =
         clap::Parser::parse_from(["keelson", "--allow-registry", "registry.example"]);
-    let error = super::catalog(&Served::default().start().await, &options)
-        .await
-        .unwrap_err();
+    let error = super::catalog(&Served::default().start().await, &options).await.unwrap_err();
     assert!(error.to_string().ends_with("--allow-registry"), "{error}");
 }
 
 #[tokio::test]
 async fn an_answer_with_countless_fields_is_refused() {
     let provided_apis = vec![Api::default(); messages::MAX_FIELDS];
-    let bundles = vec![Bundle {
-        provided_apis,
-        ..entry("app", "1.0.0", "stable", "")
-    }];
-    let error = catalog(
-        &Served {
-            bundles,
-            fails: false,
-        }
-        .start()
-        .await,
-    )
-    .await
-    .unwrap_err();
-    assert!(
-        error.to_string().ends_with("limit of 100000 fields"),
-        "{error}"
-    );
+    let bundles = vec![Bundle { provided_apis, ..entry("app", "1.0.0", "stable", "") }];
+    let error = catalog(&Served { bundles, fails: false }.start().await).await.unwrap_err();
+    assert!(error.to_string().ends_with("limit of 100000 fields"), "{error}");
 }

@@ -43,10 +43,7 @@ impl Connection {
             .map_err(io::Error::other)?;
         let mut driver = JoinSet::new();
         driver.spawn(connection);
-        Ok(Self {
-            sender,
-            _driver: driver,
-        })
+        Ok(Self { sender, _driver: driver })
     }
 }
 
@@ -85,10 +82,9 @@ pub fn body_of(incoming: RecvStream) -> Body {
                 incoming.flow_control().release_capacity(data.len())?;
                 Ok(Some((Frame::data(data), Some(incoming))))
             }
-            None => Ok(incoming
-                .trailers()
-                .await?
-                .map(|trailers| (Frame::trailers(trailers), None))),
+            None => {
+                Ok(incoming.trailers().await?.map(|trailers| (Frame::trailers(trailers), None)))
+            }
         }
     });
     Body::new(StreamBody::new(futures::StreamExt::fuse(frames)))

@@ -17,22 +17,14 @@ impl Held {
     /// Those of `wanted` that are not fully held.
     pub fn lacks(&self, wanted: &[Value]) -> Vec<Value> {
         let grant = |rules: &[Value]| {
-            [Grant {
-                subject: String::new(),
-                cluster_wide: true,
-                rules: rules.to_vec(),
-            }]
+            [Grant { subject: String::new(), cluster_wide: true, rules: rules.to_vec() }]
         };
         let held = grant(&self.0);
         let lacks = |rules: &[Value]| !gained(&held, &grant(rules)).is_empty();
         if !lacks(wanted) {
             return Vec::new();
         }
-        wanted
-            .iter()
-            .filter(|rule| lacks(std::slice::from_ref(rule)))
-            .cloned()
-            .collect()
+        wanted.iter().filter(|rule| lacks(std::slice::from_ref(rule))).cloned().collect()
     }
 
     /// What is lacking to write `object`, whose resource is `plural`. For a binding, `bound` has
@@ -41,10 +33,7 @@ impl Held {
         let (group, _) = object.id.group_and_version();
         let name = &object.id.name;
         let mut lacking = self.lacks(&[rule(group, plural, &["create"])]);
-        if !self
-            .lacks(&[named_rule(group, plural, name, &["patch"])])
-            .is_empty()
-        {
+        if !self.lacks(&[named_rule(group, plural, name, &["patch"])]).is_empty() {
             lacking.push(rule(group, plural, &["patch"]));
         }
         // The API server lets nobody hand out what they do not hold, short of these two verbs.
@@ -53,10 +42,7 @@ impl Held {
                 let roles = format!("{}s", role.kind.to_lowercase());
                 (named_rule(RBAC_GROUP, &roles, &role.name, &["bind"]), bound)
             }
-            None => (
-                rule(RBAC_GROUP, plural, &["escalate"]),
-                object.body.items("/rules"),
-            ),
+            None => (rule(RBAC_GROUP, plural, &["escalate"]), object.body.items("/rules")),
         };
         if group == RBAC_GROUP && !self.lacks(&[shortcut]).is_empty() {
             lacking.extend(self.lacks(handed_out));
@@ -85,9 +71,8 @@ pub fn binds(binding: &Value, namespace: &str, account: &str) -> bool {
         let name = subject.text("/name");
         match subject.text("/kind") {
             "ServiceAccount" => {
-                let home = subject["namespace"]
-                    .as_str()
-                    .unwrap_or(binding.text("/metadata/namespace"));
+                let home =
+                    subject["namespace"].as_str().unwrap_or(binding.text("/metadata/namespace"));
                 name == account && home == namespace
             }
             "User" => name == format!("system:serviceaccount:{namespace}:{account}"),
@@ -101,19 +86,9 @@ pub fn binds(binding: &Value, namespace: &str, account: &str) -> bool {
 
 /// A Role with `rules`, or a ClusterRole if `namespace` is empty, ready for `kubectl apply`.
 pub fn ready_role(namespace: &str, name: &str, rules: &[Value]) -> Value {
-    let kind = if namespace.is_empty() {
-        kind::CLUSTER_ROLE
-    } else {
-        kind::ROLE
-    };
+    let kind = if namespace.is_empty() { kind::CLUSTER_ROLE } else { kind::ROLE };
     let mut distinct: Vec<&Value> = Vec::new();
-    rules
-        .iter()
-        .for_each(|rule| distinct.extend((!distinct.contains(&rule)).then_some(rule)));
-    Object::new(
-        kind.id(namespace, name),
-        crate::render::Part::Grant,
-        json!({"rules": distinct}),
-    )
-    .body
+    rules.iter().for_each(|rule| distinct.extend((!distinct.contains(&rule)).then_some(rule)));
+    Object::new(kind.id(namespace, name), crate::render::Part::Grant, json!({"rules": distinct}))
+        .body
 }

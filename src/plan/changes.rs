@@ -56,22 +56,13 @@ fn pairs<'a>(
     new: &'a [Object],
 ) -> Vec<(&'a ObjectId, Option<&'a Value>, Option<&'a Value>)> {
     let listed = |objects: &'a [Object]| -> BTreeMap<_, _> {
-        let derived = [
-            Part::Grant,
-            Part::Aggregated,
-            Part::Condition,
-            Part::Certificate,
-        ];
-        let shown = objects
-            .iter()
-            .filter(|object| !derived.contains(&object.part));
+        let derived = [Part::Grant, Part::Aggregated, Part::Condition, Part::Certificate];
+        let shown = objects.iter().filter(|object| !derived.contains(&object.part));
         shown.map(|object| (&object.id, &object.body)).collect()
     };
     let (old, new) = (listed(old), listed(new));
     let ids: BTreeSet<&ObjectId> = old.keys().chain(new.keys()).copied().collect();
-    let pairs = ids
-        .into_iter()
-        .map(|id| (id, old.get(id).copied(), new.get(id).copied()));
+    let pairs = ids.into_iter().map(|id| (id, old.get(id).copied(), new.get(id).copied()));
     pairs.filter(|(_, old, new)| old != new).collect()
 }
 
@@ -80,12 +71,9 @@ pub fn objects(old: &[Object], new: &[Object]) -> Vec<String> {
     for (id, old, new) in pairs(old, new) {
         let name = format!("{} {}", id.kind, id.name);
         let (verb, details) = match (old, new) {
-            (None, Some(new)) => (
-                "add",
-                containers(new)
-                    .map(|c| format!("image {}", c.text("/image")))
-                    .collect(),
-            ),
+            (None, Some(new)) => {
+                ("add", containers(new).map(|c| format!("image {}", c.text("/image"))).collect())
+            }
             (Some(_), None) if id.is(kind::CRD) => {
                 ("keep", vec!["no longer shipped; its objects stay".into()])
             }
@@ -98,38 +86,22 @@ pub fn objects(old: &[Object], new: &[Object]) -> Vec<String> {
                     .find(|(kind, path)| id.is(*kind) && old.at(path) != new.at(path));
                 let mut details = container_changes(old, new);
                 let field = frozen.map(|(_, path)| path.trim_start_matches('/').replace('/', "."));
-                details.splice(
-                    ..0,
-                    field.map(|field| format!("{field} cannot change in place")),
-                );
-                (
-                    if frozen.is_some() {
-                        "replace"
-                    } else {
-                        "change"
-                    },
-                    details,
-                )
+                details.splice(..0, field.map(|field| format!("{field} cannot change in place")));
+                (if frozen.is_some() { "replace" } else { "change" }, details)
             }
             _ => ("remove", Vec::new()),
         };
         if details.is_empty() {
             lines.push(format!("{verb} {name}"));
         }
-        lines.extend(
-            details
-                .iter()
-                .map(|detail| format!("{verb} {name}: {detail}")),
-        );
+        lines.extend(details.iter().map(|detail| format!("{verb} {name}: {detail}")));
     }
     lines
 }
 
 fn containers(deployment: &Value) -> impl Iterator<Item = &Value> {
     let pod = deployment.at("/spec/template/spec");
-    pod.items("/initContainers")
-        .iter()
-        .chain(pod.items("/containers"))
+    pod.items("/initContainers").iter().chain(pod.items("/containers"))
 }
 
 fn container_changes(old: &Value, new: &Value) -> Vec<String> {
@@ -143,39 +115,23 @@ fn container_changes(old: &Value, new: &Value) -> Vec<String> {
     for after in containers(new) {
         let name = after.text("/name");
         let Some(before) = named(containers(old), after) else {
-            lines.push(format!(
-                "container {name} added, image {}",
-                after.text("/image")
-            ));
+            lines.push(format!("container {name} added, image {}", after.text("/image")));
             continue;
         };
         let mut say = |what: String| lines.push(format!("container {name} {what}"));
         if before["image"] != after["image"] {
-            say(format!(
-                "image {} → {}",
-                before.text("/image"),
-                after.text("/image")
-            ));
+            say(format!("image {} → {}", before.text("/image"), after.text("/image")));
         }
         for (verb, from, to) in [("gains", before, after), ("loses", after, before)] {
             for list in ["/command", "/args"] {
-                let only = to
-                    .items(list)
-                    .iter()
-                    .filter(|word| !from.items(list).contains(word));
+                let only = to.items(list).iter().filter(|word| !from.items(list).contains(word));
                 let only: Vec<&str> = only.map(|word| word.text("")).collect();
                 if !only.is_empty() {
-                    say(format!(
-                        "{verb} {} {}",
-                        list.trim_start_matches('/'),
-                        only.join(" ")
-                    ));
+                    say(format!("{verb} {} {}", list.trim_start_matches('/'), only.join(" ")));
                 }
             }
-            for variable in to
-                .items("/env")
-                .iter()
-                .filter(|v| v["name"] != "OPERATOR_CONDITION_NAME")
+            for variable in
+                to.items("/env").iter().filter(|v| v["name"] != "OPERATOR_CONDITION_NAME")
             {
                 match named(from.items("/env").iter(), variable) {
                     None => say(format!("{verb} env {}", variable.text("/name"))),
@@ -193,10 +149,7 @@ fn container_changes(old: &Value, new: &Value) -> Vec<String> {
 /// What the bindings among `objects` allow, and a line for each that refers to a role outside them.
 fn grants(objects: &[Object]) -> (Vec<permissions::Grant>, BTreeSet<String>) {
     let (mut grants, mut outside) = (Vec::new(), BTreeSet::new());
-    for object in objects
-        .iter()
-        .filter(|object| object.part != Part::Condition)
-    {
+    for object in objects.iter().filter(|object| object.part != Part::Condition) {
         let cluster_wide = object.id.namespace.is_empty();
         let mut grant = |subject: String, role: &Object| {
             grants.push(permissions::Grant {
@@ -205,12 +158,7 @@ fn grants(objects: &[Object]) -> (Vec<permissions::Grant>, BTreeSet<String>) {
                 rules: role.body.items("/rules").to_vec(),
             });
         };
-        let labels = object
-            .body
-            .at("/metadata/labels")
-            .as_object()
-            .into_iter()
-            .flatten();
+        let labels = object.body.at("/metadata/labels").as_object().into_iter().flatten();
         for (label, _) in
             labels.filter(|_| object.part == Part::Shipped && object.id.is(kind::CLUSTER_ROLE))
         {
@@ -244,21 +192,14 @@ pub fn permissions(old: &[Object], new: &[Object]) -> PermissionChanges {
             flags if flags.is_empty() => change.to_string(),
             flags => format!("[{flags}] {change}"),
         };
-        outside
-            .into_iter()
-            .cloned()
-            .chain(changes.into_iter().map(line))
-            .collect()
+        outside.into_iter().cloned().chain(changes.into_iter().map(line)).collect()
     };
     PermissionChanges {
         gained: lines(
             permissions::gained(&old, &new),
             new_outside.difference(&old_outside).collect(),
         ),
-        lost: lines(
-            permissions::lost(&old, &new),
-            old_outside.difference(&new_outside).collect(),
-        ),
+        lost: lines(permissions::lost(&old, &new), old_outside.difference(&new_outside).collect()),
     }
 }
 
@@ -275,13 +216,9 @@ pub fn write_diff(diff: &mut String, old: &[Object], new: &[Object]) {
         match (old, new) {
             (_, None) => diff.push_str("- (no longer shipped)\n"),
             (None, _) if id.is(kind::CRD) => diff.push_str("+ (new)\n"),
-            (old, Some(new)) => write_fields(
-                diff,
-                "",
-                old.unwrap_or(&Value::Null),
-                new,
-                id.is(kind::SECRET),
-            ),
+            (old, Some(new)) => {
+                write_fields(diff, "", old.unwrap_or(&Value::Null), new, id.is(kind::SECRET))
+            }
         }
         if diff.len() > MAX_DIFF_BYTES {
             diff.push_str("… the rest is cut off\n");
@@ -296,23 +233,16 @@ fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, secret:
     let ((old_members, old_is_branch), (new_members, new_is_branch)) = (members(old), members(new));
     for (sign, value, is_branch) in [('-', old, old_is_branch), ('+', new, new_is_branch)] {
         if !is_branch && !value.is_null() {
-            let shown = if secret
-                && [".data", ".stringData"]
-                    .iter()
-                    .any(|root| path.starts_with(root))
-            {
-                "(hidden)".into()
-            } else {
-                value.to_string()
-            };
+            let shown =
+                if secret && [".data", ".stringData"].iter().any(|root| path.starts_with(root)) {
+                    "(hidden)".into()
+                } else {
+                    value.to_string()
+                };
             let _ = writeln!(diff, "{sign} {}: {}", shorten(path), shorten(&shown));
         }
     }
-    for name in old_members
-        .keys()
-        .chain(new_members.keys())
-        .collect::<BTreeSet<_>>()
-    {
+    for name in old_members.keys().chain(new_members.keys()).collect::<BTreeSet<_>>() {
         let [old, new] = [&old_members, &new_members]
             .map(|side| side.get(name).copied().unwrap_or(&Value::Null));
         write_fields(diff, &format!("{path}{name}"), old, new, secret);
@@ -322,10 +252,9 @@ fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, secret:
 /// The members of a map or of a list of maps, by the step that leads to each.
 fn members(value: &Value) -> (BTreeMap<String, &Value>, bool) {
     let members: BTreeMap<_, _> = match value {
-        Value::Object(fields) => fields
-            .iter()
-            .map(|(name, field)| (format!(".{name}"), field))
-            .collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(name, field)| (format!(".{name}"), field)).collect()
+        }
         Value::Array(items) if items.iter().all(Value::is_object) => {
             let step = |index: usize, item: &Value| {
                 item["name"].as_str().map_or(index.to_string(), Into::into)

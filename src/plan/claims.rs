@@ -24,10 +24,7 @@ pub fn of(csv: &Csv, objects: &[Object]) -> Vec<Claim> {
         let (content, exclusive) = match object.part {
             Part::Crd => {
                 let owned = csv.spec.crds.owned.iter().any(|api| api.name == id.name);
-                (
-                    crd::substance(&object.body).to_string(),
-                    owned.then(|| id.to_string()),
-                )
+                (crd::substance(&object.body).to_string(), owned.then(|| id.to_string()))
             }
             Part::Shipped | Part::Aggregated => {
                 let mut body = object.body.clone();
@@ -35,15 +32,11 @@ pub fn of(csv: &Csv, objects: &[Object]) -> Vec<Claim> {
                 (body.to_string(), None)
             }
             Part::Account => (String::new(), None),
-            Part::Endpoint if id.is_webhook() => (
-                String::new(),
-                Some(format!("webhook {}", object.body.text("/webhooks/0/name"))),
-            ),
+            Part::Endpoint if id.is_webhook() => {
+                (String::new(), Some(format!("webhook {}", object.body.text("/webhooks/0/name"))))
+            }
             // An APIService can point to one Service only, whatever the groups.
-            Part::Endpoint => (
-                object.body.at("/spec/service").to_string(),
-                Some(id.to_string()),
-            ),
+            Part::Endpoint => (object.body.at("/spec/service").to_string(), Some(id.to_string())),
             Part::Deployment => (String::new(), Some(id.to_string())),
             // These are named after the CSV or a Deployment, or come from the config.
             Part::Grant
@@ -68,10 +61,7 @@ pub fn edges<'a>(
     claims.into_iter().map(move |claim| ownership::Claim {
         holder: holder.to_string(),
         package: holder.package.clone(),
-        object: claim
-            .exclusive
-            .clone()
-            .unwrap_or_else(|| claim.object.to_string()),
+        object: claim.exclusive.clone().unwrap_or_else(|| claim.object.to_string()),
         content: claim.content.clone(),
         owned: claim.exclusive.is_some(),
         overlaps: overlaps || claim.object.is(kind::API_SERVICE),
@@ -93,21 +83,13 @@ pub fn holders<'a>(
 ) -> Vec<Holder<'a>> {
     let holder = |record: &'a Record| {
         record.in_force().find_map(|revision| {
-            let claim = revision
-                .claims
-                .iter()
-                .find(|claim| claim.object == *object)?;
-            Some(Holder {
-                key: &record.key,
-                revision,
-                yields: claim.yields,
-            })
+            let claim = revision.claims.iter().find(|claim| claim.object == *object)?;
+            Some(Holder { key: &record.key, revision, yields: claim.yields })
         })
     };
     let mut holders: Vec<Holder> = records.into_iter().filter_map(holder).collect();
-    let leading = holders
-        .iter()
-        .max_by_key(|holder| (!holder.yields, &holder.revision.since, holder.key));
+    let leading =
+        holders.iter().max_by_key(|holder| (!holder.yields, &holder.revision.since, holder.key));
     let package = leading.map(|holder| &holder.key.package);
     holders.sort_by_key(|holder| {
         (
@@ -121,13 +103,10 @@ pub fn holders<'a>(
 
 /// Whether a CRD whose source annotation is `source` comes from a newer version of the same package.
 pub fn is_newer(source: Option<&str>, revision: &Revision) -> bool {
-    source
-        .and_then(|source| source.split_once('@'))
-        .is_some_and(|(package, version)| {
-            package == revision.outline.package
-                && semver::Version::parse(version)
-                    .is_ok_and(|version| version > *revision.version())
-        })
+    source.and_then(|source| source.split_once('@')).is_some_and(|(package, version)| {
+        package == revision.outline.package
+            && semver::Version::parse(version).is_ok_and(|version| version > *revision.version())
+    })
 }
 
 /// The source annotation for a CRD of `revision`.

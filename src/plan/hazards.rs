@@ -40,22 +40,16 @@ impl Harms {
     }
 
     pub fn add(&mut self, object: &Value, findings: &[Finding]) {
-        for (harmed, harm) in [
-            (&mut self.lost, Harm::Lost),
-            (&mut self.rejected, Harm::Rejected),
-        ] {
+        for (harmed, harm) in [(&mut self.lost, Harm::Lost), (&mut self.rejected, Harm::Rejected)] {
             let fields = findings.iter().filter(|finding| finding.harm == harm);
-            let fields: Vec<_> = fields
-                .map(|finding| format!("{} {}", finding.path, finding.detail))
-                .collect();
+            let fields: Vec<_> =
+                fields.map(|finding| format!("{} {}", finding.path, finding.detail)).collect();
             if fields.is_empty() {
                 continue;
             }
             harmed.count += 1;
             if harmed.examples.len() < NAMED_OBJECTS {
-                harmed
-                    .examples
-                    .push(format!("{} ({})", ObjectId::of(object), some_of(fields, 3)));
+                harmed.examples.push(format!("{} ({})", ObjectId::of(object), some_of(fields, 3)));
             }
         }
     }
@@ -64,17 +58,11 @@ impl Harms {
 impl Harmed {
     /// Such as `2 stored objects: A (why), B (why)`.
     fn describe(&self) -> Option<String> {
-        let (plural, more) = (
-            if self.count == 1 { "" } else { "s" },
-            self.count > self.examples.len(),
-        );
+        let (plural, more) =
+            (if self.count == 1 { "" } else { "s" }, self.count > self.examples.len());
         let lead = if more { ", among them" } else { ":" };
         (self.count > 0).then(|| {
-            format!(
-                "{} stored object{plural}{lead} {}",
-                self.count,
-                self.examples.join("; ")
-            )
+            format!("{} stored object{plural}{lead} {}", self.count, self.examples.join("; "))
         })
     }
 }

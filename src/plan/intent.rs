@@ -17,34 +17,19 @@ pub enum Intent<'a> {
 pub fn intent<'a>(record: &'a Record, policy: &Policy) -> Intent<'a> {
     let demanded = policy.demanded(record);
     let fits = |revision: &Revision| {
-        demanded
-            .as_ref()
-            .is_none_or(|range| range.matches(revision.version()))
+        demanded.as_ref().is_none_or(|range| range.matches(revision.version()))
     };
     let current = record.current.as_ref();
-    let earlier = current
-        .filter(|current| !fits(current))
-        .and_then(|current| {
-            let failed = |kept: &Revision| {
-                record
-                    .failed
-                    .iter()
-                    .any(|failure| failure.csv == kept.csv())
-            };
-            let usable = |kept: &&Revision| {
-                kept.version() < current.version() && fits(kept) && !failed(kept)
-            };
-            record
-                .kept
-                .iter()
-                .filter(usable)
-                .max_by_key(|kept| kept.version())
-        });
+    let earlier = current.filter(|current| !fits(current)).and_then(|current| {
+        let failed =
+            |kept: &Revision| record.failed.iter().any(|failure| failure.csv == kept.csv());
+        let usable =
+            |kept: &&Revision| kept.version() < current.version() && fits(kept) && !failed(kept);
+        record.kept.iter().filter(usable).max_by_key(|kept| kept.version())
+    });
     if let Some(target) = &record.target {
-        let edited = target
-            .request
-            .as_ref()
-            .is_some_and(|asked| *asked != policy.request_digest(record));
+        let edited =
+            target.request.as_ref().is_some_and(|asked| *asked != policy.request_digest(record));
         // An upgrade outside the range may still be on the way into it. A rollback is not.
         let overshoots = !fits(&target.revision)
             && (target.rollback || current.is_some_and(fits) || earlier.is_some());

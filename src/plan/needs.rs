@@ -28,9 +28,7 @@ struct Use<'a> {
 
 fn containers(deployment: &Object) -> impl Iterator<Item = &Value> {
     let pod = deployment.body.at("/spec/template/spec");
-    pod.items("/containers")
-        .iter()
-        .chain(pod.items("/initContainers"))
+    pod.items("/containers").iter().chain(pod.items("/initContainers"))
 }
 
 /// The use that `holder` makes through its field `config_map` or its field `secret`.
@@ -44,10 +42,7 @@ fn use_in<'a>(
         Some(reference) => (kind::CONFIG_MAP, reference),
         None => (kind::SECRET, holder.get(secret)?),
     };
-    let name = reference
-        .get("name")
-        .or(reference.get("secretName"))?
-        .as_str()?;
+    let name = reference.get("name").or(reference.get("secretName"))?.as_str()?;
     Some(Use {
         id: kind.id(namespace, name),
         key: reference["key"].as_str(),
@@ -64,15 +59,9 @@ fn uses(deployment: &Object) -> Vec<Use<'_>> {
     let mut uses = Vec::new();
     for container in containers(deployment) {
         uses.extend(
-            container
-                .items("/envFrom")
-                .iter()
-                .filter_map(|source| env_source(namespace, source)),
+            container.items("/envFrom").iter().filter_map(|source| env_source(namespace, source)),
         );
-        let values = container
-            .items("/env")
-            .iter()
-            .map(|variable| &variable["valueFrom"]);
+        let values = container.items("/env").iter().map(|variable| &variable["valueFrom"]);
         uses.extend(
             values.filter_map(|from| use_in(namespace, from, "configMapKeyRef", "secretKeyRef")),
         );
@@ -96,16 +85,13 @@ pub fn keys_of(source: &Value) -> BTreeSet<String> {
 
 /// The names in `$(NAME)`. Only capitals count, since `$(date)` in a script is meant for the shell.
 fn references(text: &str) -> impl Iterator<Item = &str> {
-    text.split("$$")
-        .flat_map(|piece| piece.split("$(").skip(1))
-        .filter_map(|rest| {
-            let (name, _) = rest.split_once(')')?;
-            let capitals = name
-                .chars()
-                .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
-            let from_kubelet = name.starts_with("KUBERNETES_") || name.contains("_SERVICE_");
-            (capitals && !name.is_empty() && !from_kubelet).then_some(name)
-        })
+    text.split("$$").flat_map(|piece| piece.split("$(").skip(1)).filter_map(|rest| {
+        let (name, _) = rest.split_once(')')?;
+        let capitals =
+            name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+        let from_kubelet = name.starts_with("KUBERNETES_") || name.contains("_SERVICE_");
+        (capitals && !name.is_empty() && !from_kubelet).then_some(name)
+    })
 }
 
 /// The variables that the containers refer to and nothing defines.
@@ -116,24 +102,13 @@ fn undefined<'a>(deployment: &'a Object, available: &Available) -> BTreeSet<&'a 
         let mut defined: BTreeSet<String> = env.iter().map(|v| v.text("/name").into()).collect();
         for source in container.items("/envFrom") {
             let used = env_source(&deployment.id.namespace, source);
-            let keys = used
-                .and_then(|used| available.get(&used.id))
-                .into_iter()
-                .flatten();
+            let keys = used.and_then(|used| available.get(&used.id)).into_iter().flatten();
             defined.extend(keys.map(|key| format!("{}{key}", source.text("/prefix"))));
         }
-        let words = container
-            .items("/command")
-            .iter()
-            .chain(container.items("/args"));
-        let texts = words
-            .chain(env.iter().map(|variable| &variable["value"]))
-            .filter_map(Value::as_str);
-        undefined.extend(
-            texts
-                .flat_map(references)
-                .filter(|name| !defined.contains(*name)),
-        );
+        let words = container.items("/command").iter().chain(container.items("/args"));
+        let texts =
+            words.chain(env.iter().map(|variable| &variable["value"])).filter_map(Value::as_str);
+        undefined.extend(texts.flat_map(references).filter(|name| !defined.contains(*name)));
     }
     undefined
 }
@@ -158,11 +133,7 @@ pub fn unmet(deployment: &Object, available: &Available) -> Vec<Unmet> {
         };
         let what = format!("{}/{}", id.kind.to_lowercase(), id.name);
         if !unmet.iter().any(|other| other.what == what) {
-            unmet.push(Unmet {
-                what,
-                message,
-                blocks_pod: true,
-            });
+            unmet.push(Unmet { what, message, blocks_pod: true });
         }
     }
     unmet.extend(undefined.into_iter().map(|name| Unmet {

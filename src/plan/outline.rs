@@ -34,19 +34,14 @@ pub fn of_bundle(bundle: &Bundle, csv: &Csv) -> Bundle {
 }
 
 fn declared(csv: &Csv) -> Vec<Property> {
-    let text = csv
-        .annotations()
-        .get(labels::PROPERTIES)
-        .map_or("", String::as_str);
+    let text = csv.annotations().get(labels::PROPERTIES).map_or("", String::as_str);
     let annotation: Value = serde_json::from_str(text).unwrap_or_default();
     serde_json::from_value(annotation.at("/properties").clone()).unwrap_or_default()
 }
 
 /// The package that a CSV says it came from.
 pub fn package_of(csv: &Csv) -> Option<String> {
-    let package = declared(csv)
-        .into_iter()
-        .find(|property| property.kind == property::PACKAGE)?;
+    let package = declared(csv).into_iter().find(|property| property.kind == property::PACKAGE)?;
     package.value["packageName"].as_str().map(Into::into)
 }
 
@@ -57,12 +52,7 @@ pub fn of_csv(csv: &Csv, package: &str) -> Bundle {
     let mut properties = declared(csv);
     if properties.is_empty() {
         let api = |kind| move |api: &ApiDescription| Property::new(kind, json!(api.gvk()));
-        let required = csv
-            .spec
-            .crds
-            .required
-            .iter()
-            .chain(&csv.spec.api_services.required);
+        let required = csv.spec.crds.required.iter().chain(&csv.spec.api_services.required);
         properties.extend(csv.spec.owned_apis().map(api(property::GVK)));
         properties.extend(required.map(api(property::GVK_REQUIRED)));
         if !package.is_empty() {

@@ -70,9 +70,7 @@ impl Policy {
                 spec.source_namespace
             ));
         }
-        spec.config
-            .iter()
-            .try_for_each(|config| config.check("spec.config"))?;
+        spec.config.iter().try_for_each(|config| config.check("spec.config"))?;
         let upgrade = spec.upgrade.clone().unwrap_or_default();
         let duration = |field: &str, text| {
             let parsed = given(text).map(parse_duration).transpose();
@@ -81,17 +79,12 @@ impl Policy {
         let window = |(index, window)| {
             Window::parse(window).map_err(|fault| format!("spec.upgrade.windows[{index}].{fault}"))
         };
-        let hold = subscription
-            .annotations()
-            .get(labels::HOLD)
-            .map(|text| match text.as_str() {
-                labels::RELEASED => Ok(None),
-                text => version(&format!("annotation {}", labels::HOLD), text).map(Some),
-            });
-        let approved = upgrade
-            .approve
-            .as_ref()
-            .filter(|approve| !approve.version.trim().is_empty());
+        let hold = subscription.annotations().get(labels::HOLD).map(|text| match text.as_str() {
+            labels::RELEASED => Ok(None),
+            text => version(&format!("annotation {}", labels::HOLD), text).map(Some),
+        });
+        let approved =
+            upgrade.approve.as_ref().filter(|approve| !approve.version.trim().is_empty());
         let approved =
             approved.map(|approve| version("spec.upgrade.approve.version", &approve.version));
         let range = given(&spec.version).map(Range::parse).transpose();
@@ -99,12 +92,7 @@ impl Policy {
             range: range.map_err(|fault| format!("spec.version: {fault}"))?,
             timeout: duration("timeout", &upgrade.timeout)?.unwrap_or(DEFAULT_TIMEOUT),
             soak: duration("soak", &upgrade.soak)?.unwrap_or_default(),
-            windows: upgrade
-                .windows
-                .iter()
-                .enumerate()
-                .map(window)
-                .collect::<Result<_, _>>()?,
+            windows: upgrade.windows.iter().enumerate().map(window).collect::<Result<_, _>>()?,
             hold: hold.transpose()?,
             approved: approved.transpose()?,
             upgrade,
@@ -151,11 +139,7 @@ impl Policy {
             starting_csv: given(&self.spec.starting_csv).map(Into::into),
             range,
             provided: self.spec.provided.clone(),
-            failed: record
-                .failed
-                .iter()
-                .map(|failure| failure.csv.clone())
-                .collect(),
+            failed: record.failed.iter().map(|failure| failure.csv.clone()).collect(),
             direct: self.upgrade.path == Some(UpgradePath::Direct),
         }
     }
@@ -164,13 +148,7 @@ impl Policy {
     pub fn request_digest(&self, record: &Record) -> String {
         let spec = &self.spec;
         let source = [&spec.source, &spec.source_namespace];
-        let asked = json!([
-            source,
-            spec.channel,
-            spec.starting_csv,
-            spec.version,
-            record.hold
-        ]);
+        let asked = json!([source, spec.channel, spec.starting_csv, spec.version, record.hold]);
         digest::short(asked.to_string())
     }
 
@@ -193,15 +171,10 @@ impl Policy {
             hop.to.cmp_precedence(limit).is_le()
                 && pinned.is_none_or(|d| hop.approved_bundle == Some(d))
         });
-        let small = self
-            .upgrade
-            .auto_approve
-            .zip(hop.from)
-            .is_some_and(|(size, from)| {
-                let same_line = from.major == hop.to.major && from < hop.to;
-                same_line
-                    && (from.minor == hop.to.minor || (size == StepSize::Minor && from.major > 0))
-            });
+        let small = self.upgrade.auto_approve.zip(hop.from).is_some_and(|(size, from)| {
+            let same_line = from.major == hop.to.major && from < hop.to;
+            same_line && (from.minor == hop.to.minor || (size == StepSize::Minor && from.major > 0))
+        });
         let waited = record.waited_under_olm == Some(manual);
         match () {
             () if !manual && !waited => Some("installPlanApproval"),
@@ -215,18 +188,8 @@ impl Policy {
     pub fn delay(&self, since: Timestamp, now: Timestamp) -> Option<(&'static str, Timestamp)> {
         let soaked = since.checked_add(self.soak).unwrap_or(Timestamp::MAX);
         let earliest = soaked.max(now);
-        let opens = self
-            .windows
-            .iter()
-            .filter_map(|window| window.next_open(earliest));
+        let opens = self.windows.iter().filter_map(|window| window.next_open(earliest));
         let start = opens.min().unwrap_or(earliest);
-        (start > now).then_some((
-            if soaked > now {
-                "Soaking"
-            } else {
-                "OutsideWindow"
-            },
-            start,
-        ))
+        (start > now).then_some((if soaked > now { "Soaking" } else { "OutsideWindow" }, start))
     }
 }

@@ -21,10 +21,7 @@ pub struct Key {
 
 impl Key {
     pub fn new(namespace: &str, package: &str) -> Self {
-        Self {
-            namespace: namespace.into(),
-            package: package.into(),
-        }
+        Self { namespace: namespace.into(), package: package.into() }
     }
 }
 
@@ -195,34 +192,23 @@ impl Revision {
     /// Only a cluster's admins can write to the home namespace, so only content from there
     /// may serve other namespaces or be written with Keelson's own rights.
     pub fn is_global(&self) -> bool {
-        self.origin
-            .as_ref()
-            .is_some_and(|origin| origin.catalog_namespace == HOME_NAMESPACE)
+        self.origin.as_ref().is_some_and(|origin| origin.catalog_namespace == HOME_NAMESPACE)
     }
 }
 
 impl Record {
     pub fn new(key: &Key) -> Self {
-        Self {
-            key: key.clone(),
-            ..Self::default()
-        }
+        Self { key: key.clone(), ..Self::default() }
     }
 
     /// The revision that should be running now.
     pub fn active(&self) -> Option<&Revision> {
-        self.target
-            .as_ref()
-            .map(|target| &target.revision)
-            .or(self.current.as_ref())
+        self.target.as_ref().map(|target| &target.revision).or(self.current.as_ref())
     }
 
     /// The revisions whose claims count: the target, then the current one.
     pub fn in_force(&self) -> impl Iterator<Item = &Revision> {
-        self.target
-            .iter()
-            .map(|target| &target.revision)
-            .chain(&self.current)
+        self.target.iter().map(|target| &target.revision).chain(&self.current)
     }
 
     /// The revisions that may have a CSV in the cluster.
@@ -237,10 +223,7 @@ impl Record {
     /// The digests of all content that must stay in the store.
     pub fn contents(&self) -> impl Iterator<Item = &str> {
         let promised = self.plan.iter().flat_map(|plan| &plan.to_hand_out);
-        let revisions = self
-            .present()
-            .chain(&self.kept)
-            .chain(promised.map(|t| &t.revision));
+        let revisions = self.present().chain(&self.kept).chain(promised.map(|t| &t.revision));
         revisions.map(|revision| revision.content.as_str())
     }
 
@@ -253,14 +236,10 @@ impl Record {
 
     /// What last came of `plan` here.
     pub fn outcome_of(&self, plan: &str) -> Option<&HistoryEntry> {
-        self.history
-            .iter()
-            .rfind(|entry| entry.plan.as_deref() == Some(plan))
+        self.history.iter().rfind(|entry| entry.plan.as_deref() == Some(plan))
     }
 
     pub fn is_moving_for(&self, plan: &str) -> bool {
-        self.target
-            .as_ref()
-            .is_some_and(|target| target.plan.as_deref() == Some(plan))
+        self.target.as_ref().is_some_and(|target| target.plan.as_deref() == Some(plan))
     }
 }

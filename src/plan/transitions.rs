@@ -40,8 +40,7 @@ impl Record {
     /// Sets out for `target`, giving up any other.
     pub fn begin(&mut self, now: &Time, target: Target) {
         self.abandon(now, "A newer plan took its place.");
-        self.abandoned
-            .retain(|revision| revision.csv() != target.revision.csv());
+        self.abandoned.retain(|revision| revision.csv() != target.revision.csv());
         self.waited_under_olm = None;
         self.target = Some(target);
     }
@@ -51,18 +50,10 @@ impl Record {
         let Some(target) = self.target.take() else {
             return;
         };
-        if target
-            .plan
-            .as_ref()
-            .is_some_and(|plan| self.outcome_of(plan).is_none())
-        {
+        if target.plan.as_ref().is_some_and(|plan| self.outcome_of(plan).is_none()) {
             self.note_target(now, Outcome::Superseded, &target, Some(why));
         }
-        if self
-            .current
-            .as_ref()
-            .is_none_or(|current| current.csv() != target.revision.csv())
-        {
+        if self.current.as_ref().is_none_or(|current| current.csv() != target.revision.csv()) {
             self.abandoned.push(target.revision);
         }
     }
@@ -117,25 +108,13 @@ impl Record {
             (Some(_), false) => Outcome::Upgraded,
             (None, false) => Outcome::Installed,
         };
-        let left = crds_left
-            .iter()
-            .map(|(crd, why)| format!("CRD {crd} stays as it is: {why}."));
+        let left = crds_left.iter().map(|(crd, why)| format!("CRD {crd} stays as it is: {why}."));
         let left = left.collect::<Vec<_>>().join(" ");
-        self.note_target(
-            now,
-            event,
-            &target,
-            Some(left.as_str()).filter(|text| !text.is_empty()),
-        );
-        let revision = Revision {
-            since: now.clone(),
-            crds_left,
-            ..target.revision
-        };
+        self.note_target(now, event, &target, Some(left.as_str()).filter(|text| !text.is_empty()));
+        let revision = Revision { since: now.clone(), crds_left, ..target.revision };
         // Turning back from a failed rollback must not forgive it, or it would be tried in a loop.
         if target.plan.is_some() {
-            self.failed
-                .retain(|failure| failure.version > *revision.version());
+            self.failed.retain(|failure| failure.version > *revision.version());
         }
         self.retire_current();
         self.kept.retain(|kept| kept.csv() != revision.csv());

@@ -36,10 +36,7 @@ impl Blob {
     pub fn into_body(self: Arc<Self>) -> reqwest::Body {
         match &*self {
             Self::Memory(bytes) => bytes.clone().into(),
-            Self::Disk(_) => reqwest::Body::wrap(Upload {
-                blob: self,
-                position: 0,
-            }),
+            Self::Disk(_) => reqwest::Body::wrap(Upload { blob: self, position: 0 }),
         }
     }
 }

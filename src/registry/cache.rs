@@ -71,8 +71,7 @@ impl Cache {
             Partial::Unnamed(file) => file,
             Partial::Named(file) => {
                 let path = file.path().with_file_name(key);
-                file.persist(path)
-                    .unwrap_or_else(|failure| failure.file.into_file())
+                file.persist(path).unwrap_or_else(|failure| failure.file.into_file())
             }
         }
     }

@@ -48,9 +48,7 @@ pub async fn manifest_by_tag(repository: &Repository<'_>, tag: &str) -> Result<B
         let claimed = response.header("docker-content-digest");
         let claimed = claimed.filter(|text| is_digest(text)).map(str::to_owned);
         // Schema 1 is digested without its signature; parsing gives the better refusal.
-        let is_signed = response
-            .header("content-type")
-            .is_some_and(|t| t.ends_with("prettyjws"));
+        let is_signed = response.header("content-type").is_some_and(|t| t.ends_with("prettyjws"));
         let manifest = response.bytes(limits::MANIFEST).await?;
         if let Some(claimed) = claimed.filter(|_| !is_signed) {
             expect_digest(&crate::digest::sha256(&manifest), &claimed)?;
@@ -129,9 +127,7 @@ async fn through_cache(
         // A manifest may understate the size of a large blob that is already here.
         limits::DOCUMENT.check(file.metadata().ok()?.len()).ok()?;
         let mut content = Vec::new();
-        file.rewind()
-            .and_then(|()| file.read_to_end(&mut content))
-            .ok()?;
+        file.rewind().and_then(|()| file.read_to_end(&mut content)).ok()?;
         Some(content)
     });
     if let Some(content) = cached.await? {
@@ -235,8 +231,6 @@ pub fn check_digest(digest: &str) -> Result<(), Fault> {
 
 fn expect_digest(actual: &str, expected: &str) -> Result<(), Fault> {
     (actual == expected).then_some(()).ok_or_else(|| {
-        Fault::Transfer(format!(
-            "what the registry sent for {expected} does not match that digest"
-        ))
+        Fault::Transfer(format!("what the registry sent for {expected} does not match that digest"))
     })
 }

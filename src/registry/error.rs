@@ -26,23 +26,14 @@ impl Error {
     }
 
     pub(super) fn during(action: &'static str, subject: &str) -> impl FnOnce(Fault) -> Self {
-        move |fault| Self {
-            action,
-            subject: printable(&without_login(subject)),
-            fault,
-        }
+        move |fault| Self { action, subject: printable(&without_login(subject)), fault }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("{server} answered {status}{detail}")]
-    Answered {
-        server: String,
-        status: StatusCode,
-        detail: String,
-        retry_after: Option<Duration>,
-    },
+    Answered { server: String, status: StatusCode, detail: String, retry_after: Option<Duration> },
     /// The connection failed, stalled or delivered damaged bytes.
     #[error("{0}")]
     Transfer(String),
@@ -78,10 +69,7 @@ impl Fault {
     }
 
     pub fn is_denial(&self) -> bool {
-        matches!(
-            self.status(),
-            Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
-        )
+        matches!(self.status(), Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
     }
 
     pub fn is_transient(&self) -> bool {

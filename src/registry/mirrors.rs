@@ -32,10 +32,7 @@ impl FromStr for Mirror {
                 Err(format!("{side:?} is not of the form HOST[:PORT][/PATH]"))
             }
         };
-        Ok(Self {
-            origin: prefix(origin)?,
-            mirror: prefix(mirror)?,
-        })
+        Ok(Self { origin: prefix(origin)?, mirror: prefix(mirror)? })
     }
 }
 
@@ -47,10 +44,10 @@ impl FromIterator<Mirror> for Mirrors {
     fn from_iter<I: IntoIterator<Item = Mirror>>(rules: I) -> Self {
         let mut rules: Vec<_> = rules.into_iter().collect();
         // A mirror that lies below an origin maps to itself, so rewriting twice is harmless.
-        let fixed_points = rules.clone().into_iter().map(|rule| Mirror {
-            origin: rule.mirror.clone(),
-            mirror: rule.mirror,
-        });
+        let fixed_points = rules
+            .clone()
+            .into_iter()
+            .map(|rule| Mirror { origin: rule.mirror.clone(), mirror: rule.mirror });
         rules.extend(fixed_points);
         rules.sort_by_key(|rule| std::cmp::Reverse(rule.origin.len()));
         Self(rules)
@@ -79,11 +76,7 @@ impl Mirrors {
                 rest = rest.strip_prefix(character).unwrap_or_default();
             }
         }
-        if rewritten == text {
-            Cow::Borrowed(text)
-        } else {
-            Cow::Owned(rewritten)
-        }
+        if rewritten == text { Cow::Borrowed(text) } else { Cow::Owned(rewritten) }
     }
 
     /// Rewrites a value that is known to be one image, so `nginx` counts as Docker Hub's.
@@ -107,9 +100,7 @@ impl Mirror {
             // A host alone is no image, and with another port it is another registry.
             after.starts_with('/')
         };
-        let after_name = after
-            .trim_start_matches('/')
-            .trim_start_matches(is_name_character);
+        let after_name = after.trim_start_matches('/').trim_start_matches(is_name_character);
         let official = self.origin == reference::DOCKER_HUB
             && self.origin != self.mirror
             && !after_name.starts_with('/');

@@ -86,9 +86,7 @@ impl Registry {
             pull::image(&repository, reference).await
         };
         // Boxed, so that callers' futures stay small.
-        Box::pin(work)
-            .await
-            .map_err(Error::during("pull", reference))
+        Box::pin(work).await.map_err(Error::during("pull", reference))
     }
 
     /// Checks that one of `keys` signed `digest` in the repository of `reference`. A tag may move,
@@ -104,9 +102,7 @@ impl Registry {
             let repository = Repository::open(self, reference, Access::Pull, credentials).await?;
             trust::verify(&repository, digest, keys).await
         };
-        Box::pin(work)
-            .await
-            .map_err(Error::during("verify", reference))
+        Box::pin(work).await.map_err(Error::during("verify", reference))
     }
 
     pub async fn push_built(
@@ -119,9 +115,7 @@ impl Registry {
             let repository = Repository::open(self, reference, Access::Push, credentials).await?;
             push::image(&repository, image).await
         };
-        Box::pin(work)
-            .await
-            .map_err(Error::during("push", reference))
+        Box::pin(work).await.map_err(Error::during("push", reference))
     }
 
     /// The digest that a push to `reference` would replace. It is asked for as a writer, since
@@ -150,8 +144,6 @@ impl Registry {
             let repository = Repository::open(self, reference, Access::Push, credentials).await?;
             push::swap(&repository, image, expected).await
         };
-        Box::pin(work)
-            .await
-            .map_err(Error::during("push", reference))
+        Box::pin(work).await.map_err(Error::during("push", reference))
     }
 }

@@ -48,17 +48,11 @@ impl Options {
     /// The flags that give these options.
     pub fn as_flags(&self) -> Vec<String> {
         fn each(flag: &str, values: impl IntoIterator<Item: fmt::Display>) -> Vec<String> {
-            values
-                .into_iter()
-                .map(|value| format!("--{flag}={value}"))
-                .collect()
+            values.into_iter().map(|value| format!("--{flag}={value}")).collect()
         }
         [
             each("plain-http", &self.plain_http),
-            each(
-                "registry-ca",
-                self.registry_ca.iter().map(|path| path.display()),
-            ),
+            each("registry-ca", self.registry_ca.iter().map(|path| path.display())),
             each("allow-registry", &self.allow_registry),
             each("mirror", &self.mirror),
             each("registry-timeout", self.registry_timeout),
@@ -71,8 +65,7 @@ impl Options {
     }
 
     pub(super) fn timeout(&self) -> Duration {
-        self.registry_timeout
-            .map_or(DEFAULT_TIMEOUT, Duration::from_secs)
+        self.registry_timeout.map_or(DEFAULT_TIMEOUT, Duration::from_secs)
     }
 }
 
@@ -115,11 +108,7 @@ impl FromStr for HostPattern {
         let domain = text.strip_prefix("*.");
         let (host, port) = split_port(domain.unwrap_or(text))
             .ok_or("expected a host and an optional port, with no scheme or path")?;
-        Ok(Self {
-            host,
-            below: domain.is_some(),
-            port,
-        })
+        Ok(Self { host, below: domain.is_some(), port })
     }
 }
 
@@ -129,10 +118,7 @@ pub(super) fn split_port(text: &str) -> Option<(String, Option<u16>)> {
         Some((host, port)) if !text.ends_with(']') => (host, Some(port.parse().ok()?)),
         _ => (text, None),
     };
-    let valid = match host
-        .strip_prefix('[')
-        .and_then(|rest| rest.strip_suffix(']'))
-    {
+    let valid = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
         Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
         None => {
             let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);

@@ -85,9 +85,7 @@ pub async fn image(repository: &Repository<'_>, name: &str) -> Result<Image, Fau
     let digest = crate::digest::sha256(&top);
     let manifest = platform_manifest(repository, Manifest::parse(&top)?).await?;
     let (Some(config), Some(layers)) = (manifest.config, manifest.layers) else {
-        return Err(Fault::invalid(
-            "its manifest lacks a configuration or layers",
-        ));
+        return Err(Fault::invalid("its manifest lacks a configuration or layers"));
     };
     limits::LAYERS.check(layers.len())?;
     let total = layers.iter().try_fold(0_u64, |sum, layer| {
@@ -145,9 +143,7 @@ fn choose(entries: &[IndexEntry]) -> Option<&IndexEntry> {
             _ => Some(3),
         }
     };
-    let ranked = entries
-        .iter()
-        .filter_map(|entry| Some((rank(entry)?, entry)));
+    let ranked = entries.iter().filter_map(|entry| Some((rank(entry)?, entry)));
     ranked.min_by_key(|(rank, _)| *rank).map(|(_, entry)| entry)
 }
 
@@ -158,9 +154,7 @@ async fn labels(
     let json = download::document(repository, config).await?;
     let config: serde_json::Value = serde_json::from_slice(&json)
         .map_err(|error| Fault::invalid(format!("its configuration is malformed: {error}")))?;
-    let labels = config
-        .pointer("/config/Labels")
-        .and_then(|all| all.as_object());
+    let labels = config.pointer("/config/Labels").and_then(|all| all.as_object());
     let labels = labels.into_iter().flatten();
     Ok(labels
         .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))

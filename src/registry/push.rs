@@ -185,19 +185,14 @@ fn pack(files: &BTreeMap<String, Vec<u8>>) -> io::Result<(Vec<u8>, String)> {
                 "{path}: in an image, this name marks a deletion"
             )));
         }
-        let parents = path
-            .match_indices('/')
-            .filter_map(|(end, _)| path.get(..=end));
+        let parents = path.match_indices('/').filter_map(|(end, _)| path.get(..=end));
         for folder in parents.filter(|folder| folders.insert(*folder)) {
             archive.append_data(&mut header(EntryType::Directory, 0), folder, io::empty())?;
         }
         let mut header = header(EntryType::Regular, content.len());
         archive.append_data(&mut header, path, content.as_slice())?;
     }
-    let layer = archive
-        .into_inner()?
-        .into_inner()
-        .map_err(|e| e.into_error())?;
+    let layer = archive.into_inner()?.into_inner().map_err(|e| e.into_error())?;
     Ok((layer.compressed.finish()?, layer.unpacked.digest()))
 }
 

@@ -29,9 +29,7 @@ impl Reference {
             return Err(invalid("after @ come sha256: and 64 lower-case hex digits"));
         }
         if tag.is_some_and(|tag| !is_tag(tag)) {
-            return Err(invalid(
-                "a tag is up to 128 letters, digits, '_', '.' and '-'",
-            ));
+            return Err(invalid("a tag is up to 128 letters, digits, '_', '.' and '-'"));
         }
         let (registry, path) = split_registry(name).unwrap_or((DOCKER_HUB, name));
         if split_port(registry).is_none() {
@@ -91,8 +89,7 @@ pub fn canonical_registry(registry: &str) -> String {
 
 /// The registry and the path of a name whose first part looks like a host.
 pub fn split_registry(name: &str) -> Option<(&str, &str)> {
-    name.split_once('/')
-        .filter(|(first, _)| first.contains(['.', ':']) || *first == "localhost")
+    name.split_once('/').filter(|(first, _)| first.contains(['.', ':']) || *first == "localhost")
 }
 
 pub fn is_digest(text: &str) -> bool {
@@ -115,9 +112,7 @@ fn split(text: &str) -> (&str, Option<&str>, Option<&str>) {
 fn is_tag(text: &str) -> bool {
     (1..=128).contains(&text.len())
         && !text.starts_with(['.', '-'])
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 
 fn is_path_component(text: &str) -> bool {

@@ -26,10 +26,7 @@ impl<'a> Pages<'a> {
     /// `digest` is a checked one.
     pub fn of(repository: &'a Repository<'a>, digest: &str) -> Self {
         let request = Some(repository.request(Method::GET, &format!("referrers/{digest}")));
-        Self {
-            repository,
-            request,
-        }
+        Self { repository, request }
     }
 
     pub fn are_done(&self) -> bool {
@@ -60,13 +57,7 @@ impl<'a> Pages<'a> {
 }
 
 fn next_page(response: &Response) -> Option<reqwest::Url> {
-    let link = response
-        .headers("link")
-        .find(|link| link.contains("next"))?;
+    let link = response.headers("link").find(|link| link.contains("next"))?;
     let (target, _) = link.trim_start().strip_prefix('<')?.split_once('>')?;
-    response
-        .url()
-        .join(target)
-        .ok()
-        .filter(|next| next.origin() == response.url().origin())
+    response.url().join(target).ok().filter(|next| next.origin() == response.url().origin())
 }

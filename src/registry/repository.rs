@@ -44,11 +44,7 @@ impl<'a> Repository<'a> {
             )));
         }
         let endpoint = reference.endpoint();
-        let scheme = if options.is_plain_http(endpoint) {
-            "http"
-        } else {
-            "https"
-        };
+        let scheme = if options.is_plain_http(endpoint) { "http" } else { "https" };
         let base = format!("{scheme}://{endpoint}/v2/{}/", reference.repository);
         Ok(Self {
             client,
@@ -91,9 +87,7 @@ impl<'a> Repository<'a> {
     }
 
     async fn send_as(&self, login: Option<&Login>, request: &Request) -> Result<Response, Fault> {
-        let Registry {
-            transport, tokens, ..
-        } = self.client;
+        let Registry { transport, tokens, .. } = self.client;
         let applicant = Applicant {
             registry: &self.reference.registry,
             repository: &self.reference.repository,
@@ -105,9 +99,7 @@ impl<'a> Repository<'a> {
         if self.is_own(&request.url)
             && let Some(known) = tokens.challenge(applicant.registry)
         {
-            header = tokens
-                .authorization(transport, &applicant, known, None)
-                .await?;
+            header = tokens.authorization(transport, &applicant, known, None).await?;
         }
         let mut response = self.send_with(header.as_deref(), request).await?;
         if response.status() == StatusCode::UNAUTHORIZED
@@ -117,9 +109,7 @@ impl<'a> Repository<'a> {
         {
             tokens.learn(applicant.registry, challenge.clone());
             let refused = header.as_deref();
-            let renewed = tokens
-                .authorization(transport, &applicant, challenge, refused)
-                .await?;
+            let renewed = tokens.authorization(transport, &applicant, challenge, refused).await?;
             if renewed != header {
                 header = renewed;
                 // Reading the refusal to its end frees the connection for the second try.
@@ -132,11 +122,8 @@ impl<'a> Repository<'a> {
         }
         let mut secrets = login.map(Login::secrets).unwrap_or_default();
         secrets.extend(header.and_then(|header| Some(header.split_once(' ')?.1.to_owned())));
-        let role = if self.is_own(response.url()) {
-            "the registry"
-        } else {
-            "the registry's storage"
-        };
+        let role =
+            if self.is_own(response.url()) { "the registry" } else { "the registry's storage" };
         Err(response.into_fault(role, &secrets).await)
     }
 

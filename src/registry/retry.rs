@@ -18,10 +18,7 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn new() -> Self {
-        Self {
-            retries: 0,
-            started: Instant::now(),
-        }
+        Self { retries: 0, started: Instant::now() }
     }
 
     /// Waits for the next try, or gives `fault` back if there is to be none.

@@ -19,11 +19,7 @@ pub fn configuration(ca_files: &[std::path::PathBuf]) -> Result<ClientConfig, Er
         named.extend(read(path).map_err(Error::during("read the CA file", &name))?);
     }
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let verifier = Verifier {
-        named,
-        provider: Arc::clone(&provider),
-        chains: OnceLock::new(),
-    };
+    let verifier = Verifier { named, provider: Arc::clone(&provider), chains: OnceLock::new() };
     Ok(ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(|error| Error::during("set up", "TLS")(Fault::invalid(error.to_string())))?
@@ -101,8 +97,6 @@ impl ServerCertVerifier for Verifier {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider
-            .signature_verification_algorithms
-            .supported_schemes()
+        self.provider.signature_verification_algorithms.supported_schemes()
     }
 }

@@ -32,12 +32,7 @@ pub struct Request {
 
 impl Request {
     pub fn new(method: Method, url: Url) -> Self {
-        Self {
-            method,
-            url,
-            headers: HeaderMap::new(),
-            body: Arc::new(Blob::Memory(Bytes::new())),
-        }
+        Self { method, url, headers: HeaderMap::new(), body: Arc::new(Blob::Memory(Bytes::new())) }
     }
 
     pub fn header(mut self, name: HeaderName, value: &str) -> Result<Self, Fault> {
@@ -109,19 +104,12 @@ impl Transport {
             .headers(request.headers);
         if !request.method.is_safe() {
             // Some registries insist on a length, even of nothing.
-            builder = builder
-                .header(http::header::CONTENT_LENGTH, size)
-                .body(request.body.into_body());
+            builder =
+                builder.header(http::header::CONTENT_LENGTH, size).body(request.body.into_body());
         }
         let inner = within(allowed, &host, builder.send()).await?;
         tracing::trace!(method = %request.method, host, status = %inner.status(), "registry request");
-        Ok(Response {
-            inner,
-            host,
-            timeout,
-            started: Instant::now(),
-            received: 0,
-        })
+        Ok(Response { inner, host, timeout, started: Instant::now(), received: 0 })
     }
 
     fn client(&self, url: &Url) -> Result<&Client, Fault> {
@@ -131,11 +119,7 @@ impl Transport {
                 "the registry refers to {host} without TLS; if that is meant, add --plain-http {host}"
             )));
         }
-        Ok(if is_loopback(url) {
-            &self.loopback
-        } else {
-            &self.remote
-        })
+        Ok(if is_loopback(url) { &self.loopback } else { &self.remote })
     }
 }
 
@@ -199,17 +183,11 @@ impl Response {
         let detail = body.pointer("/errors/0/message").and_then(Value::as_str);
         let detail = detail.map_or_else(String::new, |message| {
             let secrets = secrets.iter().filter(|secret| !secret.is_empty());
-            let blanked = secrets.fold(message.to_owned(), |text, secret| {
-                text.replace(secret, "***")
-            });
+            let blanked =
+                secrets.fold(message.to_owned(), |text, secret| text.replace(secret, "***"));
             format!(" ({})", printable(&blanked))
         });
-        Fault::Answered {
-            server,
-            status,
-            detail,
-            retry_after,
-        }
+        Fault::Answered { server, status, detail, retry_after }
     }
 }
 
@@ -220,9 +198,7 @@ async fn within<T>(
 ) -> Result<T, Fault> {
     let Ok(outcome) = tokio::time::timeout(limit, work).await else {
         let seconds = limit.as_secs();
-        return Err(Fault::Transfer(format!(
-            "{host} did not answer within {seconds}s"
-        )));
+        return Err(Fault::Transfer(format!("{host} did not answer within {seconds}s")));
     };
     outcome.map_err(|error| {
         let cause = root_cause(error);
@@ -234,9 +210,7 @@ async fn within<T>(
         {
             Fault::Invalid(format!("{failed}; name its CA with --registry-ca"))
         } else if cause.contains("InvalidContentType") {
-            Fault::Invalid(format!(
-                "{failed}; if it has no TLS, add --plain-http {host}"
-            ))
+            Fault::Invalid(format!("{failed}; if it has no TLS, add --plain-http {host}"))
         } else {
             Fault::Transfer(failed)
         }
@@ -258,8 +232,7 @@ fn time_for(bytes: u64) -> Duration {
 
 fn host_port(url: &Url) -> String {
     let host = url.host_str().unwrap_or_default();
-    url.port()
-        .map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
+    url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
 }
 
 fn is_loopback(url: &Url) -> bool {

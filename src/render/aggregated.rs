@@ -15,10 +15,7 @@ const LEVELS: [(&str, &[&str]); 3] = [
 ];
 
 fn group_label(api: &str, level: &str) -> String {
-    format!(
-        "olm.opgroup.permissions/aggregate-to-{}-{level}",
-        names::fnv(api)
-    )
+    format!("olm.opgroup.permissions/aggregate-to-{}-{level}", names::fnv(api))
 }
 
 pub fn for_apis(csv: &Csv) -> Vec<Object> {
@@ -29,10 +26,7 @@ pub fn for_apis(csv: &Csv) -> Vec<Object> {
             let name = format!("{plural}.{group}-{}-{suffix}", api.version);
             let id = kind::CLUSTER_ROLE.id("", &name);
             let mut role = Object::new(id, Part::Aggregated, json!({"rules": [rule]}));
-            role.label(
-                &format!("rbac.authorization.k8s.io/aggregate-to-{level}"),
-                "true",
-            );
+            role.label(&format!("rbac.authorization.k8s.io/aggregate-to-{level}"), "true");
             role.label(&group_label(&api.gvk().to_string(), level), "true");
             if !roles.iter().any(|other| other.id == role.id) {
                 roles.push(role);

@@ -21,10 +21,7 @@ pub fn apply(config: &Config, deployment: &mut Value) {
     }
     for (key, value) in &config.annotations {
         for path in ["/metadata/annotations", POD_ANNOTATIONS] {
-            deployment
-                .map_mut(path)
-                .entry(key)
-                .or_insert_with(|| json!(value));
+            deployment.map_mut(path).entry(key).or_insert_with(|| json!(value));
         }
     }
     let Some(pod) = deployment.pointer_mut(POD) else {
@@ -32,12 +29,7 @@ pub fn apply(config: &Config, deployment: &mut Value) {
     };
     put_all(pod, "/volumes", &config.volumes, put_named);
     put_all(pod, "/tolerations", &config.tolerations, put_new);
-    put_all(
-        pod,
-        "/imagePullSecrets",
-        &config.image_pull_secrets,
-        put_new,
-    );
+    put_all(pod, "/imagePullSecrets", &config.image_pull_secrets, put_new);
     if let Some(selector) = &config.node_selector {
         pod.set("/nodeSelector", json!(selector));
     }
@@ -52,16 +44,11 @@ pub fn apply(config: &Config, deployment: &mut Value) {
 }
 
 fn put_all(target: &mut Value, list: &str, items: &[Value], put: fn(&mut Vec<Value>, &Value)) {
-    items
-        .iter()
-        .for_each(|item| put(target.list_mut(list), item));
+    items.iter().for_each(|item| put(target.list_mut(list), item));
 }
 
 pub fn put_named(list: &mut Vec<Value>, item: &Value) {
-    match list
-        .iter_mut()
-        .rfind(|existing| existing["name"] == item["name"])
-    {
+    match list.iter_mut().rfind(|existing| existing["name"] == item["name"]) {
         Some(existing) => *existing = item.clone(),
         None => list.push(item.clone()),
     }
@@ -79,11 +66,7 @@ pub fn patch(patches: &[Patch], deployments: &mut [Object]) -> Vec<String> {
     for patch in patches {
         let mut matched = false;
         for deployment in &mut *deployments {
-            if patch
-                .deployment
-                .as_ref()
-                .is_some_and(|name| *name != deployment.id.name)
-            {
+            if patch.deployment.as_ref().is_some_and(|name| *name != deployment.id.name) {
                 continue;
             }
             let Some(target) = patch_target(patch, &mut deployment.body) else {
@@ -93,23 +76,15 @@ pub fn patch(patches: &[Patch], deployments: &mut [Object]) -> Vec<String> {
             if let Some(fields) = &patch.merge {
                 merge(target, fields);
             }
-            patch
-                .append_args
-                .iter()
-                .for_each(|arg| target.list_mut("/args").push(json!(arg)));
+            patch.append_args.iter().for_each(|arg| target.list_mut("/args").push(json!(arg)));
         }
         if !matched {
-            let named = [
-                ("container", &patch.container),
-                ("Deployment", &patch.deployment),
-            ];
-            let named = named
-                .iter()
-                .filter_map(|(what, name)| Some(format!("{what} {}", name.as_ref()?)));
+            let named = [("container", &patch.container), ("Deployment", &patch.deployment)];
+            let named =
+                named.iter().filter_map(|(what, name)| Some(format!("{what} {}", name.as_ref()?)));
             let target = named.collect::<Vec<_>>().join(" of ");
-            warnings.push(format!(
-                "The patch for {target} in spec.config.patches matches nothing."
-            ));
+            warnings
+                .push(format!("The patch for {target} in spec.config.patches matches nothing."));
         }
     }
     warnings
@@ -120,12 +95,9 @@ fn patch_target<'a>(patch: &Patch, deployment: &'a mut Value) -> Option<&'a mut 
         return deployment.get_mut("spec");
     };
     let pod = deployment.pointer_mut(POD)?.as_object_mut()?;
-    let lists = pod
-        .iter_mut()
-        .filter(|(key, _)| ["containers", "initContainers"].contains(&key.as_str()));
-    lists
-        .flat_map(|(_, list)| list.items_mut(""))
-        .find(|container| container.text("/name") == name)
+    let lists =
+        pod.iter_mut().filter(|(key, _)| ["containers", "initContainers"].contains(&key.as_str()));
+    lists.flat_map(|(_, list)| list.items_mut("")).find(|container| container.text("/name") == name)
 }
 
 fn merge(target: &mut Value, fields: &Value) {
@@ -141,10 +113,7 @@ fn merge(target: &mut Value, fields: &Value) {
         }
         (Value::Array(target), Value::Array(items)) if named(items) => {
             for item in items {
-                match target
-                    .iter_mut()
-                    .find(|existing| existing["name"] == item["name"])
-                {
+                match target.iter_mut().find(|existing| existing["name"] == item["name"]) {
                     Some(existing) => merge(existing, item),
                     None => target.push(item.clone()),
                 }
@@ -157,26 +126,14 @@ fn merge(target: &mut Value, fields: &Value) {
 /// The ConfigMaps of the config. Pods read them and their account's annotations only when they
 /// start, so `deployments` are marked with a hash of both.
 pub fn config_maps(site: Site, deployments: &mut [Object]) -> Vec<Object> {
-    let containers = deployments
-        .iter()
-        .flat_map(|deployment| deployment.body.items(CONTAINERS));
+    let containers = deployments.iter().flat_map(|deployment| deployment.body.items(CONTAINERS));
     let sources = containers.flat_map(|container| container.items("/envFrom"));
-    let required = sources
-        .map(|source| &source["configMapRef"])
-        .filter(|r| r["optional"] != true);
-    let required: Vec<&str> = required
-        .filter_map(|reference| reference["name"].as_str())
-        .collect();
+    let required = sources.map(|source| &source["configMapRef"]).filter(|r| r["optional"] != true);
+    let required: Vec<&str> = required.filter_map(|reference| reference["name"].as_str()).collect();
     let mut maps: BTreeMap<String, BTreeMap<String, String>> = BTreeMap::new();
     for map in &site.config.config_maps {
-        for name in map
-            .name
-            .as_deref()
-            .map_or_else(|| required.clone(), |name| vec![name])
-        {
-            maps.entry(name.into())
-                .or_default()
-                .extend(map.data.clone());
+        for name in map.name.as_deref().map_or_else(|| required.clone(), |name| vec![name]) {
+            maps.entry(name.into()).or_default().extend(map.data.clone());
         }
     }
     let annotations = &site.config.service_account_annotations;

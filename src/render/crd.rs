@@ -76,25 +76,17 @@ pub fn add_conversion(crd: &mut Object, csv: &Csv, certs: &Certificates) {
             "clientConfig": webhook::client_config(hook, &namespace_of(csv), certs),
             "conversionReviewVersions": hook.admission_review_versions,
         });
-        crd.body.set(
-            "/spec/conversion",
-            json!({"strategy": "Webhook", "webhook": webhook}),
-        );
+        crd.body.set("/spec/conversion", json!({"strategy": "Webhook", "webhook": webhook}));
     }
 }
 
 pub fn storage_version(crd: &Value) -> &str {
-    let stored = crd
-        .items("/spec/versions")
-        .iter()
-        .find(|v| v["storage"] == true);
+    let stored = crd.items("/spec/versions").iter().find(|v| v["storage"] == true);
     stored.map_or("", |version| version.text("/name"))
 }
 
 pub fn has_version(crd: &Value, name: &str) -> bool {
-    crd.items("/spec/versions")
-        .iter()
-        .any(|version| version.text("/name") == name)
+    crd.items("/spec/versions").iter().any(|version| version.text("/name") == name)
 }
 
 pub fn converts_by_webhook(crd: &Value) -> bool {
@@ -112,17 +104,12 @@ pub fn staged(live: Option<&Value>, wanted: &Object) -> Object {
     };
     let service = |crd: &Value| {
         let service = crd.at(CLIENT).at("/service");
-        (
-            service.text("/namespace").to_owned(),
-            service.text("/name").to_owned(),
-        )
+        (service.text("/namespace").to_owned(), service.text("/name").to_owned())
     };
     if !converts_by_webhook(live) {
         staged.body.unset("/spec/conversion");
     } else if service(live) != service(&wanted.body) {
-        staged
-            .body
-            .set("/spec/conversion", live.at("/spec/conversion").clone());
+        staged.body.set("/spec/conversion", live.at("/spec/conversion").clone());
     }
     let versions = staged.body.list_mut("/spec/versions");
     for old in live.items("/spec/versions") {
@@ -146,9 +133,7 @@ pub fn staged(live: Option<&Value>, wanted: &Object) -> Object {
 pub fn with_stored_versions(live: &Value, wanted: &Object) -> Object {
     let mut bridge = wanted.clone();
     for version in live.items("/spec/versions") {
-        let stored = live
-            .items("/status/storedVersions")
-            .contains(&version["name"]);
+        let stored = live.items("/status/storedVersions").contains(&version["name"]);
         if stored && !has_version(&wanted.body, version.text("/name")) {
             let mut kept = version.clone();
             kept.set("/storage", false);

@@ -41,17 +41,10 @@ fn one(csv: &Csv, named: &NamedDeployment, site: Site, certs: &Certificates) -> 
     body.set("/spec/revisionHistoryLimit", 1);
     body.unset("/spec/template/metadata/creationTimestamp");
     // Operators read their targets from these through the downward API.
-    let inherited = csv
-        .annotations()
-        .iter()
-        .filter(|(key, _)| !is_bookkeeping(key));
+    let inherited = csv.annotations().iter().filter(|(key, _)| !is_bookkeeping(key));
     let annotations = body.map_mut(POD_ANNOTATIONS);
     annotations.extend(inherited.map(|(key, value)| (key.clone(), json!(value))));
-    annotations.extend(
-        site.scope
-            .annotations()
-            .map(|(key, value)| (key.into(), json!(value))),
-    );
+    annotations.extend(site.scope.annotations().map(|(key, value)| (key.into(), json!(value))));
     config::apply(site.config, body);
     let condition = json!({"name": "OPERATOR_CONDITION_NAME", "value": csv.name_any()});
     for container in body.items_mut(CONTAINERS) {
@@ -75,9 +68,7 @@ fn drop_repeats(container: &mut Value) {
     for (list, keys) in lists {
         if let Some(Value::Array(items)) = container.get_mut(list) {
             let key = |item: &Value| -> Vec<String> {
-                keys.iter()
-                    .map(|key| item.get(key).unwrap_or(&json!("TCP")).to_string())
-                    .collect()
+                keys.iter().map(|key| item.get(key).unwrap_or(&json!("TCP")).to_string()).collect()
             };
             let mut seen = BTreeSet::new();
             items.reverse();
@@ -98,13 +89,7 @@ fn use_mirrors(container: &mut Value, site: Site) {
         }
     };
     for list in ["/command", "/args"] {
-        container
-            .items_mut(list)
-            .iter_mut()
-            .for_each(|word| rewrite(Some(word)));
+        container.items_mut(list).iter_mut().for_each(|word| rewrite(Some(word)));
     }
-    container
-        .items_mut("/env")
-        .iter_mut()
-        .for_each(|variable| rewrite(variable.get_mut("value")));
+    container.items_mut("/env").iter_mut().for_each(|variable| rewrite(variable.get_mut("value")));
 }

@@ -60,10 +60,7 @@ pub struct Rendered {
 impl Content {
     /// The CSV as it would be read back from the cluster.
     pub fn csv(&self, namespace: &str) -> Result<Csv, String> {
-        let mut csv = Csv::new(
-            &self.bundle.name,
-            typed("spec", self.bundle.csv.at("/spec"))?,
-        );
+        let mut csv = Csv::new(&self.bundle.name, typed("spec", self.bundle.csv.at("/spec"))?);
         csv.metadata.namespace = Some(namespace.into());
         csv.metadata.annotations = typed("metadata", self.bundle.csv.at("/metadata/annotations"))?;
         Ok(csv)
@@ -79,28 +76,19 @@ impl Content {
         if let Some(installed) = replaces {
             csv.body.set("/spec/replaces", installed);
         }
-        csv.body
-            .set("/metadata/finalizers", json!([labels::CSV_FINALIZER]));
+        csv.body.set("/metadata/finalizers", json!([labels::CSV_FINALIZER]));
         csv.label(labels::MANAGED, "true");
-        csv.label(
-            &names::operator_label(&bundle.package, &scope.namespace),
-            "",
-        );
+        csv.label(&names::operator_label(&bundle.package, &scope.namespace), "");
         for (key, value) in scope.annotations() {
             csv.annotate(key, &value);
         }
-        csv.annotate(
-            labels::PROPERTIES,
-            &json!({"properties": bundle.properties}).to_string(),
-        );
+        csv.annotate(labels::PROPERTIES, &json!({"properties": bundle.properties}).to_string());
         csv.annotate(labels::REVISION, digest);
         csv
     }
 
     pub fn grants(&self, csv: &Csv) -> Vec<rbac::Grant> {
-        self.adopted_grants
-            .clone()
-            .unwrap_or_else(|| rbac::Grant::requested_by(csv))
+        self.adopted_grants.clone().unwrap_or_else(|| rbac::Grant::requested_by(csv))
     }
 }
 
@@ -117,9 +105,7 @@ pub fn granted(
     shipped::give_way(&mut rendered.objects, &generated.objects);
     let grants = content.grants(&csv);
     rbac::add_accounts(&mut rendered.objects, &grants, site);
-    rendered
-        .objects
-        .extend(grants.iter().flat_map(|grant| grant.objects(site.scope)));
+    rendered.objects.extend(grants.iter().flat_map(|grant| grant.objects(site.scope)));
     rendered.objects.extend(aggregated::for_apis(&csv));
     rendered.objects.sort_by_key(|object| object.part);
     Ok(rendered)
@@ -129,14 +115,10 @@ pub fn granted(
 pub fn workloads(csv: &Csv, site: Site, certs: &serving::Certificates) -> Result<Rendered, String> {
     let mut rendered = Rendered::default();
     let mut deployments = deployment::all(csv, site, certs, &mut rendered.warnings);
-    rendered
-        .objects
-        .extend(config::config_maps(site, &mut deployments));
+    rendered.objects.extend(config::config_maps(site, &mut deployments));
     rendered.objects.extend(rbac::for_condition(csv));
     rendered.objects.extend(serving::objects(csv, site, certs)?);
-    rendered
-        .objects
-        .extend(webhook::configurations(csv, site.scope, certs));
+    rendered.objects.extend(webhook::configurations(csv, site.scope, certs));
     rendered.objects.extend(deployments);
     rendered.objects.sort_by_key(|object| object.part);
     Ok(rendered)
@@ -149,9 +131,7 @@ pub fn copied_csv(source: &Value, namespace: &str) -> Object {
     let mut copy = Object::new(id, Part::Copy, body);
     let labels = copy.body.map_mut("/metadata/labels");
     labels.retain(|key, _| !key.starts_with(labels::OPERATOR_PREFIX));
-    copy.body
-        .map_mut("/metadata/annotations")
-        .remove(labels::TARGET_NAMESPACES);
+    copy.body.map_mut("/metadata/annotations").remove(labels::TARGET_NAMESPACES);
     copy.label(labels::COPIED_FROM, source.text("/metadata/namespace"));
     copy
 }

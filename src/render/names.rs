@@ -40,11 +40,7 @@ pub fn operator(package: &str, namespace: &str) -> String {
 }
 
 pub fn operator_label(package: &str, namespace: &str) -> String {
-    format!(
-        "{}{}",
-        labels::OPERATOR_PREFIX,
-        operator(package, namespace)
-    )
+    format!("{}{}", labels::OPERATOR_PREFIX, operator(package, namespace))
 }
 
 /// The hash that OLM uses in label and annotation keys: FNV-1a in 64 bits.

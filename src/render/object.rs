@@ -90,24 +90,16 @@ impl ObjectId {
 
     /// Whether deleting the object would lose something that cannot be rendered again.
     pub fn holds_data(&self) -> bool {
-        [kind::CRD, kind::SECRET, kind::CONFIG_MAP]
-            .iter()
-            .any(|kind| self.is(*kind))
+        [kind::CRD, kind::SECRET, kind::CONFIG_MAP].iter().any(|kind| self.is(*kind))
     }
 
     pub fn group_and_version(&self) -> (&str, &str) {
-        self.api_version
-            .split_once('/')
-            .unwrap_or(("", &self.api_version))
+        self.api_version.split_once('/').unwrap_or(("", &self.api_version))
     }
 
     /// Another object of the same kind.
     pub fn sibling(&self, namespace: &str, name: &str) -> Self {
-        Self {
-            namespace: namespace.into(),
-            name: name.into(),
-            ..self.clone()
-        }
+        Self { namespace: namespace.into(), name: name.into(), ..self.clone() }
     }
 }
 
@@ -171,15 +163,11 @@ impl Object {
     }
 
     pub fn label(&mut self, key: &str, value: &str) {
-        self.body
-            .map_mut("/metadata/labels")
-            .insert(key.into(), value.into());
+        self.body.map_mut("/metadata/labels").insert(key.into(), value.into());
     }
 
     pub fn annotate(&mut self, key: &str, value: &str) {
-        self.body
-            .map_mut("/metadata/annotations")
-            .insert(key.into(), value.into());
+        self.body.map_mut("/metadata/annotations").insert(key.into(), value.into());
     }
 
     pub fn rename(&mut self, name: &str) {
@@ -205,11 +193,7 @@ pub struct Owner {
 
 impl Owner {
     pub fn new(kind: kind::Kind, namespace: &str, name: &str) -> Self {
-        Self {
-            kind: kind.1,
-            namespace: namespace.into(),
-            name: names::label_value(name),
-        }
+        Self { kind: kind.1, namespace: namespace.into(), name: names::label_value(name) }
     }
 
     pub fn mark(&self, object: &mut Object) {

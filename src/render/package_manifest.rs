@@ -26,13 +26,9 @@ pub fn render(
 ) -> Object {
     let (catalog, namespace) = (source.name_any(), source.namespace().unwrap_or_default());
     let head_of = |channel: &Channel| package.bundles.get(channel.edges.get(channel.head)?.bundle);
-    let default_head = package
-        .channels
-        .get(&package.default_channel)
-        .and_then(head_of);
-    let metadata = default_head
-        .and_then(|head| listing.heads.get(&*head.name))
-        .unwrap_or(&Value::Null);
+    let default_head = package.channels.get(&package.default_channel).and_then(head_of);
+    let metadata =
+        default_head.and_then(|head| listing.heads.get(&*head.name)).unwrap_or(&Value::Null);
     let channels = package.channels.iter().filter_map(|(name, channel)| {
         let head = head_of(channel)?;
         let in_full = package.channels.len() <= MAX_DESCRIBED || *name == package.default_channel;
@@ -61,28 +57,19 @@ pub fn render(
             .clone()
             .unwrap_or_else(|| catalog.clone()),
         catalog_source_publisher: source.spec.publisher.clone().unwrap_or_default(),
-        provider: metadata
-            .get("provider")
-            .filter(|provider| provider.is_object())
-            .cloned(),
+        provider: metadata.get("provider").filter(|provider| provider.is_object()).cloned(),
         default_channel: package.default_channel.clone(),
         deprecation: deprecation(package.deprecation.as_deref()),
         channels: channels.collect(),
     };
-    let mut object = Object::new(
-        kind::PACKAGE_MANIFEST.id(&namespace, name),
-        Part::Copy,
-        json!({"spec": {}}),
-    );
+    let mut object =
+        Object::new(kind::PACKAGE_MANIFEST.id(&namespace, name), Part::Copy, json!({"spec": {}}));
     object.body.set("/status", compact(json!(status)));
     let inherited = metadata["labels"].as_object().into_iter().flatten();
     let inherited = inherited
         .filter(|(key, _)| key.starts_with("operatorframework.io/"))
         .map(|(key, value)| (key.as_str(), value.text("")));
-    let own = source
-        .labels()
-        .iter()
-        .map(|(key, value)| (key.as_str(), value.as_str()));
+    let own = source.labels().iter().map(|(key, value)| (key.as_str(), value.as_str()));
     let fixed = [
         ("provider", metadata.text("/provider/name")),
         ("provider-url", metadata.text("/provider/url")),
@@ -90,17 +77,11 @@ pub fn render(
         ("catalog-namespace", &namespace),
         (labels::MANAGED, "true"),
     ];
-    for (key, value) in inherited
-        .chain(own.filter(|(key, _)| !is_tracking_label(key)))
-        .chain(fixed)
+    for (key, value) in inherited.chain(own.filter(|(key, _)| !is_tracking_label(key))).chain(fixed)
     {
         object.label(
             key,
-            &if key == "catalog" {
-                names::label_value(value)
-            } else {
-                as_label(value)
-            },
+            &if key == "catalog" { names::label_value(value) } else { as_label(value) },
         );
     }
     object
@@ -108,30 +89,17 @@ pub fn render(
 
 /// A GitOps tool would take an object with its label for one of its own, and prune it.
 fn is_tracking_label(key: &str) -> bool {
-    [
-        "app.kubernetes.io/",
-        "argocd.argoproj.io/",
-        "applyset.kubernetes.io/",
-    ]
-    .iter()
-    .any(|prefix| key.starts_with(prefix))
+    ["app.kubernetes.io/", "argocd.argoproj.io/", "applyset.kubernetes.io/"]
+        .iter()
+        .any(|prefix| key.starts_with(prefix))
         || key.contains("toolkit.fluxcd.io/")
 }
 
 /// The aggregated API let any text be a label's value. A custom resource cannot.
 fn as_label(text: &str) -> String {
-    let legal = text.chars().map(|c| {
-        if c.is_ascii_alphanumeric() || "._".contains(c) {
-            c
-        } else {
-            '-'
-        }
-    });
-    legal
-        .take(63)
-        .collect::<String>()
-        .trim_matches(|c: char| !c.is_ascii_alphanumeric())
-        .into()
+    let legal =
+        text.chars().map(|c| if c.is_ascii_alphanumeric() || "._".contains(c) { c } else { '-' });
+    legal.take(63).collect::<String>().trim_matches(|c: char| !c.is_ascii_alphanumeric()).into()
 }
 
 fn describe(metadata: &Value, listing: &Listing, in_full: bool) -> Value {
@@ -141,13 +109,7 @@ fn describe(metadata: &Value, listing: &Listing, in_full: bool) -> Value {
             description.set(&format!("/{to}"), metadata[from].clone());
         }
     };
-    for field in [
-        "displayName",
-        "provider",
-        "installModes",
-        "minKubeVersion",
-        "maturity",
-    ] {
+    for field in ["displayName", "provider", "installModes", "minKubeVersion", "maturity"] {
         take(field, field);
     }
     if !in_full {
@@ -158,13 +120,9 @@ fn describe(metadata: &Value, listing: &Listing, in_full: bool) -> Value {
     }
     take("longDescription", "description");
     let annotations = metadata["annotations"].as_object().into_iter().flatten();
-    let short = annotations
-        .filter(|(_, value)| value.text("").len() <= MAX_TEXT_BYTES)
-        .take(50);
-    description.set(
-        "/annotations",
-        Value::from_iter(short.map(|(key, value)| (key, value.clone()))),
-    );
+    let short = annotations.filter(|(_, value)| value.text("").len() <= MAX_TEXT_BYTES).take(50);
+    description
+        .set("/annotations", Value::from_iter(short.map(|(key, value)| (key, value.clone()))));
     for (to, from) in [
         ("customresourcedefinitions", "crdDescriptions"),
         ("apiservicedefinitions", "apiServiceDefinitions"),
@@ -182,15 +140,10 @@ fn describe(metadata: &Value, listing: &Listing, in_full: bool) -> Value {
             );
         }
     }
-    if let Some(icon) = listing
-        .icon
-        .as_ref()
-        .filter(|icon| icon.base64data.len() <= MAX_ICON_BYTES)
+    if let Some(icon) = listing.icon.as_ref().filter(|icon| icon.base64data.len() <= MAX_ICON_BYTES)
     {
-        description.set(
-            "/icon",
-            json!([{"base64data": icon.base64data, "mediatype": icon.mediatype}]),
-        );
+        description
+            .set("/icon", json!([{"base64data": icon.base64data, "mediatype": icon.mediatype}]));
     }
     description
 }

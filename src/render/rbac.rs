@@ -27,56 +27,34 @@ impl Grant {
     pub fn requested_by(csv: &Csv) -> Vec<Self> {
         let (name, namespace) = (csv.name_any(), namespace_of(csv));
         let install = &csv.spec.install.spec;
-        let local = install
-            .permissions
-            .iter()
-            .map(|permission| (permission, false));
-        let global = install
-            .cluster_permissions
-            .iter()
-            .map(|permission| (permission, true));
-        let grants = local
-            .chain(global)
-            .enumerate()
-            .map(|(index, (permission, cluster_wide))| {
-                let account = match permission.service_account_name.as_str() {
-                    "" => "default",
-                    named => named,
-                };
-                let prefix = if cluster_wide {
-                    name.clone()
-                } else {
-                    format!("{name}-{account}")
-                };
-                Self {
-                    name: names::hashed(&prefix, &format!("{namespace}/{name}/{account}/{index}")),
-                    account: account.into(),
-                    rules: permission.rules.clone(),
-                    cluster_wide,
-                }
-            });
+        let local = install.permissions.iter().map(|permission| (permission, false));
+        let global = install.cluster_permissions.iter().map(|permission| (permission, true));
+        let grants = local.chain(global).enumerate().map(|(index, (permission, cluster_wide))| {
+            let account = match permission.service_account_name.as_str() {
+                "" => "default",
+                named => named,
+            };
+            let prefix = if cluster_wide { name.clone() } else { format!("{name}-{account}") };
+            Self {
+                name: names::hashed(&prefix, &format!("{namespace}/{name}/{account}/{index}")),
+                account: account.into(),
+                rules: permission.rules.clone(),
+                cluster_wide,
+            }
+        });
         grants.collect()
     }
 
     pub fn objects(&self, scope: &Scope) -> Vec<Object> {
         let bound = |namespace: &str, rules: &[Value]| {
             let accounts = [self.account.as_str()];
-            bound_role(
-                namespace,
-                &self.name,
-                rules,
-                &scope.namespace,
-                &accounts,
-                Part::Grant,
-            )
+            bound_role(namespace, &self.name, rules, &scope.namespace, &accounts, Part::Grant)
         };
         if self.cluster_wide {
             return bound("", &self.rules).into();
         }
         let namespaces = [&scope.namespace].into_iter().chain(scope.other_targets());
-        let mut objects: Vec<_> = namespaces
-            .flat_map(|name| bound(name, &self.rules))
-            .collect();
+        let mut objects: Vec<_> = namespaces.flat_map(|name| bound(name, &self.rules)).collect();
         if scope.targets == Targets::All {
             let mut rules = self.rules.clone();
             rules.push(rule("", "namespaces", &["get", "list", "watch"]));
@@ -110,13 +88,7 @@ pub(super) fn bound_role(
         _ => (kind::ROLE, kind::ROLE_BINDING),
     };
     let role = Object::new(role.id(namespace, name), part, json!({"rules": rules}));
-    let binding = bind(
-        binding.id(namespace, name),
-        &role.id,
-        account_namespace,
-        accounts,
-        part,
-    );
+    let binding = bind(binding.id(namespace, name), &role.id, account_namespace, accounts, part);
     [role, binding]
 }
 
@@ -146,10 +118,7 @@ pub(super) fn add_accounts(objects: &mut Vec<Object>, grants: &[Grant], site: Si
     }
     // The default account is the namespace's, and must not be removed with an operator.
     objects.retain(|object| object.part != Part::Account || object.id.name != "default");
-    for account in objects
-        .iter_mut()
-        .filter(|object| object.part == Part::Account)
-    {
+    for account in objects.iter_mut().filter(|object| object.part == Part::Account) {
         for (key, value) in &site.config.service_account_annotations {
             account.annotate(key, value);
         }
@@ -162,31 +131,12 @@ pub(super) fn for_condition(csv: &Csv) -> Vec<Object> {
     let grants = Grant::requested_by(csv);
     let accounts: BTreeSet<&str> = grants.iter().map(|grant| grant.account.as_str()).collect();
     let accounts: Vec<&str> = accounts.into_iter().collect();
-    let deployments: Vec<_> = csv
-        .spec
-        .install
-        .spec
-        .deployments
-        .iter()
-        .map(|d| &d.name)
-        .collect();
+    let deployments: Vec<_> = csv.spec.install.spec.deployments.iter().map(|d| &d.name).collect();
     let spec = json!({"spec": {"serviceAccounts": accounts, "deployments": deployments}});
     let id = kind::OPERATOR_CONDITION.id(&namespace, &name);
     let verbs = ["get", "update", "patch"];
-    let rules = [named_rule(
-        "operators.coreos.com",
-        "operatorconditions",
-        &name,
-        &verbs,
-    )];
+    let rules = [named_rule("operators.coreos.com", "operatorconditions", &name, &verbs)];
     let mut objects = vec![Object::new(id, Part::Condition, spec)];
-    objects.extend(bound_role(
-        &namespace,
-        &name,
-        &rules,
-        &namespace,
-        &accounts,
-        Part::Condition,
-    ));
+    objects.extend(bound_role(&namespace, &name, &rules, &namespace, &accounts, Part::Condition));
     objects
 }

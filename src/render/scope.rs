@@ -66,20 +66,13 @@ impl Scope {
             targets,
             absent,
             webhook_selector,
-            service_account: spec
-                .service_account_name
-                .clone()
-                .filter(|name| !name.is_empty()),
+            service_account: spec.service_account_name.clone().filter(|name| !name.is_empty()),
         })
     }
 
     /// The label that a group's named targets carry.
     pub fn marker(group: &OperatorGroup) -> String {
-        format!(
-            "{}{}",
-            labels::GROUP_UID_PREFIX,
-            group.uid().unwrap_or_default()
-        )
+        format!("{}{}", labels::GROUP_UID_PREFIX, group.uid().unwrap_or_default())
     }
 
     /// The targets as OLM lists them: one empty name stands for all.
@@ -133,11 +126,7 @@ impl Scope {
     pub fn admits(&self, csv: &CsvSpec) -> Result<(), (&'static str, String)> {
         let group = format!("OperatorGroup {}/{}", self.namespace, self.group);
         let mut modes = BTreeSet::new();
-        if let Some(mode) = csv
-            .install_modes
-            .iter()
-            .find(|mode| !modes.insert(&mode.kind))
-        {
+        if let Some(mode) = csv.install_modes.iter().find(|mode| !modes.insert(&mode.kind)) {
             let message = format!("spec.installModes lists {} twice.", mode.kind);
             return Err(("InvalidInstallModes", message));
         }
@@ -159,11 +148,7 @@ impl Scope {
         };
         let supported = csv.install_modes.iter().filter(|mode| mode.supported);
         let supported: Vec<_> = supported.map(|mode| mode.kind.as_str()).collect();
-        let supported = if supported.is_empty() {
-            "none".into()
-        } else {
-            supported.join(", ")
-        };
+        let supported = if supported.is_empty() { "none".into() } else { supported.join(", ") };
         let message = format!(
             "{group} calls for install mode {lacking}, and the operator supports {supported}. \
              Change the group's targets, or install in another namespace."

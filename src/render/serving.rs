@@ -51,17 +51,8 @@ impl Certificate {
 
 /// The names of the Deployments that need a certificate.
 pub fn servers(csv: &Csv) -> BTreeSet<&str> {
-    let hooks = csv
-        .spec
-        .webhooks
-        .iter()
-        .map(|hook| hook.deployment_name.as_str());
-    let apis = csv
-        .spec
-        .api_services
-        .owned
-        .iter()
-        .filter_map(|api| api.deployment_name.as_deref());
+    let hooks = csv.spec.webhooks.iter().map(|hook| hook.deployment_name.as_str());
+    let apis = csv.spec.api_services.owned.iter().filter_map(|api| api.deployment_name.as_deref());
     hooks.chain(apis).collect()
 }
 
@@ -70,18 +61,13 @@ pub(super) fn objects(csv: &Csv, site: Site, certs: &Certificates) -> Result<Vec
     let unissued = Certificate::default();
     for name in servers(csv) {
         let mut deployments = csv.spec.install.spec.deployments.iter();
-        let deployment = deployments
-            .find(|deployment| deployment.name == name)
-            .ok_or_else(|| {
+        let deployment =
+            deployments.find(|deployment| deployment.name == name).ok_or_else(|| {
                 format!("A webhook or API is served by Deployment {name:?}, which the CSV lacks.")
             })?;
         let namespace = &site.scope.namespace;
         objects.push(service(csv, deployment, namespace));
-        objects.push(secret(
-            name,
-            namespace,
-            certs.get(name).unwrap_or(&unissued),
-        ));
+        objects.push(secret(name, namespace, certs.get(name).unwrap_or(&unissued)));
         objects.extend(access(deployment, namespace));
     }
     for api in &csv.spec.api_services.owned {
@@ -118,16 +104,9 @@ pub fn port(declared: Option<i32>) -> i32 {
 
 fn service(csv: &Csv, deployment: &NamedDeployment, namespace: &str) -> Object {
     let mut ports = BTreeMap::new();
-    for hook in csv
-        .spec
-        .webhooks
-        .iter()
-        .filter(|hook| hook.deployment_name == deployment.name)
-    {
+    for hook in csv.spec.webhooks.iter().filter(|hook| hook.deployment_name == deployment.name) {
         let target = hook.rest.get("targetPort").filter(|target| **target != 0);
-        ports
-            .entry(port(hook.container_port))
-            .or_insert(target.cloned());
+        ports.entry(port(hook.container_port)).or_insert(target.cloned());
     }
     let apis = csv.spec.api_services.owned.iter();
     for api in apis.filter(|api| api.deployment_name.as_ref() == Some(&deployment.name)) {
@@ -159,24 +138,13 @@ fn secret(deployment: &str, namespace: &str, certificate: &Certificate) -> Objec
 }
 
 fn access(deployment: &NamedDeployment, namespace: &str) -> Vec<Object> {
-    let account = deployment
-        .spec
-        .at("/template/spec/serviceAccountName")
-        .as_str();
+    let account = deployment.spec.at("/template/spec/serviceAccountName").as_str();
     let accounts = [account.filter(|name| !name.is_empty()).unwrap_or("default")];
-    let (service, secret) = (
-        names::service(&deployment.name),
-        names::certificate(&deployment.name),
-    );
+    let (service, secret) =
+        (names::service(&deployment.name), names::certificate(&deployment.name));
     let rules = [named_rule("", "secrets", &secret, &["get"])];
-    let mut objects = Vec::from(bound_role(
-        namespace,
-        &secret,
-        &rules,
-        namespace,
-        &accounts,
-        Part::Serving,
-    ));
+    let mut objects =
+        Vec::from(bound_role(namespace, &secret, &rules, namespace, &accounts, Part::Serving));
     let stock = [
         (
             kind::CLUSTER_ROLE_BINDING.id("", &format!("{service}-system:auth-delegator")),
@@ -194,16 +162,8 @@ fn access(deployment: &NamedDeployment, namespace: &str) -> Vec<Object> {
 /// Mounts the certificate where the common server libraries look for it.
 pub(super) fn mount(deployment: &mut Value, name: &str, certificate: &Certificate) {
     let places = [
-        (
-            "apiservice-cert",
-            "/apiserver.local.config/certificates",
-            "apiserver",
-        ),
-        (
-            "webhook-cert",
-            "/tmp/k8s-webhook-server/serving-certs",
-            "tls",
-        ),
+        ("apiservice-cert", "/apiserver.local.config/certificates", "apiserver"),
+        ("webhook-cert", "/tmp/k8s-webhook-server/serving-certs", "tls"),
     ];
     for (volume, path, file) in places {
         let items = ["crt", "key"]
@@ -219,9 +179,7 @@ pub(super) fn mount(deployment: &mut Value, name: &str, certificate: &Certificat
         }
     }
     drop_displaced_volumes(deployment);
-    deployment
-        .map_mut(POD_ANNOTATIONS)
-        .insert(labels::CA_HASH.into(), json!(certificate.hash()));
+    deployment.map_mut(POD_ANNOTATIONS).insert(labels::CA_HASH.into(), json!(certificate.hash()));
 }
 
 /// A Secret volume whose mount was displaced would keep the pod waiting for a Secret that nobody

@@ -23,11 +23,7 @@ pub fn objects(
     for manifest in &bundle.objects {
         let written = ObjectId::of(manifest);
         let (group, version) = written.group_and_version();
-        let gvk = Gvk {
-            group: group.into(),
-            version: version.into(),
-            kind: written.kind.clone(),
-        };
+        let gvk = Gvk { group: group.into(), version: version.into(), kind: written.kind.clone() };
         let known = kinds::lookup(group, &written.kind);
         let skip = match &known {
             None => Some("a bundle may not ship this kind"),
@@ -36,10 +32,7 @@ pub fn objects(
         };
         if let Some(why) = skip {
             let (name, api) = (&written.name, &written.api_version);
-            rendered.warnings.push(format!(
-                "{} {name} ({api}) is skipped: {why}.",
-                written.kind
-            ));
+            rendered.warnings.push(format!("{} {name} ({api}) is skipped: {why}.", written.kind));
             rendered.skipped.push(written);
             continue;
         }
@@ -63,16 +56,14 @@ pub fn objects(
 /// An object must have one source, or the two would overwrite each other without end. What is
 /// generated takes the place of what is shipped, but the config only adds to a shipped ConfigMap.
 pub fn give_way(shipped: &mut Vec<Object>, generated: &[Object]) {
-    shipped.retain_mut(
-        |object| match generated.iter().find(|other| other.id == object.id) {
-            Some(config) if config.part == Part::Config => {
-                let data = config.body["data"].as_object().cloned().unwrap_or_default();
-                object.body.map_mut("/data").extend(data);
-                true
-            }
-            other => other.is_none(),
-        },
-    );
+    shipped.retain_mut(|object| match generated.iter().find(|other| other.id == object.id) {
+        Some(config) if config.part == Part::Config => {
+            let data = config.body["data"].as_object().cloned().unwrap_or_default();
+            object.body.map_mut("/data").extend(data);
+            true
+        }
+        other => other.is_none(),
+    });
 }
 
 fn prepare(id: ObjectId, mut body: Value, namespace: &str) -> Object {
@@ -94,8 +85,7 @@ fn prepare(id: ObjectId, mut body: Value, namespace: &str) -> Object {
         // As `data`, a change by someone else can be seen.
         for (key, value) in plain {
             let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-            body.map_mut("/data")
-                .insert(key, BASE64_STANDARD.encode(text).into());
+            body.map_mut("/data").insert(key, BASE64_STANDARD.encode(text).into());
         }
     }
     for subject in body.items_mut("/subjects") {
@@ -109,10 +99,7 @@ fn prepare(id: ObjectId, mut body: Value, namespace: &str) -> Object {
 /// Warnings for bindings that name one of the operator's accounts in the author's namespace.
 fn stray_subjects(objects: &[Object], csv: &Csv, namespace: &str) -> Vec<String> {
     let install = &csv.spec.install.spec;
-    let permitted = install
-        .permissions
-        .iter()
-        .chain(&install.cluster_permissions);
+    let permitted = install.permissions.iter().chain(&install.cluster_permissions);
     let running = install.deployments.iter();
     let shipped = objects.iter().filter(|object| object.part == Part::Account);
     let accounts: Vec<&str> = (permitted.map(|p| p.service_account_name.as_str()))

@@ -40,21 +40,13 @@ fn csv() -> Value {
 }
 
 fn render(objects: Vec<Value>, scope: &Scope, config: Value) -> Vec<Object> {
-    let content = Content {
-        bundle: Bundle::from_objects("app", objects).unwrap(),
-        adopted_grants: None,
-    };
+    let content =
+        Content { bundle: Bundle::from_objects("app", objects).unwrap(), adopted_grants: None };
     let (config, mirrors) = (&typed("", &config).unwrap(), &Mirrors::default());
-    let site = Site {
-        scope,
-        config,
-        mirrors,
-    };
+    let site = Site { scope, config, mirrors };
     let mut all = granted(&content, site, &|_| false).unwrap().objects;
     all.extend(
-        workloads(&content.csv("home").unwrap(), site, &Default::default())
-            .unwrap()
-            .objects,
+        workloads(&content.csv("home").unwrap(), site, &Default::default()).unwrap().objects,
     );
     all
 }
@@ -72,10 +64,7 @@ fn a_named_item_is_replaced_in_place_and_others_are_appended_to_regular_containe
 
     let env = template.items("/spec/containers/0/env");
     assert_eq!(env[..3], [a, json!({"name": "B", "value": "2"}), c]);
-    assert_eq!(
-        template.at("/spec/initContainers/0"),
-        &json!({"name": "init"})
-    );
+    assert_eq!(template.at("/spec/initContainers/0"), &json!({"name": "init"}));
 }
 
 #[test]
@@ -102,20 +91,14 @@ fn each_member_of_the_affinity_is_replaced_kept_or_cleared_by_itself() {
             json!({"nodeAffinity": {"c": 3}}),
             json!({"nodeAffinity": {"c": 3}, "podAffinity": {"b": 2}}),
         ),
-        (
-            json!({"podAffinity": {}}),
-            json!({"nodeAffinity": {"a": 1}}),
-        ),
+        (json!({"podAffinity": {}}), json!({"nodeAffinity": {"a": 1}})),
         (
             json!({"podAntiAffinity": {}}),
             json!({"nodeAffinity": {"a": 1}, "podAffinity": {"b": 2}}),
         ),
         (json!({}), Value::Null),
     ] {
-        assert_eq!(
-            template(json!({"affinity": given})).at("/spec/affinity"),
-            &expected
-        );
+        assert_eq!(template(json!({"affinity": given})).at("/spec/affinity"), &expected);
     }
 }
 
@@ -148,10 +131,7 @@ fn a_permission_holds_in_each_target_or_across_the_cluster() {
             roles.map(|role| format!("{}:{}", role.id.namespace, role.body.items("/rules").len())),
         )
     };
-    assert_eq!(
-        places(json!({"targetNamespaces": ["b", "a"]})),
-        ["home:1", "a:1", "b:1"]
-    );
+    assert_eq!(places(json!({"targetNamespaces": ["b", "a"]})), ["home:1", "a:1", "b:1"]);
     assert_eq!(places(json!({})), ["home:1", ":2"]);
 }
 
@@ -172,26 +152,14 @@ fn groups_overlap_through_a_target_or_their_own_namespace() {
 fn aggregated_roles_have_the_names_and_labels_that_olm_gives_them() {
     let apis = ["Sample.v1.bars.example".to_owned()];
     let admin = aggregated::for_group(&group("single", json!({})), &apis).remove(0);
-    assert_eq!(
-        admin.id.name,
-        "olm.og.group.admin-67nzQQ6GWRtL6amBfAlYLDRwado9AiNOjS6eKY"
-    );
+    assert_eq!(admin.id.name, "olm.og.group.admin-67nzQQ6GWRtL6amBfAlYLDRwado9AiNOjS6eKY");
     let selected = json!({"olm.opgroup.permissions/aggregate-to-cf5dd30cfe322c66-admin": "true"});
-    assert_eq!(
-        admin
-            .body
-            .at("/aggregationRule/clusterRoleSelectors/0/matchLabels"),
-        &selected
-    );
+    assert_eq!(admin.body.at("/aggregationRule/clusterRoleSelectors/0/matchLabels"), &selected);
 
     let mut csv = Csv::default();
     let api = json!({"name": "samples.bars.example", "version": "v1", "kind": "Sample"});
     csv.spec.crds.owned.push(typed("", &api).unwrap());
-    let names = Vec::from_iter(
-        aggregated::for_apis(&csv)
-            .into_iter()
-            .map(|role| role.id.name),
-    );
+    let names = Vec::from_iter(aggregated::for_apis(&csv).into_iter().map(|role| role.id.name));
     assert_eq!(
         names,
         ["admin", "edit", "view", "crdview"].map(|it| format!("samples.bars.example-v1-{it}"))
@@ -203,10 +171,7 @@ fn long_names_are_shortened_and_stay_distinct() {
     let [a, b] = ["a", "b"].map(|end| format!("{}.{end}", "é-x".repeat(30)));
     for derive in [names::label_value, names::service] {
         let (first, second) = (derive(&a), derive(&b));
-        assert!(
-            first.len() <= 63 && first.is_ascii() && first != second,
-            "{first}"
-        );
+        assert!(first.len() <= 63 && first.is_ascii() && first != second, "{first}");
     }
     assert_eq!(names::service("app.one"), "app-one-service");
     assert_eq!(names::operator(&"p".repeat(62), "home"), "p".repeat(62));
@@ -229,11 +194,7 @@ fn a_staged_crd_has_the_versions_and_fields_of_both_and_stores_and_converts_as_b
 
     let staged = crd::staged(Some(&live.body), &wanted).body;
 
-    assert!(
-        ["v0", "v1", "v2"]
-            .iter()
-            .all(|it| crd::has_version(&staged, it))
-    );
+    assert!(["v0", "v1", "v2"].iter().all(|it| crd::has_version(&staged, it)));
     assert_eq!(crd::storage_version(&staged), "v1");
     let fields = staged.at("/spec/versions/0/schema/openAPIV3Schema/properties");
     assert!(fields.get("old").is_some() && fields.get("new").is_some());

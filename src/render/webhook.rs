@@ -10,14 +10,8 @@ use crate::api::{Csv, CsvSpec, Webhook, labels};
 use crate::digest;
 use crate::json::Json;
 
-const PASSED_ON: [&str; 6] = [
-    "rules",
-    "failurePolicy",
-    "matchPolicy",
-    "objectSelector",
-    "sideEffects",
-    "timeoutSeconds",
-];
+const PASSED_ON: [&str; 6] =
+    ["rules", "failurePolicy", "matchPolicy", "objectSelector", "sideEffects", "timeoutSeconds"];
 
 /// Refuses webhooks that could lock Keelson or the admin out, or that cannot work.
 pub fn check(csv: &CsvSpec) -> Result<(), String> {
@@ -30,9 +24,7 @@ pub fn check(csv: &CsvSpec) -> Result<(), String> {
         } else if configuration_kind(hook).is_none() {
             Some(format!("has the unknown type {:?}", hook.kind))
         } else {
-            hook.rest
-                .get("rules")
-                .and_then(|rules| rules.items("").iter().find_map(rule_fault))
+            hook.rest.get("rules").and_then(|rules| rules.items("").iter().find_map(rule_fault))
         };
         if let Some(fault) = fault {
             return Err(format!("Webhook {} {fault}.", hook.generate_name));
@@ -57,19 +49,11 @@ fn rule_fault(rule: &Value) -> Option<String> {
 fn conversion_fault(hook: &Webhook, csv: &CsvSpec) -> Option<String> {
     let owned = |name: &&String| csv.crds.owned.iter().any(|crd| crd.name == **name);
     if let Some(foreign) = hook.conversion_crds.iter().find(|name| !owned(name)) {
-        return Some(format!(
-            "converts CRD {foreign}, which the CSV does not own"
-        ));
+        return Some(format!("converts CRD {foreign}, which the CSV does not own"));
     }
-    let narrower = csv
-        .install_modes
-        .iter()
-        .find(|m| m.supported && m.kind != "AllNamespaces")?;
+    let narrower = csv.install_modes.iter().find(|m| m.supported && m.kind != "AllNamespaces")?;
     (!hook.conversion_crds.is_empty()).then(|| {
-        format!(
-            "converts for the whole cluster, so the CSV may not support {}",
-            narrower.kind
-        )
+        format!("converts for the whole cluster, so the CSV may not support {}", narrower.kind)
     })
 }
 
@@ -115,14 +99,8 @@ pub(super) fn configurations(csv: &Csv, scope: &Scope, certs: &Certificates) -> 
         let identity = format!("{}/{}", scope.namespace, hook.generate_name);
         let id = kind.id("", &names::hashed(&hook.generate_name, &identity));
         let mut object = Object::new(id, Part::Endpoint, json!({"webhooks": [webhook]}));
-        object.label(
-            labels::WEBHOOK_NAME,
-            &names::label_value(&hook.generate_name),
-        );
-        object.label(
-            labels::WEBHOOK_HASH,
-            &digest::short(json!(hook).to_string()),
-        );
+        object.label(labels::WEBHOOK_NAME, &names::label_value(&hook.generate_name));
+        object.label(labels::WEBHOOK_HASH, &digest::short(json!(hook).to_string()));
         Some(object)
     };
     csv.spec.webhooks.iter().filter_map(configuration).collect()

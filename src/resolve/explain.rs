@@ -42,20 +42,8 @@ pub fn refusal(model: &Model, core: &[&Rule], assumed: &[NodeId]) -> Refusal {
         }
     }
     // A long chain of requirements must not push the cause at its end out of sight.
-    let is_cause = |fact: &Fact| {
-        !matches!(
-            fact,
-            Fact::Requires {
-                provider: Some(_),
-                ..
-            }
-        )
-    };
-    if let Some(cause) = facts
-        .iter()
-        .position(is_cause)
-        .filter(|at| *at >= MAX_FACTS)
-    {
+    let is_cause = |fact: &Fact| !matches!(fact, Fact::Requires { provider: Some(_), .. });
+    if let Some(cause) = facts.iter().position(is_cause).filter(|at| *at >= MAX_FACTS) {
         facts[MAX_FACTS - 1..=cause].rotate_right(1);
     }
     if facts.is_empty() {
@@ -110,38 +98,23 @@ fn unmet(need: &Need, problem: &Problem) -> (String, String) {
     let absent = ", which no catalog offers".to_owned();
     match (need.obstacle, &*need.test) {
         (Some(Obstacle::Barred(entry, bar)), _) => (
-            format!(
-                ", but {}",
-                bar.describe(entry, problem.kube_version.as_ref())
-            ),
+            format!(", but {}", bar.describe(entry, problem.kube_version.as_ref())),
             bar.remedy().to_owned(),
         ),
         (Some(Obstacle::Installed(entry)), _) => (
-            format!(
-                ", but {} is installed and has no upgrade to that",
-                label(entry)
-            ),
-            format!(
-                "Bring {} to a version that fits, or uninstall it.",
-                entry.package
-            ),
+            format!(", but {} is installed and has no upgrade to that", label(entry)),
+            format!("Bring {} to a version that fits, or uninstall it.", entry.package),
         ),
         (Some(Obstacle::Subscribed(entry)), _) => (
             format!(", but what is asked of {} rules that out", entry.package),
-            format!(
-                "Change the catalog, channel or version of {}.",
-                entry.package
-            ),
+            format!("Change the catalog, channel or version of {}.", entry.package),
         ),
-        (None, Test::Invalid(_)) => (
-            String::new(),
-            "Choose another version, or have the bundle mended.".to_owned(),
-        ),
+        (None, Test::Invalid(_)) => {
+            (String::new(), "Choose another version, or have the bundle mended.".to_owned())
+        }
         (None, Test::Package(name, _))
-            if let Some(fault) = problem
-                .sources
-                .iter()
-                .find_map(|source| source.catalog.skipped.get(name)) =>
+            if let Some(fault) =
+                problem.sources.iter().find_map(|source| source.catalog.skipped.get(name)) =>
         {
             (
                 format!(", which its catalog leaves out as invalid: {fault}"),
@@ -154,10 +127,9 @@ fn unmet(need: &Need, problem: &Problem) -> (String, String) {
                 "Add a catalog that has it, or install {name} by other means and list it in spec.provided."
             ),
         ),
-        (None, Test::Api(_)) => (
-            absent,
-            "Add a catalog that has it, or install its CRD by other means.".to_owned(),
-        ),
+        (None, Test::Api(_)) => {
+            (absent, "Add a catalog that has it, or install its CRD by other means.".to_owned())
+        }
         (None, _) => (absent, "Add a catalog that has it.".to_owned()),
     }
 }
@@ -166,9 +138,7 @@ fn two_owners(model: &Model, api: Api, involved: &[NodeId]) -> Worded {
     let owners = model.owners.get(&api)?;
     let members: HashSet<&NodeId> = owners.iter().collect();
     let is_installed = |id: &&NodeId| model.nodes[**id].is_installed();
-    let new = involved
-        .iter()
-        .filter(|id| members.contains(id) && !is_installed(id));
+    let new = involved.iter().filter(|id| members.contains(id) && !is_installed(id));
     let mut ranked = new.chain(owners.iter().filter(is_installed)).chain(owners);
     let holder = |id: NodeId| match model.nodes[id].origin {
         Origin::Elsewhere { .. } => Err(id),

@@ -43,9 +43,9 @@ pub fn of_requests<'a>(
         }
         let end = path.last().map_or(node.entry, |offer| offer.entry);
         let channel = match (path.last(), node.origin) {
-            (Some(&Offer { channel, .. }), _) | (None, Origin::Catalog { channel, .. }) => terms
-                .channels()
-                .find(|upgrades| upgrades.channel == channel),
+            (Some(&Offer { channel, .. }), _) | (None, Origin::Catalog { channel, .. }) => {
+                terms.channels().find(|upgrades| upgrades.channel == channel)
+            }
             (None, _) => terms.channels().find(|all| all.rank(&end.name).is_some()),
         };
         let channel = channel.or(terms.channels().next());
@@ -114,10 +114,7 @@ fn held(terms: &Terms, channel: &Upgrades, end: &Entry, problem: &Problem) -> Op
         ),
         Some(_) => (
             HeldReason::VersionRange,
-            format!(
-                "{} is available, but outside the version range {range}.",
-                label(head)
-            ),
+            format!("{} is available, but outside the version range {range}.", label(head)),
         ),
         None => (
             HeldReason::NoUpgradePath,

@@ -56,11 +56,7 @@ pub fn conflicts(claims: &[Claim]) -> Vec<Conflict> {
     let mut graph: DiGraphMap<Vertex, &Claim> = DiGraphMap::new();
     let candidates = || claims.iter().filter(|claim| claim.candidate);
     for claim in candidates() {
-        graph.add_edge(
-            Vertex::Holder(&claim.holder),
-            Vertex::Object(&claim.object),
-            claim,
-        );
+        graph.add_edge(Vertex::Holder(&claim.holder), Vertex::Object(&claim.object), claim);
     }
     for claim in claims {
         let (holder, object) = (Vertex::Holder(&claim.holder), Vertex::Object(&claim.object));
@@ -100,12 +96,7 @@ fn clash(candidate: &Claim, other: &Claim) -> Option<ConflictKind> {
 
 impl fmt::Display for Conflict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            object,
-            candidate,
-            other,
-            kind,
-        } = self;
+        let Self { object, candidate, other, kind } = self;
         f.write_str(&printable(&match kind {
             ConflictKind::TwoOwners => {
                 format!("{candidate} and {other} both own {object} for the same namespaces")

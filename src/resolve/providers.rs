@@ -45,9 +45,7 @@ pub fn find<'a>(
         }
         // The sort is stable, so packages and channels stay in order of name.
         offers.sort_by_key(|(is_default, _)| !is_default);
-        found
-            .offers
-            .extend(offers.into_iter().map(|(_, offer)| offer));
+        found.offers.extend(offers.into_iter().map(|(_, offer)| offer));
     }
     found
 }
@@ -61,10 +59,7 @@ fn in_package<'a>(
     budget: &Budget,
     found: &mut Vec<(bool, Offer<'a>)>,
 ) -> Option<&'a Entry> {
-    let matches = package
-        .bundles
-        .iter()
-        .filter(|entry| test.is_met_by(entry, budget));
+    let matches = package.bundles.iter().filter(|entry| test.is_met_by(entry, budget));
     let mut matches: HashSet<&str> = matches.map(|entry| &*entry.name).collect();
     if matches.is_empty() {
         return None;
@@ -74,17 +69,10 @@ fn in_package<'a>(
         let channel = upgrades.channel;
         for entry in upgrades.chain() {
             if matches.remove(&*entry.name) {
-                let offer = Offer {
-                    entry,
-                    source,
-                    channel,
-                };
+                let offer = Offer { entry, source, channel };
                 found.push((channel == package.default_channel, offer));
             }
         }
     }
-    package
-        .bundles
-        .iter()
-        .find(|entry| matches.contains(&*entry.name))
+    package.bundles.iter().find(|entry| matches.contains(&*entry.name))
 }

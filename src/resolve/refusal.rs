@@ -49,12 +49,7 @@ pub enum Fact {
 
 impl Refusal {
     pub(super) fn of(kind: RefusalKind, request: &Request, fact: String, remedy: String) -> Self {
-        Self {
-            kind,
-            asked: asked([request]),
-            facts: vec![Fact::Other(fact)],
-            remedy,
-        }
+        Self { kind, asked: asked([request]), facts: vec![Fact::Other(fact)], remedy }
     }
 
     pub(super) fn no_catalog(request: &Request) -> Self {
@@ -107,11 +102,7 @@ impl Refusal {
 
     /// The facts and the remedy as one line.
     pub(super) fn reasons(&self) -> String {
-        format!(
-            "{}. {}",
-            self.fact_lines().join("; "),
-            printable(&self.remedy)
-        )
+        format!("{}. {}", self.fact_lines().join("; "), printable(&self.remedy))
     }
 
     fn fact_lines(&self) -> Vec<String> {
@@ -138,16 +129,12 @@ impl fmt::Display for Refusal {
 impl fmt::Display for Fact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Requires {
-                bundle,
-                requirement,
-                detail,
-                ..
-            } => write!(f, "{bundle} requires {requirement}{detail}"),
-            Self::TwoOwners {
-                api,
-                owners: [first, second],
-            } => write!(f, "{first} and {second} both own {api}"),
+            Self::Requires { bundle, requirement, detail, .. } => {
+                write!(f, "{bundle} requires {requirement}{detail}")
+            }
+            Self::TwoOwners { api, owners: [first, second] } => {
+                write!(f, "{first} and {second} both own {api}")
+            }
             Self::Other(text) => f.write_str(text),
         }
     }
@@ -196,15 +183,13 @@ where
     }
     let wanted = wanted.trim().to_lowercase();
     let names = names.map(AsRef::as_ref);
-    let scored = names
-        .filter(|name| name.len() <= MAX_NAME_BYTES)
-        .filter_map(|name| {
-            let lower = name.to_lowercase();
-            let edits = strsim::osa_distance(&wanted, &lower);
-            let is_part = lower.contains(&wanted) || (lower.len() > 3 && wanted.contains(&lower));
-            let is_slip = edits <= 2.min(wanted.len() / 2);
-            let is_close = edits <= wanted.len().div_ceil(3);
-            (is_part || is_close).then_some((!is_slip, !is_part && !is_slip, edits, name))
-        });
+    let scored = names.filter(|name| name.len() <= MAX_NAME_BYTES).filter_map(|name| {
+        let lower = name.to_lowercase();
+        let edits = strsim::osa_distance(&wanted, &lower);
+        let is_part = lower.contains(&wanted) || (lower.len() > 3 && wanted.contains(&lower));
+        let is_slip = edits <= 2.min(wanted.len() / 2);
+        let is_close = edits <= wanted.len().div_ceil(3);
+        (is_part || is_close).then_some((!is_slip, !is_part && !is_slip, edits, name))
+    });
     scored.min().map(|(.., name)| name)
 }

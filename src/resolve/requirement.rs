@@ -95,9 +95,7 @@ impl Test {
     fn constraint(constraint: Constraint, budget: &Budget) -> Result<Self, String> {
         let tests = |children: Children| -> Result<Vec<Self>, String> {
             let children = children.constraints.into_iter();
-            children
-                .map(|child| Self::constraint(child, budget))
-                .collect()
+            children.map(|child| Self::constraint(child, budget)).collect()
         };
         if let Some(gvk) = constraint.gvk {
             Ok(Self::Api(gvk))
@@ -192,10 +190,9 @@ fn properties(entry: &Entry) -> Value {
     let package = json!({"packageName": entry.package, "version": entry.version});
     let apis = entry.owns.iter().chain(&*entry.ships);
     let required = entry.requires.iter().map(|requirement| match requirement {
-        Requirement::Package { name, range } => (
-            property::PACKAGE_REQUIRED,
-            json!({"packageName": name, "versionRange": range}),
-        ),
+        Requirement::Package { name, range } => {
+            (property::PACKAGE_REQUIRED, json!({"packageName": name, "versionRange": range}))
+        }
         Requirement::Api(gvk) => (property::GVK_REQUIRED, json!(gvk)),
         Requirement::Label(label) => (property::LABEL_REQUIRED, json!({"label": label})),
         Requirement::Constraint(value) => (property::CONSTRAINT, value.clone()),

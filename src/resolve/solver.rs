@@ -83,14 +83,8 @@ impl<'m, 'a> Solver<'m, 'a> {
         let literals = (0..model.nodes.len())
             .map(|id| Lit::new(sat.new_var(lbool::new(likely.contains(&id)), true), true))
             .collect();
-        let mut solver = Self {
-            model,
-            budget,
-            sat,
-            literals,
-            rules: Vec::new(),
-            witness: Vec::new(),
-        };
+        let mut solver =
+            Self { model, budget, sat, literals, rules: Vec::new(), witness: Vec::new() };
         solver.encode_goals();
         solver.encode_needs();
         solver.encode_owners();
@@ -103,15 +97,9 @@ impl<'m, 'a> Solver<'m, 'a> {
         if !self.allows(&[]) {
             return None;
         }
-        let mut selection = Selection {
-            requested: Vec::new(),
-            nodes: Vec::new(),
-            members: HashSet::new(),
-        };
-        let bystanders = model
-            .bystanders
-            .iter()
-            .filter(|goal| !goal.moves.is_empty());
+        let mut selection =
+            Selection { requested: Vec::new(), nodes: Vec::new(), members: HashSet::new() };
+        let bystanders = model.bystanders.iter().filter(|goal| !goal.moves.is_empty());
         let undisturbed: Vec<NodeId> = bystanders.filter_map(|goal| goal.installed).collect();
         for (_, goal) in &model.requests {
             let alone = [&*selection.nodes, &undisturbed].concat();

@@ -44,12 +44,7 @@ pub fn resolution<'a>(
         Some(&position) => why_requested(model, position, &outlooks[position]),
         None => why_needed(model, &graph, id),
     };
-    Resolution {
-        steps: steps(model, &graph, why),
-        outlooks,
-        notes,
-        links,
-    }
+    Resolution { steps: steps(model, &graph, why), outlooks, notes, links }
 }
 
 fn steps<'a>(

@@ -149,11 +149,8 @@ impl<'p, 'a> Terms<'p, 'a> {
                 } else {
                     Bar::of(entry, self.kube_version)
                 };
-                let offer = Offer {
-                    entry,
-                    source: self.request.source,
-                    channel: lane.upgrades.channel,
-                };
+                let offer =
+                    Offer { entry, source: self.request.source, channel: lane.upgrades.channel };
                 candidates.push((offer, bar));
             }
         }

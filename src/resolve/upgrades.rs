@@ -43,9 +43,8 @@ impl<'a> Upgrades<'a> {
         let mut unranked: HashMap<&str, _> = (channel.edges.iter().filter_map(member))
             .map(|member| (&*member.0.name, member))
             .collect();
-        let skipped: HashSet<&str> = (channel.edges.iter().flat_map(|edge| &edge.skips))
-            .map(AsRef::as_ref)
-            .collect();
+        let skipped: HashSet<&str> =
+            (channel.edges.iter().flat_map(|edge| &edge.skips)).map(AsRef::as_ref).collect();
 
         let mut ranked = Vec::with_capacity(unranked.len());
         let mut others = Vec::new();
@@ -102,9 +101,8 @@ impl<'a> Upgrades<'a> {
     /// The ranks of the entries that name `csv` in `replaces` or `skips`.
     pub(super) fn naming(&self, csv: &str) -> impl Iterator<Item = (usize, Via)> {
         let edges = self.edges().named.edges(csv);
-        let found: Vec<_> = edges
-            .filter_map(|(_, newer, via)| Some((self.rank(newer)?, *via)))
-            .collect();
+        let found: Vec<_> =
+            edges.filter_map(|(_, newer, via)| Some((self.rank(newer)?, *via))).collect();
         found.into_iter()
     }
 
@@ -177,11 +175,7 @@ impl<'a> Upgrades<'a> {
                     ranges_cost += 1 + text.len() / 16;
                 }
             }
-            Edges {
-                named,
-                ranges,
-                ranges_cost,
-            }
+            Edges { named, ranges, ranges_cost }
         })
     }
 }

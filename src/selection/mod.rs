@@ -36,12 +36,7 @@ impl Selection {
     pub fn of(name: &str, catalog: &Catalog, requests: &[Request]) -> Result<Self, String> {
         let (provided, served) = absent_from(catalog);
         let mut problem = Problem {
-            sources: vec![Source {
-                name,
-                namespace: "",
-                priority: 0,
-                catalog,
-            }],
+            sources: vec![Source { name, namespace: "", priority: 0, catalog }],
             served,
             ..Problem::default()
         };
@@ -169,10 +164,7 @@ fn join(package: &Package, name: &str, channel: &Channel, chosen: &mut BTreeSet<
             let nearness = std::cmp::Reverse(ranked.rank(newer));
             (!is_offered(newer), !chosen.contains(*newer), nearness)
         });
-        open.extend(
-            best.map(str::to_owned)
-                .filter(|it| chosen.insert(it.clone())),
-        );
+        open.extend(best.map(str::to_owned).filter(|it| chosen.insert(it.clone())));
     }
     let offered = chosen.iter().filter(|csv| is_offered(csv));
     let ranks: BTreeSet<usize> = offered.filter_map(|csv| ranked.rank(csv)).collect();

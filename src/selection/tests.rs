@@ -75,10 +75,7 @@ fn the_way_between_chosen_versions_is_kept() {
 
 #[test]
 fn each_version_brings_its_own_dependencies() {
-    let a = [
-        ("1.0.0", "0", &[][..], "b <2.0.0"),
-        ("2.0.0", "1.0.0", &[], "b >=3.0.0"),
-    ];
+    let a = [("1.0.0", "0", &[][..], "b <2.0.0"), ("2.0.0", "1.0.0", &[], "b >=3.0.0")];
     let b = [
         ("0.9.0", "0", &[][..], ""),
         ("1.0.0", "0.9.0", &[], "absent >=1.0.0"),
@@ -86,19 +83,11 @@ fn each_version_brings_its_own_dependencies() {
         ("3.0.0", "2.0.0", &[], ""),
     ];
     let lone = [("1.0.0", "0", &[][..], "")];
-    let packages = [
-        package("a", &a),
-        package("b", &b),
-        package("c", &lone),
-        package("d", &lone),
-    ];
+    let packages = [package("a", &a), package("b", &b), package("c", &lone), package("d", &lone)];
 
     let (chosen, selection) = select(&packages, ">=1.0.0").unwrap();
 
-    assert_eq!(
-        chosen,
-        "a.v1.0.0 a.v2.0.0 b.v1.0.0 b.v2.0.0 b.v3.0.0 c.v1.0.0"
-    );
+    assert_eq!(chosen, "a.v1.0.0 a.v2.0.0 b.v1.0.0 b.v2.0.0 b.v3.0.0 c.v1.0.0");
     let warnings = Vec::from_iter(selection.warnings).join("\n");
     assert!(warnings.contains("b requires package absent"), "{warnings}");
 }

@@ -65,12 +65,7 @@ impl Pattern {
 
     /// The first version that differs in one of the first `fixed` numbers.
     fn end(&self, fixed: usize) -> Version {
-        let Version {
-            major,
-            minor,
-            patch,
-            ..
-        } = self.low;
+        let Version { major, minor, patch, .. } = self.low;
         let mut end = match fixed {
             0 => Version::new(u64::MAX, u64::MAX, u64::MAX),
             1 => Version::new(major.saturating_add(1), 0, 0),
@@ -108,10 +103,8 @@ fn push_terms(operator: &str, pattern: &Pattern, terms: &mut Vec<Term>) -> Resul
     };
     let end = pattern.end(fixed);
     match operator {
-        Operator::Equal => terms.extend([
-            Term::Compare(Operator::AtLeast, low),
-            Term::Compare(Operator::Less, end),
-        ]),
+        Operator::Equal => terms
+            .extend([Term::Compare(Operator::AtLeast, low), Term::Compare(Operator::Less, end)]),
         Operator::NotEqual => terms.push(Term::Outside(low, end)),
         Operator::AtLeast | Operator::Less => terms.push(Term::Compare(operator, low)),
         Operator::Greater => terms.push(Term::Compare(Operator::AtLeast, end)),

@@ -62,23 +62,16 @@ impl Range {
 
     fn read(text: &str, dialect: fn(&str) -> Parsed) -> Result<Self, Error> {
         if text.len() > MAX_LENGTH {
-            return Err(Error(format!(
-                "a version range may have at most {MAX_LENGTH} bytes"
-            )));
+            return Err(Error(format!("a version range may have at most {MAX_LENGTH} bytes")));
         }
         match dialect(text) {
-            Ok(groups) => Ok(Self {
-                text: text.into(),
-                groups,
-            }),
+            Ok(groups) => Ok(Self { text: text.into(), groups }),
             Err(fault) => Err(Error(format!("{text:?} is not a version range: {fault}"))),
         }
     }
 
     pub fn matches(&self, version: &Version) -> bool {
-        self.groups
-            .iter()
-            .any(|group| group.iter().all(|term| term.holds(version)))
+        self.groups.iter().any(|group| group.iter().all(|term| term.holds(version)))
     }
 }
 

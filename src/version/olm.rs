@@ -64,10 +64,7 @@ fn push_wildcard(
     let high = || {
         let mut high = low.clone();
         // Quirk: only the number of parts counts, so `1.x.x` ends where `1.0.x` does.
-        match pattern
-            .strip_suffix(".x")
-            .map(|rest| rest.split('.').count())
-        {
+        match pattern.strip_suffix(".x").map(|rest| rest.split('.').count()) {
             Some(1) => high.major = high.major.saturating_add(1),
             Some(2) => high.minor = high.minor.saturating_add(1),
             _ => return Err(format!("the \"x\" in {pattern:?} is read as a wildcard")),

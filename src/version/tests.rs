@@ -75,9 +75,7 @@ fn admin_ranges_mean_what_they_look_like() {
             ("*", "0.0.1 99.0.0", ""),
         ],
     );
-    for text in [
-        "", "1.0.0,", "|| 1.x", "1.x.3", "=>1.0.0", "1.2.3.4", "1 - 2",
-    ] {
+    for text in ["", "1.0.0,", "|| 1.x", "1.x.3", "=>1.0.0", "1.2.3.4", "1 - 2"] {
         assert!(Range::parse(text).is_err(), "{text}");
     }
 }

@@ -8,8 +8,7 @@ const TO_CATALOG: &str = "--image-prefix registry.example/b/ --out catalog";
 const FILE: &str = "catalog/lamp/catalog.json";
 
 fn build(work: &Workspace, inputs: &str, code: i32) -> String {
-    work.run(&format!("catalog build {inputs} {TO_CATALOG}"), code)
-        .stderr
+    work.run(&format!("catalog build {inputs} {TO_CATALOG}"), code).stderr
 }
 
 fn entries(work: &Workspace, channel: &str) -> Value {
@@ -41,15 +40,9 @@ fn replaces_mode_follows_the_csvs_and_reports_what_no_upgrade_leaves() {
         {"name": "1.1.0", "replaces": "1.0.0"},
         {"name": "2.0.0+x", "replaces": "1.0.0", "skips": ["1.1.0"], "skipRange": "<2.0.0"},
     ]);
-    assert_eq!(
-        [entries(&work, "beta"), entries(&work, "stable")],
-        [expected.clone(), expected]
-    );
+    assert_eq!([entries(&work, "beta"), entries(&work, "stable")], [expected.clone(), expected]);
     assert_eq!(default_channel(&work), "stable");
-    assert!(
-        work.read(FILE)
-            .contains(r#""image":"registry.example/b/lamp:2.0.0_x""#)
-    );
+    assert!(work.read(FILE).contains(r#""image":"registry.example/b/lamp:2.0.0_x""#));
     assert_eq!(
         work.run("catalog validate catalog", 0).stdout,
         "catalog is valid: 1 package, 3 bundles\n"
@@ -60,41 +53,22 @@ fn replaces_mode_follows_the_csvs_and_reports_what_no_upgrade_leaves() {
 fn the_semver_modes_come_from_ci_yaml_and_ignore_the_csvs_edges() {
     let work = Workspace::new();
     for version in ["1.9.0", "1.10.0", "1.10.1", "1.10.2"] {
-        work.bundle(
-            version,
-            "stable",
-            json!({"replaces": "other", "skipRange": "<1.0.0"}),
-        );
+        work.bundle(version, "stable", json!({"replaces": "other", "skipRange": "<1.0.0"}));
     }
     let edges = || {
         let entries = entries(&work, "stable");
         let entries = entries.as_array().unwrap().iter();
         assert!(entries.clone().all(|entry| entry["skipRange"] == "<1.0.0"));
-        entries
-            .map(|entry| json!([entry["replaces"], entry["skips"]]))
-            .collect::<Value>()
+        entries.map(|entry| json!([entry["replaces"], entry["skips"]])).collect::<Value>()
     };
     work.write("bundles/lamp/ci.yaml", "updateGraph: semver-mode");
     build(&work, "bundles/lamp", 0);
-    assert_eq!(
-        edges(),
-        json!([
-            [null, null],
-            ["1.9.0", null],
-            ["1.10.0", null],
-            ["1.10.1", null]
-        ])
-    );
+    assert_eq!(edges(), json!([[null, null], ["1.9.0", null], ["1.10.0", null], ["1.10.1", null]]));
 
     build(&work, "bundles/lamp --mode semver-skippatch", 0);
     assert_eq!(
         edges(),
-        json!([
-            [null, null],
-            [null, null],
-            [null, null],
-            ["1.9.0", ["1.10.0", "1.10.1"]]
-        ])
+        json!([[null, null], [null, null], [null, null], ["1.9.0", ["1.10.0", "1.10.1"]]])
     );
 
     work.bundle("1.9.0+again", "stable", json!({}));
@@ -153,21 +127,12 @@ properties: [{type: olm.package, value: {packageName: lamp, version: 1.0.0}}]
     work.bundle("2.0.0", "stable", json!({"replaces": "1.0.0"}));
     build(&work, "bundles", 0);
     let index = work.read("catalog/index.yaml");
-    for kept in [
-        "text: first",
-        "description: Ours",
-        "0.1.0",
-        "message: Dim",
-        "old.example/lamp:1",
-    ] {
+    for kept in ["text: first", "description: Ours", "0.1.0", "message: Dim", "old.example/lamp:1"]
+    {
         assert!(index.contains(kept), "{kept}: {index}");
     }
     assert_eq!(work.read("catalog/other.yaml"), "# Untouched\n");
-    assert!(
-        work.run("catalog validate catalog", 0)
-            .stdout
-            .contains("2 bundles")
-    );
+    assert!(work.run("catalog validate catalog", 0).stdout.contains("2 bundles"));
 }
 
 #[test]
@@ -175,10 +140,7 @@ fn nothing_is_written_if_a_bundle_is_bad_or_the_usage_wrong() {
     let work = Workspace::new();
     work.bundle("1.0.0", "stable", json!({}));
     work.run("catalog build bundles --out catalog", 2);
-    work.run(
-        "catalog build bundles --out catalog --image-prefix https://registry.example",
-        2,
-    );
+    work.run("catalog build bundles --out catalog --image-prefix https://registry.example", 2);
     work.bundle("two", "stable", json!({}));
     assert!(
         build(&work, "bundles", 1).contains("bundles/lamp/two/manifests/csv.json:1: spec.version")
@@ -195,16 +157,10 @@ defaultChannel: 1.10
 channels: [{name: 1.10, currentCSV: 1.1.0}, {name: next, currentCSV: 2.0.0}]
 ";
     work.write("old/lamp.package.yaml", package);
-    for (version, replaces) in [
-        ("1.0.0", ""),
-        ("1.1.0", "1.0.0"),
-        ("2.0.0", "1.0.0"),
-        ("3.0.0", ""),
-    ] {
-        work.write(
-            &format!("old/{version}/csv.yaml"),
-            csv(version, json!({"replaces": replaces})),
-        );
+    for (version, replaces) in
+        [("1.0.0", ""), ("1.1.0", "1.0.0"), ("2.0.0", "1.0.0"), ("3.0.0", "")]
+    {
+        work.write(&format!("old/{version}/csv.yaml"), csv(version, json!({"replaces": replaces})));
     }
     assert!(build(&work, "old", 0).contains("3.0.0 is left out"));
     assert_eq!(default_channel(&work), "1.10");
@@ -213,10 +169,7 @@ channels: [{name: 1.10, currentCSV: 1.1.0}, {name: next, currentCSV: 2.0.0}]
         json!([{"name": "1.0.0"}, {"name": "1.1.0", "replaces": "1.0.0"}])
     );
     assert_eq!(entries(&work, "next")[1]["name"], "2.0.0");
-    assert_eq!(
-        work.run("bundle validate old/2.0.0", 0).stdout,
-        "old/2.0.0: 2.0.0 is valid\n"
-    );
+    assert_eq!(work.run("bundle validate old/2.0.0", 0).stdout, "old/2.0.0: 2.0.0 is valid\n");
 
     work.write("old/lamp.package.yaml", package.replace("2.0.0", "2.0.1"));
     assert!(build(&work, "old", 1).contains("channel next: there is no CSV named 2.0.1"));

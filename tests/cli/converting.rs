@@ -19,11 +19,7 @@ fn manifests_become_a_valid_bundle() {
 
     let printed = space.run(&format!("{INIT} --replaces 1.0.0 --channel beta"), 0);
 
-    let files: Vec<_> = printed
-        .stdout
-        .lines()
-        .filter_map(|it| it.rsplit('/').next())
-        .collect();
+    let files: Vec<_> = printed.stdout.lines().filter_map(|it| it.rsplit('/').next()).collect();
     let shipped = [
         "lamp-auth.clusterrolebinding.yaml",
         "lamp-viewer.clusterrole.yaml",
@@ -38,49 +34,24 @@ fn manifests_become_a_valid_bundle() {
     assert_eq!(spec["replaces"], "lamp.v1.0.0");
     let owned = json!([{"name": "lamps.light.example.com", "version": "v1", "kind": "Lamp"}]);
     assert_eq!(spec["customresourcedefinitions"]["owned"], owned);
-    assert_eq!(
-        install["permissions"][0]["rules"][0]["resources"],
-        json!(["leases"])
-    );
-    assert_eq!(
-        install["clusterPermissions"][0]["serviceAccountName"],
-        "lamp"
-    );
-    assert_eq!(
-        install["clusterPermissions"][0]["rules"][0]["resources"],
-        json!(["lamps"])
-    );
+    assert_eq!(install["permissions"][0]["rules"][0]["resources"], json!(["leases"]));
+    assert_eq!(install["clusterPermissions"][0]["serviceAccountName"], "lamp");
+    assert_eq!(install["clusterPermissions"][0]["rules"][0]["resources"], json!(["lamps"]));
     let hook = &spec["webhookdefinitions"][0];
-    let found = [
-        "type",
-        "deploymentName",
-        "containerPort",
-        "targetPort",
-        "webhookPath",
-    ];
+    let found = ["type", "deploymentName", "containerPort", "targetPort", "webhookPath"];
     let wanted = json!(["ValidatingAdmissionWebhook", "lamp", 443, 9443, "/validate"]);
     assert_eq!(Value::from_iter(found.map(|key| hook[key].clone())), wanted);
     let deployment = &install["deployments"][0];
     assert_eq!(deployment["label"], json!({"release": "4.10"}));
     let pod = &deployment["spec"]["template"]["spec"];
-    assert_eq!(
-        pod["volumes"][0]["secret"]["secretName"],
-        "lamp-service-cert"
-    );
-    assert!(
-        pod["containers"][0]["env"][0]
-            .to_string()
-            .contains("olm.targetNamespaces")
-    );
+    assert_eq!(pod["volumes"][0]["secret"]["secretName"], "lamp-service-cert");
+    assert!(pod["containers"][0]["env"][0].to_string().contains("olm.targetNamespaces"));
     assert_eq!(
         spec["relatedImages"][0],
         json!({"name": "bulb", "image": "registry.example/bulb:2"})
     );
     let subjects = &yaml(&space, "lamp-auth.clusterrolebinding")["subjects"];
-    assert_eq!(
-        *subjects,
-        json!([{"kind": "ServiceAccount", "name": "lamp"}])
-    );
+    assert_eq!(*subjects, json!([{"kind": "ServiceAccount", "name": "lamp"}]));
 }
 
 #[test]
@@ -98,10 +69,7 @@ fn what_cannot_be_carried_over_is_named() {
         "Deployment lamp names the namespace lamp-system",
     ] {
         let line = said.lines().find(|line| line.contains(lost));
-        assert!(
-            line.is_some_and(|it| it.contains(": lamp.yaml:")),
-            "{lost}\n{said}"
-        );
+        assert!(line.is_some_and(|it| it.contains(": lamp.yaml:")), "{lost}\n{said}");
     }
     assert!(!space.path("out").exists());
 }
@@ -111,23 +79,14 @@ fn a_conversion_webhook_moves_to_the_csv() {
     let space = Workspace::new();
     let conversion = "  scope: Namespaced\n  conversion: {strategy: Webhook, webhook: \
         {conversionReviewVersions: [v1], clientConfig: {service: {name: lamp-webhook, path: /convert}}}}";
-    space.write(
-        "lamp.yaml",
-        MANIFESTS.replace("  scope: Namespaced", conversion),
-    );
+    space.write("lamp.yaml", MANIFESTS.replace("  scope: Namespaced", conversion));
 
     space.run(INIT, 0);
 
     let spec = &yaml(&space, "lamp.v1.1.0.clusterserviceversion")["spec"];
-    assert_eq!(
-        spec["webhookdefinitions"][1]["conversionCRDs"],
-        json!(["lamps.light.example.com"])
-    );
+    assert_eq!(spec["webhookdefinitions"][1]["conversionCRDs"], json!(["lamps.light.example.com"]));
     let modes = spec["installModes"].as_array().unwrap().iter();
-    let modes: Vec<_> = modes
-        .filter(|it| it["supported"] == true)
-        .map(|it| &it["type"])
-        .collect();
+    let modes: Vec<_> = modes.filter(|it| it["supported"] == true).map(|it| &it["type"]).collect();
     assert_eq!(modes, ["AllNamespaces"]);
 }
 
@@ -143,10 +102,7 @@ fn bad_input_is_refused_with_its_cause_and_nothing_is_written() {
     ] {
         space.write("lamp.yaml", text);
         let said = space.run(INIT, 1).stderr;
-        assert!(
-            said.contains(cause) && !space.path("out").exists(),
-            "{said}"
-        );
+        assert!(said.contains(cause) && !space.path("out").exists(), "{said}");
     }
     space.write("config/kustomization.yaml", "resources: []");
     let said = space.run(&INIT.replace("lamp.yaml", "config"), 1).stderr;

@@ -9,17 +9,11 @@ use crate::workspace::Workspace;
 #[test]
 fn a_channel_is_listed_from_its_head_with_each_entrys_upgrades() {
     let workspace = Workspace::new();
-    let bundles = [
-        "a 1.0.0",
-        "a 1.1.0",
-        "a 1.1.1",
-        "a 2.0.0; replaces 1.1.0; skips 1.1.1; skipRange <1.1.0",
-    ];
+    let bundles =
+        ["a 1.0.0", "a 1.1.0", "a 1.1.1", "a 2.0.0; replaces 1.1.0; skips 1.1.1; skipRange <1.1.0"];
     workspace.write("catalog/catalog.json", catalog_json(&bundles));
     assert_eq!(
-        workspace
-            .run("graph upgrades --catalog catalog a", 0)
-            .stdout,
+        workspace.run("graph upgrades --catalog catalog a", 0).stdout,
         "a, channel stable
 ├─ a.v2.0.0 (head)
 ├─ a.v1.1.0 → a.v2.0.0 (head) [replaces]
@@ -56,10 +50,7 @@ fn a_resolution_shows_what_is_required_and_owned() {
 "#
     );
     let held = draw("--installed shop.v1.0.0 --installed db.v2.0.0 shop");
-    assert!(
-        held.contains("is held → ✗ shop 1.1.0 cannot be installed"),
-        "{held}"
-    );
+    assert!(held.contains("is held → ✗ shop 1.1.0 cannot be installed"), "{held}");
 }
 
 #[test]
@@ -70,9 +61,7 @@ fn a_cycle_is_drawn_once() {
         catalog_json(&["a 1.0.0; needs b 1.x", "b 1.0.0; needs a 1.x"]),
     );
     assert_eq!(
-        workspace
-            .run("graph dependencies --catalog catalog a", 0)
-            .stdout,
+        workspace.run("graph dependencies --catalog catalog a", 0).stdout,
         "a 1.0.0
 └─ requires package b 1.x → b 1.0.0
    └─ requires package a 1.x → a 1.0.0 (see above)
@@ -84,16 +73,11 @@ fn a_cycle_is_drawn_once() {
 fn a_conflict_is_marked_in_every_format() {
     for (format, mark) in [
         ("tree", "owns → ✗ CRD tables.example.com"),
-        (
-            "dot",
-            r#"n1 [label="CRD tables.example.com", style=bold, color=red"#,
-        ),
+        ("dot", r#"n1 [label="CRD tables.example.com", style=bold, color=red"#),
         ("mermaid", r#"n1["CRD tables.example.com"]:::conflict"#),
     ] {
-        let printed = shop().run(
-            &format!("graph dependencies --catalog catalog -o {format} db rival"),
-            1,
-        );
+        let printed =
+            shop().run(&format!("graph dependencies --catalog catalog -o {format} db rival"), 1);
         assert!(printed.stdout.contains(mark), "{}", printed.stdout);
         assert!(printed.stderr.contains("both own"));
     }
@@ -108,15 +92,10 @@ fn a_catalogs_text_stays_text() {
     for (format, escaped) in [
         ("tree", r#"labelled "]|<b>`\\n\u{1b} →"#),
         ("dot", r#"labelled \"]|<b>`\\\\n\\u{1b}", "#),
-        (
-            "mermaid",
-            "labelled #34;#93;#124;#60;b#62;#96;#92;#92;n#92;u#123;1b#125;\"|",
-        ),
+        ("mermaid", "labelled #34;#93;#124;#60;b#62;#96;#92;#92;n#92;u#123;1b#125;\"|"),
     ] {
-        let printed = workspace.run(
-            &format!("graph dependencies --catalog catalog -o {format} a"),
-            1,
-        );
+        let printed =
+            workspace.run(&format!("graph dependencies --catalog catalog -o {format} a"), 1);
         assert!(printed.stdout.contains(escaped), "{}", printed.stdout);
     }
 }

@@ -33,21 +33,14 @@ fn install_lists_what_the_next_plan_would_add() {
         ("shop", "db.v2.0.0 shop.v2.0.0"),
         ("shop/stable@~1.0", "shop.v1.0.0"),
         ("shop db@1.0.0", "db.v1.0.0 shop.v2.0.0"),
-        (
-            "--kube-version v1.33.4-eks-1a2b3c shop",
-            "db.v1.0.0 shop.v1.1.0",
-        ),
+        ("--kube-version v1.33.4-eks-1a2b3c shop", "db.v1.0.0 shop.v1.1.0"),
         ("--installed shop.v1.0.0 shop", "db.v1.0.0 shop.v1.1.0"),
         ("--installed db.v1.0.0 shop", "shop.v2.0.0"),
         ("--installed shop.v0.9.0 shop", "shop.v1.0.0"),
         ("--installed db.v2.0.0 db", ""),
     ] {
         let install = Vec::from_iter(install.split_whitespace());
-        assert_eq!(
-            resolved(&workspace, arguments)["install"],
-            json!(install),
-            "{arguments}"
-        );
+        assert_eq!(resolved(&workspace, arguments)["install"], json!(install), "{arguments}");
     }
 }
 
@@ -75,9 +68,7 @@ fn json_says_why_and_what_follows() {
 #[test]
 fn text_gives_the_order_the_reasons_and_the_path() {
     assert_eq!(
-        shop()
-            .run("resolve --catalog catalog --installed shop.v1.0.0 shop", 0)
-            .stdout,
+        shop().run("resolve --catalog catalog --installed shop.v1.0.0 shop", 0).stdout,
         "Install, in this order:
   db.v1.0.0    shop 1.1.0 requires package db 1.x
   shop.v1.1.0  the next upgrade from 1.0.0
@@ -90,14 +81,8 @@ shop 1.1.0 → 2.0.0, the head of channel stable.
 #[test]
 fn the_first_catalog_that_has_a_package_serves_it() {
     let workspace = shop();
-    workspace.write(
-        "extra/catalog.json",
-        catalog_json(&["db 3.0.0", "app 1.0.0; needs db"]),
-    );
-    assert_eq!(
-        resolved(&workspace, "--catalog extra db")["install"],
-        json!(["db.v2.0.0"])
-    );
+    workspace.write("extra/catalog.json", catalog_json(&["db 3.0.0", "app 1.0.0; needs db"]));
+    assert_eq!(resolved(&workspace, "--catalog extra db")["install"], json!(["db.v2.0.0"]));
     assert_eq!(
         resolved(&workspace, "--catalog extra app")["install"],
         json!(["app.v1.0.0", "db.v3.0.0"])
@@ -108,27 +93,17 @@ fn the_first_catalog_that_has_a_package_serves_it() {
 fn failure_exits_1_and_wrong_usage_2_with_the_cause() {
     let workspace = shop();
     for (arguments, code, cause) in [
-        (
-            "db rival",
-            1,
-            "db 2.0.0 and rival 1.0.0 both own CRD tables.example.com",
-        ),
+        ("db rival", 1, "db 2.0.0 and rival 1.0.0 both own CRD tables.example.com"),
         ("shpo", 1, "Did you mean shop?"),
         ("--installed shop.v1.0 shop", 1, "did you mean shop.v1.0.0?"),
-        (
-            "--installed db.v1.0.0 --installed db.v2.0.0 shop",
-            1,
-            "cannot both be installed",
-        ),
+        ("--installed db.v1.0.0 --installed db.v2.0.0 shop", 1, "cannot both be installed"),
         ("--catalog nowhere shop", 1, "nowhere"),
         ("shop@v1", 2, "without the leading \"v\""),
         ("shop/", 2, "the channel is missing"),
         ("--kube-version new shop", 2, "such as 1.33"),
     ] {
-        let printed = workspace.run(
-            &format!("resolve --catalog catalog -o json {arguments}"),
-            code,
-        );
+        let printed =
+            workspace.run(&format!("resolve --catalog catalog -o json {arguments}"), code);
         assert!(printed.stderr.contains(cause), "{}", printed.stderr);
         assert!(printed.stderr.lines().count() <= 5);
         assert_eq!(printed.stdout, "");

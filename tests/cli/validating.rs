@@ -10,10 +10,7 @@ fn every_bundle_is_checked_and_only_valid_ones_are_results() {
     for version in ["1.0.0", "2.0.0", "3.0.0"] {
         work.bundle(version, "stable", json!({}));
     }
-    work.write(
-        "bundles/lamp/1.0.0/manifests/role.yaml",
-        "kind: Role\nmetadata:\n  name: a: b",
-    );
+    work.write("bundles/lamp/1.0.0/manifests/role.yaml", "kind: Role\nmetadata:\n  name: a: b");
     work.write(
         "bundles/lamp/3.0.0/manifests/job.yaml",
         "{apiVersion: batch/v1, kind: Job, metadata: {name: \"\\e[2J\"}}",
@@ -29,12 +26,7 @@ fn every_bundle_is_checked_and_only_valid_ones_are_results() {
         "warning: bundles/lamp/3.0.0/manifests/job.yaml:1: Job \\u{1b}[2J (batch/v1)",
         "error: found 2 errors",
     ];
-    assert_eq!(
-        printed.stderr.lines().count(),
-        starts.len(),
-        "{}",
-        printed.stderr
-    );
+    assert_eq!(printed.stderr.lines().count(), starts.len(), "{}", printed.stderr);
     for (line, start) in printed.stderr.lines().zip(starts) {
         assert!(line.starts_with(start), "{line}");
     }
@@ -53,10 +45,7 @@ fn a_rendered_folder_is_a_bundle_that_a_catalog_can_hold() {
 
     let rest = "---\n{schema: olm.package, name: lamp, defaultChannel: a}\n\
                 ---\n{schema: olm.channel, package: lamp, name: a, entries: [{name: 1.0.0}]}";
-    work.write(
-        "catalog/all.yaml",
-        work.run("bundle render bundles -o yaml", 0).stdout + rest,
-    );
+    work.write("catalog/all.yaml", work.run("bundle render bundles -o yaml", 0).stdout + rest);
     work.run("catalog validate catalog", 0);
 }
 
@@ -66,21 +55,14 @@ fn a_closed_pipe_is_no_failure() {
     work.bundle("1.0.0", "stable", json!({}));
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let output = work
-        .command("bundle render bundles")
-        .stdout(writer)
-        .output()
-        .unwrap();
+    let output = work.command("bundle render bundles").stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
 
 #[test]
 fn a_catalogs_faults_come_in_one_run_with_file_and_package() {
     let work = Workspace::new();
-    work.write(
-        "catalog/a/index.yaml",
-        "schema: olm.package\nname: a\ndefaultChannel: stable\n",
-    );
+    work.write("catalog/a/index.yaml", "schema: olm.package\nname: a\ndefaultChannel: stable\n");
     work.write(
         "catalog/b.json",
         "\n{\"schema\": \"olm.channel\", \"package\": \"b\", \"name\": \"x\"}",
@@ -100,23 +82,12 @@ fn a_catalogs_faults_come_in_one_run_with_file_and_package() {
 fn an_empty_folder_or_an_oversized_bundle_is_refused() {
     let work = Workspace::new();
     work.write("empty/.keep", "");
-    assert!(
-        work.run("bundle validate empty", 1)
-            .stderr
-            .contains("empty holds no bundle")
-    );
-    assert!(
-        work.run("catalog validate empty", 1)
-            .stderr
-            .contains("empty holds no package")
-    );
+    assert!(work.run("bundle validate empty", 1).stderr.contains("empty holds no bundle"));
+    assert!(work.run("catalog validate empty", 1).stderr.contains("empty holds no package"));
 
     work.bundle("1.0.0", "stable", json!({}));
     let huge = std::fs::File::create(work.path("bundles/lamp/1.0.0/manifests/huge.yaml")).unwrap();
     huge.set_len(1 << 30).unwrap();
     let said = work.run("bundle validate bundles", 1).stderr;
-    assert!(
-        said.contains("huge.yaml: the bundle passes the limit of 64 MiB"),
-        "{said}"
-    );
+    assert!(said.contains("huge.yaml: the bundle passes the limit of 64 MiB"), "{said}");
 }

@@ -35,10 +35,7 @@ impl Workspace {
     /// `arguments` are separated by spaces.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_keelson"));
-        command
-            .args(arguments.split(' '))
-            .current_dir(self.0.path())
-            .stdin(Stdio::null());
+        command.args(arguments.split(' ')).current_dir(self.0.path()).stdin(Stdio::null());
         command
     }
 
@@ -47,11 +44,7 @@ impl Workspace {
         let output = self.command(arguments).output().unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|out| String::from_utf8(out).unwrap());
-        assert_eq!(
-            output.status.code(),
-            Some(code),
-            "{arguments}\n{stdout}{stderr}"
-        );
+        assert_eq!(output.status.code(), Some(code), "{arguments}\n{stdout}{stderr}");
         Printed { stdout, stderr }
     }
 
@@ -63,14 +56,8 @@ impl Workspace {
             "annotations:\n  {prefix}.mediatype.v1: registry+v1\n  {prefix}.package.v1: lamp\n  \
              {prefix}.channels.v1: {channels}\n  {prefix}.channel.default.v1: {default}\n"
         );
-        self.write(
-            &format!("bundles/lamp/{version}/metadata/annotations.yaml"),
-            annotations,
-        );
-        self.write(
-            &format!("bundles/lamp/{version}/manifests/csv.json"),
-            csv(version, spec),
-        );
+        self.write(&format!("bundles/lamp/{version}/metadata/annotations.yaml"), annotations);
+        self.write(&format!("bundles/lamp/{version}/manifests/csv.json"), csv(version, spec));
     }
 }
 
@@ -84,7 +71,5 @@ pub fn csv(version: &str, mut spec: Value) -> String {
 }
 
 pub fn json_lines(text: &str) -> Vec<Value> {
-    text.lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect()
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }

@@ -50,9 +50,7 @@ fn a_broken_or_deleted_catalog_does_not_touch_those_who_use_another() {
     let v2 = v1.next("1.1.0");
     let unused = t.catalog("unused");
     unused.create(json!({"priority": 100}));
-    t.wait(CATALOG_SOURCE, &unused.name, |it| {
-        it.says(&[&t.cluster.registry])
-    });
+    t.wait(CATALOG_SOURCE, &unused.name, |it| it.says(&[&t.cluster.registry]));
 
     assert!(!t.install(&v1).is("CatalogSourcesUnhealthy"));
 
@@ -72,9 +70,7 @@ fn the_last_good_snapshot_serves_while_its_catalog_is_unreachable() {
     catalog.offer(&[&v1]);
 
     proxy.fail("/catalog/", Fault::Status(503));
-    t.wait(CATALOG_SOURCE, &catalog.name, |it| {
-        it.is("Stale") && it.says(&["503"])
-    });
+    t.wait(CATALOG_SOURCE, &catalog.name, |it| it.is("Stale") && it.says(&["503"]));
     t.subscribe(&v1, json!({}));
     t.installed(&v1);
 
@@ -91,8 +87,7 @@ fn images_made_by_another_tool_install() {
     let app = t.bundle("app", "1.0.0").owns(t.crd("Widget"));
     let catalog = t.main_catalog();
     catalog.push_unchecked(&catalog.build(&[&app]));
-    t.cluster
-        .push_files(&app.files, None, &catalog.bundle_path(&app));
+    t.cluster.push_files(&app.files, None, &catalog.bundle_path(&app));
 
     catalog.create(json!({}));
     t.subscribe(&app, json!({}));

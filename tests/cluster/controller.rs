@@ -18,9 +18,8 @@ fn the_install_manifest_applies_again_and_again_without_conflict() {
     let v2 = v1.next("1.1.0");
     t.install(&v1);
     let operators = cluster.namespace("operators");
-    operators.wait(OPERATOR_GROUP, "global-operators", |it| {
-        it["status"]["namespaces"] == json!([""])
-    });
+    operators
+        .wait(OPERATOR_GROUP, "global-operators", |it| it["status"]["namespaces"] == json!([""]));
 
     for flags in [&[][..], &[], &["--server-side"], &["--server-side"], &[]] {
         apply(flags);
@@ -63,10 +62,7 @@ fn with_json_logs_every_line_is_an_object() {
 
     for line in log.lines() {
         let entry: Value = serde_json::from_str(line).expect(line);
-        assert!(
-            entry["timestamp"].is_string() && entry["level"].is_string(),
-            "{line}"
-        );
+        assert!(entry["timestamp"].is_string() && entry["level"].is_string(), "{line}");
     }
     assert_mentions(&log, &[&app.package, &t.name]);
 }

@@ -16,9 +16,8 @@ fn a_subscription_gives_a_plan_crds_permissions_a_csv_and_a_deployment() {
     t.install(&app);
 
     let plan = t.plan(&app, "Complete");
-    let status = t.wait(SUBSCRIPTION, &app.package, |it| {
-        it["status"]["state"] == "AtLatestKnown"
-    })["status"]
+    let status = t.wait(SUBSCRIPTION, &app.package, |it| it["status"]["state"] == "AtLatestKnown")
+        ["status"]
         .take();
     assert_eq!(status["installPlanRef"]["name"], plan.name());
     assert_eq!(status["currentCSV"], app.name);
@@ -33,9 +32,7 @@ fn a_subscription_gives_a_plan_crds_permissions_a_csv_and_a_deployment() {
     );
     let may = |what: &str| {
         let account = format!("system:serviceaccount:{}:{}", t.name, app.package);
-        t.kubectl(&format!("auth can-i {what} --as {account}"))
-            .attempt()
-            .is_ok()
+        t.kubectl(&format!("auth can-i {what} --as {account}")).attempt().is_ok()
     };
     assert!(may("get configmaps") && may("list nodes"));
     assert!(!may("get secrets") && !may("get configmaps --namespace default"));
@@ -57,12 +54,8 @@ fn dependencies_are_installed_first() {
 
     let created = [&storage, &database, &app].map(|bundle| {
         t.succeeded(bundle);
-        t.find(SUBSCRIPTION, |it| {
-            it["spec"]["name"] == bundle.package && it.ready()
-        });
-        deployments
-            .first(|it| it.name() == bundle.package)
-            .revision()
+        t.find(SUBSCRIPTION, |it| it["spec"]["name"] == bundle.package && it.ready());
+        deployments.first(|it| it.name() == bundle.package).revision()
     });
     assert!(created.is_sorted(), "{created:?}");
 }
@@ -101,13 +94,7 @@ fn a_global_catalog_serves_an_all_namespaces_operator() {
     t.installed(&app);
     global.delete(CATALOG_SOURCE, &catalog.name);
 
-    assert_eq!(
-        t.get(CSV, &app.name)["metadata"]["annotations"]["olm.targetNamespaces"],
-        ""
-    );
+    assert_eq!(t.get(CSV, &app.name)["metadata"]["annotations"]["olm.targetNamespaces"], "");
     let account = format!("system:serviceaccount:{}:{}", t.name, app.package);
-    t.kubectl(&format!(
-        "auth can-i get configmaps --all-namespaces --as {account}"
-    ))
-    .run();
+    t.kubectl(&format!("auth can-i get configmaps --all-namespaces --as {account}")).run();
 }

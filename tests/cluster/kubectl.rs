@@ -6,12 +6,9 @@ use crate::support::*;
 #[ignore = "needs a cluster"]
 fn kubectl_get_shows_what_runs_and_where_it_came_from() {
     let t = Test::new();
-    let app = t
-        .bundle("app", "1.2.3")
-        .spec(json!({"displayName": "Application"}));
+    let app = t.bundle("app", "1.2.3").spec(json!({"displayName": "Application"}));
     t.offer(&[&app]);
-    t.main_catalog()
-        .create(json!({"displayName": "Favourites", "publisher": "Ourselves"}));
+    t.main_catalog().create(json!({"displayName": "Favourites", "publisher": "Ourselves"}));
     t.subscribe(&app, json!({"channel": "stable"}));
     t.installed(&app);
     t.plan(&app, "Complete");
@@ -19,22 +16,10 @@ fn kubectl_get_shows_what_runs_and_where_it_came_from() {
     let output = t.kubectl("get sub,csv,installplan,catsrc").run();
 
     let expected: [(&str, &[&str]); 4] = [
-        (
-            "PACKAGE SOURCE CHANNEL READY",
-            &[&app.package, "main", "stable", "1.2.3", "True"],
-        ),
-        (
-            "DISPLAY VERSION REPLACES PHASE",
-            &["Application", "1.2.3", "Succeeded"],
-        ),
-        (
-            "CSV APPROVAL APPROVED PHASE",
-            &[&app.name, "Automatic", "true", "Complete"],
-        ),
-        (
-            "DISPLAY TYPE PUBLISHER AGE",
-            &["Favourites", "grpc", "Ourselves", "READY"],
-        ),
+        ("PACKAGE SOURCE CHANNEL READY", &[&app.package, "main", "stable", "1.2.3", "True"]),
+        ("DISPLAY VERSION REPLACES PHASE", &["Application", "1.2.3", "Succeeded"]),
+        ("CSV APPROVAL APPROVED PHASE", &[&app.name, "Automatic", "true", "Complete"]),
+        ("DISPLAY TYPE PUBLISHER AGE", &["Favourites", "grpc", "Ourselves", "READY"]),
     ];
     let tables: Vec<_> = output.split("\n\n").collect();
     assert_eq!(tables.len(), expected.len(), "{output}");
@@ -54,9 +39,7 @@ fn kubectl_describe_shows_events_for_a_refusal_and_an_install() {
         eventually("an Event", || {
             let description = t.kubectl(&format!("describe sub {}", app.package)).run();
             let (_, events) = description.rsplit_once("Events:").unwrap();
-            let found = events
-                .lines()
-                .any(|line| words.iter().all(|it| line.contains(it)));
+            let found = events.lines().any(|line| words.iter().all(|it| line.contains(it)));
             found.then_some(()).ok_or_else(|| events.to_owned())
         });
     };
@@ -109,8 +92,7 @@ spec:
     );
 
     t.kubectl("apply --filename -").run_with(&manifests);
-    t.kubectl("wait --for=condition=Ready sub/app --timeout=2m")
-        .run();
+    t.kubectl("wait --for=condition=Ready sub/app --timeout=2m").run();
 
     t.apply(widget.object("first", json!({"size": 1})));
     assert!(t.get(DEPLOYMENT, package).runs(&app));

@@ -8,8 +8,7 @@ fn a_spoilt_bundle_is_reported(spoil: impl Fn(&Bundle) -> Bundle, words: &[&str]
     let (app, neighbour) = (t.bundle("app", "1.0.0"), t.bundle("neighbour", "1.0.0"));
     let catalog = t.main_catalog();
     catalog.offer(&[&app, &neighbour]);
-    t.cluster
-        .push_files(&spoil(&app).files, None, &catalog.bundle_path(&app));
+    t.cluster.push_files(&spoil(&app).files, None, &catalog.bundle_path(&app));
 
     t.subscribe(&app, json!({}));
     assert!(!t.reports(&app, words).is("Ready"));
@@ -72,14 +71,10 @@ fn a_catalog_that_turns_to_garbage_is_reported_and_its_last_snapshot_serves() {
     let catalog = t.main_catalog();
     catalog.offer(&[&app]);
 
-    catalog.push_unchecked(&Files::from([(
-        "index.json".into(),
-        b"{\"schema\": \x00\xff".to_vec(),
-    )]));
+    catalog
+        .push_unchecked(&Files::from([("index.json".into(), b"{\"schema\": \x00\xff".to_vec())]));
 
-    t.wait(CATALOG_SOURCE, &catalog.name, |it| {
-        it.is("Stale") && it.says(&["index.json"])
-    });
+    t.wait(CATALOG_SOURCE, &catalog.name, |it| it.is("Stale") && it.says(&["index.json"]));
     t.subscribe(&app, json!({}));
     t.installed(&app);
 }
@@ -92,10 +87,7 @@ fn a_malformed_catalog_source_is_reported_by_field() {
         (json!({"image": null}), "image"),
         (json!({"image": "no reference"}), "image"),
         (json!({"sourceType": "ftp"}), "sourceType"),
-        (
-            json!({"updateStrategy": {"registryPoll": {"interval": "often"}}}),
-            "interval",
-        ),
+        (json!({"updateStrategy": {"registryPoll": {"interval": "often"}}}), "interval"),
     ];
     for (index, (spec, field)) in cases.into_iter().enumerate() {
         let catalog = t.catalog(&format!("case-{index}"));
@@ -120,10 +112,7 @@ fn a_malformed_subscription_is_reported_by_field_until_it_is_mended() {
         (json!({"startingCSV": "app.v9"}), "app.v9"),
         (json!({"upgrade": {"timeout": "soon"}}), "timeout"),
         (json!({"config": {"env": "LEVEL=debug"}}), "env"),
-        (
-            json!({"config": {"env": [{"name": "LEVEL", "value": 5}]}}),
-            "env",
-        ),
+        (json!({"config": {"env": [{"name": "LEVEL", "value": 5}]}}), "env"),
     ];
     for (spec, field) in cases {
         // It may be the API server that refuses it, which is better still.

@@ -13,11 +13,7 @@ fn assert_refused(place: &Namespace, first: &Bundle, second: &Bundle, crd: &str)
     assert!(!place.get(CSV, &second.name).exists());
     assert_eq!(place.get(CRD, crd).revision(), before.revision());
     let accounts = place.list(SERVICE_ACCOUNT);
-    assert!(
-        !accounts
-            .iter()
-            .any(|it| it.name().starts_with(&second.package))
-    );
+    assert!(!accounts.iter().any(|it| it.name().starts_with(&second.package)));
 }
 
 #[test]
@@ -26,10 +22,8 @@ fn a_second_owner_of_a_crd_is_refused_before_any_write() {
     let t = Test::new();
     let (widget, extra) = (t.crd("Widget"), t.crd("Extra"));
     let first = t.bundle("first", "1.0.0").owns(widget.clone());
-    let second = t
-        .bundle("second", "1.0.0")
-        .owns(extra.clone())
-        .owns(widget.field("colour", "string"));
+    let second =
+        t.bundle("second", "1.0.0").owns(extra.clone()).owns(widget.field("colour", "string"));
     t.offer(&[&first, &second]);
     t.subscribe(&first, json!({}));
     t.installed(&first);
@@ -38,10 +32,7 @@ fn a_second_owner_of_a_crd_is_refused_before_any_write() {
 
     assert!(!t.get(CRD, extra.name()).exists());
     let writes = t.installing_writes();
-    assert!(
-        !writes.iter().any(|it| it.name.contains(&second.package)),
-        "{writes:?}"
-    );
+    assert!(!writes.iter().any(|it| it.name.contains(&second.package)), "{writes:?}");
     assert!(t.get(SUBSCRIPTION, &first.package).ready());
 }
 
@@ -106,9 +97,7 @@ fn an_incompatible_copy_of_a_helper_crd_is_refused() {
     let t = Test::new();
     let helper = t.crd("Helper");
     let first = t.bundle("first", "1.0.0").ships(helper.0.clone());
-    let second = t
-        .bundle("second", "1.0.0")
-        .ships(helper.field("size", "string").0);
+    let second = t.bundle("second", "1.0.0").ships(helper.field("size", "string").0);
     t.offer(&[&first, &second]);
     t.subscribe(&first, json!({}));
     t.installed(&first);
@@ -131,12 +120,7 @@ mod real_data {
         t.installed(&first);
         let crds = t.list(CRD).len();
 
-        assert_refused(
-            &t,
-            &first,
-            &second,
-            "zookeeperclusters.zookeeper.streamnative.io",
-        );
+        assert_refused(&t, &first, &second, "zookeeperclusters.zookeeper.streamnative.io");
 
         assert_eq!(t.list(CRD).len(), crds);
     }

@@ -34,16 +34,9 @@ impl Gate {
             let refusal = http::Response::builder().status(401);
             let refusal = refusal.header("www-authenticate", "Basic realm=\"test\"");
             let is_valid = given == format!("Basic {}", basic(&valid.lock()));
-            refusal
-                .body(body.to_string().into())
-                .ok()
-                .filter(|_| !is_valid)
+            refusal.body(body.to_string().into()).ok().filter(|_| !is_valid)
         });
-        Self {
-            host: proxy.host.clone(),
-            password,
-            _runtime: runtime,
-        }
+        Self { host: proxy.host.clone(), password, _runtime: runtime }
     }
 
     fn write_secret(&self, namespace: &Namespace, name: &str, password: &str) {
@@ -58,11 +51,7 @@ impl Gate {
 
     /// Publishes a catalog that names its bundles behind the gate, and gives its own name there.
     fn publish(&self, cluster: &Cluster, catalog: &Catalog, bundles: &[&Bundle]) -> String {
-        catalog.push(&rehosted(
-            catalog.build(bundles),
-            &cluster.registry,
-            &self.host,
-        ));
+        catalog.push(&rehosted(catalog.build(bundles), &cluster.registry, &self.host));
         format!("{}/{}", self.host, catalog.path())
     }
 }
@@ -78,49 +67,33 @@ fn rehosted(mut files: Files, old: &str, new: &str) -> Files {
 #[ignore = "needs a cluster"]
 fn a_private_catalog_outlasts_a_change_of_password_and_tells_it_to_nobody() {
     let (t, passwords) = (Test::new(), ["first-sesame", "second-sesame"]);
-    let (olm, gate) = (
-        t.cluster.namespace("olm"),
-        Gate::new(&t.cluster, passwords[0]),
-    );
+    let (olm, gate) = (t.cluster.namespace("olm"), Gate::new(&t.cluster, passwords[0]));
     let v1 = t.bundle("app", "1.0.0");
     let v2 = v1.next("1.1.0");
     let (catalog, secret) = (olm.catalog(&t.unique("private")), t.unique("login"));
     let image = gate.publish(&t.cluster, &catalog, &[&v1]);
     let states = [olm.record(CATALOG_SOURCE), t.record(SUBSCRIPTION)];
     catalog.create(json!({"image": image, "secrets": [secret]}));
-    olm.wait(CATALOG_SOURCE, &catalog.name, |it| {
-        it.says(&["401", &secret, "does not exist"])
-    });
+    olm.wait(CATALOG_SOURCE, &catalog.name, |it| it.says(&["401", &secret, "does not exist"]));
     gate.write_secret(&olm, &secret, passwords[0]);
     let pull_secrets = json!([{"name": "own"}]);
-    t.subscribe(
-        &v1,
-        catalog.source(json!({"config": {"imagePullSecrets": pull_secrets}})),
-    );
+    t.subscribe(&v1, catalog.source(json!({"config": {"imagePullSecrets": pull_secrets}})));
     t.installed(&v1);
 
     *gate.password.lock() = passwords[1].into();
     gate.publish(&t.cluster, &catalog, &[&v1, &v2]);
-    olm.wait(CATALOG_SOURCE, &catalog.name, |it| {
-        it.is("Stale") && it.says(&["401"])
-    });
+    olm.wait(CATALOG_SOURCE, &catalog.name, |it| it.is("Stale") && it.says(&["401"]));
     gate.write_secret(&olm, &secret, passwords[1]);
     let last = [catalog.served(), t.installed(&v2)];
 
     let pod = &t.get(DEPLOYMENT, &v2.package)["spec"]["template"]["spec"];
     assert_eq!(pod["imagePullSecrets"], pull_secrets);
     assert_eq!(t.list(SECRET), [] as [Value; 0]);
-    let states = states
-        .iter()
-        .zip(&last)
-        .flat_map(|(states, last)| states.through(last));
+    let states = states.iter().zip(&last).flat_map(|(states, last)| states.through(last));
     let objects = states.chain([olm.list(EVENT), t.list(EVENT), t.list(PLAN)].concat());
     let told = Value::from_iter(objects).to_string() + &t.cluster.controller_log();
     for password in passwords {
-        assert!(
-            !told.contains(password) && !told.contains(&basic(password)),
-            "{password}"
-        );
+        assert!(!told.contains(password) && !told.contains(&basic(password)), "{password}");
     }
     olm.delete(CATALOG_SOURCE, &catalog.name);
     olm.delete(SECRET, &secret);
@@ -178,11 +151,7 @@ impl Signer {
         let offline = ["--use-signing-config=false", "--tlog-upload=false"];
         let format = format!("--new-bundle-format={as_referrer}");
         self.cosign(
-            &[
-                &["sign", "--yes", "--key=cosign.key", &format, image],
-                &offline[..],
-            ]
-            .concat(),
+            &[&["sign", "--yes", "--key=cosign.key", &format, image], &offline[..]].concat(),
         );
     }
 
@@ -202,9 +171,7 @@ fn only_what_is_signed_or_pinned_by_a_signed_catalog_is_used() {
     catalog.publish(&[&v1]);
     catalog.create(json!({"verify": {"publicKeys": [ours.public_key()]}}));
     t.subscribe(&v1, json!({}));
-    let refused = t.wait(CATALOG_SOURCE, &catalog.name, |it| {
-        it.says(&["is not signed"])
-    });
+    let refused = t.wait(CATALOG_SOURCE, &catalog.name, |it| it.says(&["is not signed"]));
     assert_eq!(refused["status"]["reason"], "SignatureInvalid");
 
     ours.sign(&image, false);
@@ -216,18 +183,10 @@ fn only_what_is_signed_or_pinned_by_a_signed_catalog_is_used() {
 
     let folder = tempfile::tempdir().unwrap();
     let mut publish = t.cluster.keelson();
-    publish.args([
-        "publish",
-        "--catalog",
-        &image,
-        "--to",
-        &t.cluster.reference(&t.name),
-    ]);
+    publish.args(["publish", "--catalog", &image, "--to", &t.cluster.reference(&t.name)]);
     publish.arg(v2.write(folder.path())).run();
     stranger.sign(&image, true);
-    let stale = t.wait(CATALOG_SOURCE, &catalog.name, |it| {
-        it.says(&["no signature by any"])
-    });
+    let stale = t.wait(CATALOG_SOURCE, &catalog.name, |it| it.says(&["no signature by any"]));
     assert!(stale.is("Stale") && stale.is("Ready"));
     assert_eq!(stale["status"]["digest"], verified["status"]["digest"]);
     assert!(!t.get(CSV, &v2.name).exists());
@@ -238,10 +197,7 @@ fn only_what_is_signed_or_pinned_by_a_signed_catalog_is_used() {
 
 /// Names its images in every place that operators do. `tagged` has `digest`.
 fn naming_images(bundle: &Bundle, host: &str, digest: &str) -> Bundle {
-    let (tagged, pinned) = (
-        format!("{host}/operator:1"),
-        format!("{host}/operator@{digest}"),
-    );
+    let (tagged, pinned) = (format!("{host}/operator:1"), format!("{host}/operator@{digest}"));
     let env = json!([{"name": "IMAGES", "value": format!("1.0={tagged}\n2.0={pinned}\n")}]);
     let init = json!({"initContainers": [{"name": "prepare", "image": pinned}]});
     bundle
@@ -267,18 +223,12 @@ fn behind_an_air_gap_only_the_mirror_and_listed_registries_are_asked() {
     let t = Test::on(cluster.clone());
     let plain = t.bundle("app", "1.0.0");
     cluster.push_bundle(&plain, "operator:1");
-    let digest = cluster
-        .crane("digest")
-        .arg(cluster.reference("operator:1"))
-        .run();
+    let digest = cluster.crane("digest").arg(cluster.reference("operator:1")).run();
     let app = naming_images(&plain, &origin.address, digest.trim());
     let catalog = t.main_catalog().via(&origin);
     catalog.publish(&[&app]);
     let source = format!("--catalog={}/{}", origin.address, catalog.path());
-    cluster
-        .keelson()
-        .args(["mirror", &source, "--to", &prefix, &app.package])
-        .run();
+    cluster.keelson().args(["mirror", &source, "--to", &prefix, &app.package]).run();
     origin.fail("", Fault::Disconnect);
     let asked = origin.requests();
 
@@ -287,25 +237,14 @@ fn behind_an_air_gap_only_the_mirror_and_listed_registries_are_asked() {
     t.installed(&app);
 
     let pod = t.get(DEPLOYMENT, &app.package)["spec"]["template"]["spec"].to_string();
-    assert_eq!(
-        (
-            pod.matches(&copy).count(),
-            pod.matches(&origin.address).count()
-        ),
-        (5, 0),
-        "{pod}"
-    );
+    assert_eq!((pod.matches(&copy).count(), pod.matches(&origin.address).count()), (5, 0), "{pod}");
     assert_eq!(origin.requests(), asked);
-    cluster
-        .crane("manifest")
-        .arg(format!("{copy}/operator@{}", digest.trim()))
-        .run();
+    cluster.crane("manifest").arg(format!("{copy}/operator@{}", digest.trim())).run();
 
     let (image, address) = (format!("{}/catalog:1", unlisted.address), &unlisted.address);
-    for (name, spec) in [
-        ("image", json!({"image": image})),
-        ("server", json!({"image": null, "address": address})),
-    ] {
+    for (name, spec) in
+        [("image", json!({"image": image})), ("server", json!({"image": null, "address": address}))]
+    {
         t.catalog(name).create(spec);
         t.wait(CATALOG_SOURCE, name, |it| it.says(&["--allow-registry"]));
     }
@@ -323,10 +262,6 @@ fn the_controllers_login_serves_only_global_catalogs(t: &Test, gate: &Gate) {
     let served = global.served();
 
     let pinned = format!("{image}@{}", served["status"]["digest"].text());
-    t.catalog("borrowed")
-        .create(json!({"image": pinned, "secrets": ["login"]}));
-    assert!(
-        !t.wait(CATALOG_SOURCE, "borrowed", |it| it.says(&["401"]))
-            .is("Ready")
-    );
+    t.catalog("borrowed").create(json!({"image": pinned, "secrets": ["login"]}));
+    assert!(!t.wait(CATALOG_SOURCE, "borrowed", |it| it.says(&["401"])).is("Ready"));
 }

@@ -42,24 +42,14 @@ fn the_stand_in_kubelet_holds_blocks_starts_and_crashes_pods() {
 fn the_proxy_fails_only_what_it_is_told_to() {
     let t = Test::bare(Cluster::shared());
     let path = format!("{}/image:1", t.name);
-    t.cluster
-        .push_files(&t.bundle("app", "1.0.0").files, None, &path);
+    t.cluster.push_files(&t.bundle("app", "1.0.0").files, None, &path);
     let proxy = Proxy::start(&t.cluster);
-    let ask = |verb| {
-        t.cluster
-            .crane(verb)
-            .arg(format!("{}/{path}", proxy.address))
-            .attempt()
-    };
+    let ask = |verb| t.cluster.crane(verb).arg(format!("{}/{path}", proxy.address)).attempt();
 
     proxy.fail("/blobs/", Fault::Status(404));
     assert!(ask("manifest").is_ok());
     assert_mentions(&ask("config").unwrap_err(), &["injected fault"]);
     proxy.heal();
     assert!(ask("config").is_ok());
-    assert!(
-        proxy
-            .requests()
-            .contains(&format!("GET /v2/{}/image/manifests/1", t.name))
-    );
+    assert!(proxy.requests().contains(&format!("GET /v2/{}/image/manifests/1", t.name)));
 }

@@ -69,10 +69,7 @@ fn a_manual_install_writes_nothing_until_it_is_approved() {
 
     t.subscribe(&app, manual());
     let plan = t.plan(&app, "RequiresApproval");
-    assert!(
-        !t.wait(SUBSCRIPTION, &app.package, |it| it.is("InstallPlanPending"))
-            .is("Ready")
-    );
+    assert!(!t.wait(SUBSCRIPTION, &app.package, |it| it.is("InstallPlanPending")).is("Ready"));
     assert_eq!(
         (&plan["spec"]["approval"], &plan["spec"]["approved"]),
         (&json!("Manual"), &json!(false))
@@ -98,8 +95,7 @@ fn a_manual_upgrade_changes_nothing_until_kubectl_approves_it() {
     assert_eq!(t.get(CRD, widget.name())["metadata"]["generation"], 1);
 
     let patch = r#"--type merge --patch {"spec":{"approved":true}}"#;
-    t.kubectl(&format!("patch installplan {} {patch}", plan.name()))
-        .run();
+    t.kubectl(&format!("patch installplan {} {patch}", plan.name())).run();
     t.installed(&v2);
     assert_eq!(t.plan(&v2, "Complete").name(), plan.name());
 }
@@ -136,9 +132,8 @@ fn manual_and_automatic_neighbours_move_independently() {
     t.offer(&[&a1, &a2, &b1, &b2, &c1, &c2, &helper]);
 
     t.installed(&b2);
-    let mut moved = t.plan(&a2, "RequiresApproval")["spec"]["clusterServiceVersionNames"]
-        .items()
-        .to_vec();
+    let mut moved =
+        t.plan(&a2, "RequiresApproval")["spec"]["clusterServiceVersionNames"].items().to_vec();
     moved.sort_by_key(Value::to_string);
     assert_eq!(moved, [a2.name.as_str(), helper.name.as_str()]);
     assert!(t.get(DEPLOYMENT, &a1.package).runs(&a1));
@@ -158,10 +153,7 @@ fn new_crds_and_fields_are_established_before_the_deployment_changes() {
     let t = Test::new();
     let (widget, gadget) = (t.crd("Widget"), t.crd("Gadget"));
     let v1 = t.bundle("app", "1.0.0").owns(widget.clone());
-    let v2 = v1
-        .next("1.1.0")
-        .owns(widget.field("colour", "string"))
-        .owns(gadget.clone());
+    let v2 = v1.next("1.1.0").owns(widget.field("colour", "string")).owns(gadget.clone());
     t.install(&v1);
     let (crds, deployments) = (t.record(CRD), t.record(DEPLOYMENT));
 
@@ -189,10 +181,7 @@ fn a_starting_csv_that_never_runs_gives_way_to_its_successors() {
     t.crash_pods(&[&v1, &v2]);
     t.offer(&[&v1, &v2, &v3]);
 
-    t.subscribe(
-        &v1,
-        json!({"startingCSV": v1.name, "upgrade": {"timeout": "2s"}}),
-    );
+    t.subscribe(&v1, json!({"startingCSV": v1.name, "upgrade": {"timeout": "2s"}}));
 
     t.installed(&v3);
     t.gone(CSV, &v1.name);

@@ -42,15 +42,9 @@ fn a_missing_config_map_is_named_with_the_variables_that_are_wanted() {
     t.offer(&[&app]);
 
     t.subscribe(&app, json!({}));
-    assert!(
-        !t.reports(&app, &["user-config", "REGION", "LOG_LEVEL"])
-            .is("Ready")
-    );
+    assert!(!t.reports(&app, &["user-config", "REGION", "LOG_LEVEL"]).is("Ready"));
 
-    t.config_map(
-        "user-config",
-        json!({"REGION": "north", "LOG_LEVEL": "info"}),
-    );
+    t.config_map("user-config", json!({"REGION": "north", "LOG_LEVEL": "info"}));
     t.installed(&app);
 }
 

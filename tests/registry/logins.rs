@@ -18,17 +18,8 @@ fn push(user: &User, server: &Server) -> Command {
 fn install_helper(user: &User, script: &str) {
     // Written by another process: an executable that this one has had open may be busy in a fork.
     user.write("bin/script", &format!("#!/bin/sh\n{script}\n"));
-    let (script, helper) = (
-        user.path("bin/script"),
-        user.path("bin/docker-credential-test"),
-    );
-    assert!(
-        std::process::Command::new("cp")
-            .args([&script, &helper])
-            .status()
-            .unwrap()
-            .success()
-    );
+    let (script, helper) = (user.path("bin/script"), user.path("bin/docker-credential-test"));
+    assert!(std::process::Command::new("cp").args([&script, &helper]).status().unwrap().success());
     std::fs::set_permissions(helper, PermissionsExt::from_mode(0o755)).unwrap();
 }
 
@@ -58,10 +49,7 @@ async fn each_of_the_usual_files_is_read() {
 async fn a_damaged_file_is_named() {
     let server = Server::tls(Auth::Basic).await;
     let user = User::of(&server).await;
-    user.write(
-        ".docker/config.json",
-        &(docker_config(&server.host, PASSWORD) + ","),
-    );
+    user.write(".docker/config.json", &(docker_config(&server.host, PASSWORD) + ","));
     fail(&mut push(&user, &server), ".docker/config.json: not JSON").await;
 }
 
@@ -83,14 +71,8 @@ async fn a_helper_is_asked_for_the_registry() {
         succeed(&mut push(&user, &server)).await;
     }
     for (script, complaint) in [
-        (
-            "echo credentials not found in native keychain; exit 1".to_owned(),
-            "provide a login",
-        ),
-        (
-            format!("echo {PASSWORD}; exit 3"),
-            "docker-credential-test failed",
-        ),
+        ("echo credentials not found in native keychain; exit 1".to_owned(), "provide a login"),
+        (format!("echo {PASSWORD}; exit 3"), "docker-credential-test failed"),
         (format!("echo {PASSWORD}"), "did not answer in JSON"),
     ] {
         install_helper(&user, &script);
@@ -113,10 +95,7 @@ async fn a_saved_password_is_exchanged_for_a_token() {
     let tokens = TokenService::start(300).await;
     let server = Server::tls(Auth::Token(&tokens)).await;
     let user = User::of(&server).await;
-    user.write(
-        ".docker/config.json",
-        &docker_config(&server.host, PASSWORD),
-    );
+    user.write(".docker/config.json", &docker_config(&server.host, PASSWORD));
     succeed(push(&user, &server).args(["--plain-http", &tokens.host])).await;
     assert_eq!(tokens.issued(), 1);
 }

@@ -56,10 +56,8 @@ struct User {
 
 impl User {
     async fn of(server: &Server) -> Self {
-        let user = Self {
-            home: tempfile::tempdir().unwrap(),
-            proxy: Proxy::to(&server.host).await,
-        };
+        let user =
+            Self { home: tempfile::tempdir().unwrap(), proxy: Proxy::to(&server.host).await };
         user.write("lamp/manifests/csv.yaml", CSV);
         user.write("lamp/metadata/annotations.yaml", ANNOTATIONS);
         user

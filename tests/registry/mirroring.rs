@@ -21,45 +21,25 @@ struct World {
 
 impl World {
     async fn new() -> Self {
-        let (origin, mirror) = (
-            Server::plain(Auth::Open).await,
-            Server::plain(Auth::Open).await,
-        );
+        let (origin, mirror) = (Server::plain(Auth::Open).await, Server::plain(Auth::Open).await);
         let user = User::of(&origin).await;
-        let world = Self {
-            user,
-            origin,
-            mirror,
-        };
+        let world = Self { user, origin, mirror };
         world.push_operator_image().await;
         let needs =
             "dependencies: [{type: olm.package, value: {packageName: bulb, version: '>=1.0.0'}}]";
-        for name in [
-            "lamp-1.0.0",
-            "lamp-1.1.0",
-            "lamp-1.2.0",
-            "bulb-1.0.0",
-            "wick-1.0.0",
-        ] {
+        for name in ["lamp-1.0.0", "lamp-1.1.0", "lamp-1.2.0", "bulb-1.0.0", "wick-1.0.0"] {
             let (user, (package, version)) = (&world.user, name.split_once('-').unwrap());
             user.bundle(package, version, "stable", "");
             let path = format!("{name}/manifests/csv.yaml");
             let csv = std::fs::read_to_string(user.path(&path)).unwrap();
             let image = format!("registry.example/{package}:{version}");
-            user.write(
-                &path,
-                &csv.replace(&image, &world.expand("ORIGIN/operator:1")),
-            );
+            user.write(&path, &csv.replace(&image, &world.expand("ORIGIN/operator:1")));
             if package == "lamp" {
                 user.write(&format!("{name}/metadata/dependencies.yaml"), needs);
             }
         }
         let all = "lamp-1.0.0 lamp-1.1.0 lamp-1.2.0 bulb-1.0.0 wick-1.0.0";
-        world
-            .run(&format!(
-                "keelson publish {all} --mode semver --to ORIGIN/ops"
-            ))
-            .await;
+        world.run(&format!("keelson publish {all} --mode semver --to ORIGIN/ops")).await;
         world
     }
 
@@ -71,14 +51,8 @@ impl World {
             std::fs::write(self.user.path("program"), noise).unwrap();
             let image = format!("ORIGIN/operator:{platform}");
             self.run("tar -cf layer.tar program").await;
-            self.run(&format!(
-                "crane append --new_layer layer.tar --new_tag {image}"
-            ))
-            .await;
-            self.run(&format!(
-                "crane mutate --set-platform linux/{platform} {image}"
-            ))
-            .await;
+            self.run(&format!("crane append --new_layer layer.tar --new_tag {image}")).await;
+            self.run(&format!("crane mutate --set-platform linux/{platform} {image}")).await;
         }
         self.run("crane index append -m ORIGIN/operator:amd64 -m ORIGIN/operator:arm64 -t ORIGIN/operator:1").await;
     }
@@ -86,9 +60,7 @@ impl World {
     /// `COPY` is where the mirror keeps what is at `ORIGIN`.
     fn expand(&self, text: &str) -> String {
         let copy = format!("MIRROR/olm/{}", self.origin.host.replace(':', "_"));
-        let text = text
-            .replace("COPY", &copy)
-            .replace("MIRROR", &self.mirror.host);
+        let text = text.replace("COPY", &copy).replace("MIRROR", &self.mirror.host);
         text.replace("ORIGIN", &self.origin.host)
     }
 
@@ -108,21 +80,14 @@ impl World {
     /// The operator's image in cosign's older format, and the catalog as a referrer.
     async fn sign(&self) {
         self.run("cosign generate-key-pair").await;
-        self.run(&format!(
-            "{SIGN} --new-bundle-format=false ORIGIN/operator:1"
-        ))
-        .await;
-        self.run(&format!(
-            "{SIGN} --new-bundle-format=true ORIGIN/ops/catalog"
-        ))
-        .await;
+        self.run(&format!("{SIGN} --new-bundle-format=false ORIGIN/operator:1")).await;
+        self.run(&format!("{SIGN} --new-bundle-format=true ORIGIN/ops/catalog")).await;
     }
 
     async fn assert_whole(&self, path: &str) {
         let digest = self.run(&format!("crane digest ORIGIN/{path}")).await;
         assert_eq!(self.run(&format!("crane digest COPY/{path}")).await, digest);
-        self.run(&format!("crane pull --format oci COPY/{path} pulled"))
-            .await;
+        self.run(&format!("crane pull --format oci COPY/{path} pulled")).await;
     }
 }
 
@@ -131,16 +96,10 @@ impl World {
 async fn a_range_is_mirrored_with_its_upgrades_and_dependencies_and_resumes() {
     let world = World::new().await;
     let proxy = Proxy::to(&world.mirror.host).await;
-    let line = format!(
-        "keelson mirror --catalog ORIGIN/ops/catalog --to {}/olm lamp@>=1.1",
-        proxy.host
-    );
+    let line =
+        format!("keelson mirror --catalog ORIGIN/ops/catalog --to {}/olm lamp@>=1.1", proxy.host);
     let listed = world.run(&format!("{line} --dry-run")).await;
-    assert_eq!(
-        (listed.lines().count(), proxy.take().len()),
-        (4, 0),
-        "{listed}"
-    );
+    assert_eq!((listed.lines().count(), proxy.take().len()), (4, 0), "{listed}");
     proxy.tamper(|exchange| {
         let mut refusal = Response::new(Body::empty());
         *refusal.status_mut() = StatusCode::FORBIDDEN;
@@ -155,10 +114,7 @@ async fn a_range_is_mirrored_with_its_upgrades_and_dependencies_and_resumes() {
 
     for write in proxy.take().iter().filter(|it| it.method == "PUT") {
         let path = write.uri.path();
-        assert!(
-            path.contains("/bulb/") || path.contains("/catalog/"),
-            "{path} was there"
-        );
+        assert!(path.contains("/bulb/") || path.contains("/catalog/"), "{path} was there");
     }
     let lamp = world.user.listed(&catalog, "lamp").await;
     let entries = json!([
@@ -166,9 +122,7 @@ async fn a_range_is_mirrored_with_its_upgrades_and_dependencies_and_resumes() {
         {"name": "lamp.v1.2.0", "replaces": "lamp.v1.1.0"},
     ]);
     assert_eq!(named(&lamp, "stable")["entries"], entries);
-    let said = world
-        .run("keelson catalog validate ORIGIN/ops/catalog --mirror ORIGIN=COPY")
-        .await;
+    let said = world.run("keelson catalog validate ORIGIN/ops/catalog --mirror ORIGIN=COPY").await;
     assert!(said.ends_with("2 packages, 3 bundles"), "{said}");
     let bundle = named(&lamp, "lamp.v1.2.0")["image"].as_str().unwrap();
     world.assert_whole(bundle.split_once('/').unwrap().1).await;
@@ -182,14 +136,8 @@ async fn digests_and_signatures_survive_the_way_through_a_layout() {
     let world = World::new().await;
     world.sign().await;
     let out = "keelson mirror --catalog ORIGIN/ops/catalog --all --to-layout drive";
-    world
-        .run("cosign generate-key-pair --output-key-prefix=other")
-        .await;
-    fail(
-        &mut world.command(&format!("{out} --verify other.pub")),
-        "no signature by any",
-    )
-    .await;
+    world.run("cosign generate-key-pair --output-key-prefix=other").await;
+    fail(&mut world.command(&format!("{out} --verify other.pub")), "no signature by any").await;
     world.run(&format!("{out} --verify cosign.pub")).await;
     let digest = world.run("crane digest ORIGIN/operator:1").await;
     let by_oras = format!("oras copy --from-oci-layout drive@{digest} --to-oci-layout other:1");
@@ -202,37 +150,20 @@ async fn digests_and_signatures_survive_the_way_through_a_layout() {
     world.run(out).await;
     let catalog = world.run(back).await;
 
-    assert!(
-        catalog.starts_with(&world.expand("COPY/ops/catalog@")),
-        "{catalog}"
-    );
+    assert!(catalog.starts_with(&world.expand("COPY/ops/catalog@")), "{catalog}");
     world.assert_whole("ops/catalog").await;
     world.assert_whole("operator:1").await;
     let check = "cosign verify --insecure-ignore-tlog --key";
-    world
-        .run(&format!(
-            "{check} cosign.pub --new-bundle-format=false COPY/operator:1"
-        ))
-        .await;
+    world.run(&format!("{check} cosign.pub --new-bundle-format=false COPY/operator:1")).await;
     world
         .run("keelson mirror --catalog COPY/ops/catalog --verify cosign.pub --dry-run --to MIRROR/x wick")
         .await;
 
     let own = SIGN.replace("cosign.key", "other.key");
-    world
-        .run(&format!("{own} --new-bundle-format=false COPY/operator:1"))
-        .await;
+    world.run(&format!("{own} --new-bundle-format=false COPY/operator:1")).await;
     world.run(back).await;
-    world
-        .run(&format!(
-            "{check} other.pub --new-bundle-format=false COPY/operator:1"
-        ))
-        .await;
+    world.run(&format!("{check} other.pub --new-bundle-format=false COPY/operator:1")).await;
 
     let foreign = "keelson mirror --from-layout drive --to-layout lamp";
-    fail(
-        &mut world.command(foreign),
-        "neither empty nor an OCI layout",
-    )
-    .await;
+    fail(&mut world.command(foreign), "neither empty nor an OCI layout").await;
 }

@@ -8,20 +8,10 @@ use crate::{User, fail};
 async fn plain_http_is_used_only_where_it_is_named() {
     let server = Server::plain(Auth::Open).await;
     let (user, host) = (User::of(&server).await, &server.host);
-    let push = |named: &str| {
-        user.keelson(&format!(
-            "bundle push lamp {host}/lamp:1 --plain-http {named}"
-        ))
-    };
-    fail(
-        &mut push("127.0.0.1:1"),
-        &format!("add --plain-http {host}"),
-    )
-    .await;
-    assert_eq!(
-        succeed(&mut push(host)).await,
-        succeed(&mut push("127.0.0.1")).await
-    );
+    let push =
+        |named: &str| user.keelson(&format!("bundle push lamp {host}/lamp:1 --plain-http {named}"));
+    fail(&mut push("127.0.0.1:1"), &format!("add --plain-http {host}")).await;
+    assert_eq!(succeed(&mut push(host)).await, succeed(&mut push("127.0.0.1")).await);
 }
 
 #[tokio::test]
@@ -43,10 +33,9 @@ async fn an_unknown_authority_or_a_bad_ca_file_is_named() {
 async fn the_proxy_carries_everything_but_loopback() {
     let server = Server::plain(Auth::Open).await;
     let user = User::of(&server).await;
-    succeed(&mut user.keelson(&format!(
-        "bundle push lamp {0}/lamp:1 --plain-http {0}",
-        server.host
-    )))
+    succeed(
+        &mut user.keelson(&format!("bundle push lamp {0}/lamp:1 --plain-http {0}", server.host)),
+    )
     .await;
     assert!(user.proxy.take().is_empty());
 
@@ -63,20 +52,14 @@ async fn the_proxy_carries_everything_but_loopback() {
 async fn pulls_go_to_the_mirror_and_obey_the_allow_list() {
     let server = Server::plain(Auth::Open).await;
     let (user, host) = (User::of(&server).await, &server.host);
-    succeed(&mut user.keelson(&format!(
-        "bundle push lamp {host}/copy/lamp:1 --plain-http {host}"
-    )))
-    .await;
+    succeed(&mut user.keelson(&format!("bundle push lamp {host}/copy/lamp:1 --plain-http {host}")))
+        .await;
     let validate = || {
         user.keelson(&format!(
             "bundle validate origin.invalid/lamp:1 --plain-http {host} --allow-registry {host}"
         ))
     };
-    fail(
-        &mut validate(),
-        "origin.invalid is not among the registries",
-    )
-    .await;
+    fail(&mut validate(), "origin.invalid is not among the registries").await;
     succeed(validate().arg(format!("--mirror=origin.invalid={host}/copy"))).await;
     assert!(user.proxy.take().is_empty());
 }

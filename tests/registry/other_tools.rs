@@ -16,10 +16,7 @@ impl Publisher {
     async fn new() -> Self {
         let server = Server::tls(Auth::Basic).await;
         let user = User::of(&server).await;
-        user.write(
-            ".docker/config.json",
-            &docker_config(&server.host, PASSWORD),
-        );
+        user.write(".docker/config.json", &docker_config(&server.host, PASSWORD));
         Self { user, server }
     }
 
@@ -43,30 +40,17 @@ impl Publisher {
 async fn crane_and_oras_read_a_pushed_bundle() {
     let publisher = Publisher::new().await;
     let pinned = publisher.run("keelson bundle push lamp @/lamp:1").await;
-    assert_eq!(
-        publisher.run("crane digest --full-ref @/lamp:1").await,
-        pinned
-    );
-    assert!(
-        publisher
-            .run("crane validate --remote @/lamp:1")
-            .await
-            .starts_with("PASS")
-    );
+    assert_eq!(publisher.run("crane digest --full-ref @/lamp:1").await, pinned);
+    assert!(publisher.run("crane validate --remote @/lamp:1").await.starts_with("PASS"));
     let config = publisher.json("crane config @/lamp:1").await;
     assert_eq!(
         config["config"]["Labels"]["operators.operatorframework.io.bundle.package.v1"],
         "lamp"
     );
     publisher.run("crane export @/lamp:1 files.tar").await;
-    assert_eq!(
-        publisher.run("tar -xOf files.tar manifests/csv.yaml").await,
-        CSV.trim()
-    );
+    assert_eq!(publisher.run("tar -xOf files.tar manifests/csv.yaml").await, CSV.trim());
 
-    publisher
-        .run("oras copy @/lamp:1 --to-oci-layout layout:1")
-        .await;
+    publisher.run("oras copy @/lamp:1 --to-oci-layout layout:1").await;
     let copied = publisher.run("oras resolve --oci-layout layout:1").await;
     assert!(pinned.ends_with(&format!("@{copied}")));
 }
@@ -89,9 +73,7 @@ async fn bundles_from_crane_and_oras_render_like_our_own() {
     let own = publisher.json("keelson bundle render @/lamp:own").await;
     assert_eq!(own["name"], "lamp.v1.0.0");
     for tag in ["docker", "oci", "index", "artifact"] {
-        let theirs = publisher
-            .json(&format!("keelson bundle render @/lamp:{tag}"))
-            .await;
+        let theirs = publisher.json(&format!("keelson bundle render @/lamp:{tag}")).await;
         assert_eq!(theirs["properties"], own["properties"], "{tag}");
     }
 }
@@ -100,20 +82,14 @@ async fn bundles_from_crane_and_oras_render_like_our_own() {
 #[ignore = "needs a registry and crane"]
 async fn catalogs_pass_both_ways() {
     let publisher = Publisher::new().await;
-    publisher
-        .run("keelson catalog build lamp --image-prefix @/bundles --out configs")
-        .await;
-    publisher
-        .run("keelson catalog push configs @/catalog:own")
-        .await;
+    publisher.run("keelson catalog build lamp --image-prefix @/bundles --out configs").await;
+    publisher.run("keelson catalog push configs @/catalog:own").await;
     let config = publisher.json("crane config @/catalog:own").await;
     assert_eq!(config["config"]["Labels"][CONFIGS_LABEL], "/configs");
 
     // As opm builds them: a base with a program, the catalog, and a cache above it.
     publisher.user.write("base/bin/opm", "program");
-    publisher
-        .user
-        .write("base/configs/stale.json", "not a catalog");
+    publisher.user.write("base/configs/stale.json", "not a catalog");
     publisher.user.write("top/configs/.wh.stale.json", "");
     publisher.user.write("top/tmp/cache/digest", "0");
     for line in [
@@ -125,11 +101,6 @@ async fn catalogs_pass_both_ways() {
     ] {
         publisher.run(line).await;
     }
-    let verdict = publisher
-        .run("keelson catalog validate @/catalog:theirs")
-        .await;
-    assert!(
-        verdict.ends_with("is valid: 1 package, 1 bundle"),
-        "{verdict}"
-    );
+    let verdict = publisher.run("keelson catalog validate @/catalog:theirs").await;
+    assert!(verdict.ends_with("is valid: 1 package, 1 bundle"), "{verdict}");
 }

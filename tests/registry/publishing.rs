@@ -13,10 +13,7 @@ async fn a_template_is_expanded_from_pushed_bundles() {
         let csv = format!("\u{feff}{}", CSV.replace("1.0.0", version));
         let utf16: Vec<_> = csv.encode_utf16().flat_map(u16::to_le_bytes).collect();
         std::fs::write(user.path("lamp/manifests/csv.yaml"), utf16).unwrap();
-        succeed(&mut keelson(format!(
-            "bundle push lamp {host}/lamp:{version}"
-        )))
-        .await;
+        succeed(&mut keelson(format!("bundle push lamp {host}/lamp:{version}"))).await;
     }
     let template = |version| {
         let bundles = format!("[{{image: {host}/lamp:1.0.0}}, {{image: {host}/lamp:{version}}}]");
@@ -24,50 +21,25 @@ async fn a_template_is_expanded_from_pushed_bundles() {
         user.write("t.yaml", &format!("{head}\nstable: {{bundles: {bundles}}}"));
     };
     template("9.9.9");
-    fail(
-        &mut keelson("catalog build t.yaml --out out".into()),
-        "lamp:9.9.9",
-    )
-    .await;
+    fail(&mut keelson("catalog build t.yaml --out out".into()), "lamp:9.9.9").await;
     assert!(!user.path("out").exists());
 
     template("1.1.0");
     succeed(&mut keelson("catalog build t.yaml --out out".into())).await;
     let built = std::fs::read_to_string(user.path("out/lamp/catalog.json")).unwrap();
-    assert!(
-        built.contains(r#"{"name":"lamp.v1.1.0","replaces":"lamp.v1.0.0"}"#),
-        "{built}"
-    );
+    assert!(built.contains(r#"{"name":"lamp.v1.1.0","replaces":"lamp.v1.0.0"}"#), "{built}");
 
     succeed(&mut keelson(format!("catalog push out {host}/catalog:1"))).await;
     let said = succeed(&mut keelson(format!("catalog validate {host}/catalog:1"))).await;
     assert!(said.ends_with("1 package, 2 bundles"), "{said}");
-    fail(
-        &mut keelson(format!("catalog validate {host}/lamp:1.0.0")),
-        "not a catalog",
-    )
-    .await;
-    fail(
-        &mut keelson(format!("bundle validate {host}/catalog:1")),
-        "not a bundle",
-    )
-    .await;
+    fail(&mut keelson(format!("catalog validate {host}/lamp:1.0.0")), "not a catalog").await;
+    fail(&mut keelson(format!("bundle validate {host}/catalog:1")), "not a bundle").await;
 
     user.write("out/bad.yaml", "{schema: olm.package, name: bad}");
-    fail(
-        &mut keelson(format!("catalog push out {host}/catalog:1")),
-        "nothing was pushed",
-    )
-    .await;
-    succeed(&mut keelson(format!(
-        "catalog push out {host}/catalog:1 --force"
-    )))
-    .await;
-    fail(
-        &mut keelson(format!("catalog validate {host}/catalog:1")),
-        "bad.yaml:1: package bad",
-    )
-    .await;
+    fail(&mut keelson(format!("catalog push out {host}/catalog:1")), "nothing was pushed").await;
+    succeed(&mut keelson(format!("catalog push out {host}/catalog:1 --force"))).await;
+    fail(&mut keelson(format!("catalog validate {host}/catalog:1")), "bad.yaml:1: package bad")
+        .await;
 }
 
 #[tokio::test]

@@ -9,20 +9,13 @@ impl User {
     /// Writes a bundle to the folder `PACKAGE-VERSION`.
     pub fn bundle(&self, package: &str, version: &str, channel: &str, more_spec: &str) {
         let csv = CSV.replace("1.0.0", version).replace("lamp", package) + more_spec;
-        let annotations = ANNOTATIONS
-            .replace("lamp", package)
-            .replace("stable", channel);
+        let annotations = ANNOTATIONS.replace("lamp", package).replace("stable", channel);
         self.write(&format!("{package}-{version}/manifests/csv.yaml"), &csv);
-        self.write(
-            &format!("{package}-{version}/metadata/annotations.yaml"),
-            &annotations,
-        );
+        self.write(&format!("{package}-{version}/metadata/annotations.yaml"), &annotations);
     }
 
     fn publish(&self, host: &str, arguments: &str) -> tokio::process::Command {
-        self.keelson(&format!(
-            "publish {arguments} --to {host}/ops --plain-http 127.0.0.1"
-        ))
+        self.keelson(&format!("publish {arguments} --to {host}/ops --plain-http 127.0.0.1"))
     }
 
     /// A package's objects in a catalog image, as crane reads them.
@@ -30,18 +23,12 @@ impl User {
         succeed(&mut self.run("crane", &format!("export {catalog} catalog.tar"))).await;
         let file = format!("-xOf catalog.tar configs/{package}/catalog.json");
         let lines = succeed(&mut self.run("tar", &file)).await;
-        lines
-            .lines()
-            .map(|it| serde_json::from_str(it).unwrap())
-            .collect()
+        lines.lines().map(|it| serde_json::from_str(it).unwrap()).collect()
     }
 }
 
 pub fn named<'a>(objects: &'a [Value], name: &str) -> &'a Value {
-    objects
-        .iter()
-        .find(|it| it["name"] == name)
-        .unwrap_or(&Value::Null)
+    objects.iter().find(|it| it["name"] == name).unwrap_or(&Value::Null)
 }
 
 #[tokio::test]
@@ -54,13 +41,11 @@ async fn a_published_version_is_pinned_and_never_changes() {
     let first = succeed(&mut user.publish(host, "lamp-1.0.0")).await;
     let pinned = format!("digest --full-ref {host}/ops/lamp:1.0.0");
     let pinned = succeed(&mut user.run("crane", &pinned)).await;
-    assert_eq!(
-        named(&user.listed(&first, "lamp").await, "lamp.v1.0.0")["image"],
-        pinned
-    );
-    let again = succeed(&mut user.keelson(&format!(
-        "bundle push lamp-1.0.0 {host}/ops/lamp:again --plain-http {host}"
-    )))
+    assert_eq!(named(&user.listed(&first, "lamp").await, "lamp.v1.0.0")["image"], pinned);
+    let again = succeed(
+        &mut user
+            .keelson(&format!("bundle push lamp-1.0.0 {host}/ops/lamp:again --plain-http {host}")),
+    )
     .await;
     assert_eq!(again, pinned, "the same files give the same image");
 
@@ -69,27 +54,15 @@ async fn a_published_version_is_pinned_and_never_changes() {
 
     user.bundle("lamp", "1.0.0", "stable", "  description: Brighter.\n");
     user.bundle("bulb", "1.0.0", "stable", "");
-    fail(
-        &mut user.publish(host, "bulb-1.0.0 lamp-1.0.0"),
-        "never changes",
-    )
-    .await;
+    fail(&mut user.publish(host, "bulb-1.0.0 lamp-1.0.0"), "never changes").await;
     let elsewhere = format!(
         "publish lamp-1.0.0 --to {host}/other --catalog {host}/ops/catalog --plain-http {host}"
     );
     fail(&mut user.keelson(&elsewhere), "never changes").await;
     user.bundle("lamp", "1.1.0", "stable", "");
-    fail(
-        &mut user.publish(host, "lamp-1.1.0"),
-        "would lose lamp.v1.0.0",
-    )
-    .await;
+    fail(&mut user.publish(host, "lamp-1.1.0"), "would lose lamp.v1.0.0").await;
     user.bundle("lamp", "0.9.0", "stable", "");
-    fail(
-        &mut user.publish(host, "lamp-0.9.0"),
-        "no upgrade leads from lamp.v0.9.0",
-    )
-    .await;
+    fail(&mut user.publish(host, "lamp-0.9.0"), "no upgrade leads from lamp.v0.9.0").await;
 
     let repositories = succeed(&mut user.run("crane", &format!("catalog {host}"))).await;
     assert_eq!(repositories, "ops/catalog\nops/lamp");
@@ -113,16 +86,9 @@ async fn a_promotion_brings_only_that_version_to_the_channel() {
     let promoted =
         json!({"name": "lamp.v1.2.0", "replaces": "lamp.v1.0.0", "skips": ["lamp.v1.1.0"]});
     let objects = user.listed(&catalog, "lamp").await;
-    assert_eq!(
-        named(&objects, "stable")["entries"],
-        json!([{"name": "lamp.v1.0.0"}, promoted])
-    );
+    assert_eq!(named(&objects, "stable")["entries"], json!([{"name": "lamp.v1.0.0"}, promoted]));
     assert_eq!(succeed(&mut user.publish(host, &promotion)).await, catalog);
-    fail(
-        &mut user.publish(host, "lamp-1.1.0 --channel stable"),
-        "is not older",
-    )
-    .await;
+    fail(&mut user.publish(host, "lamp-1.1.0 --channel stable"), "is not older").await;
 }
 
 #[tokio::test]
@@ -162,17 +128,10 @@ async fn a_publisher_who_is_overwritten_notices_and_adds_again() {
         None
     });
 
-    let ended = user
-        .publish(&proxy.host, "lamp-1.0.0")
-        .output()
-        .await
-        .unwrap();
+    let ended = user.publish(&proxy.host, "lamp-1.0.0").output().await.unwrap();
 
     let said = String::from_utf8_lossy(&ended.stderr);
-    assert!(
-        ended.status.success() && said.contains("someone else changed"),
-        "{said}"
-    );
+    assert!(ended.status.success() && said.contains("someone else changed"), "{said}");
     for package in ["bulb", "lamp"] {
         let objects = user.listed(&format!("{host}/ops/catalog"), package).await;
         assert_eq!(named(&objects, package)["defaultChannel"], "stable");

@@ -41,18 +41,11 @@ pub const CLUSTER_ROLE_BINDING: Kind = Kind::global(RBAC, "clusterrolebindings")
 
 impl Kind {
     pub const fn namespaced(api_version: &'static str, plural: &'static str) -> Self {
-        Self {
-            api_version,
-            plural,
-            namespaced: true,
-        }
+        Self { api_version, plural, namespaced: true }
     }
 
     pub const fn global(api_version: &'static str, plural: &'static str) -> Self {
-        Self {
-            namespaced: false,
-            ..Self::namespaced(api_version, plural)
-        }
+        Self { namespaced: false, ..Self::namespaced(api_version, plural) }
     }
 
     /// The collection's path. The namespace is ignored for a cluster-scoped kind.
@@ -119,15 +112,9 @@ impl Api {
     /// Server-side apply, into `namespace` unless the object names its own.
     pub fn apply(&self, namespace: &str, object: &Value) -> Result<Value, String> {
         let kind = self.kind_of(object)?;
-        let namespace = object["metadata"]["namespace"]
-            .as_str()
-            .unwrap_or(namespace);
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(namespace);
         let path = format!("{}/{}", kind.path(namespace), object.name());
-        self.send(
-            "PATCH",
-            &format!("{path}?fieldManager=test&force=true"),
-            object,
-        )
+        self.send("PATCH", &format!("{path}?fieldManager=test&force=true"), object)
     }
 
     fn kind_of(&self, object: &Value) -> Result<Kind, String> {

@@ -59,18 +59,10 @@ impl Bundle {
             graph: None,
         };
         empty
-            .file(
-                "manifests/operator.clusterserviceversion.yaml",
-                &csv.to_string(),
-            )
+            .file("manifests/operator.clusterserviceversion.yaml", &csv.to_string())
             .file(ANNOTATIONS, &annotations.to_string())
             .channels(&["stable"])
-            .install_modes(&[
-                "OwnNamespace",
-                "SingleNamespace",
-                "MultiNamespace",
-                "AllNamespaces",
-            ])
+            .install_modes(&["OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces"])
             .permits(json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}))
             .at(version)
     }
@@ -109,20 +101,12 @@ impl Bundle {
     /// The same content as another version, with an image of its own and no edge to this one.
     pub fn at(&self, version: &str) -> Self {
         let name = format!("{}.v{version}", self.package);
-        let image = format!(
-            "registry.example/{}:{}",
-            self.package,
-            version.replace('+', "_")
-        );
+        let image = format!("registry.example/{}:{}", self.package, version.replace('+', "_"));
         let bundle = self
             .edit(|csv| csv["metadata"]["name"] = json!(name))
             .spec(json!({"version": version, "replaces": null}))
             .container(json!({"image": image}));
-        Self {
-            version: version.into(),
-            name,
-            ..bundle
-        }
+        Self { version: version.into(), name, ..bundle }
     }
 
     /// The same content as a version that replaces this one.
@@ -139,9 +123,7 @@ impl Bundle {
     }
 
     pub fn install_modes(&self, modes: &[&str]) -> Self {
-        let modes = modes
-            .iter()
-            .map(|it| json!({"type": it, "supported": true}));
+        let modes = modes.iter().map(|it| json!({"type": it, "supported": true}));
         self.spec(json!({"installModes": modes.collect::<Value>()}))
     }
 
@@ -166,10 +148,7 @@ impl Bundle {
     pub fn depends_on(&self, other: &Self, range: &str) -> Self {
         let value = json!({"packageName": other.package, "version": range});
         self.edit_file("metadata/dependencies.yaml", |file| {
-            append(
-                &mut file["dependencies"],
-                json!({"type": "olm.package", "value": value}),
-            );
+            append(&mut file["dependencies"], json!({"type": "olm.package", "value": value}));
         })
     }
 
@@ -211,10 +190,7 @@ impl Bundle {
 
     /// Merges `patch` into the first container.
     pub fn container(&self, patch: Value) -> Self {
-        self.merge(
-            "/spec/install/spec/deployments/0/spec/template/spec/containers/0",
-            patch,
-        )
+        self.merge("/spec/install/spec/deployments/0/spec/template/spec/containers/0", patch)
     }
 
     fn merge(&self, pointer: &str, patch: Value) -> Self {
@@ -258,10 +234,7 @@ impl Bundle {
 
     pub fn csv_path(&self) -> &str {
         let named = |path: &&String| path.contains("clusterserviceversion");
-        self.files
-            .keys()
-            .find(named)
-            .expect("a file is named as the CSV")
+        self.files.keys().find(named).expect("a file is named as the CSV")
     }
 
     fn document(&self, path: &str) -> Value {

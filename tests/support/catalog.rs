@@ -156,10 +156,7 @@ impl Catalog {
     #[track_caller]
     pub fn served(&self) -> Value {
         let cluster = &self.namespace.cluster;
-        let digest = cluster
-            .crane("digest")
-            .arg(cluster.reference(&self.path()))
-            .run();
+        let digest = cluster.crane("digest").arg(cluster.reference(&self.path())).run();
         self.namespace.wait(CATALOG_SOURCE, &self.name, |source| {
             let status = &source["status"];
             status["digest"] == digest.trim()

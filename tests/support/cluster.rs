@@ -53,9 +53,7 @@ fn script(name: &str, verb: &str, folder: &Path) -> Command {
 
 fn shared_folder() -> PathBuf {
     let folder = std::env::var_os("KEELSON_CLUSTER");
-    folder
-        .expect("this needs a cluster: use scripts/test")
-        .into()
+    folder.expect("this needs a cluster: use scripts/test").into()
 }
 
 impl Cluster {
@@ -75,10 +73,7 @@ impl Cluster {
     /// As [`Self::private`], for thousands of CRDs or namespaces: Kubernetes runs Deployments, but
     /// collects no garbage and so removes no namespace.
     pub fn lean(apiserver_flags: &[&str]) -> Arc<Self> {
-        Self::start(
-            apiserver_flags,
-            Some("deployment,replicaset,serviceaccount"),
-        )
+        Self::start(apiserver_flags, Some("deployment,replicaset,serviceaccount"))
     }
 
     fn start(apiserver_flags: &[&str], controllers: Option<&str>) -> Arc<Self> {

@@ -18,10 +18,7 @@ pub struct Namespace {
 impl Cluster {
     /// A namespace that exists already, such as `olm`.
     pub fn namespace(self: &Arc<Self>, name: &str) -> Namespace {
-        Namespace {
-            cluster: self.clone(),
-            name: name.into(),
-        }
+        Namespace { cluster: self.clone(), name: name.into() }
     }
 }
 
@@ -61,11 +58,7 @@ impl Namespace {
     /// A merge patch. For the status, give `NAME/status` as the name.
     #[track_caller]
     pub fn patch(&self, kind: Kind, name: &str, patch: Value) -> Value {
-        accepted(
-            self.cluster
-                .api
-                .send("PATCH", &self.path(kind, name), &patch),
-        )
+        accepted(self.cluster.api.send("PATCH", &self.path(kind, name), &patch))
     }
 
     /// Asks for the deletion, and does not wait for it.

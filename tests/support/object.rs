@@ -95,13 +95,8 @@ impl Object for Value {
         let status = &self["status"];
         let counts = ["replicas", "updatedReplicas", "availableReplicas"];
         status["observedGeneration"] == self["metadata"]["generation"]
-            && counts
-                .iter()
-                .all(|it| status[it] == self["spec"]["replicas"])
-            && bundle
-                .images()
-                .iter()
-                .any(|it| self.container()["image"] == *it)
+            && counts.iter().all(|it| status[it] == self["spec"]["replicas"])
+            && bundle.images().iter().any(|it| self.container()["image"] == *it)
     }
 }
 

@@ -74,10 +74,7 @@ fn serve(mut client: TcpStream, registry: &str, state: &Mutex<State>) -> io::Res
     let fault = {
         let mut state = state.lock();
         state.requests.push(request.into());
-        state
-            .fault
-            .clone()
-            .filter(|(part, _)| request.contains(part))
+        state.fault.clone().filter(|(part, _)| request.contains(part))
     };
     match fault {
         Some((_, Fault::Disconnect)) => Ok(()),
@@ -88,11 +85,7 @@ fn serve(mut client: TcpStream, registry: &str, state: &Mutex<State>) -> io::Res
                 "HTTP/1.1 {status} Injected\r\nConnection: close\r\n\
                  Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{}",
                 body.len(),
-                if request.starts_with("HEAD") {
-                    ""
-                } else {
-                    body
-                },
+                if request.starts_with("HEAD") { "" } else { body },
             )
         }
         None => {

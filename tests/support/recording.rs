@@ -20,10 +20,7 @@ pub struct Recording {
 impl Recording {
     pub(super) fn start(api: &Api, path: String) -> Self {
         let list = api.get(&path);
-        let present = list["items"]
-            .items()
-            .iter()
-            .map(|it| (it.clone(), Instant::now()));
+        let present = list["items"].items().iter().map(|it| (it.clone(), Instant::now()));
         let states = Arc::new(Mutex::new(present.collect::<Vec<_>>()));
         let url = format!("{path}?watch=true&resourceVersion={}", list.revision());
         let (client, sink) = (api.0.clone(), states.clone());
@@ -59,15 +56,8 @@ impl Recording {
     #[track_caller]
     pub fn through(&self, last: &Value) -> Vec<Value> {
         self.first(|state| state.revision() == last.revision());
-        let states = self
-            .states
-            .lock()
-            .clone()
-            .into_iter()
-            .map(|(state, _)| state);
-        states
-            .filter(|it| it.revision() <= last.revision())
-            .collect()
+        let states = self.states.lock().clone().into_iter().map(|(state, _)| state);
+        states.filter(|it| it.revision() <= last.revision()).collect()
     }
 }
 

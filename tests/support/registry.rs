@@ -30,8 +30,7 @@ impl Cluster {
         }
         let folder = scratch();
         let mut push = self.keelson();
-        push.args(["bundle", "push"])
-            .arg(bundle.write(folder.path()));
+        push.args(["bundle", "push"]).arg(bundle.write(folder.path()));
         push.arg(self.reference(path)).run();
         self.pushed.lock().insert(path.into(), bundle.files.clone());
         if self.runs_pods {
@@ -43,11 +42,8 @@ impl Cluster {
     /// the stand-in that only answers probes.
     fn provide_image(&self, image: &str) {
         let (_, path) = image.split_once('/').expect("the image names a host");
-        let source = if path.starts_with("samples/") {
-            "samples/operator:latest"
-        } else {
-            "stand-in:1"
-        };
+        let source =
+            if path.starts_with("samples/") { "samples/operator:latest" } else { "stand-in:1" };
         let references = [source, path].map(|path| self.reference(path));
         self.crane("copy").args(references).run();
     }

@@ -15,24 +15,14 @@ pub fn objects(namespace: &Namespace) {
         let list = namespace.cluster.api.send("GET", &path, &Value::Null);
         list.unwrap_or_default()["items"].items().to_vec()
     };
-    for kind in [
-        OPERATOR_GROUP,
-        CATALOG_SOURCE,
-        SUBSCRIPTION,
-        PLAN,
-        CSV,
-        DEPLOYMENT,
-    ] {
+    for kind in [OPERATOR_GROUP, CATALOG_SOURCE, SUBSCRIPTION, PLAN, CSV, DEPLOYMENT] {
         for object in list(kind) {
             let bulky = json!({"plan": null, "bundleLookups": null, "catalogHealth": null, "conditions": null});
             let status = merged(object["status"].clone(), bulky);
             line(&format!("{}/{}: {status}", kind.plural, object.name()));
             for condition in object["status"]["conditions"].items() {
                 let parts = ["type", "phase", "status", "reason", "message"];
-                let parts: Vec<_> = parts
-                    .iter()
-                    .filter_map(|it| condition[it].as_str())
-                    .collect();
+                let parts: Vec<_> = parts.iter().filter_map(|it| condition[it].as_str()).collect();
                 line(&format!("    {}", parts.join(" ")));
             }
         }
@@ -43,12 +33,7 @@ pub fn objects(namespace: &Namespace) {
     }
     for event in list(EVENT) {
         let (object, reason) = (&event["involvedObject"]["name"], &event["reason"]);
-        line(&format!(
-            "event {} {}: {}",
-            object.text(),
-            reason.text(),
-            event["message"].text()
-        ));
+        line(&format!("event {} {}: {}", object.text(), reason.text(), event["message"].text()));
     }
 }
 
@@ -70,10 +55,7 @@ pub fn brief(object: &Value) -> String {
     if !object.exists() {
         return "it does not exist".into();
     }
-    let rest = merged(
-        object.clone(),
-        json!({"metadata": {"managedFields": null}, "status": null}),
-    );
+    let rest = merged(object.clone(), json!({"metadata": {"managedFields": null}, "status": null}));
     let text = format!("status: {}\n{rest}", object["status"]);
     text.chars().take(3 * LINE_CHARS).collect()
 }

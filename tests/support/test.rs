@@ -17,9 +17,7 @@ pub struct Test {
 }
 
 pub(super) fn new_id() -> String {
-    std::iter::repeat_with(fastrand::lowercase)
-        .take(6)
-        .collect()
+    std::iter::repeat_with(fastrand::lowercase).take(6).collect()
 }
 
 impl Test {
@@ -107,9 +105,7 @@ impl Test {
         let path = format!("{}?labelSelector={LABEL}={}", NAMESPACE.path(""), self.id);
         let list = self.cluster.api.send("GET", &path, &Value::Null)?;
         let namespaces = list["items"].items().iter();
-        Ok(namespaces
-            .map(|it| self.cluster.namespace(it.name()))
-            .collect())
+        Ok(namespaces.map(|it| self.cluster.namespace(it.name())).collect())
     }
 
     /// Every CRD that is left would slow down the API server for the tests to come.
@@ -123,22 +119,14 @@ impl Test {
                     crds.extend(owned.iter().map(|crd| crd["name"].text().to_owned()));
                 }
             }
-            send(
-                "DELETE",
-                &format!("{}/{}", NAMESPACE.path(""), namespace.name),
-            )?;
+            send("DELETE", &format!("{}/{}", NAMESPACE.path(""), namespace.name))?;
         }
         for crd in crds {
             send("DELETE", &format!("{}/{crd}", CRD.path("")))?;
         }
         send(
             "DELETE",
-            &format!(
-                "{}?labelSelector={}={}.example.com",
-                CRD.path(""),
-                Crd::LABEL,
-                self.id
-            ),
+            &format!("{}?labelSelector={}={}.example.com", CRD.path(""), Crd::LABEL, self.id),
         )?;
         Ok(())
     }

@@ -8,9 +8,8 @@ const PATIENCE: u64 = 120;
 /// Repeats `check` until it gives a value. On a timeout the test fails with its last error.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T, String>) -> T {
-    let seconds = std::env::var("KEELSON_TEST_TIMEOUT").map_or(PATIENCE, |seconds| {
-        seconds.parse().expect("KEELSON_TEST_TIMEOUT is in seconds")
-    });
+    let seconds = std::env::var("KEELSON_TEST_TIMEOUT")
+        .map_or(PATIENCE, |seconds| seconds.parse().expect("KEELSON_TEST_TIMEOUT is in seconds"));
     let start = Instant::now();
     loop {
         match check() {

@@ -50,16 +50,12 @@ pub fn bundle(pool: &mut Pool, details: &Details) -> Result<Files, Fault> {
     let [local, global] = permissions::derive(pool, &deployments, &home);
     let is_told_targets = workloads::make_portable(pool, &mut deployments, &home, details);
 
-    let converts = hooks
-        .iter()
-        .any(|hook| hook["type"] == webhooks::CONVERSION);
+    let converts = hooks.iter().any(|hook| hook["type"] == webhooks::CONVERSION);
     let modes: &[InstallMode] = match () {
         () if !details.install_modes.is_empty() => &details.install_modes,
-        () if is_told_targets && !converts => &[
-            InstallMode::OwnNamespace,
-            InstallMode::SingleNamespace,
-            InstallMode::AllNamespaces,
-        ],
+        () if is_told_targets && !converts => {
+            &[InstallMode::OwnNamespace, InstallMode::SingleNamespace, InstallMode::AllNamespaces]
+        }
         // Its roles would otherwise be granted in every namespace.
         () if global.is_empty() && !local.is_empty() && !converts => &[InstallMode::OwnNamespace],
         () => &[InstallMode::AllNamespaces],
@@ -85,15 +81,9 @@ pub fn bundle(pool: &mut Pool, details: &Details) -> Result<Files, Fault> {
             "relatedImages": workloads::images(&deployments),
         },
     }));
-    csv.set(
-        "/spec/install/spec/deployments",
-        workloads::in_csv(deployments),
-    );
+    csv.set("/spec/install/spec/deployments", workloads::in_csv(deployments));
     if !examples.is_empty() {
-        csv.set(
-            "/metadata/annotations/alm-examples",
-            format!("{:#}", json!(examples)),
-        );
+        csv.set("/metadata/annotations/alm-examples", format!("{:#}", json!(examples)));
     }
 
     let mut files = Files::new();
@@ -112,9 +102,7 @@ pub fn bundle(pool: &mut Pool, details: &Details) -> Result<Files, Fault> {
 
 /// An object's name has no capitals and no plus.
 pub fn csv_name(package: &str, version: &Version) -> String {
-    format!("{package}.v{version}")
-        .replace('+', "-")
-        .to_lowercase()
+    format!("{package}.v{version}").replace('+', "-").to_lowercase()
 }
 
 fn install_modes(supported: &[InstallMode]) -> Vec<Value> {
@@ -123,10 +111,7 @@ fn install_modes(supported: &[InstallMode]) -> Vec<Value> {
         let name = mode.to_possible_value()?;
         Some(json!({"type": name.get_name(), "supported": supported.contains(mode)}))
     };
-    InstallMode::value_variants()
-        .iter()
-        .filter_map(describe)
-        .collect()
+    InstallMode::value_variants().iter().filter_map(describe).collect()
 }
 
 fn owned_crds(pool: &Pool) -> Vec<Value> {
@@ -151,10 +136,7 @@ fn take_examples(pool: &mut Pool, owned: &[Value]) -> Vec<Value> {
         })
     });
     let keep = |mut example: Item| {
-        pool.leave_out(
-            &example,
-            "users create the operator's resources; it is kept as an example",
-        );
+        pool.leave_out(&example, "users create the operator's resources; it is kept as an example");
         example.value.unset("/metadata/namespace");
         example.value
     };
@@ -182,10 +164,7 @@ fn shipped(pool: &mut Pool, home: &str) -> Vec<Value> {
             continue;
         }
         if item.is(kind::SECRET) {
-            pool.warn(
-                &item,
-                "is shipped as it is, so whoever can pull the bundle can read it",
-            );
+            pool.warn(&item, "is shipped as it is, so whoever can pull the bundle can read it");
         }
         item.value.unset("/metadata/namespace");
         objects.push(item.value);
@@ -197,22 +176,13 @@ fn shipped(pool: &mut Pool, home: &str) -> Vec<Value> {
 fn file_name(object: &Value, taken: &Files) -> String {
     let plain = |text: &str| -> String {
         let safe = |c: char| {
-            if c.is_ascii_alphanumeric() || ".-".contains(c) {
-                c
-            } else {
-                '-'
-            }
+            if c.is_ascii_alphanumeric() || ".-".contains(c) { c } else { '-' }
         };
         text.to_lowercase().chars().map(safe).take(120).collect()
     };
-    let (name, kind) = (
-        plain(object.text("/metadata/name")),
-        plain(object.text("/kind")),
-    );
+    let (name, kind) = (plain(object.text("/metadata/name")), plain(object.text("/kind")));
     let name = name.trim_start_matches('.');
-    let suffixes = [String::new()]
-        .into_iter()
-        .chain((2..).map(|n: u64| format!("-{n}")));
+    let suffixes = [String::new()].into_iter().chain((2..).map(|n: u64| format!("-{n}")));
     let mut names = suffixes.map(|suffix| format!("manifests/{name}{suffix}.{kind}.yaml"));
     names.find(|it| !taken.contains_key(it)).unwrap_or_default()
 }

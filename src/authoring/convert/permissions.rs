@@ -12,10 +12,7 @@ use crate::render::kind;
 /// The CSV's `permissions` and `clusterPermissions`.
 pub fn derive(pool: &mut Pool, deployments: &[Item], home: &str) -> [Vec<Value>; 2] {
     let running = deployments.iter().map(|deployment| {
-        match deployment
-            .value
-            .text("/spec/template/spec/serviceAccountName")
-        {
+        match deployment.value.text("/spec/template/spec/serviceAccountName") {
             "" => "default",
             name => name,
         }
@@ -36,22 +33,14 @@ pub fn derive(pool: &mut Pool, deployments: &[Item], home: &str) -> [Vec<Value>;
         let mut roles = pool.items.iter().filter(|item| can_fold(item, home));
         let rules = roles.find(|item| identity(item) == role);
         let rules = rules.map(|role| role.value.items("/rules"));
-        let granted = if binding.is(kind::ROLE_BINDING) {
-            &mut local
-        } else {
-            &mut global
-        };
+        let granted = if binding.is(kind::ROLE_BINDING) { &mut local } else { &mut global };
         let subjects = binding.value.list_mut("/subjects");
         for subject in subjects.iter_mut().filter(|subject| is_ours(subject)) {
             // The namespace that the operator is installed in takes its place.
             subject.unset("/namespace");
             if let Some(rules) = rules {
                 let held = granted.entry(subject.text("/name").into()).or_default();
-                let new: Vec<_> = rules
-                    .iter()
-                    .filter(|it| !held.contains(it))
-                    .cloned()
-                    .collect();
+                let new: Vec<_> = rules.iter().filter(|it| !held.contains(it)).cloned().collect();
                 held.extend(new);
                 folded.insert(role.clone());
             }

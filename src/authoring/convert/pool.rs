@@ -113,21 +113,12 @@ impl Pool {
 
     fn add(&mut self, document: Document, file: &Place) {
         let place = file.line(document.line);
-        let field = |key| {
-            document
-                .field(key)
-                .and_then(Value::as_str)
-                .unwrap_or_default()
-        };
+        let field = |key| document.field(key).and_then(Value::as_str).unwrap_or_default();
         let (kind, api_version) = (field("kind").to_owned(), field("apiVersion").to_owned());
         if document.value.is_array()
             || (kind.ends_with("List") && document.value["items"].is_array())
         {
-            let key = if document.value.is_array() {
-                ""
-            } else {
-                "items"
-            };
+            let key = if document.value.is_array() { "" } else { "items" };
             let items = document.into_items(key).into_iter();
             return items.for_each(|item| self.add(item, file));
         }

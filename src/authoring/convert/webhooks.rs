@@ -16,10 +16,7 @@ pub const CONVERSION: &str = "ConversionWebhook";
 const CERT_MANAGER: &str = "cert-manager.io";
 /// What a definition has no field for.
 const NOT_CARRIED: [(&str, &str); 2] = [
-    (
-        "namespaceSelector",
-        "the OperatorGroup chooses the namespaces",
-    ),
+    ("namespaceSelector", "the OperatorGroup chooses the namespaces"),
     ("matchConditions", "it will be called for more requests"),
 ];
 
@@ -52,17 +49,11 @@ pub fn derive(pool: &mut Pool, deployments: &mut [Item]) -> Vec<Value> {
 fn admission(pool: &mut Pool, deployments: &[Item], called: &mut Called) -> Vec<Value> {
     let mut definitions = Vec::new();
     for configuration in pool.take(|item| ObjectId::of(&item.value).is_webhook()) {
-        let kind = configuration
-            .kind()
-            .replace("WebhookConfiguration", "AdmissionWebhook");
+        let kind = configuration.kind().replace("WebhookConfiguration", "AdmissionWebhook");
         for hook in configuration.value.items("/webhooks") {
             let name = hook.text("/name");
             let mut lose = |what: String| {
-                pool.faults.push(
-                    configuration
-                        .place
-                        .invalid(format!("webhook {name} {what}")),
-                )
+                pool.faults.push(configuration.place.invalid(format!("webhook {name} {what}")))
             };
             let mut definition = match server(&pool.items, deployments, hook, called) {
                 Ok(definition) => definition,
@@ -101,10 +92,8 @@ fn conversion(pool: &mut Pool, deployments: &[Item], called: &mut Called) -> Vec
                 definition.set("/generateName", format!("c{}", crd.name()));
                 definition.set("/conversionCRDs", json!([crd.name()]));
                 definition.set("/sideEffects", "None");
-                definition.set(
-                    "/admissionReviewVersions",
-                    hook["conversionReviewVersions"].clone(),
-                );
+                definition
+                    .set("/admissionReviewVersions", hook["conversionReviewVersions"].clone());
                 definitions.push(definition);
                 crd.value.unset("/spec/conversion");
             }
@@ -129,9 +118,7 @@ fn server(
     let reference = hook.pointer("/clientConfig/service");
     let reference = reference.ok_or("it is served at a URL, not by the operator")?;
     let name = reference.text("/name");
-    let service = items
-        .iter()
-        .find(|it| it.is(kind::SERVICE) && it.name() == name);
+    let service = items.iter().find(|it| it.is(kind::SERVICE) && it.name() == name);
     let service =
         service.ok_or_else(|| format!("its Service {name} is not among the manifests"))?;
     let selector = || entries(service.value.at("/spec/selector"));
@@ -162,22 +149,13 @@ fn replace_certificates<'a>(
     called: &Called,
 ) {
     let is_for_webhooks = |item: &Item| {
-        let mut hosts = item
-            .value
-            .items("/spec/dnsNames")
-            .iter()
-            .map(|it| it.text(""));
+        let mut hosts = item.value.items("/spec/dnsNames").iter().map(|it| it.text(""));
         item.group() == CERT_MANAGER
-            && hosts.any(|host| {
-                host.split('.')
-                    .next()
-                    .is_some_and(|it| called.contains_key(it))
-            })
+            && hosts.any(|host| host.split('.').next().is_some_and(|it| called.contains_key(it)))
     };
     let certificates = pool.take(is_for_webhooks);
-    let mut secrets: BTreeSet<String> = (certificates.iter())
-        .map(|it| it.value.text("/spec/secretName").to_owned())
-        .collect();
+    let mut secrets: BTreeSet<String> =
+        (certificates.iter()).map(|it| it.value.text("/spec/secretName").to_owned()).collect();
     let is_pair = |it: &&Item| it.is(kind::SECRET) && !it.value["data"]["tls.key"].is_null();
     if secrets.is_empty() {
         secrets.extend(pool.items.iter().filter(is_pair).map(|it| it.name().into()));
@@ -200,9 +178,6 @@ fn replace_certificates<'a>(
                 && certificates.iter().any(issues))
     });
     for item in certificates.iter().chain(&spent) {
-        pool.warn(
-            item,
-            "is not needed: an install issues the webhooks' certificate",
-        );
+        pool.warn(item, "is not needed: an install issues the webhooks' certificate");
     }
 }

@@ -11,10 +11,8 @@ use crate::document::{Fault, Place};
 use crate::json::Json;
 use crate::render::kind;
 
-const CONTAINERS: [&str; 2] = [
-    "/spec/template/spec/containers",
-    "/spec/template/spec/initContainers",
-];
+const CONTAINERS: [&str; 2] =
+    ["/spec/template/spec/containers", "/spec/template/spec/initContainers"];
 const OWN_NAMESPACE: &str = "OPERATOR_POD_NAMESPACE";
 /// By custom, how an operator is told which namespaces to watch.
 const WATCHED: &str = "WATCH_NAMESPACE";
@@ -49,10 +47,7 @@ pub fn make_portable(
 ) -> bool {
     let mut is_told = false;
     for list in CONTAINERS {
-        for container in deployments
-            .iter_mut()
-            .flat_map(|it| it.value.items_mut(list))
-        {
+        for container in deployments.iter_mut().flat_map(|it| it.value.items_mut(list)) {
             let variables = container.items_mut("/env").iter_mut();
             for variable in variables.filter(|it| it["name"] == WATCHED) {
                 *variable = from_pod(WATCHED, "metadata.annotations['olm.targetNamespaces']");
@@ -83,11 +78,7 @@ fn ask_for_namespace(container: &mut Value, placeholder: &str) {
     let mut is_used = false;
     for list in ["/command", "/args", "/env"] {
         for word in container.items_mut(list) {
-            let word = if word.is_string() {
-                Some(word)
-            } else {
-                word.get_mut("value")
-            };
+            let word = if word.is_string() { Some(word) } else { word.get_mut("value") };
             if let Some(Value::String(text)) = word
                 && text.contains(placeholder)
             {
@@ -125,9 +116,7 @@ fn mentions(item: &Item, namespace: &str, is_unique: bool) -> bool {
 /// The CSV's `relatedImages`.
 pub fn images(deployments: &[Item]) -> Vec<Value> {
     let mut images = BTreeMap::new();
-    let lists = deployments
-        .iter()
-        .flat_map(|it| CONTAINERS.map(|list| it.value.items(list)));
+    let lists = deployments.iter().flat_map(|it| CONTAINERS.map(|list| it.value.items(list)));
     for container in lists.flatten() {
         let own = (container.text("/image"), container.text("/name"));
         for (image, name) in [own].into_iter().chain(bundle::operands(container)) {
@@ -138,11 +127,7 @@ pub fn images(deployments: &[Item]) -> Vec<Value> {
     let mut taken = BTreeSet::new();
     let describe = |(image, name): (&str, String)| {
         let is_first = taken.insert(name.clone());
-        let name = if is_first {
-            name
-        } else {
-            crate::render::names::hashed(&name, image)
-        };
+        let name = if is_first { name } else { crate::render::names::hashed(&name, image) };
         json!({"name": name, "image": image})
     };
     images.into_iter().map(describe).collect()

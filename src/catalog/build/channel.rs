@@ -20,10 +20,7 @@ pub fn leading_to(head: &str, known: &BTreeMap<String, ChannelEntry>) -> Vec<Cha
         let entries = || names.iter().filter_map(|name| known.get(*name));
         let nodes: Vec<_> = entries().map(node).collect();
         // A cycle is left for the check of the whole package to report.
-        let stranded: BTreeSet<_> = graph::stranded(&nodes, head)
-            .into_iter()
-            .flatten()
-            .collect();
+        let stranded: BTreeSet<_> = graph::stranded(&nodes, head).into_iter().flatten().collect();
         if stranded.is_empty() {
             return entries().cloned().collect();
         }

@@ -35,10 +35,7 @@ impl Draft {
             let mut all = entries.iter();
             all.any(|entry| entry.replaces == *csv || entry.skips.contains(csv))
         };
-        let head = entries
-            .iter()
-            .map(|it| &it.name)
-            .find(|it| !is_followed(it));
+        let head = entries.iter().map(|it| &it.name).find(|it| !is_followed(it));
         let head = head.cloned().unwrap_or_default();
         if (self.bundles.get(&head)).is_some_and(|(rank, _)| *rank >= member.rank) {
             return Err(format!(
@@ -48,11 +45,7 @@ impl Draft {
         // Whoever runs one of these and changes to this channel finds the upgrade here too.
         let elsewhere = own.skips.iter().chain([&own.replaces]);
         let skips = elsewhere.filter(|csv| !csv.is_empty() && !is_here(csv));
-        let entry = ChannelEntry {
-            replaces: head,
-            skips: skips.cloned().collect(),
-            ..own.clone()
-        };
+        let entry = ChannelEntry { replaces: head, skips: skips.cloned().collect(), ..own.clone() };
         entries.push(entry);
         Ok(true)
     }

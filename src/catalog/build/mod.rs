@@ -32,31 +32,20 @@ impl Mode {
     /// The mode that a package's `ci.yaml` names, if any.
     pub fn of_ci_file(path: &str, bytes: &[u8]) -> Result<Option<Self>, Fault> {
         let documents = document::documents(bytes).map_err(|error| error.in_file(path))?;
-        if let Some(other) = documents
-            .iter()
-            .find(|document| !document.value.is_object())
-        {
+        if let Some(other) = documents.iter().find(|document| !document.value.is_object()) {
             let message = "this is not a map; write `updateGraph: MODE`, with a plain space";
             return Err(Place::file(path).line(other.line).fatal(message));
         }
-        let named = documents
-            .iter()
-            .find_map(|document| document.field("updateGraph"));
+        let named = documents.iter().find_map(|document| document.field("updateGraph"));
         let Some(named) = named.filter(|named| !named.is_null()) else {
             return Ok(None);
         };
-        let name = named
-            .as_str()
-            .unwrap_or_default()
-            .trim()
-            .trim_end_matches("-mode");
-        clap::ValueEnum::from_str(name, true)
-            .map(Some)
-            .map_err(|_| {
-                Place::file(path).fatal(format!(
-                    "updateGraph is {named}; use replaces-mode, semver-mode or semver-skippatch"
-                ))
-            })
+        let name = named.as_str().unwrap_or_default().trim().trim_end_matches("-mode");
+        clap::ValueEnum::from_str(name, true).map(Some).map_err(|_| {
+            Place::file(path).fatal(format!(
+                "updateGraph is {named}; use replaces-mode, semver-mode or semver-skippatch"
+            ))
+        })
     }
 }
 
@@ -123,13 +112,8 @@ struct Rank {
 impl Rank {
     fn new(version: &Version, release: &str) -> Self {
         Self {
-            version: Version {
-                build: semver::BuildMetadata::EMPTY,
-                ..version.clone()
-            },
-            release: Prerelease::new(release)
-                .ok()
-                .filter(|release| !release.is_empty()),
+            version: Version { build: semver::BuildMetadata::EMPTY, ..version.clone() },
+            release: Prerelease::new(release).ok().filter(|release| !release.is_empty()),
         }
     }
 

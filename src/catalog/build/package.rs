@@ -35,18 +35,12 @@ pub fn shape() -> Shape {
 
 impl Draft {
     pub fn new(name: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            ..Self::default()
-        }
+        Self { name: name.to_owned(), ..Self::default() }
     }
 
     /// Takes in an object of a catalog or a template.
     pub fn keep(&mut self, document: Document, place: &Place) {
-        let schema = document
-            .field("schema")
-            .and_then(Value::as_str)
-            .unwrap_or_default();
+        let schema = document.field("schema").and_then(Value::as_str).unwrap_or_default();
         if ![PACKAGE, CHANNEL, BUNDLE].contains(&schema) {
             return self.others.push(document.value);
         }
@@ -79,20 +73,12 @@ impl Draft {
         });
         self.admit(&members);
         let channels: BTreeSet<_> = members.iter().flat_map(|member| &member.channels).collect();
-        let mut known: BTreeMap<_, _> = self
-            .entries()
-            .map(|e| (e.name.clone(), e.clone()))
-            .collect();
-        known.extend(
-            members
-                .iter()
-                .map(|member| (member.entry.name.clone(), member.entry.clone())),
-        );
+        let mut known: BTreeMap<_, _> =
+            self.entries().map(|e| (e.name.clone(), e.clone())).collect();
+        known
+            .extend(members.iter().map(|member| (member.entry.name.clone(), member.entry.clone())));
         for name in channels {
-            let joining: Vec<_> = members
-                .iter()
-                .filter(|m| m.channels.contains(name))
-                .collect();
+            let joining: Vec<_> = members.iter().filter(|m| m.channels.contains(name)).collect();
             let head = package_file.and_then(|file| file.heads.get(name));
             let entries = match mode {
                 Mode::Replaces => self.draw_by_csvs(name, &joining, head, known.clone()),
@@ -102,10 +88,7 @@ impl Draft {
             self.channels.entry(name.clone()).or_default().1 = entries;
         }
         let listed: BTreeSet<_> = self.entries().map(|entry| entry.name.clone()).collect();
-        for member in members
-            .iter()
-            .filter(|member| !listed.contains(&member.entry.name))
-        {
+        for member in members.iter().filter(|member| !listed.contains(&member.entry.name)) {
             self.bundles.remove(&member.entry.name);
         }
         self.describe(&members);
@@ -119,9 +102,8 @@ impl Draft {
         let mut seen: BTreeMap<&str, &Member> = BTreeMap::new();
         for member in members {
             let name = member.entry.name.as_str();
-            if let Some(twin) = seen
-                .insert(name, member)
-                .filter(|twin| twin.object != member.object)
+            if let Some(twin) =
+                seen.insert(name, member).filter(|twin| twin.object != member.object)
             {
                 let message = format!("{} has a CSV named {name} too; rename one", twin.place);
                 self.faults.push(member.place.fatal(message));
@@ -130,20 +112,13 @@ impl Draft {
                 let message = "it names no channel; set bundle.channels.v1 in its annotations";
                 self.faults.push(member.place.fatal(message));
             }
-            self.bundles.insert(
-                name.to_owned(),
-                (member.rank.clone(), member.object.clone()),
-            );
+            self.bundles.insert(name.to_owned(), (member.rank.clone(), member.object.clone()));
         }
     }
 
     /// What `channel` holds now, with `joining` added.
     fn joined(&self, channel: &str, joining: &[&Member]) -> Ranked {
-        let held = self
-            .channels
-            .get(channel)
-            .into_iter()
-            .flat_map(|(_, entries)| entries);
+        let held = self.channels.get(channel).into_iter().flat_map(|(_, entries)| entries);
         let entries = held.chain(joining.iter().map(|member| &member.entry));
         let by_name: BTreeMap<_, _> = entries.map(|entry| (&entry.name, entry.clone())).collect();
         self.ranked(by_name.into_values())
@@ -155,10 +130,7 @@ impl Draft {
             Some((rank, _)) => rank.clone(),
             None => Rank::new(&semver::Version::new(0, 0, 0), ""),
         };
-        let mut ranked: Ranked = entries
-            .into_iter()
-            .map(|entry| (rank(&entry), entry))
-            .collect();
+        let mut ranked: Ranked = entries.into_iter().map(|entry| (rank(&entry), entry)).collect();
         ranked.sort_by(|(one, _), (other, _)| one.cmp(other));
         ranked
     }
@@ -171,8 +143,7 @@ impl Draft {
     ) -> Vec<ChannelEntry> {
         let mut entries = self.joined(channel, joining);
         if let Err(cause) = channel::link_by_version(&mut entries, skipping) {
-            self.faults
-                .push(Place::default().fatal(format!("channel {channel}: {cause}")));
+            self.faults.push(Place::default().fatal(format!("channel {channel}: {cause}")));
         }
         entries.into_iter().map(|(_, entry)| entry).collect()
     }
@@ -186,25 +157,15 @@ impl Draft {
         mut known: BTreeMap<String, ChannelEntry>,
     ) -> Vec<ChannelEntry> {
         let wanted = self.joined(channel, joining);
-        known.extend(
-            wanted
-                .iter()
-                .map(|(_, entry)| (entry.name.clone(), entry.clone())),
-        );
+        known.extend(wanted.iter().map(|(_, entry)| (entry.name.clone(), entry.clone())));
         let highest = wanted.last().map(|(_, entry)| &entry.name);
         let head = head.or(highest).cloned().unwrap_or_default();
         let entries = channel::leading_to(&head, &known);
         let reached: BTreeSet<_> = entries.iter().map(|entry| &entry.name).collect();
         let advice = "set spec.replaces or spec.skips in a newer CSV, or use semver mode";
 
-        let held = self
-            .channels
-            .get(channel)
-            .into_iter()
-            .flat_map(|(_, entries)| entries);
-        let lost = held
-            .filter(|entry| !reached.contains(&entry.name))
-            .map(|entry| &*entry.name);
+        let held = self.channels.get(channel).into_iter().flat_map(|(_, entries)| entries);
+        let lost = held.filter(|entry| !reached.contains(&entry.name)).map(|entry| &*entry.name);
         let lost = graph::some_of(lost);
         if !lost.is_empty() {
             self.faults.push(Place::default().fatal(format!(
@@ -212,48 +173,33 @@ impl Draft {
                  {advice}, or drop them with `catalog build --replace`"
             )));
         }
-        for member in joining
-            .iter()
-            .filter(|m| lost.is_empty() && !reached.contains(&m.entry.name))
+        for member in joining.iter().filter(|m| lost.is_empty() && !reached.contains(&m.entry.name))
         {
             self.faults.push(member.place.warning(format!(
                 "{} is left out of channel {channel}, as no upgrade leads from it to {head}; {advice}",
                 member.entry.name
             )));
         }
-        self.ranked(entries)
-            .into_iter()
-            .map(|(_, entry)| entry)
-            .collect()
+        self.ranked(entries).into_iter().map(|(_, entry)| entry).collect()
     }
 
     /// The newest bundle decides the default channel and the icon, unless a newer one already has.
     fn describe(&mut self, members: &[Member]) {
         let newest = self.bundles.values().map(|(rank, _)| rank).max();
         let has_newest = members.last().map(|member| &member.rank) >= newest;
-        let declared = members
-            .iter()
-            .rev()
-            .filter_map(|m| Some((m, m.default_channel.as_ref()?)));
+        let declared = members.iter().rev().filter_map(|m| Some((m, m.default_channel.as_ref()?)));
         let mut declared = declared.peekable();
-        if let Some((member, name)) = declared
-            .peek()
-            .filter(|(_, c)| !self.channels.contains_key(*c))
+        if let Some((member, name)) =
+            declared.peek().filter(|(_, c)| !self.channels.contains_key(*c))
         {
             let message = format!("its default channel {name} has no bundle, so another is chosen");
             self.faults.push(member.place.warning(message));
         }
-        let declared = declared
-            .map(|(_, name)| name)
-            .find(|name| self.channels.contains_key(*name));
-        let first = members
-            .first()
-            .and_then(|member| member.channels.iter().min());
+        let declared =
+            declared.map(|(_, name)| name).find(|name| self.channels.contains_key(*name));
+        let first = members.first().and_then(|member| member.channels.iter().min());
         let icon = members.iter().rev().find_map(|member| member.icon.clone());
-        for (key, value) in [
-            ("defaultChannel", declared.map(|name| json!(name))),
-            ("icon", icon),
-        ] {
+        for (key, value) in [("defaultChannel", declared.map(|name| json!(name))), ("icon", icon)] {
             if let Some(value) = value.filter(|_| has_newest || !self.header.contains_key(key)) {
                 self.header.insert(key.to_owned(), value);
             }
@@ -263,20 +209,11 @@ impl Draft {
 
     /// The package's objects in a fixed order, and the faults that it would have in a catalog.
     pub fn finish(self) -> (Vec<Value>, Vec<Fault>) {
-        let Self {
-            name,
-            mut header,
-            channels,
-            bundles,
-            others,
-            mut faults,
-        } = self;
-        header.extend([
-            ("schema".into(), json!(PACKAGE)),
-            ("name".into(), json!(name)),
-        ]);
+        let Self { name, mut header, channels, bundles, others, mut faults } = self;
+        header.extend([("schema".into(), json!(PACKAGE)), ("name".into(), json!(name))]);
         let channels = channels.into_iter().map(|(channel, (mut fields, entries))| {
-            let own = json!({"schema": CHANNEL, "package": name, "name": channel, "entries": entries});
+            let own =
+                json!({"schema": CHANNEL, "package": name, "name": channel, "entries": entries});
             fields.extend(own.as_object().cloned().unwrap_or_default());
             Value::Object(fields)
         });
@@ -292,30 +229,18 @@ impl Draft {
 
         if !faults.iter().any(Fault::is_fatal) {
             let mut loader = Loader::thorough();
-            objects
-                .iter()
-                .for_each(|object| loader.add_value(object, Place::default()));
+            objects.iter().for_each(|object| loader.add_value(object, Place::default()));
             faults.extend(loader.finish().1);
         }
-        (
-            objects,
-            faults
-                .into_iter()
-                .map(|fault| fault.of_package(name.as_str()))
-                .collect(),
-        )
+        (objects, faults.into_iter().map(|fault| fault.of_package(name.as_str())).collect())
     }
 }
 
 fn rank(bundle: &Value) -> Option<Rank> {
     let properties = bundle["properties"].as_array()?;
-    let package = properties
-        .iter()
-        .find(|property| property["type"] == property::PACKAGE)?;
+    let package = properties.iter().find(|property| property["type"] == property::PACKAGE)?;
     match Property::new(property::PACKAGE, package["value"].clone()).meaning() {
-        Ok(Meaning::Package {
-            version, release, ..
-        }) => Some(Rank::new(&version, &release)),
+        Ok(Meaning::Package { version, release, .. }) => Some(Rank::new(&version, &release)),
         _ => None,
     }
 }

@@ -53,9 +53,7 @@ impl Template {
     pub fn read(path: &str, bytes: &[u8]) -> Result<Self, Fault> {
         let place = Place::file(path);
         let documents = document::documents(bytes).map_err(|error| error.in_file(path))?;
-        let schema = documents
-            .first()
-            .and_then(|first| first.field("schema")?.as_str());
+        let schema = documents.first().and_then(|first| first.field("schema")?.as_str());
         let mut faults = Vec::new();
         let mut mend = |shape: Shape| {
             let mend = |one: &Document| one.clone().mend(&shape, &place, &mut faults);
@@ -68,9 +66,7 @@ impl Template {
             }
             Some(BASIC) => {
                 let wrappers = mend(Shape::object([("entries", package::shape().list())]));
-                let entries = wrappers
-                    .iter()
-                    .filter_map(|wrapper| wrapper["entries"].as_array());
+                let entries = wrappers.iter().filter_map(|wrapper| wrapper["entries"].as_array());
                 Form::Basic(entries.flatten().cloned().collect())
             }
             // Basic templates had no wrapper at first.
@@ -82,21 +78,16 @@ impl Template {
                 return Err(place.fatal(message));
             }
         };
-        faults
-            .into_iter()
-            .next()
-            .map_or(Ok(Self { place, form }), Err)
+        faults.into_iter().next().map_or(Ok(Self { place, form }), Err)
     }
 
     /// The images whose bundles [`Self::expand`] needs.
     pub fn images(&self) -> Vec<&str> {
         match &self.form {
             Form::Basic(objects) => objects.iter().filter_map(bare_image).collect(),
-            Form::Semver(semver) => semver
-                .tiers()
-                .into_iter()
-                .flat_map(|(_, tier)| tier.images())
-                .collect(),
+            Form::Semver(semver) => {
+                semver.tiers().into_iter().flat_map(|(_, tier)| tier.images()).collect()
+            }
         }
     }
 
@@ -105,11 +96,8 @@ impl Template {
         &self,
         members: &BTreeMap<String, Member>,
     ) -> Result<BTreeMap<String, Draft>, Fault> {
-        let member = |image: &str| {
-            members
-                .get(image)
-                .ok_or_else(|| format!("{image} was not read"))
-        };
+        let member =
+            |image: &str| members.get(image).ok_or_else(|| format!("{image} was not read"));
         let objects = match &self.form {
             Form::Semver(semver) => semver.objects(&member),
             Form::Basic(objects) => (objects.iter())
@@ -121,20 +109,14 @@ impl Template {
         };
         let mut drafts = BTreeMap::new();
         for object in objects.map_err(|cause| self.place.fatal(cause))? {
-            let key = if object["schema"] == PACKAGE {
-                "name"
-            } else {
-                "package"
-            };
+            let key = if object["schema"] == PACKAGE { "name" } else { "package" };
             let Some(package) = object[key].as_str() else {
                 let schema = &object["schema"];
                 return Err(self
                     .place
                     .fatal(format!("an entry with schema {schema} has no {key}")));
             };
-            let draft = drafts
-                .entry(package.to_owned())
-                .or_insert_with(|| Draft::new(package));
+            let draft = drafts.entry(package.to_owned()).or_insert_with(|| Draft::new(package));
             draft.keep(object.into(), &self.place);
         }
         match drafts.is_empty() {
@@ -169,11 +151,7 @@ impl Semver {
 
     /// The least stable first.
     fn tiers(&self) -> [(&str, &Tier); 3] {
-        [
-            ("candidate", &self.candidate),
-            ("fast", &self.fast),
-            ("stable", &self.stable),
-        ]
+        [("candidate", &self.candidate), ("fast", &self.fast), ("stable", &self.stable)]
     }
 
     fn has_minor_channels(&self) -> bool {
@@ -203,29 +181,18 @@ impl Semver {
             let members = members.collect::<Result<BTreeMap<_, _>, String>>()?;
             for (name, is_minor, entries) in self.channels(tier_name, members.values().copied())? {
                 let lowest = entries.first().map(|(rank, _)| rank.clone());
-                channels.push((
-                    (stability, lowest, is_minor == prefers_minor),
-                    name,
-                    entries,
-                ));
+                channels.push(((stability, lowest, is_minor == prefers_minor), name, entries));
             }
             bundles.extend(members);
         }
-        let package = &bundles
-            .values()
-            .next()
-            .ok_or("the template lists no bundle")?
-            .package;
+        let package = &bundles.values().next().ok_or("the template lists no bundle")?.package;
         if let Some((image, other)) = bundles.iter().find(|(_, other)| other.package != *package) {
             return Err(format!(
                 "{image} is of package {}, not {package}; use a template for each",
                 other.package
             ));
         }
-        let default = channels
-            .iter()
-            .max_by_key(|(merit, ..)| merit)
-            .map(|(_, name, _)| name);
+        let default = channels.iter().max_by_key(|(merit, ..)| merit).map(|(_, name, _)| name);
         let mut objects =
             vec![json!({"schema": PACKAGE, "name": package, "defaultChannel": default})];
         objects.extend(channels.iter().map(|(_, name, entries)| {
@@ -244,14 +211,8 @@ impl Semver {
     ) -> Result<Vec<(String, bool, Ranked)>, String> {
         let mut majors: BTreeMap<u64, Ranked> = BTreeMap::new();
         for Member { rank, entry, .. } in members {
-            let entry = ChannelEntry {
-                name: entry.name.clone(),
-                ..ChannelEntry::default()
-            };
-            majors
-                .entry(rank.version.major)
-                .or_default()
-                .push((rank.clone(), entry));
+            let entry = ChannelEntry { name: entry.name.clone(), ..ChannelEntry::default() };
+            majors.entry(rank.version.major).or_default().push((rank.clone(), entry));
         }
         let mut channels = Vec::new();
         for (major, mut entries) in majors {

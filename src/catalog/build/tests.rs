@@ -8,10 +8,7 @@ use crate::bundle::tests::real_data;
 fn member(package: &str, name: &str, version: &str, image: &str) -> (String, Member) {
     let csv = json!({"kind": "ClusterServiceVersion", "metadata": {"name": name}, "spec": {"version": version}});
     let bundle = Bundle::from_objects(package, vec![csv]).unwrap();
-    (
-        image.to_owned(),
-        Member::new(&bundle, image, Place::default()),
-    )
+    (image.to_owned(), Member::new(&bundle, image, Place::default()))
 }
 
 fn objects(template: &Template, members: &BTreeMap<String, Member>) -> Result<Vec<Value>, Fault> {
@@ -30,18 +27,12 @@ fn expand(text: &str) -> Result<Vec<Value>, Fault> {
 }
 
 fn channels(objects: &[Value]) -> Value {
-    let channels = objects
-        .iter()
-        .filter(|object| object["schema"] == "olm.channel");
-    channels
-        .map(|one| (one["name"].as_str().unwrap(), one["entries"].clone()))
-        .collect()
+    let channels = objects.iter().filter(|object| object["schema"] == "olm.channel");
+    channels.map(|one| (one["name"].as_str().unwrap(), one["entries"].clone())).collect()
 }
 
 fn tier(versions: &str) -> Value {
-    let bundles = versions
-        .split(' ')
-        .map(|version| json!({"Image": format!("a:{version}")}));
+    let bundles = versions.split(' ').map(|version| json!({"Image": format!("a:{version}")}));
     json!({"Bundles": bundles.collect::<Value>()})
 }
 
@@ -73,11 +64,7 @@ fn the_default_channel_is_the_newest_of_the_most_stable_tier() {
         let (candidate, stable) = (tier("1.0.0 3.0.0"), tier(stable));
         let text =
             format!("schema: olm.semver\n{options}\ncandidate: {candidate}\nstable: {stable}");
-        assert_eq!(
-            expand(&text).unwrap()[0]["defaultChannel"],
-            expected,
-            "{text}"
-        );
+        assert_eq!(expand(&text).unwrap()[0]["defaultChannel"], expected, "{text}");
     }
 }
 
@@ -87,10 +74,7 @@ fn a_faulty_template_is_refused_with_the_reason() {
         ("schema: other", "this is no template"),
         ("schema: olm.semver", "lists no bundle"),
         ("schema: olm.semver\nstabel: {}", "unknown field `stabel`"),
-        (
-            "schema: olm.semver\nfast: {bundles: [a:1.0.0]}",
-            "fast.bundles[0] must be a map",
-        ),
+        ("schema: olm.semver\nfast: {bundles: [a:1.0.0]}", "fast.bundles[0] must be a map"),
         (
             "schema: olm.semver\ndefaultChannelTypePreference: major",
             "generate channels of that type",
@@ -104,17 +88,11 @@ fn a_faulty_template_is_refused_with_the_reason() {
             "both version 1.0.0",
         ),
         ("schema: olm.template.basic", "the template is empty"),
-        (
-            "schema: olm.template.basic\nentries: [{schema: olm.channel}]",
-            "has no package",
-        ),
+        ("schema: olm.template.basic\nentries: [{schema: olm.channel}]", "has no package"),
     ];
     for (text, expected) in cases {
         let error = expand(text).unwrap_err().to_string();
-        assert!(
-            error.starts_with("t.yaml") && error.contains(expected),
-            "{error}"
-        );
+        assert!(error.starts_with("t.yaml") && error.contains(expected), "{error}");
     }
 }
 
@@ -126,11 +104,8 @@ fn a_basic_template_is_the_same_with_or_without_its_wrapper() {
         "{schema: olm.bundle, image: a:1.0.0}",
         "{schema: olm.deprecations, package: a, entries: [{reference: {schema: olm.package}, message: Old}]}",
     ];
-    let objects = expand(&format!(
-        "schema: olm.template.basic\nentries: [{}]",
-        entries.join(",")
-    ))
-    .unwrap();
+    let objects =
+        expand(&format!("schema: olm.template.basic\nentries: [{}]", entries.join(","))).unwrap();
     assert_eq!(objects, expand(&entries.join("\n---\n")).unwrap());
     assert_eq!(channels(&objects), json!({"4.10": [{"name": "1.0.0"}]}));
     assert_eq!(objects[2]["properties"][0]["value"]["version"], "1.0.0");
@@ -141,10 +116,7 @@ fn a_basic_template_is_the_same_with_or_without_its_wrapper() {
 #[ignore = "needs KEELSON_TEST_DATA"]
 fn real_templates_give_the_channels_that_their_authors_published() {
     let read = |path: String| std::fs::read(real_data("published").join(path)).unwrap();
-    for name in [
-        "kairos-operator.semver.yaml",
-        "kube-green.basic-template.yaml",
-    ] {
+    for name in ["kairos-operator.semver.yaml", "kube-green.basic-template.yaml"] {
         let package = name.split('.').next().unwrap();
         let published = document::parse(&read(format!("catalog/{package}/catalog.yaml"))).unwrap();
         let members = published.iter().filter_map(|object| {
@@ -152,19 +124,11 @@ fn real_templates_give_the_channels_that_their_authors_published() {
             let version =
                 properties.iter().find(|one| one["type"] == "olm.package")?["value"]["version"]
                     .as_str()?;
-            Some(member(
-                package,
-                object["name"].as_str()?,
-                version,
-                object["image"].as_str()?,
-            ))
+            Some(member(package, object["name"].as_str()?, version, object["image"].as_str()?))
         });
         let template = Template::read(name, &read(format!("templates/{name}"))).unwrap();
         let ours = objects(&template, &members.collect()).unwrap();
         assert_eq!(channels(&ours), channels(&published), "{name}");
-        assert_eq!(
-            ours[0]["defaultChannel"], published[0]["defaultChannel"],
-            "{name}"
-        );
+        assert_eq!(ours[0]["defaultChannel"], published[0]["defaultChannel"], "{name}");
     }
 }

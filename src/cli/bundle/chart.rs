@@ -45,9 +45,7 @@ pub struct Chart {
 
 impl Chart {
     pub async fn open(path: &Path) -> Result<Self> {
-        let path = path
-            .canonicalize()
-            .with_context(|| format!("cannot read {path:?}"))?;
+        let path = path.canonicalize().with_context(|| format!("cannot read {path:?}"))?;
         let text = helm(["show".into(), "chart".into(), path.clone().into()]).await?;
         let metadata = document::parse(text.as_bytes())?.pop().unwrap_or_default();
         Ok(Self { path, metadata })
@@ -58,19 +56,11 @@ impl Chart {
     }
 
     pub async fn render(&self, release: &str, values: &Values) -> Result<String> {
-        let fixed = [
-            "template",
-            release,
-            "--include-crds",
-            "--namespace",
-            NAMESPACE,
-        ];
+        let fixed = ["template", release, "--include-crds", "--namespace", NAMESPACE];
         let mut arguments = Vec::from(fixed.map(OsString::from));
         arguments.push(self.path.clone().into());
         for file in &values.values {
-            let file = file
-                .canonicalize()
-                .with_context(|| format!("cannot read {file:?}"))?;
+            let file = file.canonicalize().with_context(|| format!("cannot read {file:?}"))?;
             arguments.extend(["--values".into(), file.into()]);
         }
         arguments.extend(values.set.iter().map(|it| format!("--set={it}").into()));
@@ -89,10 +79,7 @@ impl Chart {
 
 async fn helm(arguments: impl IntoIterator<Item = OsString>) -> Result<String> {
     let mut command = tokio::process::Command::new("helm");
-    command
-        .args(arguments)
-        .stdin(Stdio::null())
-        .kill_on_drop(true);
+    command.args(arguments).stdin(Stdio::null()).kill_on_drop(true);
     let ended = match command.output().await {
         Err(error) if error.kind() == ErrorKind::NotFound => bail!(
             "a chart needs the program helm on the PATH; install it, or pass the output of \

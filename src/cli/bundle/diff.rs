@@ -90,10 +90,7 @@ impl Diff {
         for path in &self.objects {
             for (name, bytes) in folder::manifests(path)? {
                 for value in document::parse(&bytes).map_err(|error| error.in_file(&name))? {
-                    match value
-                        .get("items")
-                        .filter(|_| value.text("/kind").ends_with("List"))
-                    {
+                    match value.get("items").filter(|_| value.text("/kind").ends_with("List")) {
                         Some(list) => samples.extend_from_slice(list.items("")),
                         None if value.is_array() => samples.extend_from_slice(value.items("")),
                         None => samples.push(value),

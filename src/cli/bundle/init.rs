@@ -45,12 +45,7 @@ pub struct Init {
     #[arg(long, value_name = "VERSION|CSV")]
     replaces: Option<String>,
     /// An install mode that the operator supports (repeatable) [default: derived]
-    #[arg(
-        long = "install-mode",
-        value_name = "MODE",
-        value_enum,
-        ignore_case = true
-    )]
+    #[arg(long = "install-mode", value_name = "MODE", value_enum, ignore_case = true)]
     install_modes: Vec<InstallMode>,
     /// Fail if anything cannot be carried over
     #[arg(long)]
@@ -75,11 +70,7 @@ impl Init {
     pub async fn run(self) -> Result<()> {
         let is_free =
             !self.out.exists() || self.out.read_dir().is_ok_and(|mut it| it.next().is_none());
-        ensure!(
-            is_free,
-            "--out {:?} is not an empty folder; name a new one",
-            self.out
-        );
+        ensure!(is_free, "--out {:?} is not an empty folder; name a new one", self.out);
         let mut pool = Pool::default();
         let details = match self.sources.as_slice() {
             [source] if chart::is_chart(source) => {
@@ -96,11 +87,7 @@ impl Init {
             }
         };
         let files = convert::bundle(&mut pool, &details);
-        let bar = if self.strict {
-            Severity::Invalid
-        } else {
-            Severity::Fatal
-        };
+        let bar = if self.strict { Severity::Invalid } else { Severity::Fatal };
         pool.faults.sort();
         stop_on(report(&pool.faults, bar))?;
         let files = files?;
@@ -126,13 +113,10 @@ impl Init {
                     .map_err(|_| anyhow!("the chart's version is not SemVer; give --version"))?,
             ),
         };
-        let replaces = self
-            .replaces
-            .as_ref()
-            .map(|older| match self::version(older) {
-                Ok(version) => convert::csv_name(&package, &version),
-                Err(_) => older.clone(),
-            });
+        let replaces = self.replaces.as_ref().map(|older| match self::version(older) {
+            Ok(version) => convert::csv_name(&package, &version),
+            Err(_) => older.clone(),
+        });
         Ok(Details {
             description: chart.map_or("", |it| it.field("description")).to_owned(),
             channels: self.channels.clone(),
@@ -146,10 +130,7 @@ impl Init {
 }
 
 fn read(source: &Path, pool: &mut Pool) -> Result<()> {
-    ensure!(
-        !chart::is_chart(source),
-        "the chart {source:?} must be the only source"
-    );
+    ensure!(!chart::is_chart(source), "the chart {source:?} must be the only source");
     for (name, bytes) in folder::manifests(source)? {
         let file = name.rsplit('/').next().unwrap_or_default();
         if file.to_lowercase().starts_with("kustomization.") {

@@ -70,18 +70,11 @@ impl Command {
 
 async fn validate(arguments: &[String], strict: bool, options: &registry::Options) -> Result<()> {
     let (sources, mut errors) = find_bundles(arguments, options).await;
-    let bar = if strict {
-        Severity::Warning
-    } else {
-        Severity::Invalid
-    };
+    let bar = if strict { Severity::Warning } else { Severity::Invalid };
     inspect_all(&sources, |source, found| {
         match (report(&found.faults, bar), found.bundle) {
             (0, Some(bundle)) => {
-                output::result(printable(&format!(
-                    "{}: {} is valid",
-                    source.name, bundle.name
-                )))?;
+                output::result(printable(&format!("{}: {} is valid", source.name, bundle.name)))?;
             }
             (more, _) => errors += more.max(1),
         }
@@ -94,10 +87,7 @@ async fn validate(arguments: &[String], strict: bool, options: &registry::Option
 async fn render(arguments: &[String], format: Format, options: &registry::Options) -> Result<()> {
     let (sources, mut failures) = find_bundles(arguments, options).await;
     inspect_all(&sources, |source, found| {
-        report(
-            found.faults.iter().filter(|fault| fault.is_fatal()),
-            Severity::Fatal,
-        );
+        report(found.faults.iter().filter(|fault| fault.is_fatal()), Severity::Fatal);
         let image = if source.is_image() { &source.name } else { "" };
         match found.bundle {
             Some(bundle) => output::result(format.write(&catalog::render(&bundle, image))?)?,
@@ -105,11 +95,7 @@ async fn render(arguments: &[String], format: Format, options: &registry::Option
         }
         Ok(())
     })?;
-    ensure!(
-        failures == 0,
-        "could not render {}",
-        count(failures, "bundle")
-    );
+    ensure!(failures == 0, "could not render {}", count(failures, "bundle"));
     Ok(())
 }
 
@@ -118,11 +104,7 @@ async fn push(dir: &Path, reference: &str, options: &registry::Options) -> Resul
     let source = publishing::only(&sources, &dir.to_string_lossy())?;
     let files = source.files()?;
     let errors = report(&source.inspect_files(&files).faults, Severity::Fatal);
-    ensure!(
-        errors == 0,
-        "found {}; nothing was pushed",
-        count(errors, "error")
-    );
+    ensure!(errors == 0, "found {}; nothing was pushed", count(errors, "error"));
     let image = publishing::image(bundle::used_files(&files), &bundle::labels(&files))?;
     publishing::push(reference, &image, options).await
 }

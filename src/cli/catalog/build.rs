@@ -51,11 +51,8 @@ type Additions<'a> = Vec<(&'a Source, Member)>;
 
 impl Build {
     pub async fn run(self, options: &registry::Options) -> Result<()> {
-        let (templates, others): (Vec<_>, Vec<_>) = self
-            .inputs
-            .iter()
-            .cloned()
-            .partition(|input| Path::new(input).is_file());
+        let (templates, others): (Vec<_>, Vec<_>) =
+            self.inputs.iter().cloned().partition(|input| Path::new(input).is_file());
         if self.image_prefix.is_none() && others.iter().any(|input| Path::new(input).is_dir()) {
             output::wrong_usage(
                 "bundle folders need --image-prefix, such as registry.example/bundles",
@@ -69,28 +66,19 @@ impl Build {
         for path in &templates {
             for (package, draft) in expand(path, options).await? {
                 let name = printable(&package);
-                ensure!(
-                    drafts.insert(package, draft).is_none(),
-                    "two templates describe {name}"
-                );
+                ensure!(drafts.insert(package, draft).is_none(), "two templates describe {name}");
             }
         }
         let packages: BTreeSet<_> = drafts.keys().chain(additions.keys()).cloned().collect();
         let mut target = Target::open(&self.out, &packages, self.output)?;
         for (package, bundles) in additions {
-            let draft = drafts
-                .entry(package)
-                .or_insert_with_key(|package| match self.replace {
-                    true => Draft::new(package),
-                    false => target.draft(package),
-                });
+            let draft = drafts.entry(package).or_insert_with_key(|package| match self.replace {
+                true => Draft::new(package),
+                false => target.draft(package),
+            });
             let package_file = bundles.iter().find_map(|(source, _)| source.package_file());
             let mode = mode(self.mode, bundles.iter().map(|(source, _)| *source))?;
-            draft.add(
-                bundles.into_iter().map(|(_, member)| member).collect(),
-                mode,
-                package_file,
-            );
+            draft.add(bundles.into_iter().map(|(_, member)| member).collect(), mode, package_file);
         }
         let mut errors = 0;
         for (package, draft) in drafts {
@@ -119,10 +107,7 @@ impl Build {
                     _ => source.name.clone(),
                 };
                 let member = Member::new(&bundle, &image, Place::file(&source.name));
-                additions
-                    .entry(bundle.package)
-                    .or_default()
-                    .push((source, member));
+                additions.entry(bundle.package).or_default().push((source, member));
             }
             Ok(())
         })?;
@@ -137,15 +122,10 @@ pub fn mode<'a>(given: Option<Mode>, sources: impl Iterator<Item = &'a Source>) 
     }
     let folders = sources.filter_map(Source::folder);
     let parents: BTreeSet<_> = folders.map(parent).collect();
-    let files = parents
-        .iter()
-        .flat_map(|parent| [parent.join("ci.yaml"), parent.join("ci.yml")]);
+    let files = parents.iter().flat_map(|parent| [parent.join("ci.yaml"), parent.join("ci.yml")]);
     let mut chosen: Option<(Mode, PathBuf)> = None;
     for path in files.filter(|path| path.is_file()) {
-        match (
-            Mode::of_ci_file(&path.to_string_lossy(), &folder::read(&path)?)?,
-            &chosen,
-        ) {
+        match (Mode::of_ci_file(&path.to_string_lossy(), &folder::read(&path)?)?, &chosen) {
             (Some(mode), None) => chosen = Some((mode, path)),
             (Some(mode), Some((first, other))) if mode != *first => {
                 bail!("{other:?} and {path:?} differ in updateGraph; choose one with --mode")
@@ -162,11 +142,7 @@ fn parent(folder: &Path) -> PathBuf {
 }
 
 fn stop_on(errors: usize) -> Result<()> {
-    ensure!(
-        errors == 0,
-        "found {}; nothing was written",
-        count(errors, "error")
-    );
+    ensure!(errors == 0, "found {}; nothing was written", count(errors, "error"));
     Ok(())
 }
 
@@ -174,18 +150,11 @@ async fn expand(path: &str, options: &registry::Options) -> Result<BTreeMap<Stri
     let template = Template::read(path, &folder::read(Path::new(path))?)?;
     let (registry, credentials) = (&Registry::new(options, None)?, &Credentials::of_user());
     let images: BTreeSet<_> = template.images().into_iter().collect();
-    output::note(format_args!(
-        "{}: pulling {}",
-        printable(path),
-        count(images.len(), "bundle")
-    ));
+    output::note(format_args!("{}: pulling {}", printable(path), count(images.len(), "bundle")));
     let pulls = stream::iter(images).map(|image| async move {
         let bundle = fetch::bundle(&registry.pull(image, credentials).await?);
         let bundle = bundle.with_context(|| printable(image))?;
-        anyhow::Ok((
-            image.to_owned(),
-            Member::new(&bundle, image, Place::file(image)),
-        ))
+        anyhow::Ok((image.to_owned(), Member::new(&bundle, image, Place::file(image))))
     });
     let members = pulls.buffered(CONCURRENT_PULLS).try_collect().await;
     Ok(template.expand(&members.with_context(|| printable(path))?)?)

@@ -53,11 +53,7 @@ impl Command {
         match self {
             Self::Build(build) => build.run(options).await,
             Self::Validate { catalog } => validate(&catalog, options).await,
-            Self::Push {
-                dir,
-                reference,
-                force,
-            } => push(&dir, &reference, force, options).await,
+            Self::Push { dir, reference, force } => push(&dir, &reference, force, options).await,
         }
     }
 }
@@ -65,32 +61,16 @@ impl Command {
 async fn validate(name: &str, options: &registry::Options) -> Result<()> {
     let (catalog, errors) = check(&Origin::open(name, options).await?, name, Severity::Invalid)?;
     ensure!(errors == 0, "found {}", count(errors, "error"));
-    let bundles = catalog
-        .packages
-        .values()
-        .map(|package| package.bundles.len())
-        .sum();
-    let (packages, bundles) = (
-        count(catalog.packages.len(), "package"),
-        count(bundles, "bundle"),
-    );
-    Ok(output::result(format_args!(
-        "{} is valid: {packages}, {bundles}",
-        printable(name)
-    ))?)
+    let bundles = catalog.packages.values().map(|package| package.bundles.len()).sum();
+    let (packages, bundles) = (count(catalog.packages.len(), "package"), count(bundles, "bundle"));
+    Ok(output::result(format_args!("{} is valid: {packages}, {bundles}", printable(name)))?)
 }
 
 async fn push(dir: &Path, reference: &str, force: bool, options: &registry::Options) -> Result<()> {
-    let (_, errors) = check(
-        &Origin::Path(dir.to_owned()),
-        &dir.to_string_lossy(),
-        Severity::Fatal,
-    )?;
+    let (_, errors) =
+        check(&Origin::Path(dir.to_owned()), &dir.to_string_lossy(), Severity::Fatal)?;
     let found = count(errors, "error");
-    ensure!(
-        errors == 0 || force,
-        "found {found}; nothing was pushed (--force pushes it as it is)"
-    );
+    ensure!(errors == 0 || force, "found {found}; nothing was pushed (--force pushes it as it is)");
     let image = image_of_files(Origin::Path(dir.to_owned()).files()?)?;
     publishing::push(reference, &image, options).await
 }

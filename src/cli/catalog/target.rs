@@ -30,10 +30,7 @@ pub struct Target {
 
 impl Target {
     pub fn open(root: &Path, packages: &BTreeSet<String>, format: Format) -> Result<Self> {
-        ensure!(
-            root.is_dir() || !root.exists(),
-            "--out {root:?} is not a folder"
-        );
+        ensure!(root.is_dir() || !root.exists(), "--out {root:?} is not a folder");
         let mut target = Self::new(root, format);
         let mut faults = Vec::new();
         if root.is_dir() {
@@ -64,12 +61,7 @@ impl Target {
     }
 
     fn new(root: &Path, format: Format) -> Self {
-        Self {
-            root: root.to_owned(),
-            format,
-            files: BTreeMap::new(),
-            names: BTreeSet::new(),
-        }
+        Self { root: root.to_owned(), format, files: BTreeMap::new(), names: BTreeSet::new() }
     }
 
     fn read(
@@ -90,10 +82,7 @@ impl Target {
                 ControlFlow::Break(())
             }
         })?;
-        if objects
-            .iter()
-            .any(|(package, _)| packages.contains(package))
-        {
+        if objects.iter().any(|(package, _)| packages.contains(package)) {
             let parse = |(package, json): (_, String)| Ok((package, serde_json::from_str(&json)?));
             let objects: serde_json::Result<_> = objects.into_iter().map(parse).collect();
             self.files.insert(path.to_owned(), objects?);
@@ -120,34 +109,18 @@ impl Target {
             |object: &(String, Value)| is_own(object) && object.1.get("package").is_none();
         let home = self.files.iter().find_map(|(path, objects)| {
             let before = objects.iter().take(objects.iter().position(is_header)?);
-            Some((
-                path.clone(),
-                before.filter(|object| !is_own(object)).count(),
-            ))
+            Some((path.clone(), before.filter(|object| !is_own(object)).count()))
         });
         let (path, position) = home.unwrap_or_else(|| (self.new_file(package), 0));
-        self.files
-            .values_mut()
-            .for_each(|objects| objects.retain(|object| !is_own(object)));
-        let objects = objects
-            .into_iter()
-            .map(|object| (package.to_owned(), object));
-        self.files
-            .entry(path)
-            .or_default()
-            .splice(position..position, objects);
+        self.files.values_mut().for_each(|objects| objects.retain(|object| !is_own(object)));
+        let objects = objects.into_iter().map(|object| (package.to_owned(), object));
+        self.files.entry(path).or_default().splice(position..position, objects);
     }
 
     /// A name that no file has, not even an ignored one.
     fn new_file(&self, package: &str) -> String {
-        let extension = if self.format == Format::Json {
-            "json"
-        } else {
-            "yaml"
-        };
-        let suffixes = [String::new()]
-            .into_iter()
-            .chain((2..100).map(|n| format!("-{n}")));
+        let extension = if self.format == Format::Json { "json" } else { "yaml" };
+        let suffixes = [String::new()].into_iter().chain((2..100).map(|n| format!("-{n}")));
         let mut names = suffixes.map(|suffix| format!("{package}/catalog{suffix}.{extension}"));
         names
             .find(|name| !self.names.contains(name) && !self.root.join(name).exists())
@@ -195,8 +168,6 @@ impl Target {
 fn text_of(file: &str, objects: &[(String, Value)]) -> Result<String> {
     let is_json = file.to_lowercase().ends_with(".json");
     let format = if is_json { Format::Json } else { Format::Yaml };
-    let documents = objects
-        .iter()
-        .map(|(_, object)| Ok(format.write(object)? + "\n"));
+    let documents = objects.iter().map(|(_, object)| Ok(format.write(object)? + "\n"));
     documents.collect()
 }

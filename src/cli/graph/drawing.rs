@@ -46,11 +46,7 @@ pub struct Drawing {
 
 impl Drawing {
     pub fn new(layout: Layout) -> Self {
-        Self {
-            layout,
-            graph: DiGraph::new(),
-            nodes: HashMap::new(),
-        }
+        Self { layout, graph: DiGraph::new(), nodes: HashMap::new() }
     }
 
     /// The node with this text, which is added if there is none yet.
@@ -137,10 +133,7 @@ impl Drawing {
 
     fn dot(&self) -> Vec<String> {
         let attributes = |Label { text, style }: &Label| {
-            let text = text
-                .replace('\\', r"\\")
-                .replace('"', r#"\""#)
-                .replace('&', "&amp;");
+            let text = text.replace('\\', r"\\").replace('"', r#"\""#).replace('&', "&amp;");
             let style = match style {
                 Style::Plain => "",
                 Style::Faint => ", style=dashed",
@@ -150,11 +143,7 @@ impl Drawing {
         };
         let mut lines = vec!["digraph {\n  rankdir=LR;\n  node [shape=box];".to_owned()];
         for node in self.graph.node_indices() {
-            lines.push(format!(
-                "  n{} {}",
-                node.index(),
-                attributes(&self.graph[node])
-            ));
+            lines.push(format!("  n{} {}", node.index(), attributes(&self.graph[node])));
         }
         for edge in self.graph.edge_references() {
             let (from, to) = (edge.source().index(), edge.target().index());
@@ -177,11 +166,7 @@ impl Drawing {
                 Style::Faint => ":::faint",
                 Style::Conflict => ":::conflict",
             };
-            lines.push(format!(
-                "  n{}[\"{}\"]{class}",
-                node.index(),
-                entities(text)
-            ));
+            lines.push(format!("  n{}[\"{}\"]{class}", node.index(), entities(text)));
         }
         for edge in self.graph.edge_references() {
             let Label { text, style } = edge.weight();

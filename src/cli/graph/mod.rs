@@ -45,21 +45,14 @@ pub enum Command {
 
 fn channel(text: &str) -> Result<Request> {
     let request = query::request(text)?;
-    ensure!(
-        request.range.is_none(),
-        "a channel is drawn whole; leave out the range"
-    );
+    ensure!(request.range.is_none(), "a channel is drawn whole; leave out the range");
     Ok(request)
 }
 
 impl Command {
     pub async fn run(self, options: &registry::Options) -> Result<()> {
         match self {
-            Self::Upgrades {
-                catalogs,
-                request,
-                output,
-            } => {
+            Self::Upgrades { catalogs, request, output } => {
                 let catalogs = catalogs.load(options).await?;
                 let problem = catalogs.problem(&[request]);
                 let channels = upgrades::requested(&problem, &problem.requests[0])?;
@@ -88,10 +81,7 @@ impl Command {
 fn of_channel(channel: &Upgrades) -> Result<Drawing> {
     let hops = channel.hops()?;
     let package = channel.head().map_or("", |head| &head.package);
-    let mut drawing = Drawing::new(Layout::List(format!(
-        "{package}, channel {}",
-        channel.channel
-    )));
+    let mut drawing = Drawing::new(Layout::List(format!("{package}, channel {}", channel.channel)));
     let mut nodes = Vec::new();
     for (rank, hops) in hops.iter().enumerate() {
         let (remark, style) = match rank {
@@ -118,10 +108,7 @@ fn of_channel(channel: &Upgrades) -> Result<Drawing> {
 fn of_resolution(resolution: &Resolution) -> Drawing {
     let mut drawing = Drawing::new(Layout::Nested);
     let bundle = |drawing: &mut Drawing, entry: &Entry| {
-        let is_new = resolution
-            .steps
-            .iter()
-            .any(|step| std::ptr::eq(step.entry, entry));
+        let is_new = resolution.steps.iter().any(|step| std::ptr::eq(step.entry, entry));
         match is_new {
             true => drawing.node(&label(entry), Style::Plain),
             false => drawing.node(&format!("{} (installed)", label(entry)), Style::Plain),
@@ -133,10 +120,7 @@ fn of_resolution(resolution: &Resolution) -> Drawing {
     for entry in requested.chain(providers) {
         let owner = bundle(&mut drawing, entry);
         if drawn.insert(owner) {
-            let apis = entry
-                .owns
-                .iter()
-                .map(|api| api_label([entry], (&api.group, &api.kind)));
+            let apis = entry.owns.iter().map(|api| api_label([entry], (&api.group, &api.kind)));
             for api in BTreeSet::from_iter(apis) {
                 let api = drawing.node(&api, Style::Faint);
                 drawing.edge(owner, api, "owns", Style::Faint);
@@ -145,23 +129,12 @@ fn of_resolution(resolution: &Resolution) -> Drawing {
     }
     for link in &resolution.links {
         if let Some(provider) = link.provider {
-            let (from, to) = (
-                bundle(&mut drawing, link.dependant),
-                bundle(&mut drawing, provider),
-            );
-            drawing.edge(
-                from,
-                to,
-                &format!("requires {}", link.requirement),
-                Style::Plain,
-            );
+            let (from, to) = (bundle(&mut drawing, link.dependant), bundle(&mut drawing, provider));
+            drawing.edge(from, to, &format!("requires {}", link.requirement), Style::Plain);
         }
     }
     for outlook in &resolution.outlooks {
-        if let Some(held) = outlook
-            .held
-            .as_ref()
-            .filter(|held| held.reason == HeldReason::Conflict)
+        if let Some(held) = outlook.held.as_ref().filter(|held| held.reason == HeldReason::Conflict)
         {
             let from = bundle(&mut drawing, outlook.current);
             let to = drawing.node(&held.message, Style::Conflict);
@@ -175,23 +148,13 @@ fn of_refusal(refusal: &Refusal) -> Drawing {
     let mut drawing = Drawing::new(Layout::Nested);
     for fact in &refusal.facts {
         match fact {
-            Fact::Requires {
-                bundle,
-                requirement,
-                provider,
-                ..
-            } => {
+            Fact::Requires { bundle, requirement, provider, .. } => {
                 let from = drawing.node(bundle, Style::Plain);
                 let to = match provider {
                     Some(provider) => drawing.node(provider, Style::Plain),
                     None => drawing.node("nothing that can be installed", Style::Conflict),
                 };
-                drawing.edge(
-                    from,
-                    to,
-                    &format!("requires {requirement}"),
-                    Style::Conflict,
-                );
+                drawing.edge(from, to, &format!("requires {requirement}"), Style::Conflict);
             }
             Fact::TwoOwners { api, owners } => {
                 for owner in owners {

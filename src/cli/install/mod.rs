@@ -77,10 +77,7 @@ impl Command {
         let groups = kind::OPERATOR_GROUP.id(&trial.namespace, "");
         if api.page(&groups, "", None).await?.0.is_empty() {
             let group = trial.operator_group().map_err(|why| anyhow!(why))?;
-            match api
-                .get_metadata(&kind::NAMESPACE.id("", &trial.namespace))
-                .await
-            {
+            match api.get_metadata(&kind::NAMESPACE.id("", &trial.namespace)).await {
                 Ok(None) => apply(&api, &trial.namespace()).await?,
                 // A tenant may use a namespace without being allowed to read it.
                 Err(error) if !error.is_refusal() => bail!(error),
@@ -117,20 +114,15 @@ async fn check_subscriptions(api: &Api, trial: &Trial) -> Result<()> {
     listed?;
     found.retain(|it| it["spec"]["name"] == *package || it["metadata"]["name"] == *package);
     for subscription in found {
-        let (name, source) = (
-            subscription.text("/metadata/name"),
-            subscription.text("/spec/source"),
-        );
+        let (name, source) =
+            (subscription.text("/metadata/name"), subscription.text("/spec/source"));
         ensure!(
             name == package && source == trial.catalog_name(),
             "Subscription {name} in {} follows the catalog {}; delete it, or use another namespace",
             trial.namespace,
             printable(source)
         );
-        let Ok(installed) = subscription
-            .text("/status/installedVersion")
-            .parse::<Version>()
-        else {
+        let Ok(installed) = subscription.text("/status/installedVersion").parse::<Version>() else {
             continue;
         };
         let mut history = subscription.items("/status/history").iter().rev();

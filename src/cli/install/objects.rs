@@ -31,11 +31,7 @@ impl Trial {
 
     pub fn operator_group(&self) -> Result<Value, String> {
         let modes = self.bundle.csv.items("/spec/installModes");
-        let supports = |mode| {
-            modes
-                .iter()
-                .any(|it| it["type"] == mode && it["supported"] == true)
-        };
+        let supports = |mode| modes.iter().any(|it| it["type"] == mode && it["supported"] == true);
         let spec = if supports("AllNamespaces") {
             json!({})
         } else if supports("OwnNamespace") {

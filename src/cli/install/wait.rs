@@ -36,12 +36,7 @@ fn unanswered() -> Stage {
 
 impl<'a> Waiter<'a> {
     pub fn new(api: &'a Api, trial: &'a Trial, patience: Duration) -> Self {
-        Self {
-            api,
-            trial,
-            started: Instant::now(),
-            patience,
-        }
+        Self { api, trial, started: Instant::now(), patience }
     }
 
     pub async fn until_read(&self) -> Result<()> {

@@ -29,19 +29,9 @@ pub async fn blockers(api: &Api) -> Result<Vec<String>> {
 }
 
 pub fn operators(inventory: &Inventory) -> Vec<String> {
-    let csvs = inventory
-        .csvs
-        .iter()
-        .filter(|csv| csv.name_any() != PACKAGE_SERVER);
-    csvs.map(|csv| {
-        format!(
-            "{}/{} ({:?})",
-            csv.id().namespace,
-            csv.name_any(),
-            csv.phase()
-        )
-    })
-    .collect()
+    let csvs = inventory.csvs.iter().filter(|csv| csv.name_any() != PACKAGE_SERVER);
+    csvs.map(|csv| format!("{}/{} ({:?})", csv.id().namespace, csv.name_any(), csv.phase()))
+        .collect()
 }
 
 pub fn waiting(inventory: &Inventory) -> Vec<String> {
@@ -59,16 +49,10 @@ pub fn waiting(inventory: &Inventory) -> Vec<String> {
 
 pub fn warnings(inventory: &Inventory) -> Vec<String> {
     let mut warnings = Vec::new();
-    for csv in inventory
-        .csvs
-        .iter()
-        .filter(|csv| csv.name_any() != PACKAGE_SERVER)
-    {
+    for csv in inventory.csvs.iter().filter(|csv| csv.name_any() != PACKAGE_SERVER) {
         let id = csv.id();
         if csv.phase() != CsvPhase::Succeeded {
-            warnings.push(format!(
-                "{id} is not Succeeded, so Keelson may install it anew."
-            ));
+            warnings.push(format!("{id} is not Succeeded, so Keelson may install it anew."));
         }
         if id.namespace == HOME_NAMESPACE {
             warnings.push(format!(
@@ -76,10 +60,7 @@ pub fn warnings(inventory: &Inventory) -> Vec<String> {
                  need more, lower the namespace's pod-security.kubernetes.io/enforce label again."
             ));
         }
-        let groups = inventory
-            .groups
-            .iter()
-            .filter(|it| it.id().namespace == id.namespace);
+        let groups = inventory.groups.iter().filter(|it| it.id().namespace == id.namespace);
         if groups.count() != 1 {
             warnings.push(format!(
                 "{id} is not adopted until its namespace has exactly one OperatorGroup."

@@ -44,20 +44,14 @@ impl Leftover {
 pub fn describe(leftovers: &[Leftover]) -> Vec<String> {
     let (copies, others): (Vec<_>, Vec<_>) = leftovers.iter().partition(|it| it.is_copy);
     let copies = (!copies.is_empty()).then(|| output::count(copies.len(), "copied CSV"));
-    others
-        .iter()
-        .map(|it| it.id.to_string())
-        .chain(copies)
-        .collect()
+    others.iter().map(|it| it.id.to_string()).chain(copies).collect()
 }
 
 /// In an order that leaves the rest to be found again if the clean-up is cut short.
 pub async fn find(api: &Api, inventory: &Inventory) -> Result<Vec<Leftover>> {
     let mut all = package_server(api, inventory).await?;
     // It lets everyone with the stock edit role install operators.
-    let edit = api
-        .get_metadata(&kind::CLUSTER_ROLE.id("", "aggregate-olm-edit"))
-        .await?;
+    let edit = api.get_metadata(&kind::CLUSTER_ROLE.id("", "aggregate-olm-edit")).await?;
     all.extend(edit.map(|role| Leftover::new(kind::CLUSTER_ROLE, &role)));
     let catalogs = inventory.catalogs.iter();
     for namespace in BTreeSet::from_iter(catalogs.map(|catalog| catalog.id().namespace)) {
@@ -75,10 +69,7 @@ async fn select(
 ) -> Result<Vec<Leftover>> {
     let (kind, namespace) = collection;
     let listed = optional(api.list_metadata(&kind.id(namespace, ""), selector).await)?;
-    let objects = listed
-        .iter()
-        .flatten()
-        .filter(|object| wanted(&object["metadata"]));
+    let objects = listed.iter().flatten().filter(|object| wanted(&object["metadata"]));
     Ok(objects.map(|object| Leftover::new(kind, object)).collect())
 }
 
@@ -94,23 +85,14 @@ async fn package_server(api: &Api, inventory: &Inventory) -> Result<Vec<Leftover
         csv.name_any() == PACKAGE_SERVER && apis.any(|api| api.api_service() == name)
     }) {
         let id = csv.id();
-        let owned = format!(
-            "{}={},{}={}",
-            labels::OWNER,
-            id.name,
-            labels::OWNER_NAMESPACE,
-            id.namespace
-        );
+        let owned =
+            format!("{}={},{}={}", labels::OWNER, id.name, labels::OWNER_NAMESPACE, id.namespace);
         for kind in [kind::CLUSTER_ROLE_BINDING, kind::CLUSTER_ROLE] {
             found.extend(select(api, (kind, ""), &owned, |_| true).await?);
         }
         let reader = kind::ROLE_BINDING.id("kube-system", "packageserver-service-auth-reader");
         for (kind, id) in [(kind::ROLE_BINDING, reader), (kind::CSV, id)] {
-            found.extend(
-                api.get_metadata(&id)
-                    .await?
-                    .map(|it| Leftover::new(kind, &it)),
-            );
+            found.extend(api.get_metadata(&id).await?.map(|it| Leftover::new(kind, &it)));
         }
     }
     Ok(found)
@@ -123,10 +105,7 @@ pub fn addressed_catalog<'a>(
 ) -> Option<&'a Parsed<CatalogSource>> {
     let mut host = catalog.spec.address.as_deref()?.split(['.', ':']);
     let id = kind::CATALOG_SOURCE.id("", "");
-    let id = host
-        .next()
-        .zip(host.next())
-        .map(|(name, namespace)| id.sibling(namespace, name))?;
+    let id = host.next().zip(host.next()).map(|(name, namespace)| id.sibling(namespace, name))?;
     let mut others = inventory.catalogs.iter();
     others.find(|other| other.id() == id && other.spec.address.is_none())
 }
@@ -138,14 +117,8 @@ async fn catalog_parts(api: &Api, inventory: &Inventory, namespace: &str) -> Res
     let in_use: Vec<String> = in_use.collect();
     let serves_catalog = |metadata: &Value| {
         // Other tools hang their own servers and ConfigMaps on a CatalogSource too.
-        let marks = [
-            labels::MANAGED,
-            "olm.catalogSource",
-            "olm.service-spec-hash",
-        ];
-        let is_olms = marks
-            .iter()
-            .any(|mark| metadata["labels"].get(mark).is_some());
+        let marks = [labels::MANAGED, "olm.catalogSource", "olm.service-spec-hash"];
+        let is_olms = marks.iter().any(|mark| metadata["labels"].get(mark).is_some());
         is_olms
             && metadata.items("/ownerReferences").iter().any(|owner| {
                 owner["kind"] == kind::CATALOG_SOURCE.1
@@ -180,10 +153,7 @@ async fn catalog_parts(api: &Api, inventory: &Inventory, namespace: &str) -> Res
 async fn copies(api: &Api, inventory: &Inventory) -> Result<Vec<Leftover>> {
     let everywhere = inventory.settings.iter().any(|it| it.copies_everywhere());
     let is_unwanted = |copy: &Value| {
-        let id = kind::CSV.id(
-            copy["labels"][labels::COPIED_FROM].text(""),
-            copy.text("/name"),
-        );
+        let id = kind::CSV.id(copy["labels"][labels::COPIED_FROM].text(""), copy.text("/name"));
         let original = inventory.csvs.iter().find(|csv| csv.id() == id);
         original
             .is_none_or(|csv| !everywhere && csv.annotation(labels::TARGET_NAMESPACES) == Some(""))

@@ -68,9 +68,7 @@ fn section(heading: &str, lines: &[String]) -> std::io::Result<()> {
     if lines.is_empty() {
         return Ok(());
     }
-    let lines = lines
-        .iter()
-        .map(|line| format!("  {}\n", crate::api::cap_message(line)));
+    let lines = lines.iter().map(|line| format!("  {}\n", crate::api::cap_message(line)));
     output::result(format_args!("{heading}:\n{}", lines.collect::<String>()))
 }
 
@@ -81,10 +79,7 @@ impl Command {
         let blockers = checks::blockers(&api).await?;
         let leftovers = leftovers::find(&api, &inventory).await?;
 
-        section(
-            "Operators, which stay as they are",
-            &checks::operators(&inventory),
-        )?;
+        section("Operators, which stay as they are", &checks::operators(&inventory))?;
         section(
             "Waiting plans, which are replaced by unapproved ones",
             &checks::waiting(&inventory),
@@ -99,9 +94,7 @@ impl Command {
         }
         let count = output::count(leftovers.len(), "object");
         if self.dry_run {
-            return Ok(output::result(format_args!(
-                "Without --dry-run, this removes {count}."
-            ))?);
+            return Ok(output::result(format_args!("Without --dry-run, this removes {count}."))?);
         }
         for leftover in &leftovers {
             api.delete(&leftover.id, Some(&leftover.uid)).await?;

@@ -28,10 +28,7 @@ pub struct Content {
 impl Content {
     /// With the images that the catalog itself names.
     pub fn of(origin: &Origin, selection: &Selection) -> Result<Self> {
-        let mut content = Self {
-            catalog: Files::new(),
-            images: BTreeSet::new(),
-        };
+        let mut content = Self { catalog: Files::new(), images: BTreeSet::new() };
         for (package, draft) in drafts(origin, selection)? {
             let (objects, faults) = draft.finish();
             let fatal = faults.iter().filter(|fault| fault.is_fatal());
@@ -95,9 +92,7 @@ fn drafts(origin: &Origin, selection: &Selection) -> Result<BTreeMap<String, Dra
                 && selection.packages.contains_key(&package)
                 && let Ok(value) = serde_json::from_str::<Value>(&object.to_json())
             {
-                let draft = drafts
-                    .entry(package)
-                    .or_insert_with_key(|it| Draft::new(it));
+                let draft = drafts.entry(package).or_insert_with_key(|it| Draft::new(it));
                 draft.keep(value.into(), &Place::file(path).line(line));
             }
             ControlFlow::Continue(())

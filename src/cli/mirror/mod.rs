@@ -102,9 +102,7 @@ impl Command {
             };
             let (registry, credentials) = client;
             let keys = keys(&self.verify)?;
-            registry
-                .verify(name, &image.digest, &keys, credentials)
-                .await?;
+            registry.verify(name, &image.digest, &keys, credentials).await?;
         }
         let catalog = origin.load(Loader::default())?.0.serving()?;
         let selection = match self.all {
@@ -119,9 +117,7 @@ impl Command {
             output::note(format_args!("warning: {}", printable(&warning)));
         }
         let mut content = Content::of(&origin, &selection)?;
-        content
-            .add_operator_images(&catalog, &selection, client)
-            .await?;
+        content.add_operator_images(&catalog, &selection, client).await?;
         let finale = match &origin {
             Origin::Image(image) if self.all => Finale::Copy(name.into(), image.digest.clone()),
             Origin::Image(_) => Finale::Write(name.into(), image_of_files(content.catalog)?),

@@ -41,13 +41,7 @@ impl Work {
                 output::note(format_args!("{image}: copying a layer of {size}"));
             }
         };
-        let copier = Copier {
-            registry,
-            credentials,
-            from,
-            to,
-            on_blob,
-        };
+        let copier = Copier { registry, credentials, from, to, on_blob };
         self.copy_images(&copier).await?;
         let mut written = Vec::new();
         for catalog in &self.catalogs {
@@ -108,9 +102,7 @@ impl Work {
         }
         for (name, _) in catalogs {
             let name = printable(name);
-            output::note(format_args!(
-                "A CatalogSource then finds the catalog as {name}"
-            ));
+            output::note(format_args!("A CatalogSource then finds the catalog as {name}"));
         }
     }
 }

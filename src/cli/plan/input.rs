@@ -55,9 +55,7 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
     files.retain(|file| {
         let extension = file.extension().unwrap_or_default();
         file.is_file()
-            && ["yaml", "yml", "json"]
-                .iter()
-                .any(|known| extension.eq_ignore_ascii_case(known))
+            && ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
     });
     files.sort();
     Ok(files)
@@ -86,15 +84,10 @@ fn collect(mut object: Value, manifests: &mut Vec<Value>) -> Result<(), String> 
     }
     // A mistyped Subscription must not be passed over as another kind.
     if !name.chars().all(|c| c.is_ascii_alphanumeric()) || !api_version.is_ascii() {
-        return Err(format!(
-            "no cluster serves kind {name:?} in {api_version:?}"
-        ));
+        return Err(format!("no cluster serves kind {name:?} in {api_version:?}"));
     }
-    let group = |api_version: &'_ str| {
-        api_version
-            .rsplit_once('/')
-            .map(|(group, _)| group.to_owned())
-    };
+    let group =
+        |api_version: &'_ str| api_version.rsplit_once('/').map(|(group, _)| group.to_owned());
     let known = KINDS
         .iter()
         .find(|known| known.1.eq_ignore_ascii_case(name) && group(known.0) == group(api_version));

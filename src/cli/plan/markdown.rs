@@ -26,57 +26,30 @@ fn blocks(review: &Review) -> Vec<String> {
             .and_then(|problem| fenced("text", problem.lines().map(|line| ("", line)))),
     );
     let hazards = review.hazards.iter().map(|hazard| {
-        let state = if hazard.accepted {
-            "accepted"
-        } else {
-            "**open**"
-        };
-        format!(
-            "- {} ({state}): {}",
-            code(&hazard.id),
-            code(&hazard.message)
-        )
+        let state = if hazard.accepted { "accepted" } else { "**open**" };
+        format!("- {} ({state}): {}", code(&hazard.id), code(&hazard.message))
     });
     section("Hazards", joined(hazards));
     let steps = review.path.iter().map(|step| {
         let approval = step
             .approved_by
             .as_ref()
-            .map_or("needs approval".into(), |by| {
-                format!("approved by {}", code(by))
-            });
+            .map_or("needs approval".into(), |by| format!("approved by {}", code(by)));
         format!("1. {}, {}, {approval}", code(&step.csv), code(&step.digest))
     });
     section("Path", joined(steps));
-    section(
-        "Changes",
-        fenced(
-            "text",
-            review.changes.iter().map(|line| ("", line.as_str())),
-        ),
-    );
+    section("Changes", fenced("text", review.changes.iter().map(|line| ("", line.as_str()))));
     let permissions = &review.permission_changes;
     let gained = permissions.gained.iter().map(|line| ("+ ", line.as_str()));
     let lost = permissions.lost.iter().map(|line| ("- ", line.as_str()));
     section("Permissions", fenced("diff", gained.chain(lost)));
-    section(
-        "Notes",
-        joined(
-            review
-                .warnings
-                .iter()
-                .map(|warning| format!("- {}", code(warning))),
-        ),
-    );
+    section("Notes", joined(review.warnings.iter().map(|warning| format!("- {}", code(warning)))));
     blocks
 }
 
 fn verdict(review: &Review) -> String {
     let (package, from) = (code(&review.package), review.installed_version.as_deref());
-    let end = review
-        .path
-        .iter()
-        .rfind(|step| step.package == review.package);
+    let end = review.path.iter().rfind(|step| step.package == review.package);
     match (from, end) {
         (None, Some(end)) => format!("{package} would be installed at {}.", end.version),
         (Some(from), Some(end)) => format!("{package} would go {from} → {}.", end.version),
@@ -130,13 +103,7 @@ mod tests {
         let report = report(&[review]);
 
         let tamed = "``` @team # <img src=x> [31m`";
-        assert!(
-            report.contains(&format!("````text\n{tamed}\n````")),
-            "{report}"
-        );
-        assert!(
-            report.ends_with(&format!("- ```` {tamed} ````")),
-            "{report}"
-        );
+        assert!(report.contains(&format!("````text\n{tamed}\n````")), "{report}");
+        assert!(report.ends_with(&format!("- ```` {tamed} ````")), "{report}");
     }
 }

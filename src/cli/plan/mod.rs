@@ -53,9 +53,7 @@ impl Command {
     pub async fn run(self, registry: registry::Options) -> anyhow::Result<()> {
         let mut manifests = input::read(&self.files)?;
         let api = self.connection.open().await?;
-        let namespace = self
-            .namespace
-            .unwrap_or_else(|| api.client().default_namespace().into());
+        let namespace = self.namespace.unwrap_or_else(|| api.client().default_namespace().into());
         input::place(&mut manifests, &namespace);
         let reviews = preview::review(api, registry, self.pull_secret, manifests).await?;
         match self.output {
@@ -64,15 +62,9 @@ impl Command {
         }
         let hazards = reviews.iter().flat_map(|review| &review.hazards);
         let counts = [
+            (hazards.filter(|hazard| !hazard.accepted).count(), "open hazard"),
             (
-                hazards.filter(|hazard| !hazard.accepted).count(),
-                "open hazard",
-            ),
-            (
-                reviews
-                    .iter()
-                    .filter(|review| review.problem.is_some())
-                    .count(),
+                reviews.iter().filter(|review| review.problem.is_some()).count(),
                 "blocked Subscription",
             ),
         ];

@@ -49,11 +49,7 @@ impl Command {
 }
 
 fn as_json(problem: &Problem, resolution: &Resolution) -> Value {
-    let mut install: Vec<&str> = resolution
-        .steps
-        .iter()
-        .map(|step| &*step.entry.name)
-        .collect();
+    let mut install: Vec<&str> = resolution.steps.iter().map(|step| &*step.entry.name).collect();
     install.sort_unstable();
     let steps = resolution.steps.iter().map(|step| {
         json!({
@@ -98,11 +94,7 @@ fn as_text(resolution: &Resolution) -> Vec<String> {
     for step in &resolution.steps {
         lines.push(format!("  {:width$}  {}", name(step), step.why));
         if let Some(message) = &step.entry.deprecation {
-            lines.push(format!(
-                "  {:width$}  deprecated: {}",
-                "",
-                printable(message.trim())
-            ));
+            lines.push(format!("  {:width$}  deprecated: {}", "", printable(message.trim())));
         }
     }
     lines.push(String::new());
@@ -111,15 +103,8 @@ fn as_text(resolution: &Resolution) -> Vec<String> {
 }
 
 fn outlook_lines(outlook: &Outlook) -> Vec<String> {
-    let (start, channel) = (
-        printable(&label(outlook.current)),
-        printable(outlook.channel),
-    );
-    let hops: String = outlook
-        .path
-        .iter()
-        .map(|entry| format!(" → {}", entry.version))
-        .collect();
+    let (start, channel) = (printable(&label(outlook.current)), printable(outlook.channel));
+    let hops: String = outlook.path.iter().map(|entry| format!(" → {}", entry.version)).collect();
     match &outlook.held {
         None if hops.is_empty() => vec![format!("{start} is the head of channel {channel}.")],
         None => vec![format!("{start}{hops}, the head of channel {channel}.")],

@@ -46,10 +46,7 @@ pub fn request(text: &str) -> Result<Request> {
     let (name, range) = split(text, '@');
     let (package, channel) = split(&name, '/');
     ensure!(!package.is_empty(), "the package is missing");
-    ensure!(
-        channel.as_deref() != Some(""),
-        "the channel is missing after the \"/\""
-    );
+    ensure!(channel.as_deref() != Some(""), "the channel is missing after the \"/\"");
     Ok(Request {
         package,
         channel,
@@ -73,26 +70,19 @@ impl Catalogs {
 impl Loaded {
     /// Each request goes to the first catalog that has its package.
     pub fn problem(&self, requests: &[Request]) -> Problem<'_> {
-        let sources = self
-            .0
-            .iter()
-            .zip(0..)
-            .map(|((name, catalog), place)| Source {
-                name,
-                namespace: "",
-                priority: -place,
-                catalog,
-            });
+        let sources = self.0.iter().zip(0..).map(|((name, catalog), place)| Source {
+            name,
+            namespace: "",
+            priority: -place,
+            catalog,
+        });
         let placed = |request: &Request| {
             let first = |has: fn(&Catalog, &str) -> bool| {
                 (self.0.iter()).position(|(_, catalog)| has(catalog, &request.package))
             };
             let source = first(|catalog, name| catalog.packages.contains_key(name))
                 .or_else(|| first(|catalog, name| catalog.skipped.contains_key(name)));
-            Request {
-                source: source.unwrap_or_default(),
-                ..request.clone()
-            }
+            Request { source: source.unwrap_or_default(), ..request.clone() }
         };
         Problem {
             sources: sources.collect(),
@@ -170,9 +160,7 @@ fn installed_entry(csv: &str, packages: &[(&String, &Package)]) -> Result<Entry>
         Some(name) => format!("did you mean {name}?"),
         None => "give its whole name, such as etcd.v1.2.0".to_owned(),
     };
-    bail!(printable(&format!(
-        "no catalog knows the installed CSV {csv}; {hint}"
-    )))
+    bail!(printable(&format!("no catalog knows the installed CSV {csv}; {hint}")))
 }
 
 /// `etcd.v1.2.0` is version 1.2.0 of `etcd`.

@@ -28,11 +28,7 @@ struct Differences(Vec<Difference>);
 
 impl Differences {
     fn add(&mut self, path: Path, what: impl Into<String>, is_risky: bool) {
-        self.0.push(Difference {
-            path: path.to_string(),
-            what: what.into(),
-            is_risky,
-        });
+        self.0.push(Difference { path: path.to_string(), what: what.into(), is_risky });
     }
 
     fn compare(&mut self, path: Path, old: &Schema, new: &Schema) {
@@ -55,11 +51,7 @@ impl Differences {
         }
         let stricter = stricter(old, new);
         if !stricter.is_empty() {
-            self.add(
-                path,
-                format!("has stricter validation ({})", stricter.join(", ")),
-                true,
-            );
+            self.add(path, format!("has stricter validation ({})", stricter.join(", ")), true);
         }
         if old.default != new.default {
             let what = match (&old.default, &new.default) {
@@ -123,36 +115,17 @@ fn stricter(old: &Schema, new: &Schema) -> Vec<&'static str> {
         })
     };
     let checks = [
-        (
-            "nullable",
-            old.nullable && !new.nullable && old.kind.is_some(),
-        ),
+        ("nullable", old.nullable && !new.nullable && old.kind.is_some()),
         (
             "enum",
             !new.allowed.is_empty()
                 && (old.allowed.is_empty() || !old.allowed.is_subset(&new.allowed)),
         ),
-        (
-            "pattern",
-            new.pattern.is_some() && pattern(old) != pattern(new),
-        ),
+        ("pattern", new.pattern.is_some() && pattern(old) != pattern(new)),
         ("format", new.format.is_some() && old.format != new.format),
-        (
-            "multipleOf",
-            new.multiple_of.is_some() && old.multiple_of != new.multiple_of,
-        ),
-        (
-            "unique items",
-            new.unique_by
-                .as_ref()
-                .is_some_and(|keys| !is_unique_already(keys)),
-        ),
-        (
-            "rules",
-            new.rules
-                .iter()
-                .any(|rule| !known_rules.contains(&*rule.source)),
-        ),
+        ("multipleOf", new.multiple_of.is_some() && old.multiple_of != new.multiple_of),
+        ("unique items", new.unique_by.as_ref().is_some_and(|keys| !is_unique_already(keys))),
+        ("rules", new.rules.iter().any(|rule| !known_rules.contains(&*rule.source))),
     ];
     let bounds = new.bounds.iter();
     let bounds = bounds.filter(|bound| !old.bounds.iter().any(|known| implies(known, bound)));
@@ -160,12 +133,10 @@ fn stricter(old: &Schema, new: &Schema) -> Vec<&'static str> {
         let mut known = old.junctions.iter();
         !known.any(|known| known.keyword == junction.keyword && known.source == junction.source)
     });
-    (checks
-        .into_iter()
-        .filter_map(|(keyword, is_stricter)| is_stricter.then_some(keyword)))
-    .chain(bounds.map(|bound| bound.keyword))
-    .chain(junctions.map(|junction| junction.keyword))
-    .collect()
+    (checks.into_iter().filter_map(|(keyword, is_stricter)| is_stricter.then_some(keyword)))
+        .chain(bounds.map(|bound| bound.keyword))
+        .chain(junctions.map(|junction| junction.keyword))
+        .collect()
 }
 
 fn implies(known: &Bound, bound: &Bound) -> bool {

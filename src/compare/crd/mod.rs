@@ -58,10 +58,7 @@ struct ApiVersion<'v> {
 
 impl ApiVersion<'_> {
     fn schema(&self) -> Schema {
-        Schema::root(
-            &self.definition["schema"]["openAPIV3Schema"],
-            self.never_pruned,
-        )
+        Schema::root(&self.definition["schema"]["openAPIV3Schema"], self.never_pruned)
     }
 }
 
@@ -152,10 +149,7 @@ impl Risk {
             // Status is the operator's own report, which the new version writes afresh. It does
             // harm only in a type that the new version cannot read.
             if after.definition["subresources"]["status"].is_object() {
-                new.properties
-                    .entry("status".to_owned())
-                    .or_default()
-                    .keep_only_types();
+                new.properties.entry("status".to_owned()).or_default().keep_only_types();
             }
             let is_risky = diff::between(&old, &new).iter().any(|found| found.is_risky);
             is_risky.then(|| {
@@ -222,11 +216,7 @@ enum Path<'p> {
 
 impl Path<'_> {
     fn finding(self, harm: Harm, detail: impl Into<String>) -> Finding {
-        Finding {
-            harm,
-            path: self.to_string(),
-            detail: detail.into(),
-        }
+        Finding { harm, path: self.to_string(), detail: detail.into() }
     }
 }
 

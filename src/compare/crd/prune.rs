@@ -32,13 +32,7 @@ fn settle(
     match value {
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
-                settle(
-                    Path::Item(&path, index),
-                    schema.item(),
-                    previous.item(),
-                    item,
-                    lost,
-                );
+                settle(Path::Item(&path, index), schema.item(), previous.item(), item, lost);
             }
         }
         Value::Object(fields) => {
@@ -57,10 +51,7 @@ fn settle(
                 field.nullable || !value.is_null()
             });
             for (name, field) in &schema.properties {
-                if let Some(default) = field
-                    .default
-                    .as_ref()
-                    .filter(|_| !fields.contains_key(name))
+                if let Some(default) = field.default.as_ref().filter(|_| !fields.contains_key(name))
                 {
                     let value = fields.entry(name).or_insert(default.clone());
                     settle(path, field, field, value, &mut Vec::new());

@@ -81,11 +81,7 @@ pub struct Compiled<T> {
 
 impl<T> Compiled<T> {
     fn new(source: &str, compile: fn(&str) -> Option<T>) -> Self {
-        Self {
-            source: source.to_owned(),
-            compile,
-            compiled: OnceLock::new(),
-        }
+        Self { source: source.to_owned(), compile, compiled: OnceLock::new() }
     }
 
     pub fn get(&self) -> Option<&T> {
@@ -116,19 +112,13 @@ impl Schema {
         let mut schema = Self {
             kind: kind.map(str::to_owned),
             nullable: source["nullable"] == true || !source.is_object(),
-            default: Some(&source["default"])
-                .filter(|value| !value.is_null())
-                .cloned(),
+            default: Some(&source["default"]).filter(|value| !value.is_null()).cloned(),
             keeps_unknown: never_pruned || is_open,
             is_resource: is_root || source["x-kubernetes-embedded-resource"] == true,
-            properties: properties
-                .map(|(name, field)| (name.clone(), child(field)))
-                .collect(),
+            properties: properties.map(|(name, field)| (name.clone(), child(field))).collect(),
             additional: (additional.is_object() || additional == true)
                 .then(|| child(additional).into()),
-            items: source["items"]
-                .is_object()
-                .then(|| child(&source["items"]).into()),
+            items: source["items"].is_object().then(|| child(&source["items"]).into()),
             required: strings(&source["required"]).map(str::to_owned).collect(),
             allowed: items(&source["enum"]).iter().map(canonical).collect(),
             bounds: bounds(source),
@@ -156,10 +146,7 @@ impl Schema {
             // Of these fields, only the name can be restricted.
             let mut properties = std::mem::take(&mut field.properties);
             properties.retain(|name, field| name == "name" && field.restricts_text());
-            *field = Self {
-                properties,
-                ..Self::read(&Value::Null, true, false)
-            };
+            *field = Self { properties, ..Self::read(&Value::Null, true, false) };
             self.required.remove(name);
         }
     }
@@ -206,14 +193,8 @@ impl Schema {
             keeps_unknown: true,
             ..Self::default()
         };
-        let children = self
-            .items
-            .as_deref_mut()
-            .into_iter()
-            .chain(self.additional.as_deref_mut());
-        children
-            .chain(self.properties.values_mut())
-            .for_each(Self::keep_only_types);
+        let children = self.items.as_deref_mut().into_iter().chain(self.additional.as_deref_mut());
+        children.chain(self.properties.values_mut()).for_each(Self::keep_only_types);
     }
 
     /// Rules that both schemas have say nothing about the change, and are the dearest to check.
@@ -267,19 +248,17 @@ fn bounds(source: &Value) -> Vec<Bound> {
         ("minProperties", Measure::Fields, ""),
         ("maxProperties", Measure::Fields, ""),
     ];
-    let bounds = keywords
-        .into_iter()
-        .filter_map(|(keyword, measure, exclusive)| {
-            let (limit, is_upper) = (source[keyword].as_f64()?, keyword.starts_with("max"));
-            let is_void = !is_upper && limit <= 0.0 && !matches!(measure, Measure::Number);
-            (!is_void).then(|| Bound {
-                keyword,
-                measure,
-                is_upper,
-                limit,
-                is_exclusive: source[exclusive] == true,
-            })
-        });
+    let bounds = keywords.into_iter().filter_map(|(keyword, measure, exclusive)| {
+        let (limit, is_upper) = (source[keyword].as_f64()?, keyword.starts_with("max"));
+        let is_void = !is_upper && limit <= 0.0 && !matches!(measure, Measure::Number);
+        (!is_void).then(|| Bound {
+            keyword,
+            measure,
+            is_upper,
+            limit,
+            is_exclusive: source[exclusive] == true,
+        })
+    });
     bounds.collect()
 }
 
@@ -301,9 +280,7 @@ fn junctions(source: &Value, is_int_or_string: bool) -> Vec<Junction> {
         (!branches.is_empty()).then(|| Junction {
             keyword,
             source: source.clone(),
-            branches: (branches.iter())
-                .map(|branch| Schema::read(branch, true, false))
-                .collect(),
+            branches: (branches.iter()).map(|branch| Schema::read(branch, true, false)).collect(),
         })
     });
     junctions.collect()

@@ -15,10 +15,7 @@ const VISIT_COST: usize = 10;
 const FINDING_COST: usize = 200;
 
 pub fn violations(schema: &Schema, object: &Value) -> Vec<Finding> {
-    let mut validator = Validator {
-        found: Vec::new(),
-        work: 0,
-    };
+    let mut validator = Validator { found: Vec::new(), work: 0 };
     validator.check(Path::Root, schema, object);
     validator.found
 }
@@ -60,11 +57,7 @@ impl Validator {
                 }
             }
             Value::Object(fields) => {
-                for name in schema
-                    .required
-                    .iter()
-                    .filter(|name| !fields.contains_key(*name))
-                {
+                for name in schema.required.iter().filter(|name| !fields.contains_key(*name)) {
                     self.report(Path::Field(&path, name), Harm::Rejected, "is now required");
                 }
                 for (name, value) in fields {
@@ -78,11 +71,7 @@ impl Validator {
     }
 
     fn broken_logic(&mut self, schema: &Schema, value: &Value) -> Option<String> {
-        if let Some(junction) = schema
-            .junctions
-            .iter()
-            .find(|each| !self.holds(each, value))
-        {
+        if let Some(junction) = schema.junctions.iter().find(|each| !self.holds(each, value)) {
             return Some(format!("does not meet the schema's {}", junction.keyword));
         }
         for rule in &schema.rules {
@@ -123,17 +112,10 @@ fn fault(schema: &Schema, value: &Value) -> Option<String> {
     if !schema.allowed.is_empty() && !schema.allowed.contains(&canonical(value)) {
         return Some("has a value that is no longer allowed".to_owned());
     }
-    let is_broken = |bound: &&Bound| {
-        bound
-            .measure
-            .of(value)
-            .is_some_and(|size| !bound.admits(size))
-    };
+    let is_broken =
+        |bound: &&Bound| bound.measure.of(value).is_some_and(|size| !bound.admits(size));
     if let Some(bound) = schema.bounds.iter().find(is_broken) {
-        return Some(format!(
-            "breaks the new {} of {}",
-            bound.keyword, bound.limit
-        ));
+        return Some(format!("breaks the new {} of {}", bound.keyword, bound.limit));
     }
     match value {
         Value::Number(number) => {
@@ -189,9 +171,7 @@ impl Measure {
 impl Format {
     fn admits(self, text: &str) -> bool {
         match self {
-            Self::Byte => base64::engine::general_purpose::STANDARD
-                .decode(text)
-                .is_ok(),
+            Self::Byte => base64::engine::general_purpose::STANDARD.decode(text).is_ok(),
             Self::Date => text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok(),
             Self::DateTime => text.parse::<jiff::Timestamp>().is_ok(),
             Self::Ipv4 => text.parse::<Ipv4Addr>().is_ok(),

@@ -121,10 +121,7 @@ fn lines<'g>(permits: impl Iterator<Item = &'g Permit<'g>>) -> Vec<Change> {
             Target::Resource { group, name, .. } => (Some(group), name),
             Target::Url { .. } => (None, None),
         };
-        let key = (
-            (subject, cluster_wide, group, verbs, flags),
-            target.to_string(),
-        );
+        let key = ((subject, cluster_wide, group, verbs, flags), target.to_string());
         names.entry(key).or_default().extend(name);
     }
     let mut resources: BTreeMap<_, Vec<String>> = BTreeMap::new();
@@ -133,10 +130,7 @@ fn lines<'g>(permits: impl Iterator<Item = &'g Permit<'g>>) -> Vec<Change> {
     }
     let mut changes = Vec::new();
     for (((subject, cluster_wide, group, verbs, flags), names), resources) in resources {
-        let (verbs, names) = (
-            Vec::from_iter(verbs).join(", "),
-            Vec::from_iter(names).join(", "),
-        );
+        let (verbs, names) = (Vec::from_iter(verbs).join(", "), Vec::from_iter(names).join(", "));
         for resources in resources.chunks(MAX_RESOURCES_PER_LINE) {
             let mut text = format!("{verbs} on {}", resources.join(", "));
             match group {
@@ -147,12 +141,7 @@ fn lines<'g>(permits: impl Iterator<Item = &'g Permit<'g>>) -> Vec<Change> {
             if !names.is_empty() {
                 text.push_str(&format!(" named {names}"));
             }
-            changes.push(Change::new(
-                subject,
-                cluster_wide,
-                &text,
-                flags.iter().copied(),
-            ));
+            changes.push(Change::new(subject, cluster_wide, &text, flags.iter().copied()));
         }
     }
     changes
@@ -167,10 +156,7 @@ impl Change {
         flags: impl Iterator<Item = &'static str>,
     ) -> Self {
         let scope = if cluster_wide { " (cluster-wide)" } else { "" };
-        Self {
-            line: printable(&format!("{subject:.253}{scope}: {text}")),
-            flags: flags.collect(),
-        }
+        Self { line: printable(&format!("{subject:.253}{scope}: {text}")), flags: flags.collect() }
     }
 
     fn oversized(rule: &Rule) -> Self {

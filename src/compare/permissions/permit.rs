@@ -9,21 +9,12 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 const MAX_WORD_BYTES: usize = 512;
 
 /// A flag, with the groups, resources and verb that raise it.
-type Sensitive = (
-    &'static str,
-    &'static [&'static str],
-    &'static [&'static str],
-    Option<&'static str>,
-);
+type Sensitive =
+    (&'static str, &'static [&'static str], &'static [&'static str], Option<&'static str>);
 
 const SENSITIVE: [Sensitive; 4] = [
     ("secrets", &[""], &["secrets"], None),
-    (
-        "escalate",
-        &[RBAC],
-        &["roles", "clusterroles"],
-        Some("escalate"),
-    ),
+    ("escalate", &[RBAC], &["roles", "clusterroles"], Some("escalate")),
     ("bind", &[RBAC], &["roles", "clusterroles"], Some("bind")),
     (
         "impersonate",
@@ -70,27 +61,15 @@ pub enum Target<'g> {
 impl<'g> Rule<'g> {
     /// How many permits it makes; None if it cannot be split at any size.
     pub fn size(&self) -> Option<usize> {
-        let lists = [
-            &self.verbs,
-            &self.groups,
-            &self.resources,
-            &self.names,
-            &self.urls,
-        ];
-        if lists
-            .into_iter()
-            .flatten()
-            .any(|word| word.len() > MAX_WORD_BYTES)
-        {
+        let lists = [&self.verbs, &self.groups, &self.resources, &self.names, &self.urls];
+        if lists.into_iter().flatten().any(|word| word.len() > MAX_WORD_BYTES) {
             return None;
         }
         let resources = self.groups.len().checked_mul(self.resources.len())?;
         let objects = resources.checked_mul(self.names.len().max(1))?;
         // Each prefix of a URL is a wider form to look up.
         let urls: usize = self.urls.iter().map(|url| 1 + url.len() / 8).sum();
-        objects
-            .checked_add(urls)?
-            .checked_mul(self.verbs.len().max(1))
+        objects.checked_add(urls)?.checked_mul(self.verbs.len().max(1))
     }
 
     pub fn permits(&self) -> Vec<Permit<'g>> {
@@ -143,12 +122,7 @@ impl<'g> Permit<'g> {
         let forms = targets.flat_map(move |target| {
             let scopes = [self.cluster_wide, true];
             [self.verb, ANY].into_iter().flat_map(move |verb| {
-                scopes.map(|cluster_wide| Self {
-                    cluster_wide,
-                    verb,
-                    target,
-                    ..self
-                })
+                scopes.map(|cluster_wide| Self { cluster_wide, verb, target, ..self })
             })
         });
         forms.filter(move |form| *form != self)
@@ -157,12 +131,7 @@ impl<'g> Permit<'g> {
     pub fn flags(&self) -> impl Iterator<Item = &'static str> {
         let (is_wild, group, resource) = match self.target {
             Target::Url { is_prefix, .. } => (is_prefix, None, None),
-            Target::Resource {
-                group,
-                resource,
-                subresource,
-                ..
-            } => (
+            Target::Resource { group, resource, subresource, .. } => (
                 group == ANY || resource == ANY,
                 Some(group),
                 subresource.is_none().then_some(resource),
@@ -184,19 +153,14 @@ fn flags(
     has_resource: impl Fn(&str) -> bool,
     has_verb: impl Fn(&str) -> bool,
 ) -> impl Iterator<Item = &'static str> {
-    let raised = SENSITIVE
-        .into_iter()
-        .filter(move |(_, groups, resources, verb)| {
-            let reaches = groups.iter().chain([&ANY]).any(|group| has_group(group))
-                && resources
-                    .iter()
-                    .chain([&ANY])
-                    .any(|resource| has_resource(resource));
-            match verb {
-                Some(verb) => has_verb(verb) || (reaches && has_verb(ANY)),
-                None => reaches,
-            }
-        });
+    let raised = SENSITIVE.into_iter().filter(move |(_, groups, resources, verb)| {
+        let reaches = groups.iter().chain([&ANY]).any(|group| has_group(group))
+            && resources.iter().chain([&ANY]).any(|resource| has_resource(resource));
+        match verb {
+            Some(verb) => has_verb(verb) || (reaches && has_verb(ANY)),
+            None => reaches,
+        }
+    });
     (raised.map(|(flag, ..)| flag)).chain(is_wild.then_some("wildcard"))
 }
 
@@ -206,18 +170,10 @@ impl Target<'_> {
         match self {
             Self::Url { path, .. } => {
                 let prefixes = (0..=path.len()).filter_map(|end| path.get(..end));
-                forms.extend(prefixes.map(|path| Self::Url {
-                    path,
-                    is_prefix: true,
-                }));
+                forms.extend(prefixes.map(|path| Self::Url { path, is_prefix: true }));
             }
             // RBAC knows `*` and `*/status`. It gives `pods/*` no meaning.
-            Self::Resource {
-                group,
-                resource,
-                subresource,
-                name,
-            } => {
+            Self::Resource { group, resource, subresource, name } => {
                 for (resource, subresource) in
                     [(resource, subresource), (ANY, subresource), (ANY, None)]
                 {
@@ -242,11 +198,9 @@ impl Target<'_> {
 impl fmt::Display for Target<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Resource {
-                resource,
-                subresource: Some(subresource),
-                ..
-            } => write!(f, "{resource}/{subresource}"),
+            Self::Resource { resource, subresource: Some(subresource), .. } => {
+                write!(f, "{resource}/{subresource}")
+            }
             Self::Resource { resource, .. } => f.write_str(resource),
             Self::Url { path, is_prefix } => {
                 write!(f, "URL {path}{}", if *is_prefix { ANY } else { "" })

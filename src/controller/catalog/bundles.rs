@@ -55,9 +55,7 @@ pub async fn fetch(
     snapshot: &Arc<Snapshot>,
     entry: &Entry,
 ) -> Result<Fetched, Problem> {
-    context
-        .tasks
-        .listen(Topic::new(TOPIC, &snapshot.digest, &entry.name));
+    context.tasks.listen(Topic::new(TOPIC, &snapshot.digest, &entry.name));
     let is_due = snapshot.bundles.with(entry, |slot| {
         let is_due = !slot.under_way
             && (slot.outcome.is_none() || slot.due.is_some_and(|at| at <= Instant::now()));
@@ -76,15 +74,10 @@ pub async fn fetch(
     }
     let slot = snapshot.bundles.with(entry, |slot| slot.clone());
     if let Some(at) = slot.due.filter(|_| !slot.under_way) {
-        context
-            .tasks
-            .again_in(at.saturating_duration_since(Instant::now()));
+        context.tasks.again_in(at.saturating_duration_since(Instant::now()));
     }
     slot.outcome.unwrap_or_else(|| {
-        Err(Problem::new(
-            "UnpackingInProgress",
-            format!("Pulling bundle {}.", entry.name),
-        ))
+        Err(Problem::new("UnpackingInProgress", format!("Pulling bundle {}.", entry.name)))
     })
 }
 
@@ -95,14 +88,9 @@ async fn refresh(
     snapshot: Arc<Snapshot>,
     entry: Entry,
 ) {
-    let known = snapshot
-        .bundles
-        .with(&entry, |slot| slot.outcome.clone())
-        .and_then(Result::ok);
+    let known = snapshot.bundles.with(&entry, |slot| slot.outcome.clone()).and_then(Result::ok);
     let has_moved = async |known: &Fetched| {
-        let digest = registry
-            .digest(&entry.image, &state.access.credentials)
-            .await;
+        let digest = registry.digest(&entry.image, &state.access.credentials).await;
         digest.is_ok_and(|digest| digest != known.digest)
     };
     let outcome = match known {
@@ -112,19 +100,14 @@ async fn refresh(
     let is_tag = !entry.image.is_empty() && !entry.image.contains('@');
     snapshot.bundles.with(&entry, |slot| {
         let pause = match &outcome {
-            Ok(_) => state
-                .interval
-                .filter(|_| is_tag)
-                .map(|interval| interval.max(SHORTEST_RECHECK)),
+            Ok(_) => {
+                state.interval.filter(|_| is_tag).map(|interval| interval.max(SHORTEST_RECHECK))
+            }
             Err(failure) => Some(backoff(slot.failures).max(failure.pause.unwrap_or_default())),
         };
         *slot = Slot {
             under_way: false,
-            failures: if outcome.is_ok() {
-                0
-            } else {
-                slot.failures + 1
-            },
+            failures: if outcome.is_ok() { 0 } else { slot.failures + 1 },
             due: pause.and_then(|pause| Instant::now().checked_add(pause)),
             outcome: Some(outcome.map_err(|failure| Problem::new(FAILED, failure.problem.message))),
         };
@@ -134,12 +117,7 @@ async fn refresh(
 
 impl Cache {
     fn with<T>(&self, entry: &Entry, access: impl FnOnce(&mut Slot) -> T) -> T {
-        access(
-            self.0
-                .lock()
-                .entry((entry.package.clone(), entry.name.clone()))
-                .or_default(),
-        )
+        access(self.0.lock().entry((entry.package.clone(), entry.name.clone())).or_default())
     }
 }
 
@@ -147,25 +125,18 @@ async fn obtain(registry: &Registry, access: &Access, entry: &Entry) -> Result<F
     let (name, image) = (entry.name.clone(), entry.image.clone());
     let unusable = move |why: String| {
         let message = format!("Bundle {name} {image} cannot be used: {why}").replace("  ", " ");
-        Failure {
-            problem: Problem::new(FAILED, message),
-            pause: None,
-        }
+        Failure { problem: Problem::new(FAILED, message), pause: None }
     };
     let entry = entry.clone();
     let mut pulled = None;
     if !entry.image.is_empty() {
         pulled = Some(
-            pull(registry, access, &entry.image)
-                .await
-                .map_err(|error| access.failure(&error))?,
+            pull(registry, access, &entry.image).await.map_err(|error| access.failure(&error))?,
         );
     }
     let _turn = UNPACKING.acquire().await;
     let unpack = move || {
-        let bundle = pulled
-            .as_ref()
-            .map_or_else(|| fetch::inline_bundle(&entry), fetch::bundle);
+        let bundle = pulled.as_ref().map_or_else(|| fetch::inline_bundle(&entry), fetch::bundle);
         let packed = pack(bundle.map_err(|error| error.to_string())?, &entry)?;
         Ok(Fetched {
             digest: pulled.map_or_else(|| packed.digest.clone(), |image| image.digest),
@@ -188,12 +159,8 @@ async fn pull(
         return registry.pull(reference, &access.credentials).await;
     };
     let digest = registry.digest(reference, &access.credentials).await?;
-    registry
-        .verify(reference, &digest, keys, &access.credentials)
-        .await?;
-    registry
-        .pull(&registry::pin(reference, &digest), &access.credentials)
-        .await
+    registry.verify(reference, &digest, keys, &access.credentials).await?;
+    registry.pull(&registry::pin(reference, &digest), &access.credentials).await
 }
 
 fn pack(mut bundle: Bundle, entry: &Entry) -> Result<Packed, String> {
@@ -213,8 +180,5 @@ fn pack(mut bundle: Bundle, entry: &Entry) -> Result<Packed, String> {
             .chain(entry.properties.iter().cloned())
             .collect(),
     );
-    Ok(Packed::of(&Content {
-        bundle,
-        adopted_grants: None,
-    }))
+    Ok(Packed::of(&Content { bundle, adopted_grants: None }))
 }

@@ -76,29 +76,19 @@ pub struct Failure {
 
 impl Access {
     pub fn failure(&self, error: &registry::Error) -> Failure {
-        let reason = if error.is_untrusted() {
-            "SignatureInvalid"
-        } else {
-            UNREACHABLE
-        };
+        let reason = if error.is_untrusted() { "SignatureInvalid" } else { UNREACHABLE };
         let message = [error.to_string()]
             .iter()
             .chain(&self.unusable)
             .cloned()
             .collect::<Vec<_>>()
             .join("; ");
-        Failure {
-            problem: Problem::new(reason, message),
-            pause: error.retry_after(),
-        }
+        Failure { problem: Problem::new(reason, message), pause: error.retry_after() }
     }
 }
 
 fn failed(reason: &'static str, error: impl fmt::Display) -> Failure {
-    Failure {
-        problem: Problem::new(reason, error.to_string()),
-        pause: None,
-    }
+    Failure { problem: Problem::new(reason, error.to_string()), pause: None }
 }
 
 pub async fn locate(
@@ -111,11 +101,7 @@ pub async fn locate(
         return invalid(fault);
     }
     let given = |field: &Option<String>| {
-        field
-            .as_deref()
-            .map(str::trim)
-            .filter(|text| !text.is_empty())
-            .map(str::to_owned)
+        field.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
     };
     let place = match (
         spec.source_type.as_str(),
@@ -131,15 +117,9 @@ pub async fn locate(
         ("configmap" | "internal", .., Some(name)) => {
             let id = kind::CONFIG_MAP.id(&namespace, &name);
             let Some(found) = context.users_object(&id).await? else {
-                return Ok(Err(Problem::new(
-                    BAD_CONFIG_MAP,
-                    format!("{id} does not exist"),
-                )));
+                return Ok(Err(Problem::new(BAD_CONFIG_MAP, format!("{id} does not exist"))));
             };
-            Place::ConfigMap(
-                id,
-                Arc::new(typed("", found.at("/data")).unwrap_or_default()),
-            )
+            Place::ConfigMap(id, Arc::new(typed("", found.at("/data")).unwrap_or_default()))
         }
         ("configmap" | "internal", ..) => {
             return invalid("spec.configMap: this sourceType needs the name of a ConfigMap");
@@ -151,11 +131,7 @@ pub async fn locate(
         }
     };
     let mut access = logins(context, &namespace, &spec.secrets).await?;
-    match spec
-        .verify
-        .as_ref()
-        .map(|verify| PublicKeys::from_pem(&verify.public_keys))
-    {
+    match spec.verify.as_ref().map(|verify| PublicKeys::from_pem(&verify.public_keys)) {
         Some(_) if !matches!(place, Place::Image(_) | Place::Bundle(_)) => {
             return invalid("spec.verify: only an image can be signed");
         }
@@ -168,11 +144,7 @@ pub async fn locate(
 
 /// Secrets are read only from the catalog's own namespace, so the controller's serve no tenant.
 async fn logins(context: &Context, namespace: &str, own: &[String]) -> Result<Access> {
-    let global = context
-        .settings
-        .pull_secret
-        .iter()
-        .filter(|_| namespace == HOME_NAMESPACE);
+    let global = context.settings.pull_secret.iter().filter(|_| namespace == HOME_NAMESPACE);
     let mut access = Access::default();
     for name in Vec::from_iter(own.iter().chain(global)) {
         let id = kind::SECRET.id(namespace, name);
@@ -180,17 +152,12 @@ async fn logins(context: &Context, namespace: &str, own: &[String]) -> Result<Ac
             access.unusable.push(format!("{id} does not exist"));
             continue;
         };
-        let encoded = [".dockerconfigjson", ".dockercfg"]
-            .iter()
-            .find_map(|key| secret["data"][key].as_str());
-        let config = encoded
-            .and_then(|text| BASE64_STANDARD.decode(text).ok())
-            .unwrap_or_default();
+        let encoded =
+            [".dockerconfigjson", ".dockercfg"].iter().find_map(|key| secret["data"][key].as_str());
+        let config = encoded.and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default();
         access.fingerprint += &digest::short(&config);
         if access.credentials.add_docker_config(&config).is_err() {
-            access
-                .unusable
-                .push(format!("{id} holds no valid .dockerconfigjson"));
+            access.unusable.push(format!("{id} holds no valid .dockerconfigjson"));
         }
     }
     Ok(access)
@@ -204,10 +171,7 @@ pub async fn read(
     state: &State,
 ) -> Result<Option<Snapshot>, Failure> {
     let is_current = |digest: &str| {
-        state
-            .snapshot
-            .as_ref()
-            .is_some_and(|old| old.digest == digest && old.place == place)
+        state.snapshot.as_ref().is_some_and(|old| old.digest == digest && old.place == place)
     };
     let (digest, catalog) = match &place {
         Place::Image(reference) | Place::Bundle(reference) => {
@@ -218,10 +182,7 @@ pub async fn read(
                 && state.fault.is_none()
                 && state.access.signers == access.signers;
             if let Some(keys) = access.keys.as_ref().filter(|_| !checked) {
-                registry
-                    .verify(reference, &digest, keys, logins)
-                    .await
-                    .map_err(failure)?;
+                registry.verify(reference, &digest, keys, logins).await.map_err(failure)?;
             }
             if is_current(&digest) {
                 return Ok(None);
@@ -246,8 +207,7 @@ pub async fn read(
             let read = index(context, move || catalog::from_config_map(&data)).await;
             (
                 place.fingerprint(),
-                read.map_err(|error| failed(BAD_CONFIG_MAP, format!("{id}: {error}")))?
-                    .0,
+                read.map_err(|error| failed(BAD_CONFIG_MAP, format!("{id}: {error}")))?.0,
             )
         }
     };
@@ -270,9 +230,6 @@ pub async fn index<T: Send + 'static, E: fmt::Display>(
 }
 
 fn digest_of(catalog: &Catalog) -> String {
-    let packages = catalog
-        .packages
-        .iter()
-        .map(|package| digest::short(format!("{package:?}")));
+    let packages = catalog.packages.iter().map(|package| digest::short(format!("{package:?}")));
     digest::sha256(packages.collect::<String>())
 }

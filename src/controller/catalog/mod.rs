@@ -63,10 +63,7 @@ pub struct Catalogs {
 impl Catalogs {
     /// None until the first attempt to read the catalog has ended.
     pub fn peek(&self, namespace: &str, name: &str) -> Option<State> {
-        self.states
-            .read()
-            .get(&(namespace.into(), name.into()))
-            .cloned()
+        self.states.read().get(&(namespace.into(), name.into())).cloned()
     }
 }
 
@@ -86,33 +83,23 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
         announce();
         return Ok(());
     };
-    let before = context
-        .catalogs
-        .peek(namespace, name)
-        .filter(|state| state.uid == source.uid());
+    let before = context.catalogs.peek(namespace, name).filter(|state| state.uid == source.uid());
     let mut state = before.clone().unwrap_or_default();
     state.uid = source.uid();
     let (interval, interval_fault) = interval(&source);
     state.interval = interval;
     let located = load::locate(context, &source).await?;
     let inputs = match &located {
-        Ok((place, access)) => json!([
-            source.metadata.generation,
-            place.fingerprint(),
-            access.fingerprint
-        ])
-        .to_string(),
+        Ok((place, access)) => {
+            json!([source.metadata.generation, place.fingerprint(), access.fingerprint]).to_string()
+        }
         Err(problem) => problem.message.clone(),
     };
     if inputs != state.inputs || state.due.is_some_and(|due| due <= Instant::now()) {
         state.inputs = inputs;
         refresh(context, &mut state, located).await;
         let summary = |state: &State| {
-            (
-                state.snapshot.as_ref().map(Arc::as_ptr),
-                state.fault.clone(),
-                state.inputs.clone(),
-            )
+            (state.snapshot.as_ref().map(Arc::as_ptr), state.fault.clone(), state.inputs.clone())
         };
         let changed = before.as_ref().map(summary) != Some(summary(&state));
         context.catalogs.states.write().insert(key, state.clone());
@@ -121,9 +108,7 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
         }
     }
     if let Some(due) = state.due {
-        context
-            .tasks
-            .again_in(due.saturating_duration_since(Instant::now()));
+        context.tasks.again_in(due.saturating_duration_since(Instant::now()));
     }
     report(context, &source, &state, interval_fault).await
 }
@@ -133,11 +118,7 @@ pub async fn read_once(context: &Context, source: &Parsed<CatalogSource>) -> Res
     let (id, mut state) = (source.id(), State::default());
     let located = load::locate(context, source).await?;
     refresh(context, &mut state, located).await;
-    context
-        .catalogs
-        .states
-        .write()
-        .insert((id.namespace, id.name), state);
+    context.catalogs.states.write().insert((id.namespace, id.name), state);
     Ok(())
 }
 
@@ -173,22 +154,13 @@ async fn refresh(context: &Context, state: &mut State, located: Result<(Place, A
 }
 
 fn interval(source: &CatalogSource) -> (Option<Duration>, Option<Problem>) {
-    let poll = source
-        .spec
-        .update_strategy
-        .as_ref()
-        .and_then(|strategy| strategy.registry_poll.as_ref());
-    match poll
-        .and_then(|poll| poll.interval.as_deref())
-        .map(parse_duration)
-    {
+    let poll =
+        source.spec.update_strategy.as_ref().and_then(|strategy| strategy.registry_poll.as_ref());
+    match poll.and_then(|poll| poll.interval.as_deref()).map(parse_duration) {
         Some(Ok(interval)) => (Some(interval.max(SHORTEST_INTERVAL)), None),
         Some(Err(fault)) => {
             let message = format!("spec.updateStrategy.registryPoll.interval: {fault}; using 15m");
-            (
-                Some(FALLBACK_INTERVAL),
-                Some(Problem::new("InvalidIntervalError", message)),
-            )
+            (Some(FALLBACK_INTERVAL), Some(Problem::new("InvalidIntervalError", message)))
         }
         None if poll.is_some() => (Some(FALLBACK_INTERVAL), None),
         None => (
@@ -213,32 +185,20 @@ async fn report(
     let snapshot = state.snapshot.as_deref();
     let problem = state.fault.clone().or(lesser);
     let mut conditions = conditions(state);
-    Condition::stamp(
-        &mut conditions,
-        &before.conditions,
-        source.metadata.generation,
-        &now(),
-    );
+    Condition::stamp(&mut conditions, &before.conditions, source.metadata.generation, &now());
     let digest = snapshot.map(|snapshot| snapshot.digest.clone());
     let is_news = digest != before.digest || before.connection_state.is_none();
     let since = if is_news {
         Some(now())
     } else {
-        before
-            .connection_state
-            .as_ref()
-            .and_then(|state| state.last_connect.clone())
+        before.connection_state.as_ref().and_then(|state| state.last_connect.clone())
     };
     let place = snapshot.map(|snapshot| &snapshot.place);
     let status = CatalogSourceStatus {
         connection_state: Some(ConnectionState {
             address: place.map(Place::to_string),
-            last_observed_state: if snapshot.is_some() {
-                "READY"
-            } else {
-                "TRANSIENT_FAILURE"
-            }
-            .into(),
+            last_observed_state: if snapshot.is_some() { "READY" } else { "TRANSIENT_FAILURE" }
+                .into(),
             last_connect: since.clone(),
         }),
         packages: snapshot.map(|snapshot| snapshot.catalog.packages.len() as i64),
@@ -247,31 +207,21 @@ async fn report(
         registry_service: matches!(place, Some(Place::Server(_)))
             .then(|| json!({"protocol": "grpc"})),
         reason: problem.as_ref().map(|problem| problem.reason.into()),
-        message: problem
-            .as_ref()
-            .map(|problem| cap_message(&problem.message)),
+        message: problem.as_ref().map(|problem| cap_message(&problem.message)),
         digest,
         conditions,
     };
     if status == before {
         return Ok(());
     }
-    context
-        .watched
-        .catalogs
-        .set_status(&context.api, source, &status)
-        .await?;
+    context.watched.catalogs.set_status(&context.api, source, &status).await?;
     let about = Reference::to(&source.object);
     match (problem, snapshot) {
         (Some(problem), _) if status.reason != before.reason => {
-            context
-                .events
-                .publish(about, Severity::Warning, problem.reason, &problem.message)
+            context.events.publish(about, Severity::Warning, problem.reason, &problem.message)
         }
         (_, Some(snapshot)) if is_news => {
-            context
-                .events
-                .publish(about, Severity::Normal, "CatalogRead", &serving(snapshot))
+            context.events.publish(about, Severity::Normal, "CatalogRead", &serving(snapshot))
         }
         _ => {}
     }
@@ -279,11 +229,7 @@ async fn report(
 }
 
 fn serving(snapshot: &Snapshot) -> String {
-    format!(
-        "Serving {} packages from {}.",
-        snapshot.catalog.packages.len(),
-        snapshot.digest
-    )
+    format!("Serving {} packages from {}.", snapshot.catalog.packages.len(), snapshot.digest)
 }
 
 fn conditions(state: &State) -> Vec<Condition> {
@@ -297,28 +243,17 @@ fn conditions(state: &State) -> Vec<Condition> {
     };
     let mut conditions = vec![Condition::new("Ready", true, "Serving", &serving(snapshot))];
     if let Some(fault) = &state.fault {
-        let message = format!(
-            "The last good content serves on, as a refresh failed: {}",
-            fault.message
-        );
+        let message =
+            format!("The last good content serves on, as a refresh failed: {}", fault.message);
         conditions.push(Condition::new("Stale", true, fault.reason, &message));
     }
     let skipped = &snapshot.catalog.skipped;
     if !skipped.is_empty() {
-        let faults = some_of(
-            skipped
-                .iter()
-                .map(|(package, fault)| format!("{package} ({fault})")),
-            5,
-        );
+        let faults =
+            some_of(skipped.iter().map(|(package, fault)| format!("{package} ({fault})")), 5);
         let message =
             format!("Left out as invalid: {faults}. `keelson catalog validate` lists every fault.");
-        conditions.push(Condition::new(
-            "PackagesSkipped",
-            true,
-            "InvalidPackages",
-            &message,
-        ));
+        conditions.push(Condition::new("PackagesSkipped", true, "InvalidPackages", &message));
     }
     conditions
 }

@@ -26,10 +26,8 @@ pub async fn publish(context: &Context, namespace: &str) -> Result<()> {
     }
     // Listed and not watched: there are hundreds, and nothing depends on them.
     let mut existing = BTreeMap::new();
-    for manifest in context
-        .api
-        .list_metadata(&collection, &format!("{}=true", labels::MANAGED))
-        .await?
+    for manifest in
+        context.api.list_metadata(&collection, &format!("{}=true", labels::MANAGED)).await?
     {
         let label = |key: &str| manifest.at("/metadata/labels")[key].text("").to_owned();
         existing.insert(
@@ -42,10 +40,7 @@ pub async fn publish(context: &Context, namespace: &str) -> Result<()> {
     let mut named = BTreeSet::new();
     let mut first_error = None;
     for source in &sources {
-        let state = context
-            .catalogs
-            .peek(namespace, &source.name_any())
-            .unwrap_or_default();
+        let state = context.catalogs.peek(namespace, &source.name_any()).unwrap_or_default();
         let Some(snapshot) = state.snapshot.clone() else {
             // Its packages stay as they are until it can be read.
             let label = crate::render::names::label_value(&source.name_any());
@@ -71,10 +66,7 @@ pub async fn publish(context: &Context, namespace: &str) -> Result<()> {
         first_error = first_error.or(outcome.err());
     }
     for name in existing.keys().filter(|name| !named.contains(*name)) {
-        context
-            .api
-            .delete(&collection.sibling(namespace, name), None)
-            .await?;
+        context.api.delete(&collection.sibling(namespace, name), None).await?;
     }
     first_error.map_or(Ok(()), Err)
 }
@@ -96,21 +88,11 @@ async fn write(
             };
             let mut manifest =
                 package_manifest::render(source, name, (&package, indexed), &listing);
-            manifest
-                .body
-                .list_mut("/metadata/ownerReferences")
-                .push(owner_reference(source));
+            manifest.body.list_mut("/metadata/ownerReferences").push(owner_reference(source));
             let digest = digest::short(manifest.body.to_string());
-            if existing
-                .get(name)
-                .is_none_or(|(_, applied)| *applied != digest)
-            {
+            if existing.get(name).is_none_or(|(_, applied)| *applied != digest) {
                 manifest.label(labels::APPLIED, &digest);
-                match context
-                    .api
-                    .apply::<serde::de::IgnoredAny>(&manifest.body, false)
-                    .await
-                {
+                match context.api.apply::<serde::de::IgnoredAny>(&manifest.body, false).await {
                     Err(error) if error.is_refusal() => {
                         tracing::warn!(%error, "a package is not listed")
                     }
@@ -120,11 +102,7 @@ async fn write(
         }
         Ok(())
     };
-    let list = async {
-        list(context, state, snapshot.clone(), sender)
-            .await
-            .map_err(Error::other)
-    };
+    let list = async { list(context, state, snapshot.clone(), sender).await.map_err(Error::other) };
     tokio::try_join!(list, apply).map(drop)
 }
 
@@ -156,20 +134,13 @@ async fn list(
         Place::Bundle(_) => {}
         Place::Server(address) => {
             let mut gather = |package: &str, listing| gathered.push((package.to_owned(), listing));
-            grpc::listings(
-                &address,
-                &context.registry_options,
-                &snapshot.catalog,
-                &mut gather,
-            )
-            .await
-            .map_err(|error| error.to_string())?;
+            grpc::listings(&address, &context.registry_options, &snapshot.catalog, &mut gather)
+                .await
+                .map_err(|error| error.to_string())?;
         }
         Place::ConfigMap(_, data) => {
             gathered.extend(
-                super::load::index(context, move || catalog::from_config_map(&data))
-                    .await?
-                    .1,
+                super::load::index(context, move || catalog::from_config_map(&data)).await?.1,
             );
         }
     }

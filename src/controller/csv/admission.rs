@@ -22,10 +22,7 @@ pub fn is_shut_out(csv: &Csv) -> bool {
         "UnsupportedOperatorGroup",
         "NoTargetNamespaces",
     ];
-    let reason = csv
-        .status
-        .as_ref()
-        .and_then(|status| status.reason.as_deref());
+    let reason = csv.status.as_ref().and_then(|status| status.reason.as_deref());
     reason.is_some_and(|reason| reasons.contains(&reason))
 }
 
@@ -40,9 +37,7 @@ pub fn check_spec(spec: &CsvSpec, scope: &Scope) -> Result<(), Problem> {
     }
     crd::check_owned_apis(spec)
         .map_err(|message| Problem::new("InvalidInstallStrategy", message))?;
-    scope
-        .admits(spec)
-        .map_err(|(reason, message)| Problem::new(reason, message))?;
+    scope.admits(spec).map_err(|(reason, message)| Problem::new(reason, message))?;
     webhook::check(spec).map_err(|message| Problem::new("InvalidWebhookDescription", message))
 }
 
@@ -64,11 +59,7 @@ pub async fn admit(
 /// Plans are checked before they start. This is for CSVs that come by hand, and for groups that
 /// come to overlap later. The CSV that came first keeps the API.
 fn check_apis(context: &Context, csv: &Parsed<Csv>, scope: &Scope) -> Result<(), Problem> {
-    let apis: BTreeSet<String> = csv
-        .spec
-        .owned_apis()
-        .map(|api| api.gvk().to_string())
-        .collect();
+    let apis: BTreeSet<String> = csv.spec.owned_apis().map(|api| api.gvk().to_string()).collect();
     check_static_groups(context, &apis, scope)?;
     let (id, everything) = (csv.id(), context.watched.csvs.topic("", ""));
     let installs = context.ledger.peek_all();
@@ -92,11 +83,11 @@ fn check_apis(context: &Context, csv: &Parsed<Csv>, scope: &Scope) -> Result<(),
         )
     };
     for other in context.watched.csvs.list("") {
-        let Some(api) = other.spec.owned_apis().find(|api| {
-            csv.spec
-                .owned_apis()
-                .any(|ours| ours.resource() == api.resource())
-        }) else {
+        let Some(api) = other
+            .spec
+            .owned_apis()
+            .find(|api| csv.spec.owned_apis().any(|ours| ours.resource() == api.resource()))
+        else {
             continue;
         };
         if is_family(&other)
@@ -108,11 +99,7 @@ fn check_apis(context: &Context, csv: &Parsed<Csv>, scope: &Scope) -> Result<(),
         }
         let elsewhere = other.id().namespace;
         if group::scope(context, &elsewhere).is_ok_and(|theirs| theirs.overlaps(scope)) {
-            let reason = if elsewhere == id.namespace {
-                OWNER_CONFLICT
-            } else {
-                GROUP_CONFLICT
-            };
+            let reason = if elsewhere == id.namespace { OWNER_CONFLICT } else { GROUP_CONFLICT };
             let message = format!(
                 "{} already owns {} for the same namespaces. Remove one of the two, or narrow their OperatorGroups.",
                 other.id(),

@@ -15,11 +15,7 @@ const CONVERSION: &str = "/spec/conversion";
 const SERVICE: &str = "/spec/conversion/webhook/clientConfig/service";
 
 fn converted(csv: &Csv) -> impl Iterator<Item = &String> {
-    csv.spec
-        .webhooks
-        .iter()
-        .filter(|hook| hook.converts())
-        .flat_map(|hook| &hook.conversion_crds)
+    csv.spec.webhooks.iter().filter(|hook| hook.converts()).flat_map(|hook| &hook.conversion_crds)
 }
 
 /// For a CSV with no install, whose CRDs nothing else writes.
@@ -29,10 +25,7 @@ pub async fn switch_on(writer: &Writer<'_>, certs: &Certificates) -> Result<()> 
 
 /// Has the CRDs that call these webhooks already trust `certs`, before those are served.
 pub async fn renew(writer: &Writer<'_>, certs: &Certificates) -> Result<()> {
-    point(writer, certs, |live, wanted| {
-        live.at(SERVICE) == wanted.at(SERVICE)
-    })
-    .await
+    point(writer, certs, |live, wanted| live.at(SERVICE) == wanted.at(SERVICE)).await
 }
 
 async fn point(
@@ -48,9 +41,7 @@ async fn point(
             continue;
         };
         if is_due(&live, &wanted.body) && live.at(CONVERSION) != wanted.body.at(CONVERSION) {
-            actor(context, writer.scope, Part::Crd, false)
-                .merge(&wanted.id, &wanted.body)
-                .await?;
+            actor(context, writer.scope, Part::Crd, false).merge(&wanted.id, &wanted.body).await?;
         }
     }
     Ok(())
@@ -62,10 +53,7 @@ pub async fn switch_off(context: &Context, leaving: &Csv) -> Result<()> {
     let mut others = context.watched.csvs.peek_list(&namespace);
     others.retain(|other| other.name_any() != leaving.name_any() && !other.is_deleting());
     for name in Vec::from_iter(converted(leaving)) {
-        if others
-            .iter()
-            .any(|other| converted(other).any(|theirs| theirs == name))
-        {
+        if others.iter().any(|other| converted(other).any(|theirs| theirs == name)) {
             continue;
         }
         let id = kind::CRD.id("", name);

@@ -36,9 +36,7 @@ pub async fn write(writer: &Writer<'_>, verdict: &Verdict) -> Result<()> {
     for namespace in targets {
         let id = kind::CSV.id(&namespace, &csv.name_any());
         let live = context.managed.get(&id);
-        let from = live
-            .as_ref()
-            .and_then(|live| live.label(labels::COPIED_FROM));
+        let from = live.as_ref().and_then(|live| live.label(labels::COPIED_FROM));
         if context.watched.csvs.peek(&namespace, &id.name).is_some()
             || from.is_some_and(|from| from != scope.namespace)
         {
@@ -57,10 +55,8 @@ pub async fn write(writer: &Writer<'_>, verdict: &Verdict) -> Result<()> {
         if is_new {
             writer.write(vec![copy.clone()]).await?;
         }
-        let message = format!(
-            "The operator runs in {} and watches this namespace.",
-            scope.namespace
-        );
+        let message =
+            format!("The operator runs in {} and watches this namespace.", scope.namespace);
         let status = json!({"phase": verdict.phase, "reason": "Copied", "message": message});
         if let Some(live) = context.managed.get(&id) {
             optional(context.api.set_status(&id, &live.uid, status).await)?;

@@ -37,10 +37,7 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
         return Ok(());
     };
     let installs = context.ledger.peek_all();
-    if installs
-        .iter()
-        .any(|install| install.key.namespace == namespace && install.has_csv(name))
-    {
+    if installs.iter().any(|install| install.key.namespace == namespace && install.has_csv(name)) {
         return Ok(());
     }
     if let Some(replaced) = &csv.spec.replaces {
@@ -48,9 +45,7 @@ pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result
     }
     let successor = successor(context, &csv, &|_| true);
     if csv.is_deleting()
-        || successor
-            .as_ref()
-            .is_some_and(|next| next.phase() == CsvPhase::Succeeded)
+        || successor.as_ref().is_some_and(|next| next.phase() == CsvPhase::Succeeded)
     {
         return retire(context, namespace, name, &|_| false).await;
     }
@@ -87,10 +82,7 @@ async fn run(context: &Context, csv: Arc<Parsed<Csv>>, scope: &Scope) -> Result<
         return Ok(Some(verdict));
     }
     match deploy(&Writer::new(context, scope, csv.clone(), None)).await {
-        Ok(verdict) => Ok(Some(Verdict {
-            requirements,
-            ..verdict
-        })),
+        Ok(verdict) => Ok(Some(Verdict { requirements, ..verdict })),
         Err(error) => {
             report(context, &csv, &Verdict::erred(&csv, &error)).await?;
             Err(error)
@@ -101,17 +93,10 @@ async fn run(context: &Context, csv: Arc<Parsed<Csv>>, scope: &Scope) -> Result<
 fn held_by_predecessor(context: &Context, csv: &Parsed<Csv>) -> Option<Verdict> {
     let has_started = matches!(csv.phase(), CsvPhase::Installing | CsvPhase::Succeeded);
     let replaced = csv.spec.replaces.as_deref().filter(|_| !has_started)?;
-    let condition = context
-        .watched
-        .conditions
-        .get(&csv.id().namespace, replaced)?;
+    let condition = context.watched.conditions.get(&csv.id().namespace, replaced)?;
     let why = condition.forbids_upgrade()?;
     let message = format!("The running version says that it must not be upgraded now: {why}");
-    Some(Verdict::new(
-        CsvPhase::Pending,
-        "OperatorConditionNotUpgradeable",
-        message,
-    ))
+    Some(Verdict::new(CsvPhase::Pending, "OperatorConditionNotUpgradeable", message))
 }
 
 async fn deploy(writer: &Writer<'_>) -> Result<Verdict> {
@@ -143,29 +128,20 @@ pub fn successor(
     counts: &dyn Fn(&str) -> bool,
 ) -> Option<Arc<Parsed<Csv>>> {
     let id = csv.id();
-    context
-        .tasks
-        .listen(Topic::new(SUCCESSOR, &id.namespace, &id.name));
-    context
-        .watched
-        .csvs
-        .peek_list(&id.namespace)
-        .into_iter()
-        .find_map(|other| {
-            let name = other.name_any();
-            // Two that name each other would otherwise both be removed.
-            let mutual = csv.spec.replaces.as_ref() == Some(&name);
-            let replaces =
-                other.spec.replaces.as_ref() == Some(&id.name) && !mutual && !other.is_deleting();
-            (replaces && counts(&name)).then(|| context.watched.csvs.get(&id.namespace, &name))?
-        })
+    context.tasks.listen(Topic::new(SUCCESSOR, &id.namespace, &id.name));
+    context.watched.csvs.peek_list(&id.namespace).into_iter().find_map(|other| {
+        let name = other.name_any();
+        // Two that name each other would otherwise both be removed.
+        let mutual = csv.spec.replaces.as_ref() == Some(&name);
+        let replaces =
+            other.spec.replaces.as_ref() == Some(&id.name) && !mutual && !other.is_deleting();
+        (replaces && counts(&name)).then(|| context.watched.csvs.get(&id.namespace, &name))?
+    })
 }
 
 /// The CSV that `live`'s owner labels name, if it exists.
 pub fn owner_of(context: &Context, live: &Live) -> Option<Arc<Parsed<Csv>>> {
-    let namespace = live
-        .label(labels::COPIED_FROM)
-        .or(live.label(labels::OWNER_NAMESPACE))?;
+    let namespace = live.label(labels::COPIED_FROM).or(live.label(labels::OWNER_NAMESPACE))?;
     let csvs = context.watched.csvs.peek_list(namespace);
     csvs.into_iter()
         .find(|csv| Owner::new(kind::CSV, namespace, &csv.name_any()).owns(&live.labels))
@@ -178,22 +154,12 @@ pub async fn join_group(
     scope: &Scope,
 ) -> Result<Arc<Parsed<Csv>>> {
     let store = &context.watched.csvs;
-    let wrong = scope
-        .annotations()
-        .into_iter()
-        .filter(|(key, value)| csv.annotation(key) != Some(value));
+    let wrong =
+        scope.annotations().into_iter().filter(|(key, value)| csv.annotation(key) != Some(value));
     let wrong: Value = wrong.collect();
     if wrong != json!({}) {
-        store
-            .merge(
-                &context.api,
-                &csv,
-                json!({"metadata": {"annotations": wrong}}),
-            )
-            .await?;
+        store.merge(&context.api, &csv, json!({"metadata": {"annotations": wrong}})).await?;
     }
-    store
-        .set_finalizer(&context.api, &csv, labels::CSV_FINALIZER, true)
-        .await?;
+    store.set_finalizer(&context.api, &csv, labels::CSV_FINALIZER, true).await?;
     Ok(store.peek(&scope.namespace, &csv.name_any()).unwrap_or(csv))
 }

@@ -29,13 +29,8 @@ pub async fn diagnose(
     installing: bool,
 ) -> Result<Option<String>> {
     let context = writer.context;
-    context
-        .tasks
-        .again_in((waited / 10).clamp(FIRST_LOOK, SLOWEST_LOOK));
-    let live = context
-        .managed
-        .get(deployment)
-        .filter(|_| waited >= FIRST_LOOK);
+    context.tasks.again_in((waited / 10).clamp(FIRST_LOOK, SLOWEST_LOOK));
+    let live = context.managed.get(deployment).filter(|_| waited >= FIRST_LOOK);
     let selector = live
         .as_ref()
         .and_then(|live| typed::<LabelSelector>("", &live.as_rollout()?.selector).ok());
@@ -44,11 +39,7 @@ pub async fn diagnose(
     };
     let (pods, _) = context
         .api
-        .page(
-            &kind::POD.id(&deployment.namespace, ""),
-            &selector.to_string(),
-            None,
-        )
+        .page(&kind::POD.id(&deployment.namespace, ""), &selector.to_string(), None)
         .await?;
     let name = writer.csv.name_any();
     let is_ours = |pod: &&Value| {
@@ -58,10 +49,8 @@ pub async fn diagnose(
                 variable["name"] == "OPERATOR_CONDITION_NAME" && variable["value"] == name
             })
     };
-    let Some((pod, (cause, exits))) = pods
-        .iter()
-        .filter(is_ours)
-        .find_map(|pod| Some((pod, trouble(pod)?)))
+    let Some((pod, (cause, exits))) =
+        pods.iter().filter(is_ours).find_map(|pod| Some((pod, trouble(pod)?)))
     else {
         return Ok(None);
     };
@@ -77,10 +66,7 @@ pub async fn diagnose(
         .saturating_sub(born);
     if installing && exits && born > earlier.clamp(SHORTEST_POD_LIFE, LONGEST_POD_LIFE) {
         let id = ObjectId::of(pod);
-        context
-            .api
-            .delete(&id, Some(pod.text("/metadata/uid")))
-            .await?;
+        context.api.delete(&id, Some(pod.text("/metadata/uid"))).await?;
         let message = format!("{id} never became ready and is made anew: {cause}.");
         context.events.publish(
             writer.audience.clone(),
@@ -106,15 +92,11 @@ fn trouble(pod: &Value) -> Option<(String, bool)> {
         .chain(pod.items("/status/containerStatuses"));
     for container in containers.filter(|container| container["ready"] != true) {
         let (name, waiting) = (container.text("/name"), container.at("/state/waiting"));
-        if let Some(end) = container
-            .pointer("/state/terminated")
-            .or(container.pointer("/lastState/terminated"))
+        if let Some(end) =
+            container.pointer("/state/terminated").or(container.pointer("/lastState/terminated"))
         {
-            let (code, reason, said) = (
-                &end["exitCode"],
-                end.text("/reason"),
-                first_line(end.text("/message")),
-            );
+            let (code, reason, said) =
+                (&end["exitCode"], end.text("/reason"), first_line(end.text("/message")));
             return Some((
                 format!("container {name} exits with code {code} ({reason}){said}"),
                 true,
@@ -144,10 +126,7 @@ fn trouble(pod: &Value) -> Option<(String, bool)> {
         .iter()
         .find(|c| c["type"] == "PodScheduled" && c["status"] == "False")?;
     Some((
-        format!(
-            "its pod cannot be scheduled{}",
-            first_line(unscheduled.text("/message"))
-        ),
+        format!("its pod cannot be scheduled{}", first_line(unscheduled.text("/message"))),
         false,
     ))
 }

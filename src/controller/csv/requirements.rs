@@ -50,9 +50,9 @@ pub async fn check(
     for api in &spec.api_services.required {
         let id = kind::API_SERVICE.id("", &api.api_service());
         let state = match context.managed.get(&id).as_ref().map(|live| &live.detail) {
-            Some(Detail::ApiService {
-                available: true, ..
-            }) => (PRESENT, format!("{id} is available")),
+            Some(Detail::ApiService { available: true, .. }) => {
+                (PRESENT, format!("{id} is available"))
+            }
             Some(_) => (UNAVAILABLE, format!("{id} is not available")),
             None => (ABSENT, format!("{id} does not exist")),
         };
@@ -61,34 +61,22 @@ pub async fn check(
     for api in &spec.native_apis {
         all.push(native_status(context, api).await?);
     }
-    if let Some((least, actual)) = spec
-        .min_kube_version
-        .as_deref()
-        .and_then(parse_kubernetes)
-        .zip(context.kube_version())
+    if let Some((least, actual)) =
+        spec.min_kube_version.as_deref().and_then(parse_kubernetes).zip(context.kube_version())
     {
-        let state = if least <= actual {
-            PRESENT
-        } else {
-            UNSATISFIED
-        };
+        let state = if least <= actual { PRESENT } else { UNSATISFIED };
         let message = format!("it needs Kubernetes {least}, and this is {actual}");
         all.push(status(&kind::CSV.id("", &csv.name_any()), (state, message)));
     }
     let requested = Grant::requested_by(csv);
     let mut by_account: BTreeMap<&str, Vec<&Grant>> = BTreeMap::new();
-    requested
-        .iter()
-        .for_each(|grant| by_account.entry(&grant.account).or_default().push(grant));
+    requested.iter().for_each(|grant| by_account.entry(&grant.account).or_default().push(grant));
     for (account, wanted) in by_account {
         let state = account_state(context, csv, scope, account, &wanted, granted).await?;
         all.push(status(&kind::SERVICE_ACCOUNT.id("", account), state));
     }
-    let unmet: Vec<&str> = all
-        .iter()
-        .filter(|one| one.status != PRESENT)
-        .map(|one| one.message.as_str())
-        .collect();
+    let unmet: Vec<&str> =
+        all.iter().filter(|one| one.status != PRESENT).map(|one| one.message.as_str()).collect();
     if unmet.is_empty() {
         return Ok(Ok(all));
     }
@@ -117,9 +105,7 @@ fn crd_status(context: &Context, api: &ApiDescription) -> RequirementStatus {
 
 async fn native_status(context: &Context, api: &ApiDescription) -> Result<RequirementStatus> {
     let gvk = api.gvk();
-    let api_version = format!("{}/{}", gvk.group, gvk.version)
-        .trim_start_matches('/')
-        .to_owned();
+    let api_version = format!("{}/{}", gvk.group, gvk.version).trim_start_matches('/').to_owned();
     let id = ObjectId {
         api_version,
         kind: gvk.kind.clone(),
@@ -145,10 +131,7 @@ async fn account_state(
     wanted: &[&Grant],
     granted: &[Grant],
 ) -> Result<(&'static str, String)> {
-    let satisfied = (
-        PRESENT,
-        format!("ServiceAccount {account} has its permissions"),
-    );
+    let satisfied = (PRESENT, format!("ServiceAccount {account} has its permissions"));
     let is_granted = |wanted: &&Grant| {
         let given = granted.iter().filter(|given| {
             given.account == account && (given.cluster_wide || !wanted.cluster_wide)
@@ -184,18 +167,10 @@ async fn account_state(
     let mut holder = rbac::Account::new(context, &scope.namespace, account, &counts);
     for grant in wanted {
         // As under OLM, namespaced permissions are asked for only in the CSV's own namespace.
-        let place = if grant.cluster_wide {
-            ""
-        } else {
-            &scope.namespace
-        };
+        let place = if grant.cluster_wide { "" } else { &scope.namespace };
         if let Some(rule) = holder.held_in(place).await?.lacks(&grant.rules).first() {
             context.tasks.again_in(rbac::RECHECK);
-            let reach = if grant.cluster_wide {
-                "across the cluster"
-            } else {
-                "in its namespace"
-            };
+            let reach = if grant.cluster_wide { "across the cluster" } else { "in its namespace" };
             return Ok((
                 UNSATISFIED,
                 format!(

@@ -59,16 +59,10 @@ pub async fn retire(
     }
     prune(context, namespace, name, keep).await?;
     let Some(csv) = csv else { return Ok(()) };
-    store
-        .set_finalizer(&context.api, &csv, labels::CSV_FINALIZER, false)
-        .await?;
+    store.set_finalizer(&context.api, &csv, labels::CSV_FINALIZER, false).await?;
     context.api.delete(&csv.id(), csv.uid().as_deref()).await?;
     // Someone else's finalizer may keep it for a while yet.
-    if csv
-        .finalizers()
-        .iter()
-        .all(|finalizer| finalizer == labels::CSV_FINALIZER)
-    {
+    if csv.finalizers().iter().all(|finalizer| finalizer == labels::CSV_FINALIZER) {
         store.forget(namespace, name);
     }
     Ok(())

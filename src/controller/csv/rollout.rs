@@ -17,10 +17,8 @@ const INSTALL_PATIENCE: Duration = Duration::from_secs(300);
 pub async fn certificates(writer: &Writer<'_>) -> Result<Certificates> {
     let (context, mut certs) = (writer.context, Certificates::new());
     for server in serving::servers(&writer.csv) {
-        let certificate = context
-            .authority
-            .current(context, &writer.scope.namespace, server)
-            .await?;
+        let certificate =
+            context.authority.current(context, &writer.scope.namespace, server).await?;
         certs.insert(server.into(), certificate);
     }
     Ok(certs)
@@ -31,18 +29,11 @@ pub async fn roll_out(
     config: &Config,
     certs: &Certificates,
 ) -> Result<Verdict> {
-    let site = Site {
-        scope: writer.scope,
-        config,
-        mirrors: &writer.context.mirrors,
-    };
+    let site = Site { scope: writer.scope, config, mirrors: &writer.context.mirrors };
     let rendered = match render::workloads(&writer.csv, site, certs) {
         Ok(rendered) => rendered,
         Err(fault) => {
-            return Ok(Verdict::failed(Problem::new(
-                "InvalidInstallStrategy",
-                fault,
-            )));
+            return Ok(Verdict::failed(Problem::new("InvalidInstallStrategy", fault)));
         }
     };
     writer.warn(rendered.warnings);
@@ -52,10 +43,7 @@ pub async fn roll_out(
         return Ok(Verdict::failed(Problem::new("OwnerConflict", message)));
     }
     let mut verdict = judge(writer, &rendered.objects).await?;
-    let dates = certs
-        .values()
-        .filter_map(certificates::dates)
-        .min_by_key(|(_, due)| *due);
+    let dates = certs.values().filter_map(certificates::dates).min_by_key(|(_, due)| *due);
     verdict.certificates = dates.map(|(issued, due)| (Time(issued), Time(due)));
     Ok(verdict)
 }
@@ -72,17 +60,11 @@ async fn judge(writer: &Writer<'_>, objects: &[Object]) -> Result<Verdict> {
     if was_running && pending.is_none() {
         return Ok(Verdict::succeeded());
     }
-    let deployments: Vec<&Object> = objects
-        .iter()
-        .filter(|object| object.part == Part::Deployment)
-        .collect();
+    let deployments: Vec<&Object> =
+        objects.iter().filter(|object| object.part == Part::Deployment).collect();
     let available = available_sources(context, &deployments, objects).await?;
-    let mut unmet = deployments
-        .iter()
-        .flat_map(|deployment| needs::unmet(deployment, &available));
-    let missing = unmet
-        .find(|unmet| unmet.blocks_pod)
-        .map(|unmet| unmet.message);
+    let mut unmet = deployments.iter().flat_map(|deployment| needs::unmet(deployment, &available));
+    let missing = unmet.find(|unmet| unmet.blocks_pod).map(|unmet| unmet.message);
     let waited = before
         .last_transition_time
         .as_ref()
@@ -96,20 +78,11 @@ async fn judge(writer: &Writer<'_>, objects: &[Object]) -> Result<Verdict> {
             let cause = pods::diagnose(
                 writer,
                 &object.id,
-                if patient || before.phase != CsvPhase::Failed {
-                    waited
-                } else {
-                    Duration::MAX
-                },
+                if patient || before.phase != CsvPhase::Failed { waited } else { Duration::MAX },
                 !was_running,
             )
             .await?;
-            format!(
-                "Waiting for {} {}: {}.",
-                object.id.kind,
-                object.id.name,
-                cause.unwrap_or(why)
-            )
+            format!("Waiting for {} {}: {}.", object.id.kind, object.id.name, cause.unwrap_or(why))
         }
         (None, None) => return Ok(Verdict::succeeded()),
     };
@@ -121,14 +94,9 @@ async fn judge(writer: &Writer<'_>, objects: &[Object]) -> Result<Verdict> {
         _ => (CsvPhase::Installing, "InstallWaiting"),
     };
     if phase == CsvPhase::Installing {
-        context
-            .tasks
-            .again_in(INSTALL_PATIENCE.saturating_sub(waited));
+        context.tasks.again_in(INSTALL_PATIENCE.saturating_sub(waited));
     }
-    Ok(Verdict {
-        lacks_config: missing.is_some(),
-        ..Verdict::new(phase, reason, message)
-    })
+    Ok(Verdict { lacks_config: missing.is_some(), ..Verdict::new(phase, reason, message) })
 }
 
 /// What is still awaited of a Deployment or an APIService.
@@ -150,20 +118,12 @@ pub async fn available_sources(
     coming: &[Object],
 ) -> Result<Available> {
     let mut available = Available::new();
-    let sources: Vec<ObjectId> = deployments
-        .iter()
-        .flat_map(|deployment| needs::sources(deployment))
-        .collect();
+    let sources: Vec<ObjectId> =
+        deployments.iter().flat_map(|deployment| needs::sources(deployment)).collect();
     for id in sources {
-        let planned = coming
-            .iter()
-            .find(|object| object.id == id)
-            .map(|object| needs::keys_of(&object.body));
-        let present = context
-            .named
-            .get(&id)
-            .await?
-            .map(|source| needs::keys_of(&source));
+        let planned =
+            coming.iter().find(|object| object.id == id).map(|object| needs::keys_of(&object.body));
+        let present = context.named.get(&id).await?.map(|source| needs::keys_of(&source));
         for keys in planned.into_iter().chain(present) {
             available.entry(id.clone()).or_default().extend(keys);
         }

@@ -34,11 +34,7 @@ impl Verdict {
     }
 
     pub fn succeeded() -> Self {
-        Self::new(
-            CsvPhase::Succeeded,
-            "InstallSucceeded",
-            "Every Deployment is available.".into(),
-        )
+        Self::new(CsvPhase::Succeeded, "InstallSucceeded", "Every Deployment is available.".into())
     }
 
     pub fn failed(problem: Problem) -> Self {
@@ -46,27 +42,19 @@ impl Verdict {
     }
 
     pub fn replaced_by(successor: &str) -> Self {
-        Self::new(
-            CsvPhase::Replacing,
-            "BeingReplaced",
-            format!("Being replaced by {successor}."),
-        )
+        Self::new(CsvPhase::Replacing, "BeingReplaced", format!("Being replaced by {successor}."))
     }
 
     /// A hiccup of the API server says nothing about an operator that runs.
     pub fn erred(csv: &Csv, error: &Error) -> Self {
         match csv.phase() {
-            _ if error.is_refusal() => Self::new(
-                CsvPhase::Failed,
-                "InstallComponentFailed",
-                error.to_string(),
-            ),
+            _ if error.is_refusal() => {
+                Self::new(CsvPhase::Failed, "InstallComponentFailed", error.to_string())
+            }
             CsvPhase::Succeeded => Self::succeeded(),
-            _ => Self::new(
-                CsvPhase::Installing,
-                "InstallWaiting",
-                format!("{error}; trying again"),
-            ),
+            _ => {
+                Self::new(CsvPhase::Installing, "InstallWaiting", format!("{error}; trying again"))
+            }
         }
     }
 
@@ -77,13 +65,8 @@ impl Verdict {
 
 pub async fn report(context: &Context, csv: &Parsed<Csv>, verdict: &Verdict) -> Result<()> {
     // This very pass may have reported already.
-    let latest = context
-        .watched
-        .csvs
-        .peek(&csv.id().namespace, &csv.id().name);
-    let before = latest
-        .and_then(|latest| latest.status.clone())
-        .unwrap_or_default();
+    let latest = context.watched.csvs.peek(&csv.id().namespace, &csv.id().name);
+    let before = latest.and_then(|latest| latest.status.clone()).unwrap_or_default();
     let mut status = CsvStatus {
         phase: verdict.phase,
         reason: Some(verdict.reason.into()),
@@ -115,17 +98,10 @@ pub async fn report(context: &Context, csv: &Parsed<Csv>, verdict: &Verdict) -> 
             last_transition_time: status.last_transition_time.clone(),
         });
     }
-    context
-        .watched
-        .csvs
-        .set_status(&context.api, csv, &status)
-        .await?;
+    context.watched.csvs.set_status(&context.api, csv, &status).await?;
     if moved {
-        let severity = if verdict.phase == CsvPhase::Failed {
-            Severity::Warning
-        } else {
-            Severity::Normal
-        };
+        let severity =
+            if verdict.phase == CsvPhase::Failed { Severity::Warning } else { Severity::Normal };
         context.events.publish(
             Reference::to(&csv.object),
             severity,

@@ -23,10 +23,7 @@ fn belongs_to(context: &Context, csv: &Parsed<Csv>, subscription: &Subscription)
     }
     let listed = || {
         context.tasks.listen(catalog::topic(&spec.source_namespace));
-        let snapshot = context
-            .catalogs
-            .peek(&spec.source_namespace, &spec.source)?
-            .snapshot?;
+        let snapshot = context.catalogs.peek(&spec.source_namespace, &spec.source)?.snapshot?;
         Some(
             snapshot
                 .catalog
@@ -37,8 +34,7 @@ fn belongs_to(context: &Context, csv: &Parsed<Csv>, subscription: &Subscription)
                 .any(|entry| *entry.name == name),
         )
     };
-    csv.labels()
-        .contains_key(&names::operator_label(&spec.package, &csv.id().namespace))
+    csv.labels().contains_key(&names::operator_label(&spec.package, &csv.id().namespace))
         || subscription
             .status
             .as_ref()
@@ -56,9 +52,7 @@ pub fn is_awaiting_adoption(context: &Context, csv: &Parsed<Csv>) -> bool {
             .ok()
             .flatten()
             .is_none_or(|install| install.active().is_none());
-        is_free
-            .then(|| context.tasks.wake(crate::cluster::Task::Operator(key)))
-            .is_some()
+        is_free.then(|| context.tasks.wake(crate::cluster::Task::Operator(key))).is_some()
     };
     subscriptions
         .iter()
@@ -78,13 +72,8 @@ pub fn candidate(pass: &Pass) -> Option<Arc<Parsed<Csv>>> {
     csvs.retain(|csv| {
         !csv.is_deleting() && !recorded(csv) && belongs_to(context, csv, subscription)
     });
-    let newest = csvs
-        .into_iter()
-        .max_by_key(|csv| outline::of_csv(csv, "").version)?;
-    context
-        .watched
-        .csvs
-        .get(&pass.key.namespace, &newest.name_any())
+    let newest = csvs.into_iter().max_by_key(|csv| outline::of_csv(csv, "").version)?;
+    context.watched.csvs.get(&pass.key.namespace, &newest.name_any())
 }
 
 pub async fn run(pass: &Pass<'_>, policy: &Policy) -> Result<()> {
@@ -93,19 +82,14 @@ pub async fn run(pass: &Pass<'_>, policy: &Policy) -> Result<()> {
         return Ok(());
     }
     if waited_under_olm(pass) {
-        pass.edit(|record| record.waited_under_olm = Some(policy.spec.is_manual()))
-            .await?;
+        pass.edit(|record| record.waited_under_olm = Some(policy.spec.is_manual())).await?;
     }
     let (Some(csv), Ok(scope)) = (candidate(pass), group::scope(context, &pass.key.namespace))
     else {
         return Ok(());
     };
     // One that lacks its CRDs or permissions is installed from the catalog instead, through a plan.
-    if csv.fault.is_some()
-        || csv::check_requirements(context, &csv, &scope, &[])
-            .await?
-            .is_err()
-    {
+    if csv.fault.is_some() || csv::check_requirements(context, &csv, &scope, &[]).await?.is_err() {
         return Ok(());
     }
     let Ok(configured) = super::configure::applied(context, record, policy).await? else {
@@ -139,10 +123,7 @@ pub async fn run(pass: &Pass<'_>, policy: &Policy) -> Result<()> {
 
 /// Whether the Subscription points to a plan of OLM's that nobody has approved.
 fn waited_under_olm(pass: &Pass) -> bool {
-    let status = pass
-        .subscription
-        .as_ref()
-        .and_then(|subscription| subscription.status.as_ref());
+    let status = pass.subscription.as_ref().and_then(|subscription| subscription.status.as_ref());
     let name = status.and_then(|status| status.install_plan_ref.as_ref()?.name.as_deref());
     let plan = name.and_then(|name| pass.context.watched.plans.peek(&pass.key.namespace, name));
     plan.is_some_and(|plan| {
@@ -167,14 +148,8 @@ async fn gather(pass: &Pass<'_>, csv: &Parsed<Csv>, scope: &Scope) -> Result<Con
         json!({"metadata": whole["metadata"], "spec": whole["spec"]}),
     )
     .body;
-    let site = Site {
-        scope,
-        config: &Config::default(),
-        mirrors: &context.mirrors,
-    };
-    let derived = render::workloads(csv, site, &Default::default())
-        .unwrap_or_default()
-        .objects;
+    let site = Site { scope, config: &Config::default(), mirrors: &context.mirrors };
+    let derived = render::workloads(csv, site, &Default::default()).unwrap_or_default().objects;
     let (owner, label) = (
         Owner::new(kind::CSV, &key.namespace, &csv.name_any()),
         names::operator_label(&key.package, &key.namespace),
@@ -207,11 +182,7 @@ async fn gather(pass: &Pass<'_>, csv: &Parsed<Csv>, scope: &Scope) -> Result<Con
     }
     let grants = take_grants(&mut objects, csv);
     Ok(Content {
-        bundle: Bundle {
-            csv: whole,
-            objects,
-            ..outline::of_csv(csv, &key.package)
-        },
+        bundle: Bundle { csv: whole, objects, ..outline::of_csv(csv, &key.package) },
         adopted_grants: Some(grants),
     })
 }
@@ -221,18 +192,12 @@ async fn gather(pass: &Pass<'_>, csv: &Parsed<Csv>, scope: &Scope) -> Result<Con
 fn take_grants(objects: &mut Vec<Value>, csv: &Parsed<Csv>) -> Vec<Grant> {
     let prefix: String = csv.name_any().chars().take(20).collect();
     let grant = |binding: &Value| {
-        let (id, role) = (
-            ObjectId::of(binding),
-            crate::plan::access::role_in(binding)?,
-        );
+        let (id, role) = (ObjectId::of(binding), crate::plan::access::role_in(binding)?);
         let [subject] = binding.items("/subjects") else {
             return None;
         };
-        let rules = objects
-            .iter()
-            .find(|object| ObjectId::of(object) == role)?
-            .items("/rules")
-            .to_vec();
+        let rules =
+            objects.iter().find(|object| ObjectId::of(object) == role)?.items("/rules").to_vec();
         let is_generated = id.name.starts_with(&prefix)
             && role.name == id.name
             && subject["kind"] == "ServiceAccount";
@@ -246,16 +211,11 @@ fn take_grants(objects: &mut Vec<Value>, csv: &Parsed<Csv>) -> Vec<Grant> {
     let mut grants: Vec<Grant> = objects.iter().filter_map(grant).collect();
     objects.retain(|object| {
         !object.text("/apiVersion").starts_with("rbac.")
-            || grants
-                .iter()
-                .all(|grant| grant.name != object.text("/metadata/name"))
+            || grants.iter().all(|grant| grant.name != object.text("/metadata/name"))
     });
     // Under a group for all namespaces each Role has a cluster-wide twin, which is rendered from it.
-    let local: Vec<String> = grants
-        .iter()
-        .filter(|grant| !grant.cluster_wide)
-        .map(|grant| grant.name.clone())
-        .collect();
+    let local: Vec<String> =
+        grants.iter().filter(|grant| !grant.cluster_wide).map(|grant| grant.name.clone()).collect();
     grants.retain(|grant| !grant.cluster_wide || !local.contains(&grant.name));
     grants
 }

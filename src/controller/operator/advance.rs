@@ -55,16 +55,10 @@ pub async fn run(pass: &Pass<'_>, policy: &Policy, progress: &mut Progress) -> R
         Ok(None) => None,
         Err(problem) => Some(problem),
     };
-    let refused = outcome
-        .as_ref()
-        .is_some_and(|problem| problem.reason == UNSATISFIABLE);
+    let refused = outcome.as_ref().is_some_and(|problem| problem.reason == UNSATISFIABLE);
     if refused {
         context.managed.listen_to_all(kind::CRD);
-    } else if progress
-        .short_of_head
-        .as_ref()
-        .is_none_or(|held| held.reason != "Conflict")
-    {
+    } else if progress.short_of_head.as_ref().is_none_or(|held| held.reason != "Conflict") {
         context.tasks.ignore(&Ledger::installed_topic());
     }
     // A catalog or registry that is away for a moment is no reason to drop a plan.
@@ -84,22 +78,15 @@ async fn forgive_failures(pass: &Pass<'_>, policy: &Policy) -> Result<()> {
         let mut is_due = failure.attempt != attempt;
         if let Some(offer) = offer.as_ref().filter(|_| !is_due)
             && let Some(package) = offer.snapshot.catalog.packages.get(&pass.key.package)
-            && let Some(entry) = package
-                .bundles
-                .iter()
-                .find(|entry| *entry.name == failure.csv)
+            && let Some(entry) = package.bundles.iter().find(|entry| *entry.name == failure.csv)
         {
             let fetched = catalog::fetch(pass.context, &offer.state, &offer.snapshot, entry).await;
             is_due = fetched.is_ok_and(|fetched| {
-                failure
-                    .digest
-                    .as_ref()
-                    .is_some_and(|digest| *digest != fetched.digest)
+                failure.digest.as_ref().is_some_and(|digest| *digest != fetched.digest)
             });
         }
         if is_due {
-            pass.edit(|record| record.failed.retain(|other| other != failure))
-                .await?;
+            pass.edit(|record| record.failed.retain(|other| other != failure)).await?;
         }
     }
     Ok(())
@@ -123,10 +110,8 @@ pub async fn find(
         Err(problem) => return Ok(Err(problem)),
         Ok(Next::Restore(kept)) => propose::of_rollback(pass, policy, &scope, kept).await?,
         Ok(Next::Choice(mut choice)) => {
-            progress.short_of_head = choice
-                .held
-                .take()
-                .map(|held| Problem::new(held_reason(held.reason), held.message));
+            progress.short_of_head =
+                choice.held.take().map(|held| Problem::new(held_reason(held.reason), held.message));
             if choice.picks.is_empty() {
                 return Ok(Ok(None));
             }
@@ -167,28 +152,21 @@ fn instead_of_first(
         })
     };
     let afresh = choose::choose(pass, policy, scope, record, None);
-    let edited = target
-        .request
-        .as_ref()
-        .is_some_and(|asked| *asked != policy.request_digest(record));
+    let edited =
+        target.request.as_ref().is_some_and(|asked| *asked != policy.request_digest(record));
     // An unchanged startingCSV would lead back to a version that has been left behind.
     if moves_off(&afresh) && (edited || policy.spec.starting_csv.is_none()) {
         return afresh;
     }
-    let is_outside = policy
-        .demanded(record)
-        .is_some_and(|range| !range.matches(revision.version()));
+    let is_outside =
+        policy.demanded(record).is_some_and(|range| !range.matches(revision.version()));
     if target.stalled || is_outside {
         let onward = choose::choose(pass, policy, scope, record, Some(revision));
         if moves_off(&onward) {
             return onward;
         }
     }
-    if moves_off(&afresh) {
-        Ok(Choice::default())
-    } else {
-        afresh
-    }
+    if moves_off(&afresh) { Ok(Choice::default()) } else { afresh }
 }
 
 pub fn next_choice<'a>(
@@ -211,9 +189,7 @@ pub fn next_choice<'a>(
         .is_some_and(|(from, range)| !range.matches(from.version()));
     if is_outside
         && policy.upgrade.allow_downgrade
-        && choice
-            .as_ref()
-            .map_or(true, |choice| choice.picks.is_empty())
+        && choice.as_ref().map_or(true, |choice| choice.picks.is_empty())
     {
         return choose::choose(pass, policy, scope, record, None).map(Next::Choice);
     }
@@ -248,18 +224,15 @@ async fn pursue(
     let subject = assess::subject(&proposal, scope);
     let earlier = pass.remember(|memory| memory.assessment.clone());
     let earlier = earlier.filter(|earlier| earlier.subject == subject);
-    let mut usable = earlier
-        .clone()
-        .filter(|earlier| earlier.is_clear() || !earlier.shelf_life().is_zero());
+    let mut usable =
+        earlier.clone().filter(|earlier| earlier.is_clear() || !earlier.shelf_life().is_zero());
     loop {
         let is_fresh = usable.is_none();
         let assessment = match usable.take() {
             Some(earlier) => earlier,
             None => {
                 let fresh = assess::run(pass, &proposal, scope).await?;
-                let since = earlier
-                    .as_ref()
-                    .map_or(fresh.since, |earlier| earlier.since);
+                let since = earlier.as_ref().map_or(fresh.since, |earlier| earlier.since);
                 Arc::new(Assessment { since, ..fresh })
             }
         };

@@ -47,17 +47,11 @@ impl Assessment {
 }
 
 pub fn subject(proposal: &Proposal, scope: &Scope) -> String {
-    let inputs = proposal.moves.iter().map(|one| {
-        json!([
-            one.record.effective_config(),
-            one.policy.upgrade.accept_hazards
-        ])
-    });
-    crate::digest::short(format!(
-        "{} {scope:?} {}",
-        proposal.name,
-        json!(Vec::from_iter(inputs))
-    ))
+    let inputs = proposal
+        .moves
+        .iter()
+        .map(|one| json!([one.record.effective_config(), one.policy.upgrade.accept_hazards]));
+    crate::digest::short(format!("{} {scope:?} {}", proposal.name, json!(Vec::from_iter(inputs))))
 }
 
 pub async fn run(pass: &Pass<'_>, proposal: &Proposal, scope: &Scope) -> Result<Assessment> {
@@ -173,15 +167,11 @@ fn describe(one: &Move, before: &[Object], summary: &mut InstallPlanStatus) {
     summary.permission_changes.lost.extend(permissions.lost);
     summary.warnings.extend(one.rendered.warnings.clone());
     let origin = revision.origin.as_ref();
-    summary
-        .catalog_sources
-        .extend(origin.map(|origin| origin.catalog.clone()));
+    summary.catalog_sources.extend(origin.map(|origin| origin.catalog.clone()));
     let properties = json!({"properties": revision.outline.properties}).to_string();
     summary.bundle_lookups.push(BundleLookup {
         identifier: revision.csv().into(),
-        path: origin
-            .map(|origin| origin.image.clone())
-            .unwrap_or_default(),
+        path: origin.map(|origin| origin.image.clone()).unwrap_or_default(),
         digest: Some(one.digest().into()),
         replaces: one.from().map(|from| from.csv().into()).unwrap_or_default(),
         catalog_source_ref: Reference::from(&catalog_of(one)),
@@ -198,11 +188,7 @@ fn steps(context: &Context, one: &Move) -> Vec<PlanStep> {
             Some(_) => "Present",
             None => "NotPresent",
         };
-        let kind = if id.is(kind::SECRET) {
-            "BundleSecret"
-        } else {
-            &id.kind
-        };
+        let kind = if id.is(kind::SECRET) { "BundleSecret" } else { &id.kind };
         PlanStep {
             resolving: csv.into(),
             resource: StepResource {
@@ -217,14 +203,10 @@ fn steps(context: &Context, one: &Move) -> Vec<PlanStep> {
             optional: skipped.then_some(true),
         }
     };
-    let listed = one
-        .rendered
-        .objects
-        .iter()
-        .filter(|Object { id, part, .. }| {
-            (*part <= Part::Grant || *part == Part::Deployment)
-                && (id.namespace.is_empty() || id.namespace == *namespace)
-        });
+    let listed = one.rendered.objects.iter().filter(|Object { id, part, .. }| {
+        (*part <= Part::Grant || *part == Part::Deployment)
+            && (id.namespace.is_empty() || id.namespace == *namespace)
+    });
     let mut steps = vec![step(&kind::CSV.id(namespace, csv), false)];
     steps.extend(listed.map(|object| step(&object.id, false)));
     steps.extend(one.rendered.skipped.iter().map(|id| step(id, true)));

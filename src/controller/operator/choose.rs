@@ -51,19 +51,11 @@ pub fn own_offer(context: &Context, policy: &Policy) -> Result<Offer, Problem> {
     let id = kind::CATALOG_SOURCE.id(namespace, name);
     let Some(source) = context.watched.catalogs.get(namespace, name) else {
         let others = some_of(
-            context
-                .watched
-                .catalogs
-                .peek_list(namespace)
-                .iter()
-                .map(|other| other.name_any()),
+            context.watched.catalogs.peek_list(namespace).iter().map(|other| other.name_any()),
             5,
         );
-        let hint = if others.is_empty() {
-            String::new()
-        } else {
-            format!(", or name one of {others}")
-        };
+        let hint =
+            if others.is_empty() { String::new() } else { format!(", or name one of {others}") };
         return Err(Problem::new(
             "CatalogNotFound",
             format!("Waiting for {id}, which does not exist. Create it{hint}."),
@@ -71,19 +63,11 @@ pub fn own_offer(context: &Context, policy: &Policy) -> Result<Offer, Problem> {
     };
     let state = context.catalogs.peek(namespace, name).unwrap_or_default();
     match (state.snapshot.clone(), &state.fault) {
-        (Some(snapshot), _) => Ok(Offer {
-            source,
-            state,
-            snapshot,
-        }),
-        (None, Some(fault)) => Err(Problem::new(
-            "CatalogUnavailable",
-            format!("Waiting for {id}: {}", fault.message),
-        )),
-        (None, None) => Err(Problem::new(
-            CATALOG_LOADING,
-            format!("Waiting for {id} to be read."),
-        )),
+        (Some(snapshot), _) => Ok(Offer { source, state, snapshot }),
+        (None, Some(fault)) => {
+            Err(Problem::new("CatalogUnavailable", format!("Waiting for {id}: {}", fault.message)))
+        }
+        (None, None) => Err(Problem::new(CATALOG_LOADING, format!("Waiting for {id} to be read."))),
     }
 }
 
@@ -106,11 +90,7 @@ fn offers(context: &Context, scope: &Scope, own: Offer) -> (Vec<Offer>, bool) {
             let state = context.catalogs.peek(namespace, &source.name_any());
             loading |= state.is_none();
             offers.extend(state.and_then(|state| {
-                Some(Offer {
-                    snapshot: state.snapshot.clone()?,
-                    source,
-                    state,
-                })
+                Some(Offer { snapshot: state.snapshot.clone()?, source, state })
             }));
         }
     }
@@ -152,11 +132,7 @@ pub fn neighbours(pass: &Pass, scope: &Scope) -> Vec<Neighbour> {
         }
     }
     found.extend(installs.iter().filter_map(|install| {
-        Some((
-            install.key.clone(),
-            Some(install.clone()),
-            install.entry.clone()?,
-        ))
+        Some((install.key.clone(), Some(install.clone()), install.entry.clone()?))
     }));
     let mut scopes = HashMap::new();
     let neighbour = |(key, install, entry): (Key, Option<Arc<Install>>, Entry)| {
@@ -178,11 +154,7 @@ pub fn neighbours(pass: &Pass, scope: &Scope) -> Vec<Neighbour> {
             entry,
         })
     };
-    found
-        .into_iter()
-        .filter(|(key, ..)| key != pass.key)
-        .filter_map(neighbour)
-        .collect()
+    found.into_iter().filter(|(key, ..)| key != pass.key).filter_map(neighbour).collect()
 }
 
 /// APIs of CRDs that no operator installed.
@@ -202,12 +174,7 @@ fn other_requests(
     installs: &[Neighbour],
 ) -> BTreeMap<String, Request> {
     let mut requests = BTreeMap::new();
-    for subscription in pass
-        .context
-        .watched
-        .subscriptions
-        .peek_list(&pass.key.namespace)
-    {
+    for subscription in pass.context.watched.subscriptions.peek_list(&pass.key.namespace) {
         let spec = &subscription.spec;
         let source = offers.iter().position(|offer| {
             offer.source.id() == kind::CATALOG_SOURCE.id(&spec.source_namespace, &spec.source)
@@ -220,11 +187,9 @@ fn other_requests(
         let is_free = !spec.suspend
             && !subscription.is_deleting()
             && install.is_none_or(|install| install.target.is_none());
-        if let (Some(source), Ok(policy), true) = (
-            source,
-            policy_of(&subscription),
-            is_free && key != *pass.key,
-        ) {
+        if let (Some(source), Ok(policy), true) =
+            (source, policy_of(&subscription), is_free && key != *pass.key)
+        {
             let blank = Record::default();
             requests.insert(
                 key.package,
@@ -259,14 +224,10 @@ pub fn choose(
         neighbours.retain(|other| {
             other.key.namespace != scope.namespace || *other.entry.name != csv.name_any()
         });
-        let package = offers
-            .first()
-            .and_then(|own| own.snapshot.catalog.packages.get(&pass.key.package));
+        let package =
+            offers.first().and_then(|own| own.snapshot.catalog.packages.get(&pass.key.package));
         if package.is_some_and(|package| {
-            package
-                .bundles
-                .iter()
-                .any(|entry| *entry.name == csv.name_any())
+            package.bundles.iter().any(|entry| *entry.name == csv.name_any())
         }) {
             request.starting_csv = Some(csv.name_any());
         }
@@ -274,15 +235,7 @@ pub fn choose(
     let mut requests = other_requests(pass, &offers, &neighbours);
     let own = from.map(|revision| Entry::of(&revision.outline));
     let mut installed = Vec::new();
-    for Neighbour {
-        key,
-        entry,
-        overlaps,
-        serves,
-        relies,
-        install,
-    } in &neighbours
-    {
+    for Neighbour { key, entry, overlaps, serves, relies, install } in &neighbours {
         let subscription = (key.namespace == scope.namespace)
             .then(|| requests.remove(&key.package))
             .flatten()
@@ -317,22 +270,14 @@ pub fn choose(
     let started = Instant::now();
     // CEL constraints can take a good part of a second.
     let outcome = tokio::task::block_in_place(|| resolve::resolve(&problem));
-    context
-        .counters
-        .count_resolution(outcome.is_ok(), started.elapsed());
+    context.counters.count_resolution(outcome.is_ok(), started.elapsed());
     // A dependency might be better met, or only met, by the catalog that is still being read.
     if loading
         && outcome.as_ref().map_or(true, |found| {
-            found
-                .steps
-                .iter()
-                .any(|step| *step.entry.package != pass.key.package)
+            found.steps.iter().any(|step| *step.entry.package != pass.key.package)
         })
     {
-        return Err(Problem::new(
-            CATALOG_LOADING,
-            "Waiting for the other catalogs to be read.",
-        ));
+        return Err(Problem::new(CATALOG_LOADING, "Waiting for the other catalogs to be read."));
     }
     match outcome {
         Ok(resolution) => Ok(owned(resolution, &offers, &neighbours, scope)),
@@ -366,12 +311,7 @@ fn owned(
             let mut here = neighbours.iter().filter(|other| {
                 other.key.namespace == scope.namespace && other.entry.name == provider.name
             });
-            here.any(|other| {
-                other
-                    .install
-                    .as_ref()
-                    .is_some_and(|install| install.target.is_some())
-            })
+            here.any(|other| other.install.as_ref().is_some_and(|install| install.target.is_some()))
         });
         let after = planned.chain(under_way).map(awaited).collect();
         Some(Pick {
@@ -384,11 +324,7 @@ fn owned(
     let picks = resolution.steps.iter().filter_map(pick).collect();
     Choice {
         picks,
-        held: resolution
-            .outlooks
-            .into_iter()
-            .next()
-            .and_then(|outlook| outlook.held),
+        held: resolution.outlooks.into_iter().next().and_then(|outlook| outlook.held),
         notes: resolution.notes,
     }
 }

@@ -40,17 +40,11 @@ pub async fn start(
     for one in &proposal.moves {
         context.revisions.restore(&one.packed).await?;
     }
-    let waited = pass
-        .record()?
-        .plan
-        .filter(|plan| plan.name == proposal.name);
+    let waited = pass.record()?.plan.filter(|plan| plan.name == proposal.name);
     let approved_at = waited.as_ref().and_then(|plan| plan.approved_at.clone());
     let approval = (approver, approved_at.unwrap_or_else(now));
-    let targets: Vec<Target> = proposal
-        .moves
-        .iter()
-        .map(|one| target(pass, one, &proposal.name, &approval))
-        .collect();
+    let targets: Vec<Target> =
+        proposal.moves.iter().map(|one| target(pass, one, &proposal.name, &approval)).collect();
     let own = proposal.moves.iter().find(|one| one.key() == pass.key);
     let mut summary = assessment.summary.clone();
     summary.start_time = Some(now());
@@ -59,9 +53,7 @@ pub async fn start(
         if let Some(own) = own {
             (record.config, record.preset) = (own.record.config.clone(), own.record.preset.clone());
             if to_hand_out.len() == 1 {
-                to_hand_out
-                    .drain(..)
-                    .for_each(|target| record.begin(&now(), target));
+                to_hand_out.drain(..).for_each(|target| record.begin(&now(), target));
             }
         }
         record.plans_started = proposal.generation;
@@ -87,13 +79,8 @@ pub async fn start(
     context.ledger.update(pass.key, edit).await?;
     hand_out(context, &pass.record()?).await?;
     drop(claiming);
-    context
-        .counters
-        .plan_warnings
-        .fetch_add(summary.warnings.len() as u64, Ordering::Relaxed);
-    plans::show_started(pass, Some(&assessment.diff))
-        .await
-        .map(drop)
+    context.counters.plan_warnings.fetch_add(summary.warnings.len() as u64, Ordering::Relaxed);
+    plans::show_started(pass, Some(&assessment.diff)).await.map(drop)
 }
 
 fn still_stands(
@@ -119,11 +106,7 @@ fn still_stands(
     }
     let planned = proposal.moves.iter().map(|one| one.revision.csv());
     let same_choice = match next_choice(pass, policy, scope, &pass.record()?) {
-        Ok(Next::Choice(choice)) => choice
-            .picks
-            .iter()
-            .map(|pick| &*pick.entry.name)
-            .eq(planned),
+        Ok(Next::Choice(choice)) => choice.picks.iter().map(|pick| &*pick.entry.name).eq(planned),
         Ok(Next::Restore(kept)) => planned.eq([kept.csv()]),
         Err(_) => false,
     };
@@ -132,16 +115,11 @@ fn still_stands(
         .into_iter()
         .next()
         .map(|latest| (latest.uid(), latest.metadata.generation));
-    let same_spec = latest
-        == pass
-            .subscription
-            .as_ref()
-            .map(|read| (read.uid(), read.metadata.generation));
+    let same_spec =
+        latest == pass.subscription.as_ref().map(|read| (read.uid(), read.metadata.generation));
     Ok(same_choice
         && same_spec
-        && conflicts::all(pass, proposal, scope)
-            .iter()
-            .all(|conflict| settled.contains(conflict)))
+        && conflicts::all(pass, proposal, scope).iter().all(|conflict| settled.contains(conflict)))
 }
 
 fn target(pass: &Pass, one: &Move, plan: &str, (approver, time): &(&str, Time)) -> Target {
@@ -152,10 +130,7 @@ fn target(pass: &Pass, one: &Move, plan: &str, (approver, time): &(&str, Time)) 
         rollback: one.rollback,
         replaces: one.from().map(|from| from.csv().into()),
         after: one.after.clone(),
-        request: one
-            .subscription
-            .as_ref()
-            .map(|_| one.policy.request_digest(&one.record)),
+        request: one.subscription.as_ref().map(|_| one.policy.request_digest(&one.record)),
         approved_by: Some((*approver).into()),
         approved_at: Some(time.clone()),
         changed_by: cause.and_then(|subscription| configure::author(&one.record, subscription)),
@@ -165,11 +140,7 @@ fn target(pass: &Pass, one: &Move, plan: &str, (approver, time): &(&str, Time)) 
 
 /// Completes a start that was cut short.
 pub async fn finish_handing_out(pass: &Pass<'_>) -> Result<()> {
-    if pass
-        .record()?
-        .plan
-        .is_some_and(|plan| !plan.to_hand_out.is_empty())
-    {
+    if pass.record()?.plan.is_some_and(|plan| !plan.to_hand_out.is_empty()) {
         let _claiming = pass.context.operators.claiming.lock().await;
         hand_out(pass.context, &pass.record()?).await?;
     }
@@ -179,20 +150,11 @@ pub async fn finish_handing_out(pass: &Pass<'_>) -> Result<()> {
 /// Writes each target of a plan that moves several packages to its own record, and subscribes to
 /// new dependencies. Doing it twice is harmless.
 async fn hand_out(context: &Context, owner: &Record) -> Result<()> {
-    let Some(plan) = owner
-        .plan
-        .as_ref()
-        .filter(|plan| !plan.to_hand_out.is_empty())
-    else {
+    let Some(plan) = owner.plan.as_ref().filter(|plan| !plan.to_hand_out.is_empty()) else {
         return Ok(());
     };
     let is_open = context.is_open(&owner.key.namespace);
-    for target in plan
-        .to_hand_out
-        .iter()
-        .filter(|_| is_open)
-        .collect::<Vec<_>>()
-    {
+    for target in plan.to_hand_out.iter().filter(|_| is_open).collect::<Vec<_>>() {
         let key = Key::new(&owner.key.namespace, &target.revision.outline.package);
         let begin = |record: &mut Record| {
             if !record.is_moving_for(&plan.name) && record.outcome_of(&plan.name).is_none() {
@@ -207,10 +169,7 @@ async fn hand_out(context: &Context, owner: &Record) -> Result<()> {
     context
         .ledger
         .update(&owner.key, |record| {
-            record
-                .plan
-                .iter_mut()
-                .for_each(|plan| plan.to_hand_out.clear())
+            record.plan.iter_mut().for_each(|plan| plan.to_hand_out.clear())
         })
         .await
 }
@@ -226,9 +185,7 @@ async fn subscribe(context: &Context, dependant: &Key, key: &Key, target: &Targe
         "{}-{}-{}-{}",
         key.package, origin.channel, origin.catalog, origin.catalog_namespace
     );
-    let name = name
-        .to_lowercase()
-        .replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
+    let name = name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
     let spec = json!({"spec": {
         "name": key.package,
         "channel": origin.channel,
@@ -237,16 +194,10 @@ async fn subscribe(context: &Context, dependant: &Key, key: &Key, target: &Targe
         "startingCSV": target.revision.csv(),
         "installPlanApproval": if manual { "Manual" } else { "Automatic" },
     }});
-    let mut subscription = Object::new(
-        kind::SUBSCRIPTION.id(&key.namespace, &name),
-        Part::Config,
-        spec,
-    );
+    let mut subscription =
+        Object::new(kind::SUBSCRIPTION.id(&key.namespace, &name), Part::Config, spec);
     subscription.label(labels::MANAGED, "true");
-    subscription.annotate(
-        labels::GENERATED_BY,
-        target.plan.as_deref().unwrap_or_default(),
-    );
+    subscription.annotate(labels::GENERATED_BY, target.plan.as_deref().unwrap_or_default());
     match context.api.create(&subscription.body).await {
         Ok(created) => context.watched.subscriptions.absorb(created),
         // One that cannot be made must not keep every other plan from starting.

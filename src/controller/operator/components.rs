@@ -26,17 +26,8 @@ pub async fn report(pass: &Pass<'_>, standing: Option<&Standing>) -> Result<()> 
         .into_iter()
         .map(|(id, _)| id)
         .collect();
-    ids.extend(
-        pass.subscription
-            .iter()
-            .map(|subscription| subscription.id()),
-    );
-    ids.extend(
-        record
-            .plan
-            .iter()
-            .map(|plan| kind::INSTALL_PLAN.id(&key.namespace, &plan.name)),
-    );
+    ids.extend(pass.subscription.iter().map(|subscription| subscription.id()));
+    ids.extend(record.plan.iter().map(|plan| kind::INSTALL_PLAN.id(&key.namespace, &plan.name)));
     ids.push(kind::CSV.id(&key.namespace, current.csv()));
     ids.sort();
     ids.dedup();
@@ -46,10 +37,9 @@ pub async fn report(pass: &Pass<'_>, standing: Option<&Standing>) -> Result<()> 
             Some(problem) => Condition::new("Succeeded", false, problem.reason, ""),
         };
         Component {
-            conditions: Vec::from_iter(id.is(kind::CSV).then_some(Condition {
-                message: None,
-                ..health
-            })),
+            conditions: Vec::from_iter(
+                id.is(kind::CSV).then_some(Condition { message: None, ..health }),
+            ),
             api_version: id.api_version,
             kind: id.kind,
             namespace: Some(id.namespace).filter(|namespace| !namespace.is_empty()),
@@ -72,13 +62,7 @@ pub async fn report(pass: &Pass<'_>, standing: Option<&Standing>) -> Result<()> 
     if is_new || known.as_ref() != Some(&digest) {
         let is_current = !is_new
             && known.is_none()
-            && *context
-                .api
-                .get(&id)
-                .await?
-                .unwrap_or_default()
-                .at("/status")
-                == status;
+            && *context.api.get(&id).await?.unwrap_or_default().at("/status") == status;
         if let Some(live) = context.managed.get(&id).filter(|_| !is_current) {
             context.api.set_status(&id, &live.uid, status).await?;
         }

@@ -26,10 +26,7 @@ pub async fn applied(
 /// Returns what keeps part of the config from taking effect, if anything does.
 pub async fn run(pass: &Pass<'_>, policy: &Policy) -> Result<Option<Problem>> {
     let (context, record) = (pass.context, pass.record()?);
-    let Some(subscription) = pass
-        .subscription
-        .as_ref()
-        .filter(|_| record.active().is_some())
+    let Some(subscription) = pass.subscription.as_ref().filter(|_| record.active().is_some())
     else {
         return Ok(None);
     };
@@ -69,17 +66,13 @@ pub async fn run(pass: &Pass<'_>, policy: &Policy) -> Result<Option<Problem>> {
 }
 
 fn identity(preset: &Option<Preset>) -> Option<(&str, &str)> {
-    preset
-        .as_ref()
-        .map(|preset| (&*preset.name, &*preset.digest))
+    preset.as_ref().map(|preset| (&*preset.name, &*preset.digest))
 }
 
 /// A change before the first healthy revision is part of the install.
 fn note(record: &mut Record, what: &str, author: Option<String>) {
     if let Some(active) = record.current.as_ref().and(record.active()).cloned() {
-        record
-            .note(&now(), Outcome::Reconfigured, &active, Some(what))
-            .changed_by = author;
+        record.note(&now(), Outcome::Reconfigured, &active, Some(what)).changed_by = author;
     }
 }
 
@@ -87,10 +80,7 @@ fn note(record: &mut Record, what: &str, author: Option<String>) {
 fn signature(record: &Record, subscription: &Parsed<Subscription>) -> Option<Signature> {
     let name = subscription.annotation(labels::CHANGED_BY)?;
     let known = record.signature.clone().filter(|known| known.name == name);
-    known.or(Some(Signature {
-        name: name.into(),
-        generation: subscription.metadata.generation,
-    }))
+    known.or(Some(Signature { name: name.into(), generation: subscription.metadata.generation }))
 }
 
 /// Who last changed the spec. A name stays on the object when someone else edits it with the same

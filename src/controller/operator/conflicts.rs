@@ -40,23 +40,13 @@ pub async fn settle(
 ) -> Result<Result<Vec<Conflict>, Problem>> {
     let (mut settled, mut refused) = (Vec::new(), Vec::new());
     for conflict in all(pass, proposal, scope) {
-        let one = proposal
-            .moves
-            .iter_mut()
-            .find(|one| one.key().to_string() == conflict.candidate);
-        let shared = one
-            .filter(|_| conflict.kind == ConflictKind::DifferentContent)
-            .and_then(|one| {
+        let one = proposal.moves.iter_mut().find(|one| one.key().to_string() == conflict.candidate);
+        let shared =
+            one.filter(|_| conflict.kind == ConflictKind::DifferentContent).and_then(|one| {
                 let ours = one.rendered.objects.iter().find(|object| {
                     object.part == Part::Crd && object.id.to_string() == conflict.object
                 })?;
-                Some((
-                    ours,
-                    one.revision
-                        .claims
-                        .iter_mut()
-                        .find(|claim| claim.object == ours.id)?,
-                ))
+                Some((ours, one.revision.claims.iter_mut().find(|claim| claim.object == ours.id)?))
             });
         if let Some((ours, claim)) = shared
             && let Some(theirs) = pass.context.api.get(&ours.id).await?

@@ -21,17 +21,14 @@ use crate::render::{Object, ObjectId, crd, kind};
 const ESTABLISH_PATIENCE: Duration = Duration::from_secs(2);
 
 fn stored_versions(live: &Value) -> impl Iterator<Item = &str> {
-    live.items("/status/storedVersions")
-        .iter()
-        .map(|version| version.text(""))
+    live.items("/status/storedVersions").iter().map(|version| version.text(""))
 }
 
 /// The CRD as it is in the cluster, unless it is as `wanted` already or not this install's to write.
 async fn differing(writer: &Writer<'_>, wanted: &Object) -> Result<Option<Value>> {
     let context = writer.context;
-    let is_due = writer
-        .dress(wanted.clone())
-        .is_some_and(|dressed| !context.managed.is_in_order(&dressed));
+    let is_due =
+        writer.dress(wanted.clone()).is_some_and(|dressed| !context.managed.is_in_order(&dressed));
     match is_due && context.managed.get(&wanted.id).is_some() {
         true => context.api.get(&wanted.id).await,
         false => Ok(None),
@@ -78,15 +75,9 @@ async fn stage(
     if changes_scope(live, wanted) {
         return match has_objects(context, live).await? {
             true if going_back => Ok(None),
-            true => Err(Error {
-                code: 422,
-                message: objects_in_the_way(wanted).message,
-            }),
+            true => Err(Error { code: 422, message: objects_in_the_way(wanted).message }),
             false => {
-                context
-                    .api
-                    .delete(&wanted.id, Some(live.text("/metadata/uid")))
-                    .await?;
+                context.api.delete(&wanted.id, Some(live.text("/metadata/uid"))).await?;
                 Err(Error::other(format!("{} is being made anew", wanted.id)))
             }
         };
@@ -125,16 +116,10 @@ pub async fn await_established(context: &Context, wanted: &[Object]) -> Result<O
     let unserved = || {
         wanted.iter().find_map(|definition| {
             let live = store.get("", &definition.id.name)?;
-            Some(format!(
-                "Waiting for CRD {}: {}.",
-                live.name,
-                live.as_crd()?.pending.as_ref()?
-            ))
+            Some(format!("Waiting for CRD {}: {}.", live.name, live.as_crd()?.pending.as_ref()?))
         })
     };
-    store
-        .wait_until(ESTABLISH_PATIENCE, || unserved().is_none())
-        .await;
+    store.wait_until(ESTABLISH_PATIENCE, || unserved().is_none()).await;
     Ok(unserved().map(|message| Verdict::new(CsvPhase::Pending, "RequirementsNotMet", message)))
 }
 
@@ -145,10 +130,7 @@ pub async fn finish(
     wanted: &[Object],
 ) -> Result<Vec<(String, String)>> {
     let context = writer.context;
-    let going_back = install
-        .target
-        .as_ref()
-        .is_some_and(|target| target.rollback);
+    let going_back = install.target.as_ref().is_some_and(|target| target.rollback);
     let mut left = Vec::new();
     for definition in wanted {
         let Some(live) = differing(writer, definition).await? else {
@@ -190,17 +172,13 @@ async fn harm_of_going_back(
     old: &Object,
 ) -> Result<Option<String>> {
     if changes_scope(live, old) {
-        return Ok(Some(
-            "it has objects, and the old one has another scope".into(),
-        ));
+        return Ok(Some("it has objects, and the old one has another scope".into()));
     }
     let lacking = stored_versions(live).find(|version| !crd::has_version(&old.body, version));
     if let Some(version) = lacking
         && has_objects(context, live).await?
     {
-        return Ok(Some(format!(
-            "objects are stored as {version}, which the old one lacks"
-        )));
+        return Ok(Some(format!("objects are stored as {version}, which the old one lacks")));
     }
     Ok(scan(context, live, &old.body).await?.against_going_back())
 }
@@ -218,10 +196,7 @@ pub fn objects_of(crd: &Value, version: &str) -> ObjectId {
 
 /// The collection of `crd`'s objects at a version that is served, if possible with no conversion.
 pub fn served_objects_of(crd: &Value) -> Option<ObjectId> {
-    let served = crd
-        .items("/spec/versions")
-        .iter()
-        .filter(|version| version["served"] == true);
+    let served = crd.items("/spec/versions").iter().filter(|version| version["served"] == true);
     served
         .max_by_key(|version| version["storage"] == true)
         .map(|version| objects_of(crd, version.text("/name")))
@@ -243,9 +218,7 @@ async fn migrate(context: &Context, crd: &Value) -> Result<()> {
             .into_iter()
             .find(|resource| resource.kind == collection.kind);
         if served.is_some_and(|resource| {
-            resource
-                .storage_version_hash
-                .is_none_or(|hash| hash == expected)
+            resource.storage_version_hash.is_none_or(|hash| hash == expected)
         }) {
             break;
         }
@@ -269,16 +242,9 @@ async fn migrate(context: &Context, crd: &Value) -> Result<()> {
         }
     }
     let id = ObjectId::of(crd);
-    let mut status = api
-        .get(&id)
-        .await?
-        .unwrap_or_default()
-        .at("/status")
-        .clone();
+    let mut status = api.get(&id).await?.unwrap_or_default().at("/status").clone();
     status.set("/storedVersions", json!([storage]));
-    api.set_status(&id, crd.text("/metadata/uid"), status)
-        .await
-        .map(drop)
+    api.set_status(&id, crd.text("/metadata/uid"), status).await.map(drop)
 }
 
 /// Checks every stored object of `live` against `new`, a page at a time.
@@ -289,10 +255,7 @@ pub async fn scan(context: &Context, live: &Value, new: &Value) -> Result<Harms>
     };
     for version in risk.versions() {
         let mut check = |object: Value| harms.add(&object, &risk.check(version, &object));
-        context
-            .api
-            .each(&objects_of(live, version), "", &mut check)
-            .await?;
+        context.api.each(&objects_of(live, version), "", &mut check).await?;
     }
     Ok(harms)
 }

@@ -24,15 +24,8 @@ pub async fn run(
         return Ok(Verdict::failed(problem));
     }
     let config = install.effective_config();
-    let site = Site {
-        scope,
-        config: &config,
-        mirrors: &context.mirrors,
-    };
-    let invalid = |fault| Error {
-        code: 422,
-        message: fault,
-    };
+    let site = Site { scope, config: &config, mirrors: &context.mirrors };
+    let invalid = |fault| Error { code: 422, message: fault };
     let granted =
         render::granted(content, site, &|api| propose::is_served(context, api)).map_err(invalid)?;
     let stored = content.csv(&scope.namespace).map_err(invalid)?;
@@ -43,21 +36,11 @@ pub async fn run(
         )]);
     }
     let certs = csv::certificates(writer).await?;
-    let (mut definitions, others): (Vec<Object>, Vec<Object>) = granted
-        .objects
-        .into_iter()
-        .partition(|object| object.part == Part::Crd);
-    definitions
-        .iter_mut()
-        .for_each(|crd| render::crd::add_conversion(crd, &csv, &certs));
+    let (mut definitions, others): (Vec<Object>, Vec<Object>) =
+        granted.objects.into_iter().partition(|object| object.part == Part::Crd);
+    definitions.iter_mut().for_each(|crd| render::crd::add_conversion(crd, &csv, &certs));
     writer
-        .write(
-            [
-                crds::for_now(writer, install, &definitions).await?,
-                others.clone(),
-            ]
-            .concat(),
-        )
+        .write([crds::for_now(writer, install, &definitions).await?, others.clone()].concat())
         .await?;
     let unserved = crds::await_established(context, &definitions).await?;
     let requirements = match (
@@ -67,16 +50,9 @@ pub async fn run(
         (Err(verdict), _) | (_, Some(verdict)) => return Ok(verdict),
         (Ok(met), None) => met,
     };
-    let verdict = Verdict {
-        requirements,
-        ..csv::roll_out(writer, &config, &certs).await?
-    };
+    let verdict = Verdict { requirements, ..csv::roll_out(writer, &config, &certs).await? };
     if verdict.phase == crate::api::CsvPhase::Failed
-        && writer
-            .tally()
-            .wanted
-            .iter()
-            .all(|id| !id.is(kind::DEPLOYMENT))
+        && writer.tally().wanted.iter().all(|id| !id.is(kind::DEPLOYMENT))
     {
         return Ok(verdict);
     }
@@ -94,17 +70,10 @@ pub async fn run(
     if let Some(crds_left) = crds_left {
         // Before the record, so that whoever sees the plan complete sees the CSV succeeded.
         csv::report(context, &csv, &verdict).await?;
-        pass.edit(|record| record.arrive(&now(), crds_left.clone()))
-            .await?;
-        let upgraded = pass
-            .record()?
-            .history
-            .last()
-            .is_some_and(|entry| entry.event == Outcome::Upgraded);
-        context
-            .counters
-            .upgrades
-            .fetch_add(upgraded.into(), Ordering::Relaxed);
+        pass.edit(|record| record.arrive(&now(), crds_left.clone())).await?;
+        let upgraded =
+            pass.record()?.history.last().is_some_and(|entry| entry.event == Outcome::Upgraded);
+        context.counters.upgrades.fetch_add(upgraded.into(), Ordering::Relaxed);
     }
     Ok(verdict)
 }
@@ -125,10 +94,7 @@ async fn prune(
             optional(context.managed.store(&claim.object).await)?;
         }
         if arrived || install.current.as_ref() != Some(revision) {
-            csv::retire(context, namespace, revision.csv(), &|id| {
-                wanted.contains(id)
-            })
-            .await?;
+            csv::retire(context, namespace, revision.csv(), &|id| wanted.contains(id)).await?;
         } else {
             csv::prune(context, namespace, revision.csv(), &|id| {
                 wanted.contains(id) || !id.is_webhook()
@@ -138,9 +104,7 @@ async fn prune(
     }
     if !arrived && !install.abandoned.is_empty() {
         pass.edit(|record| {
-            record
-                .abandoned
-                .retain(|revision| !install.abandoned.contains(revision))
+            record.abandoned.retain(|revision| !install.abandoned.contains(revision))
         })
         .await?;
     }

@@ -45,10 +45,8 @@ pub async fn check(
                 }
                 Err(error) if error.is_immutable() && !id.holds_data() => {}
                 Err(error) if error.is_refusal() => {
-                    let message = format!(
-                        "The API server would refuse {}: {error}",
-                        one.revision.csv()
-                    );
+                    let message =
+                        format!("The API server would refuse {}: {error}", one.revision.csv());
                     return Ok(Some(Problem::new("DryRunFailed", message)));
                 }
                 Err(error) => return Err(error),

@@ -18,12 +18,7 @@ use crate::render::{Object, ObjectId, Part, kind};
 pub async fn objects(context: &Context, one: &Move) -> Result<Vec<Foreign>> {
     let installs = context.ledger.peek_all();
     let check = async |id: &ObjectId| -> Result<Option<Foreign>> {
-        let Some(live) = context
-            .managed
-            .store(id)
-            .await?
-            .peek(&id.namespace, &id.name)
-        else {
+        let Some(live) = context.managed.store(id).await?.peek(&id.namespace, &id.name) else {
             return found(context, id).await;
         };
         if !live.is_managed() {
@@ -104,11 +99,7 @@ fn manager_of(object: &Value) -> String {
 /// A Deployment from a Helm chart that runs the same program. Helm does not mark the CRDs in a
 /// chart's `crds/` folder, so only the image leads from them to their release.
 async fn running_twin(context: &Context, one: &Move) -> Result<Option<ObjectId>> {
-    let objects = one
-        .rendered
-        .objects
-        .iter()
-        .filter(|object| object.part == Part::Deployment);
+    let objects = one.rendered.objects.iter().filter(|object| object.part == Part::Deployment);
     let ours: BTreeSet<&str> = objects.flat_map(|object| programs(&object.body)).collect();
     let mut twin = None;
     let mut visit = |deployment: Value| {
@@ -119,10 +110,7 @@ async fn running_twin(context: &Context, one: &Move) -> Result<Option<ObjectId>>
             twin.get_or_insert_with(|| ObjectId::of(&deployment));
         }
     };
-    let (all, by_helm) = (
-        kind::DEPLOYMENT.id("", ""),
-        "app.kubernetes.io/managed-by=Helm",
-    );
+    let (all, by_helm) = (kind::DEPLOYMENT.id("", ""), "app.kubernetes.io/managed-by=Helm");
     context.api.each(&all, by_helm, &mut visit).await?;
     Ok(twin)
 }
@@ -131,11 +119,6 @@ async fn running_twin(context: &Context, one: &Move) -> Result<Option<ObjectId>>
 fn programs(deployment: &Value) -> impl Iterator<Item = &str> {
     let containers = deployment.items("/spec/template/spec/containers").iter();
     containers.filter_map(|container| {
-        container
-            .text("/image")
-            .rsplit('/')
-            .next()?
-            .split([':', '@'])
-            .next()
+        container.text("/image").rsplit('/').next()?.split([':', '@']).next()
     })
 }

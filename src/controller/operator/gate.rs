@@ -27,9 +27,7 @@ pub async fn approval(
     assessment: &Assessment,
 ) -> Result<Approval> {
     if let Some(plan) = plans::approved_by_hand(pass, proposal)? {
-        let name = plan
-            .annotation(labels::APPROVED_BY)
-            .filter(|name| !name.is_empty());
+        let name = plan.annotation(labels::APPROVED_BY).filter(|name| !name.is_empty());
         return Ok(Approval::Given(name.unwrap_or("unattributed").into()));
     }
     let summary = &assessment.summary;
@@ -54,43 +52,29 @@ pub async fn approval(
         }
     }
     let own = settings.into_iter().max();
-    Ok(own.map_or(Approval::Missing(None), |(_, setting)| {
-        Approval::Given(format!("spec.{setting}"))
-    }))
+    Ok(own
+        .map_or(Approval::Missing(None), |(_, setting)| Approval::Given(format!("spec.{setting}"))))
 }
 
 /// The digest of the bundle that `upgrade.approve` pins, or else why it is not known.
 async fn approved_bundle(pass: &Pass<'_>, one: &Move) -> Result<String, String> {
-    let version = one
-        .policy
-        .approved_digest()
-        .and(one.policy.approved.as_ref());
+    let version = one.policy.approved_digest().and(one.policy.approved.as_ref());
     let version = version.ok_or("None is pinned.")?;
     if version == one.revision.version() {
         return Ok(one.digest().into());
     }
     let offer = choose::own_offer(pass.context, &one.policy).map_err(|problem| problem.message)?;
     let package = offer.snapshot.catalog.packages.get(&one.key().package);
-    let entry = package.and_then(|package| {
-        package
-            .bundles
-            .iter()
-            .find(|entry| entry.version == *version)
-    });
+    let entry =
+        package.and_then(|package| package.bundles.iter().find(|entry| entry.version == *version));
     let entry = entry.ok_or_else(|| format!("The catalog has no version {version}."))?;
     let fetched = catalog::fetch(pass.context, &offer.state, &offer.snapshot, entry).await;
-    fetched
-        .map(|fetched| fetched.digest)
-        .map_err(|problem| problem.message)
+    fetched.map(|fetched| fetched.digest).map_err(|problem| problem.message)
 }
 
 /// Why `upgrade.approve` does not approve a move that lies within its version.
 fn doubt(one: &Move, found: Result<String, String>) -> Option<String> {
-    let (version, pinned) = one
-        .policy
-        .approved
-        .as_ref()
-        .zip(one.policy.approved_digest())?;
+    let (version, pinned) = one.policy.approved.as_ref().zip(one.policy.approved_digest())?;
     (one.revision.version() <= version).then(|| match found {
         Ok(digest) => {
             format!("spec.upgrade.approve.digest is {pinned}, but version {version} has {digest}.")
@@ -109,13 +93,7 @@ pub fn hold(pass: &Pass, proposal: &Proposal, assessment: &Assessment) -> Option
 }
 
 fn hazard(assessment: &Assessment) -> Option<Problem> {
-    let open = || {
-        assessment
-            .summary
-            .hazards
-            .iter()
-            .filter(|hazard| !hazard.accepted)
-    };
+    let open = || assessment.summary.hazards.iter().filter(|hazard| !hazard.accepted);
     let (first, ids) = (open().next()?, some_of(open().map(|hazard| &hazard.id), 5));
     let message = format!(
         "{} To go ahead regardless, add to spec.upgrade.acceptHazards: {ids}",
@@ -129,22 +107,14 @@ pub fn bad_moment(pass: &Pass, proposal: &Proposal) -> Option<Problem> {
     let context = pass.context;
     proposal.moves.iter().find_map(|one| {
         let from = one.from()?;
-        let condition = context
-            .watched
-            .conditions
-            .get(&one.key().namespace, from.csv());
+        let condition = context.watched.conditions.get(&one.key().namespace, from.csv());
         if let Some(why) = condition.and_then(|condition| condition.forbids_upgrade()) {
             let message = format!("{} reports that it is not Upgradeable: {why}", from.csv());
             return Some(Problem::new("OperatorConditionNotUpgradeable", message));
         }
         let now = jiff::Timestamp::now();
-        let (reason, until) = one
-            .policy
-            .delay(from.since.0, now)
-            .filter(|_| !one.rollback)?;
-        context
-            .tasks
-            .again_in(until.duration_since(now).unsigned_abs().min(LONGEST_SLEEP));
+        let (reason, until) = one.policy.delay(from.since.0, now).filter(|_| !one.rollback)?;
+        context.tasks.again_in(until.duration_since(now).unsigned_abs().min(LONGEST_SLEEP));
         let message = format!("The upgrade of {} may start at {until}.", one.key().package);
         Some(Problem::new(reason, message))
     })

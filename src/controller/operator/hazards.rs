@@ -26,10 +26,8 @@ pub async fn of(
     foreign: &[Foreign],
 ) -> Result<Vec<Hazard>> {
     let (context, towards) = (pass.context, Towards(one.revision.version()));
-    let mut hazards: Vec<_> = foreign
-        .iter()
-        .map(|(id, manager)| towards.foreign_object(id, manager))
-        .collect();
+    let mut hazards: Vec<_> =
+        foreign.iter().map(|(id, manager)| towards.foreign_object(id, manager)).collect();
     // A rollback leaves a CRD as it is if the old one would do harm.
     for object in &one.rendered.objects {
         if object.part == Part::Crd
@@ -74,17 +72,12 @@ pub async fn overwritten(
 }
 
 async fn unmet(context: &Context, objects: &[Object]) -> Result<Vec<needs::Unmet>> {
-    let deployments: Vec<&Object> = objects
-        .iter()
-        .filter(|object| object.part == Part::Deployment)
-        .collect();
+    let deployments: Vec<&Object> =
+        objects.iter().filter(|object| object.part == Part::Deployment).collect();
     let sources = objects.iter().filter(|object| object.part != Part::Crd);
     let coming = Vec::from_iter(sources.chain(context.supposed()).cloned());
     let available = csv::available_sources(context, &deployments, &coming).await?;
-    Ok(deployments
-        .iter()
-        .flat_map(|deployment| needs::unmet(deployment, &available))
-        .collect())
+    Ok(deployments.iter().flat_map(|deployment| needs::unmet(deployment, &available)).collect())
 }
 
 async fn of_crd(

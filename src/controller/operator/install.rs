@@ -47,15 +47,8 @@ pub async fn run(pass: &Pass<'_>) -> Result<Option<Standing>> {
             return Ok(None);
         }
     }
-    for csv in csvs
-        .iter()
-        .filter(|csv| csv.is_deleting() && !pass.is_suspended())
-    {
-        context
-            .watched
-            .csvs
-            .set_finalizer(&context.api, csv, labels::CSV_FINALIZER, false)
-            .await?;
+    for csv in csvs.iter().filter(|csv| csv.is_deleting() && !pass.is_suspended()) {
+        context.watched.csvs.set_finalizer(&context.api, csv, labels::CSV_FINALIZER, false).await?;
     }
     let Some(revision) = install.active().filter(|_| context.is_open(namespace)) else {
         return Ok(None);
@@ -65,25 +58,19 @@ pub async fn run(pass: &Pass<'_>) -> Result<Option<Standing>> {
         return Ok(Some(observe(pass, &install, active.as_deref())));
     }
     let outcome = converge(pass, &install, revision).await;
-    let standing = outcome
-        .clone()
-        .unwrap_or_else(|error| Standing::erred(&error));
+    let standing = outcome.clone().unwrap_or_else(|error| Standing::erred(&error));
     keep_time(pass, &standing).await?;
     outcome.map(Some)
 }
 
 /// Whether a Subscription asks for this install. The watch may lag behind `kubectl delete sub,csv`.
 async fn is_wanted(pass: &Pass<'_>) -> Result<bool> {
-    let Some(subscription) = pass
-        .subscription
-        .as_ref()
-        .filter(|_| pass.context.is_open(&pass.key.namespace))
+    let Some(subscription) =
+        pass.subscription.as_ref().filter(|_| pass.context.is_open(&pass.key.namespace))
     else {
         return Ok(false);
     };
-    let is_first_install = pass
-        .install()?
-        .is_none_or(|install| install.current.is_none());
+    let is_first_install = pass.install()?.is_none_or(|install| install.current.is_none());
     if is_first_install {
         return Ok(true);
     }
@@ -112,19 +99,12 @@ pub async fn uninstall(pass: &Pass<'_>) -> Result<()> {
 
 /// The health of a suspended install, found without writing.
 fn observe(pass: &Pass, install: &Install, csv: Option<&Parsed<Csv>>) -> Standing {
-    let deployments = csv
-        .iter()
-        .flat_map(|csv| &csv.spec.install.spec.deployments);
+    let deployments = csv.iter().flat_map(|csv| &csv.spec.install.spec.deployments);
     let mut rollouts = deployments.map(|named| {
-        pass.context
-            .managed
-            .get(&kind::DEPLOYMENT.id(&pass.key.namespace, &named.name))
+        pass.context.managed.get(&kind::DEPLOYMENT.id(&pass.key.namespace, &named.name))
     });
     let runs = rollouts.all(|live| {
-        live.is_some_and(|live| {
-            live.as_rollout()
-                .is_some_and(|rollout| rollout.pending.is_none())
-        })
+        live.is_some_and(|live| live.as_rollout().is_some_and(|rollout| rollout.pending.is_none()))
     });
     match csv.is_some() && install.target.is_none() && runs {
         true => Standing::default(),
@@ -147,9 +127,7 @@ async fn converge(
     {
         return Ok(waiting);
     }
-    if let Some(standing) = existing
-        .as_ref()
-        .map(|csv| yield_to_successor(pass, install, csv))
+    if let Some(standing) = existing.as_ref().map(|csv| yield_to_successor(pass, install, csv))
         && let Some(standing) = standing.await?
     {
         return Ok(standing);
@@ -175,54 +153,34 @@ async fn converge(
     let csv = ensure_csv(pass, install, &content, &scope).await?;
     let mut writer = Writer::new(context, &scope, csv.clone(), Some(install.clone()));
     writer.audience = pass.audience().unwrap_or(writer.audience);
-    let outgoing = install
-        .current
-        .as_ref()
-        .filter(|current| current.csv() != revision.csv());
+    let outgoing = install.current.as_ref().filter(|current| current.csv() != revision.csv());
     writer.outgoing =
         outgoing.and_then(|current| context.watched.csvs.get(namespace, current.csv()));
     if let Some(outgoing) = &writer.outgoing {
         csv::report(context, outgoing, &Verdict::replaced_by(revision.csv())).await?;
     }
     let outcome = deploy::run(pass, &mut writer, install, &content).await;
-    let verdict = outcome
-        .clone()
-        .unwrap_or_else(|error| Verdict::erred(&csv, &error));
+    let verdict = outcome.clone().unwrap_or_else(|error| Verdict::erred(&csv, &error));
     csv::report(context, &csv, &verdict).await?;
     Ok(Standing::of(&outcome?, writer.tally().warnings))
 }
 
 /// Holds a target back until the dependencies of its plan are healthy, or drops it if one failed.
 async fn await_dependencies(pass: &Pass<'_>, install: &Install) -> Result<Option<Standing>> {
-    for Awaited { package, version } in install
-        .target
-        .iter()
-        .flat_map(|target| &target.after)
-        .collect::<Vec<_>>()
+    for Awaited { package, version } in
+        install.target.iter().flat_map(|target| &target.after).collect::<Vec<_>>()
     {
-        let other = pass
-            .context
-            .ledger
-            .get(&Key::new(&pass.key.namespace, package))?;
+        let other = pass.context.ledger.get(&Key::new(&pass.key.namespace, package))?;
         let other = other.map(|other| other.record.clone()).unwrap_or_default();
-        let arrived = other
-            .current
-            .as_ref()
-            .is_some_and(|current| current.version() >= version);
+        let arrived = other.current.as_ref().is_some_and(|current| current.version() >= version);
         if !arrived {
             let mut message =
                 format!("Waiting for its dependency {package} {version} to become healthy.");
-            if other
-                .target
-                .is_none_or(|target| target.revision.version() != version)
-            {
+            if other.target.is_none_or(|target| target.revision.version() != version) {
                 message = format!("Its dependency {package} {version} was not installed.");
                 pass.edit(|record| record.abandon(&now(), &message)).await?;
             }
-            return Ok(Some(Standing::waiting(Problem::new(
-                "WaitingForDependency",
-                message,
-            ))));
+            return Ok(Some(Standing::waiting(Problem::new("WaitingForDependency", message))));
         }
     }
     Ok(None)
@@ -245,10 +203,7 @@ async fn yield_to_successor(
     if next.phase() == crate::api::CsvPhase::Succeeded {
         pass.edit(crate::plan::Record::retire_current).await?;
     }
-    Ok(Some(Standing::waiting(Problem::new(
-        verdict.reason,
-        verdict.message,
-    ))))
+    Ok(Some(Standing::waiting(Problem::new(verdict.reason, verdict.message))))
 }
 
 /// The CSV is written only if it is missing or from other content, so that an admin's edit holds.
@@ -267,24 +222,15 @@ async fn ensure_csv(
             && csv.annotation(labels::REVISION) != Some(digest)
     };
     if existing.as_deref().is_none_or(is_outdated) {
-        let replaces = install
-            .target
-            .as_ref()
-            .and_then(|target| target.replaces.as_deref());
+        let replaces = install.target.as_ref().and_then(|target| target.replaces.as_deref());
         let object = content.csv_object(scope, digest, replaces);
         // A copy of the same version from another namespace may hold the name.
-        if let Some(copy) = context
-            .managed
-            .get(&object.id)
-            .filter(|live| live.label(labels::COPIED_FROM).is_some())
+        if let Some(copy) =
+            context.managed.get(&object.id).filter(|live| live.label(labels::COPIED_FROM).is_some())
         {
             context.managed.delete(&object.id, &copy).await?;
         }
-        store.absorb(
-            actor(context, scope, Part::Shipped, false)
-                .apply(&object.body, false)
-                .await?,
-        );
+        store.absorb(actor(context, scope, Part::Shipped, false).apply(&object.body, false).await?);
         if install.target.is_none()
             && let Some(audience) = pass.audience()
         {

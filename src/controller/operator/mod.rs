@@ -82,32 +82,19 @@ impl Pass<'_> {
     }
 
     fn record(&self) -> Result<Record> {
-        Ok(self
-            .install()?
-            .map_or_else(|| Record::new(self.key), |install| install.record.clone()))
+        Ok(self.install()?.map_or_else(|| Record::new(self.key), |install| install.record.clone()))
     }
 
     fn remember<T>(&self, access: impl FnOnce(&mut Memory) -> T) -> T {
-        access(
-            self.context
-                .operators
-                .memories
-                .lock()
-                .entry(self.key.clone())
-                .or_default(),
-        )
+        access(self.context.operators.memories.lock().entry(self.key.clone()).or_default())
     }
 
     fn is_suspended(&self) -> bool {
-        self.subscription
-            .as_ref()
-            .is_some_and(|subscription| subscription.spec.suspend)
+        self.subscription.as_ref().is_some_and(|subscription| subscription.spec.suspend)
     }
 
     fn audience(&self) -> Option<Reference> {
-        self.subscription
-            .as_ref()
-            .map(|subscription| Reference::to(&subscription.object))
+        self.subscription.as_ref().map(|subscription| Reference::to(&subscription.object))
     }
 
     /// Edits the record, and removes from the store the content that no record needs any more.
@@ -132,11 +119,7 @@ impl Pass<'_> {
             let _claiming = self.context.operators.claiming.lock().await;
             let mut others = self.context.ledger.peek_all();
             others.retain(|other| other.key != *self.key);
-            if others
-                .iter()
-                .flat_map(|other| other.contents())
-                .all(|kept| kept != digest)
-            {
+            if others.iter().flat_map(|other| other.contents()).all(|kept| kept != digest) {
                 self.context.revisions.delete(digest).await?;
             }
         }
@@ -149,20 +132,12 @@ impl Pass<'_> {
 fn subscriptions(context: &Context, key: &Key) -> Vec<Arc<Parsed<Subscription>>> {
     let mut all = context.watched.subscriptions.peek_list(&key.namespace);
     all.retain(|subscription| subscription.spec.package == key.package);
-    all.sort_by_key(|subscription| {
-        (
-            subscription.is_deleting(),
-            subscription.creation_timestamp(),
-        )
-    });
+    all.sort_by_key(|subscription| (subscription.is_deleting(), subscription.creation_timestamp()));
     all
 }
 
 fn policy_of(subscription: &Parsed<Subscription>) -> Result<Policy, Problem> {
-    let policy = subscription
-        .fault
-        .clone()
-        .map_or_else(|| Policy::of(subscription), Err);
+    let policy = subscription.fault.clone().map_or_else(|| Policy::of(subscription), Err);
     policy.map_err(|fault| Problem::new("InvalidSpec", fault))
 }
 
@@ -172,11 +147,7 @@ pub fn living_installs(context: &Context) -> Vec<Arc<Install>> {
     let mut installs = context.ledger.peek_all();
     installs.retain(|install| {
         let has_csv = |revision: &crate::plan::Revision| {
-            context
-                .watched
-                .csvs
-                .peek(&install.key.namespace, revision.csv())
-                .is_some()
+            context.watched.csvs.peek(&install.key.namespace, revision.csv()).is_some()
         };
         install.in_force().any(has_csv)
             || (install.active().is_some() && !subscriptions(context, &install.key).is_empty())
@@ -194,16 +165,8 @@ pub async fn reconcile(context: &Context, key: &Key) -> Result<()> {
     }
     let subscription = all.into_iter().next();
     let policy = subscription.as_deref().map(policy_of).transpose();
-    let pass = Pass {
-        context,
-        key,
-        subscription,
-        policy: policy.clone().ok().flatten(),
-    };
-    let mut progress = Progress {
-        obstacle: policy.err(),
-        ..Progress::default()
-    };
+    let pass = Pass { context, key, subscription, policy: policy.clone().ok().flatten() };
+    let mut progress = Progress { obstacle: policy.err(), ..Progress::default() };
     let mut standing = None;
     let outcome = work(&pass, &mut standing, &mut progress).await;
     if pass.subscription.is_some() && context.is_open(&key.namespace) {
@@ -252,19 +215,14 @@ async fn work(
     // A start that was cut short has no plan object yet, and this pass may see the move to its end.
     let record = pass.record()?;
     if pass.subscription.is_some()
-        && record
-            .plan
-            .as_ref()
-            .is_some_and(|plan| record.is_moving_for(&plan.name))
+        && record.plan.as_ref().is_some_and(|plan| record.is_moving_for(&plan.name))
     {
         plans::show_started(pass, None).await?;
     }
     for round in 1..=ROUNDS {
         // A version that cannot be installed must not keep a newer spec from replacing it.
         let installed = install::run(pass).await;
-        *standing = installed
-            .clone()
-            .unwrap_or_else(|error| Some(Standing::erred(&error)));
+        *standing = installed.clone().unwrap_or_else(|error| Some(Standing::erred(&error)));
         preset::conclude_trial(pass, standing.as_ref()).await?;
         plans::report_started(pass, standing.as_ref()).await?;
         let moved = match policy {

@@ -36,22 +36,13 @@ pub fn is_automatic(proposal: &Proposal) -> bool {
 
 /// The object of the recorded plan. One of the same name with another UID is not it.
 fn shown(pass: &Pass, plan: &Plan) -> Option<Shown> {
-    let found = pass
-        .context
-        .watched
-        .plans
-        .get(&pass.key.namespace, &plan.name)?;
+    let found = pass.context.watched.plans.get(&pass.key.namespace, &plan.name)?;
     (found.uid() == plan.uid && !found.is_deleting()).then_some(found)
 }
 
 pub fn approved_by_hand(pass: &Pass, proposal: &Proposal) -> Result<Option<Shown>> {
-    let plan = pass
-        .record()?
-        .plan
-        .filter(|plan| plan.name == proposal.name && !plan.automatic);
-    Ok(plan
-        .and_then(|plan| shown(pass, &plan))
-        .filter(|found| found.spec.approved))
+    let plan = pass.record()?.plan.filter(|plan| plan.name == proposal.name && !plan.automatic);
+    Ok(plan.and_then(|plan| shown(pass, &plan)).filter(|found| found.spec.approved))
 }
 
 /// Makes the object for `plan` in place of any of that name, and the diff beside it.
@@ -90,15 +81,9 @@ async fn create(pass: &Pass<'_>, plan: &Plan, diff: Option<&str>) -> Result<Show
             json!({"data": {"diff": diff}}),
         );
         map.label(labels::PACKAGE, &key.package);
-        map.body
-            .list_mut("/metadata/ownerReferences")
-            .push(owner_reference(&created));
+        map.body.list_mut("/metadata/ownerReferences").push(owner_reference(&created));
         // A quota on ConfigMaps is no reason not to install.
-        if let Err(error) = context
-            .api
-            .apply::<serde::de::IgnoredAny>(&map.body, false)
-            .await
-        {
+        if let Err(error) = context.api.apply::<serde::de::IgnoredAny>(&map.body, false).await {
             tracing::warn!(%error, "the plan has no diff beside it");
         }
     }
@@ -115,17 +100,11 @@ pub async fn offer(
 ) -> Result<Problem> {
     let approved = matches!(approval, Approval::Given(_));
     let object = record_waiting(pass, proposal, &assessment.diff, approved).await?;
-    let held = hold
-        .iter()
-        .map(|hold| Condition::new(HELD, true, hold.reason, &hold.message));
+    let held = hold.iter().map(|hold| Condition::new(HELD, true, hold.reason, &hold.message));
     let conditions = held.collect();
     let problem = hold.unwrap_or_else(|| ask_for_approval(pass, proposal, approval));
     let status = InstallPlanStatus {
-        phase: if approved {
-            PlanPhase::Installing
-        } else {
-            PlanPhase::RequiresApproval
-        },
+        phase: if approved { PlanPhase::Installing } else { PlanPhase::RequiresApproval },
         message: Some(problem.message.clone()),
         conditions,
         ..assessment.summary.clone()
@@ -156,11 +135,8 @@ async fn record_waiting(
         None => create(pass, &plan, Some(diff)).await?,
     };
     plan.uid = object.uid();
-    plan.approved_at = approved.then(|| {
-        recorded
-            .and_then(|recorded| recorded.approved_at)
-            .unwrap_or_else(now)
-    });
+    plan.approved_at =
+        approved.then(|| recorded.and_then(|recorded| recorded.approved_at).unwrap_or_else(now));
     pass.edit(|record| record.plan = Some(plan.clone())).await?;
     Ok(object)
 }
@@ -183,8 +159,7 @@ fn ask_for_approval(pass: &Pass, proposal: &Proposal, approval: Approval) -> Pro
 /// Drops a waiting plan that is no longer called for.
 pub async fn withdraw(pass: &Pass<'_>) -> Result<()> {
     pass.remember(|memory| memory.assessment = None);
-    pass.edit(|record| drop(record.plan.take_if(|plan| plan.started.is_none())))
-        .await
+    pass.edit(|record| drop(record.plan.take_if(|plan| plan.started.is_none()))).await
 }
 
 /// Makes sure that the started plan has an object which says that it is approved.
@@ -197,11 +172,7 @@ pub async fn show_started(pass: &Pass<'_>, diff: Option<&str>) -> Result<Option<
         return create(pass, &plan, diff).await.map(Some);
     };
     if !object.spec.approved {
-        let approval = if plan.automatic {
-            "Automatic"
-        } else {
-            "Manual"
-        };
+        let approval = if plan.automatic { "Automatic" } else { "Manual" };
         store
             .merge(
                 &pass.context.api,
@@ -215,10 +186,7 @@ pub async fn show_started(pass: &Pass<'_>, diff: Option<&str>) -> Result<Option<
 
 /// How the plan called `name` has ended for `records`, if it has: with nothing, or with why it failed.
 fn ending(name: &str, records: &[Record]) -> Option<Option<String>> {
-    let outcomes: Vec<_> = records
-        .iter()
-        .map(|record| record.outcome_of(name))
-        .collect();
+    let outcomes: Vec<_> = records.iter().map(|record| record.outcome_of(name)).collect();
     if let Some(failure) = outcomes
         .iter()
         .flatten()
@@ -232,49 +200,25 @@ fn ending(name: &str, records: &[Record]) -> Option<Option<String>> {
 fn ended(mut status: InstallPlanStatus, failure: Option<String>) -> InstallPlanStatus {
     let (phase, reason, message) = match &failure {
         Some(why) => (PlanPhase::Failed, "InstallCheckFailed", why.as_str()),
-        None => (
-            PlanPhase::Complete,
-            "InstallSucceeded",
-            "The operator is healthy.",
-        ),
+        None => (PlanPhase::Complete, "InstallSucceeded", "The operator is healthy."),
     };
-    for step in status
-        .plan
-        .iter_mut()
-        .filter(|step| failure.is_none() && step.status == "NotPresent")
+    for step in
+        status.plan.iter_mut().filter(|step| failure.is_none() && step.status == "NotPresent")
     {
         step.status = "Created".into();
     }
-    let conditions = vec![Condition::new(
-        "Installed",
-        failure.is_none(),
-        reason,
-        message,
-    )];
-    InstallPlanStatus {
-        phase,
-        message: Some(message.into()),
-        conditions,
-        ..status
-    }
+    let conditions = vec![Condition::new("Installed", failure.is_none(), reason, message)];
+    InstallPlanStatus { phase, message: Some(message.into()), conditions, ..status }
 }
 
 pub async fn report_started(pass: &Pass<'_>, standing: Option<&Standing>) -> Result<()> {
-    let Some(plan) = pass
-        .record()?
-        .plan
-        .filter(|plan| plan.to_hand_out.is_empty())
-    else {
+    let Some(plan) = pass.record()?.plan.filter(|plan| plan.to_hand_out.is_empty()) else {
         return Ok(());
     };
     let Some(summary) = plan.started.filter(|_| pass.subscription.is_some()) else {
         return Ok(());
     };
-    let existing = pass
-        .context
-        .watched
-        .plans
-        .get(&pass.key.namespace, &plan.name);
+    let existing = pass.context.watched.plans.get(&pass.key.namespace, &plan.name);
     if existing
         .as_ref()
         .and_then(|plan| plan.status.as_ref())
@@ -299,11 +243,7 @@ pub async fn report_started(pass: &Pass<'_>, standing: Option<&Standing>) -> Res
                 .map(|problem| problem.message.clone());
             (
                 show_started(pass, None).await?,
-                InstallPlanStatus {
-                    phase: PlanPhase::Installing,
-                    message,
-                    ..summary
-                },
+                InstallPlanStatus { phase: PlanPhase::Installing, message, ..summary },
             )
         }
     };
@@ -324,11 +264,7 @@ async fn report(
     if status == before {
         return Ok(());
     }
-    context
-        .watched
-        .plans
-        .set_status(&context.api, object, &status)
-        .await?;
+    context.watched.plans.set_status(&context.api, object, &status).await?;
     // A held plan has the phase that OLM's clients expect of it, but the hold is the news.
     let news = |status: &InstallPlanStatus| match Condition::find(&status.conditions, HELD) {
         Some(held) => held.reason.clone().unwrap_or_default(),
@@ -336,22 +272,10 @@ async fn report(
     };
     let reason = news(&status);
     if reason != news(&before) {
-        let routine = [
-            "RequiresApproval",
-            "Installing",
-            "Complete",
-            "Soaking",
-            "OutsideWindow",
-        ];
-        let severity = if routine.contains(&reason.as_str()) {
-            Severity::Normal
-        } else {
-            Severity::Warning
-        };
-        let (about, message) = (
-            Reference::to(&object.object),
-            status.message.unwrap_or_default(),
-        );
+        let routine = ["RequiresApproval", "Installing", "Complete", "Soaking", "OutsideWindow"];
+        let severity =
+            if routine.contains(&reason.as_str()) { Severity::Normal } else { Severity::Warning };
+        let (about, message) = (Reference::to(&object.object), status.message.unwrap_or_default());
         context.events.publish(about, severity, &reason, &message);
     }
     Ok(())
@@ -380,15 +304,11 @@ pub async fn tidy(pass: &Pass<'_>) -> Result<()> {
         let is_over = matches!(status.phase, PlanPhase::Complete | PlanPhase::Failed);
         // A restored plan has lost its status, but the history knows how it ended.
         let name = plan.name_any();
-        let known = record
-            .outcome_of(&name)
-            .and_then(|_| ending(&name, std::slice::from_ref(&record)));
+        let known =
+            record.outcome_of(&name).and_then(|_| ending(&name, std::slice::from_ref(&record)));
         let has_started = is_over || known.is_some() || status.start_time.is_some();
         if age + 1 >= KEPT_PLANS || !has_started {
-            context
-                .api
-                .delete(&plan.id(), plan.uid().as_deref())
-                .await?;
+            context.api.delete(&plan.id(), plan.uid().as_deref()).await?;
         } else if !is_over {
             let failure = known.unwrap_or(Some("A newer plan took its place.".into()));
             report(pass, plan, ended(status, failure)).await?;

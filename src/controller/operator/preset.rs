@@ -18,12 +18,7 @@ pub async fn wanted(
     key: &Key,
     policy: &Policy,
 ) -> Result<Result<Option<Preset>, Problem>> {
-    let Some(name) = policy
-        .spec
-        .preset
-        .as_deref()
-        .filter(|name| !name.is_empty())
-    else {
+    let Some(name) = policy.spec.preset.as_deref().filter(|name| !name.is_empty()) else {
         return Ok(Ok(None));
     };
     let id = kind::CONFIG_MAP.id(&key.namespace, name);
@@ -32,16 +27,14 @@ pub async fn wanted(
         return Ok(Err(Problem::new("PresetNotFound", message)));
     };
     let text = found["data"]["config"].as_str();
-    let preset = text
-        .ok_or("it has no key named config".into())
-        .and_then(|text| {
-            Ok(Some(Preset {
-                name: name.into(),
-                digest: digest::short(text),
-                config: parse(&text.replace("${package}", &key.package))?,
-                on_trial: false,
-            }))
-        });
+    let preset = text.ok_or("it has no key named config".into()).and_then(|text| {
+        Ok(Some(Preset {
+            name: name.into(),
+            digest: digest::short(text),
+            config: parse(&text.replace("${package}", &key.package))?,
+            on_trial: false,
+        }))
+    });
     Ok(preset.map_err(|fault: String| Problem::new("PresetInvalid", format!("{id}: {fault}"))))
 }
 
@@ -66,10 +59,8 @@ pub fn take_turn(
         return Ok(preset);
     };
     // The one that a bad value has broken is the one to try the next.
-    let is_first = record
-        .preset
-        .as_ref()
-        .is_some_and(|own| own.on_trial && own.name == preset.name);
+    let is_first =
+        record.preset.as_ref().is_some_and(|own| own.on_trial && own.name == preset.name);
     if !is_first && let Some(first) = on_trial(context, &record.key, &preset.name) {
         let message = format!(
             "Preset {} has changed. It is taken up here once {} is healthy with it.",
@@ -78,10 +69,7 @@ pub fn take_turn(
         return Err(Problem::new("PresetRollingOut", message));
     }
     // One that is unhealthy already says nothing about the preset, and must not hold up the rest.
-    let csv = context
-        .watched
-        .csvs
-        .peek(&record.key.namespace, current.csv());
+    let csv = context.watched.csvs.peek(&record.key.namespace, current.csv());
     preset.on_trial = is_first || csv.is_some_and(|csv| csv.phase() != CsvPhase::Failed);
     Ok(preset)
 }
@@ -90,19 +78,12 @@ pub fn take_turn(
 /// is woken when that may have changed.
 fn on_trial(context: &Context, own: &Key, name: &str) -> Option<Key> {
     let tries = |record: &Record| {
-        record
-            .preset
-            .as_ref()
-            .is_some_and(|preset| preset.on_trial && preset.name == name)
+        record.preset.as_ref().is_some_and(|preset| preset.on_trial && preset.name == name)
     };
     let is_tended = |key: &Key| {
         let subscription = subscriptions(context, key).into_iter().next();
-        let watched = subscription.and_then(|found| {
-            context
-                .watched
-                .subscriptions
-                .get(&key.namespace, &found.id().name)
-        });
+        let watched = subscription
+            .and_then(|found| context.watched.subscriptions.get(&key.namespace, &found.id().name));
         watched.is_some_and(|subscription| !subscription.spec.suspend)
     };
     let is_first = |key: &Key| {
@@ -112,29 +93,17 @@ fn on_trial(context: &Context, own: &Key, name: &str) -> Option<Key> {
     let mut others = living_installs(context);
     others
         .retain(|other| other.key.namespace == own.namespace && other.key != *own && tries(other));
-    others
-        .iter()
-        .map(|other| &other.key)
-        .find(|key| is_first(key))
-        .cloned()
+    others.iter().map(|other| &other.key).find(|key| is_first(key)).cloned()
 }
 
 /// Lets the next operator take up a changed preset, once this one is healthy with it.
 pub async fn conclude_trial(pass: &Pass<'_>, standing: Option<&Standing>) -> Result<()> {
-    let on_trial = pass.install()?.is_some_and(|install| {
-        install
-            .preset
-            .as_ref()
-            .is_some_and(|preset| preset.on_trial)
-    });
+    let on_trial = pass
+        .install()?
+        .is_some_and(|install| install.preset.as_ref().is_some_and(|preset| preset.on_trial));
     if on_trial && standing.is_some_and(|standing| standing.problem.is_none()) {
-        pass.edit(|record| {
-            record
-                .preset
-                .iter_mut()
-                .for_each(|preset| preset.on_trial = false)
-        })
-        .await?;
+        pass.edit(|record| record.preset.iter_mut().for_each(|preset| preset.on_trial = false))
+            .await?;
     }
     Ok(())
 }

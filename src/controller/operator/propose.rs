@@ -85,10 +85,7 @@ impl Proposal {
     /// The CSVs, the Subscription's own first.
     pub fn csv_names(&self, own: &Key) -> Vec<String> {
         let (own, others): (Vec<_>, Vec<_>) = self.moves.iter().partition(|one| one.key() == own);
-        own.iter()
-            .chain(&others)
-            .map(|one| one.revision.csv().into())
-            .collect()
+        own.iter().chain(&others).map(|one| one.revision.csv().into()).collect()
     }
 }
 
@@ -101,9 +98,7 @@ pub fn is_served(context: &Context, api: &Gvk) -> bool {
         .filter_map(|live| live.as_crd())
         .any(|crd| crd.apis().any(|served| served == *api));
     // These kinds' plurals are all regular.
-    context
-        .managed
-        .get(&kind::CRD.id("", &format!("{}s.{}", api.kind.to_lowercase(), api.group)));
+    context.managed.get(&kind::CRD.id("", &format!("{}s.{}", api.kind.to_lowercase(), api.group)));
     served
 }
 
@@ -114,18 +109,10 @@ pub fn render_all(
     scope: &Scope,
     config: &Config,
 ) -> Result<Rendered, String> {
-    let site = Site {
-        scope,
-        config,
-        mirrors: &context.mirrors,
-    };
+    let site = Site { scope, config, mirrors: &context.mirrors };
     let (csv, certs) = (content.csv(&scope.namespace)?, Default::default());
     let mut all = render::granted(content, site, &|api| is_served(context, api))?;
-    for crd in all
-        .objects
-        .iter_mut()
-        .filter(|object| object.part == Part::Crd)
-    {
+    for crd in all.objects.iter_mut().filter(|object| object.part == Part::Crd) {
         render::crd::add_conversion(crd, &csv, &certs);
     }
     let workloads = render::workloads(&csv, site, &certs)?;
@@ -141,25 +128,11 @@ pub async fn of_choice(
     choice: Choice,
 ) -> Result<Result<Proposal, Problem>> {
     let fetches = choice.picks.iter().map(|pick| {
-        catalog::fetch(
-            pass.context,
-            &pick.offer.state,
-            &pick.offer.snapshot,
-            &pick.entry,
-        )
+        catalog::fetch(pass.context, &pick.offer.state, &pick.offer.snapshot, &pick.entry)
     });
     let fetched = futures::future::join_all(Vec::from_iter(fetches)).await;
     let mut moves = Vec::new();
-    for (
-        Pick {
-            entry,
-            offer,
-            channel,
-            after,
-        },
-        fetched,
-    ) in choice.picks.into_iter().zip(fetched)
-    {
+    for (Pick { entry, offer, channel, after }, fetched) in choice.picks.into_iter().zip(fetched) {
         let fetched = match fetched {
             Ok(fetched) => fetched,
             Err(problem) => return Ok(Err(problem)),
@@ -171,16 +144,7 @@ pub async fn of_choice(
             image: entry.image.to_string(),
             digest: fetched.digest,
         };
-        match prepare(
-            pass,
-            policy,
-            scope,
-            &entry.package,
-            fetched.packed,
-            Some(origin),
-        )
-        .await?
-        {
+        match prepare(pass, policy, scope, &entry.package, fetched.packed, Some(origin)).await? {
             Ok(one) => moves.push(Move { after, ..one }),
             Err(problem) => return Ok(Err(problem)),
         }
@@ -196,15 +160,7 @@ pub async fn of_rollback(
     kept: &Revision,
 ) -> Result<Result<Proposal, Problem>> {
     let packed = pass.context.revisions.get(&kept.content).await?;
-    let one = prepare(
-        pass,
-        policy,
-        scope,
-        &pass.key.package,
-        packed,
-        kept.origin.clone(),
-    )
-    .await?;
+    let one = prepare(pass, policy, scope, &pass.key.package, packed, kept.origin.clone()).await?;
     let record = pass.record()?;
     Ok(one.map(|one| Proposal::new(&record, vec![one], Vec::new())))
 }
@@ -220,16 +176,9 @@ async fn prepare(
     let (context, key) = (pass.context, Key::new(&scope.namespace, package));
     let subscription = subscriptions(context, &key).into_iter().next();
     subscription.iter().for_each(|found| {
-        drop(
-            context
-                .watched
-                .subscriptions
-                .get(&key.namespace, &found.name_any()),
-        )
+        drop(context.watched.subscriptions.get(&key.namespace, &found.name_any()))
     });
-    let own = subscription
-        .as_deref()
-        .and_then(|subscription| policy_of(subscription).ok());
+    let own = subscription.as_deref().and_then(|subscription| policy_of(subscription).ok());
     let mut record = context
         .ledger
         .get(&key)?
@@ -242,10 +191,7 @@ async fn prepare(
     }
     let content = packed.unpack()?;
     let rendered = content.csv(&scope.namespace).and_then(|csv| {
-        Ok((
-            csv,
-            render_all(context, &content, scope, &record.effective_config())?,
-        ))
+        Ok((csv, render_all(context, &content, scope, &record.effective_config())?))
     });
     let (csv, rendered) = match rendered {
         Ok(rendered) => rendered,
@@ -264,15 +210,11 @@ async fn prepare(
         since: now(),
         crds_left: Vec::new(),
     };
-    let is_older = record
-        .current
-        .as_ref()
-        .is_some_and(|current| revision.version() < current.version());
+    let is_older =
+        record.current.as_ref().is_some_and(|current| revision.version() < current.version());
     let rollback = is_older
         && key == *pass.key
-        && inherited
-            .demanded(&record)
-            .is_some_and(|range| range.matches(revision.version()));
+        && inherited.demanded(&record).is_some_and(|range| range.matches(revision.version()));
     let policy = own.unwrap_or_else(|| inherited.clone());
     Ok(Ok(Move {
         record,

@@ -46,21 +46,11 @@ pub async fn run(
     let waited = deleted.as_ref().map(age).unwrap_or_default();
     let pause = match confirmed {
         true => (waited / 100).clamp(SOONEST_LOOK, LATEST_LOOK),
-        false => (waited / 10)
-            .clamp(SOONEST_LOOK, LATEST_LOOK)
-            .max(started.elapsed() * 10),
+        false => (waited / 10).clamp(SOONEST_LOOK, LATEST_LOOK).max(started.elapsed() * 10),
     };
     pass.context.tasks.again_in(pause);
-    let (
-        counts,
-        ObjectId {
-            namespace, name, ..
-        },
-    ) = (some_of(counts, 10), subscription.id());
-    let what = format!(
-        "{total} custom resource{}",
-        if total == 1 { "" } else { "s" }
-    );
+    let (counts, ObjectId { namespace, name, .. }) = (some_of(counts, 10), subscription.id());
+    let what = format!("{total} custom resource{}", if total == 1 { "" } else { "s" });
     if confirmed {
         let message = format!("Waiting for {what} to be deleted: {counts}.");
         return Ok(Some(Problem::new("Purging", message)));
@@ -123,8 +113,7 @@ fn purgeable(pass: &Pass, record: &Record) -> Vec<ObjectId> {
             .filter_map(|other| other.entry.as_ref())
             .flat_map(|entry| &entry.requires);
         let has_left_it = |other: &Arc<Install>| {
-            live.as_ref()
-                .is_some_and(|live| live.labels.contains_key(&label_of(&other.key)))
+            live.as_ref().is_some_and(|live| live.labels.contains_key(&label_of(&other.key)))
         };
         others.iter().any(has_left_it)
             || !claims::holders(id, others.iter().map(|other| &other.record)).is_empty()
@@ -146,9 +135,7 @@ fn purgeable(pass: &Pass, record: &Record) -> Vec<ObjectId> {
         .collect();
     // Those that only earlier versions shipped are known by their label.
     let label = label_of(pass.key);
-    let marked = context
-        .managed
-        .find(|live| live.is_managed() && live.labels.contains_key(&label));
+    let marked = context.managed.find(|live| live.is_managed() && live.labels.contains_key(&label));
     ids.extend(marked.into_iter().map(|(id, _)| id));
     ids.retain(|id| id.is(kind::CRD) && !is_used(id));
     ids.sort();

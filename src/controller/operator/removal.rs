@@ -27,12 +27,7 @@ pub async fn set_finalizer(
     context
         .watched
         .subscriptions
-        .set_finalizer(
-            &context.api,
-            subscription,
-            labels::SUBSCRIPTION_FINALIZER,
-            on,
-        )
+        .set_finalizer(&context.api, subscription, labels::SUBSCRIPTION_FINALIZER, on)
         .await
 }
 
@@ -43,10 +38,7 @@ pub async fn carry_out(
 ) -> Result<Option<Problem>> {
     let (context, record) = (pass.context, pass.record()?);
     if is_wanted(subscription)
-        && subscription
-            .finalizers()
-            .iter()
-            .any(|name| name == labels::SUBSCRIPTION_FINALIZER)
+        && subscription.finalizers().iter().any(|name| name == labels::SUBSCRIPTION_FINALIZER)
     {
         // Nobody can answer in a namespace that is going, so nothing waits and the data stays.
         if context.is_open(&pass.key.namespace) {
@@ -73,9 +65,7 @@ fn still_required(pass: &Pass, record: &Record) -> Option<Problem> {
     let others = neighbours(pass, &group::scope(context, &pass.key.namespace).ok()?);
     let depends = |user: &Neighbour| {
         let stand_ins = || {
-            others
-                .iter()
-                .filter(|other| other.serves || other.key.namespace == user.key.namespace)
+            others.iter().filter(|other| other.serves || other.key.namespace == user.key.namespace)
         };
         user.entry.requires.iter().any(|requirement| {
             meets(&own, requirement) == Some(true)
@@ -88,17 +78,11 @@ fn still_required(pass: &Pass, record: &Record) -> Option<Problem> {
             found.is_deleting() || found.annotation(labels::GENERATED_BY).is_some()
         };
         may_need(&own, &user.entry)
-            && subscriptions(context, &user.key)
-                .first()
-                .is_some_and(|found| is_leaving(found))
+            && subscriptions(context, &user.key).first().is_some_and(|found| is_leaving(found))
     };
-    let users = others
-        .iter()
-        .filter(|user| user.relies && depends(user) && !goes_too(user));
-    let users = some_of(
-        users.map(|user| format!("{} in {}", user.entry.name, user.key.namespace)),
-        5,
-    );
+    let users = others.iter().filter(|user| user.relies && depends(user) && !goes_too(user));
+    let users =
+        some_of(users.map(|user| format!("{} in {}", user.entry.name, user.key.namespace)), 5);
     let message = format!(
         "It is not uninstalled while it is required by {users}. Uninstall those first, or set \
          spec.deletionPolicy to Orphan to leave it running."
@@ -114,10 +98,8 @@ async fn release_dependencies(pass: &Pass<'_>, record: &Record) -> Result<()> {
     };
     let mut others = living_installs(context);
     others.retain(|other| other.key != *pass.key);
-    for other in others
-        .iter()
-        .filter(|other| other.key.namespace == pass.key.namespace)
-        .collect::<Vec<_>>()
+    for other in
+        others.iter().filter(|other| other.key.namespace == pass.key.namespace).collect::<Vec<_>>()
     {
         let Some(entry) = other.entry.as_ref().filter(|entry| may_need(&own, entry)) else {
             continue;
@@ -133,11 +115,7 @@ async fn release_dependencies(pass: &Pass<'_>, record: &Record) -> Result<()> {
             .filter(|found| found.annotation(labels::GENERATED_BY).is_some());
         // An admin who has chosen a policy for it has made it their own.
         let Some(generated) = generated.filter(|found| {
-            !is_needed
-                && found
-                    .spec
-                    .deletion_policy
-                    .is_none_or(|p| p == DeletionPolicy::Uninstall)
+            !is_needed && found.spec.deletion_policy.is_none_or(|p| p == DeletionPolicy::Uninstall)
         }) else {
             continue;
         };
@@ -149,19 +127,14 @@ async fn release_dependencies(pass: &Pass<'_>, record: &Record) -> Result<()> {
             )
             .await?;
         set_finalizer(context, &generated, true).await?;
-        context
-            .api
-            .delete(&generated.id(), generated.uid().as_deref())
-            .await?;
+        context.api.delete(&generated.id(), generated.uid().as_deref()).await?;
     }
     Ok(())
 }
 
 /// A label or a constraint is taken to mean any operator, so that none that is needed is removed.
 fn may_need(user: &Entry, provider: &Entry) -> bool {
-    user.requires
-        .iter()
-        .any(|requirement| meets(provider, requirement) != Some(false))
+    user.requires.iter().any(|requirement| meets(provider, requirement) != Some(false))
 }
 
 /// None for a label or a constraint.

@@ -29,10 +29,8 @@ pub fn awaited(pass: &Pass) -> Result<Option<Problem>> {
         }
         None => {
             let label = names::operator_label(&key.package, &key.namespace);
-            let marked = pass
-                .subscription
-                .as_ref()
-                .filter(|found| found.labels().contains_key(&label));
+            let marked =
+                pass.subscription.as_ref().filter(|found| found.labels().contains_key(&label));
             marked.and_then(|subscription| subscription.creation_timestamp())
         }
     };
@@ -40,9 +38,7 @@ pub fn awaited(pass: &Pass) -> Result<Option<Problem>> {
         return Ok(None);
     };
     context.tasks.again_in(left);
-    context
-        .tasks
-        .listen(context.watched.csvs.topic(&key.namespace, ""));
+    context.tasks.listen(context.watched.csvs.topic(&key.namespace, ""));
     let message = format!(
         "This looks restored from a backup. Waiting up to {}s for the rest, with Keelson's Secrets in {HOME_NAMESPACE}.",
         PATIENCE.as_secs()

@@ -20,19 +20,11 @@ pub struct Standing {
 
 impl Standing {
     pub fn waiting(problem: Problem) -> Self {
-        Self {
-            problem: Some(problem),
-            warnings: Vec::new(),
-            excused: true,
-        }
+        Self { problem: Some(problem), warnings: Vec::new(), excused: true }
     }
 
     pub fn erred(error: &Error) -> Self {
-        let reason = if error.is_refusal() {
-            "InstallComponentFailed"
-        } else {
-            "Retrying"
-        };
+        let reason = if error.is_refusal() { "InstallComponentFailed" } else { "Retrying" };
         Self {
             excused: !error.is_refusal(),
             ..Self::waiting(Problem::new(reason, error.to_string()))
@@ -40,28 +32,17 @@ impl Standing {
     }
 
     pub fn of(verdict: &Verdict, warnings: Vec<String>) -> Self {
-        let reason = if verdict.lacks_config {
-            "ConfigMissing"
-        } else {
-            verdict.reason
-        };
+        let reason = if verdict.lacks_config { "ConfigMissing" } else { verdict.reason };
         let problem = (!verdict.is_healthy()).then(|| Problem::new(reason, &verdict.message));
-        Self {
-            problem,
-            warnings,
-            excused: false,
-        }
+        Self { problem, warnings, excused: false }
     }
 }
 
 /// Gives up on a target that has not become healthy in time.
 pub async fn keep_time(pass: &Pass<'_>, standing: &Standing) -> Result<()> {
     let record = pass.record()?;
-    let running = record
-        .target
-        .as_ref()
-        .filter(|target| !target.stalled)
-        .zip(standing.problem.as_ref());
+    let running =
+        record.target.as_ref().filter(|target| !target.stalled).zip(standing.problem.as_ref());
     let Some((target, problem)) = running else {
         pass.remember(|memory| memory.clock = None);
         return Ok(());
@@ -89,8 +70,7 @@ pub async fn keep_time(pass: &Pass<'_>, standing: &Standing) -> Result<()> {
                 problem.message
             );
             let roll_back = pass.policy.as_ref().is_none_or(Policy::rolls_back);
-            pass.edit(|record| record.time_out(&now(), &attempt, &why, roll_back))
-                .await?;
+            pass.edit(|record| record.time_out(&now(), &attempt, &why, roll_back)).await?;
         }
     }
     Ok(())

@@ -22,19 +22,15 @@ pub async fn check(
     let Some(name) = &scope.service_account else {
         return Ok(None);
     };
-    let csv = Object::new(
-        kind::CSV.id(&scope.namespace, one.revision.csv()),
-        Part::Shipped,
-        json!({}),
-    );
+    let csv =
+        Object::new(kind::CSV.id(&scope.namespace, one.revision.csv()), Part::Shipped, json!({}));
     let objects: Vec<&Object> = one.rendered.objects.iter().chain([&csv]).collect();
     let (by_keelson, by_account): (Vec<&Object>, Vec<&Object>) = objects
         .iter()
         .partition(|object| is_written_by_keelson(object.part, one.revision.is_global()));
     // Accepting the hazard would turn Keelson's rights against someone else's object.
-    if let Some((id, manager)) = foreign
-        .iter()
-        .find(|(id, _)| by_keelson.iter().any(|object| object.id == *id))
+    if let Some((id, manager)) =
+        foreign.iter().find(|(id, _)| by_keelson.iter().any(|object| object.id == *id))
     {
         let message = format!(
             "{id} is managed by {manager}, and an install under ServiceAccount {name} cannot take it over."
@@ -52,15 +48,10 @@ pub async fn check(
             },
         };
         let plural = context.api.resource(&object.id).await?.plural;
-        let rules = account
-            .held_in(&object.id.namespace)
-            .await?
-            .lacks_to_write(object, &plural, &bound);
+        let rules =
+            account.held_in(&object.id.namespace).await?.lacks_to_write(object, &plural, &bound);
         if !rules.is_empty() {
-            lacking
-                .entry(&object.id.namespace)
-                .or_default()
-                .extend(rules);
+            lacking.entry(&object.id.namespace).or_default().extend(rules);
         }
     }
     if lacking.is_empty() {

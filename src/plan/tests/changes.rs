@@ -35,12 +35,7 @@ fn a_container_is_compared_by_image_args_and_env_without_the_values() {
     let new = deployment(
         json!({"name": "main", "image": "app:2", "args": ["-b", "-c"], "env": env("y")}),
     );
-    let expected = [
-        "image app:1 → app:2",
-        "gains args -c",
-        "changes env TOKEN",
-        "loses args -a",
-    ];
+    let expected = ["image app:1 → app:2", "gains args -c", "changes env TOKEN", "loses args -a"];
     assert_eq!(
         objects(&old, &new),
         expected.map(|what| format!("change Deployment app: container main {what}"))
@@ -50,11 +45,7 @@ fn a_container_is_compared_by_image_args_and_env_without_the_values() {
 
 #[test]
 fn an_immutable_field_means_a_replacement_and_a_crd_is_never_removed() {
-    let crd = Object::new(
-        kind::CRD.id("", "widgets.example.com"),
-        Part::Crd,
-        json!({}),
-    );
+    let crd = Object::new(kind::CRD.id("", "widgets.example.com"), Part::Crd, json!({}));
     let lines = objects(&[crd, binding("Role", "a")], &[binding("Role", "b")]);
     let expected = [
         "keep CustomResourceDefinition widgets.example.com: no longer shipped; its objects stay",
@@ -66,12 +57,7 @@ fn an_immutable_field_means_a_replacement_and_a_crd_is_never_removed() {
 #[test]
 fn a_renamed_role_gains_nothing_and_a_binding_to_an_existing_role_is_a_gain() {
     let rules = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]});
-    let bound = |name| {
-        [
-            shipped(kind::ROLE, name, rules.clone()),
-            binding("Role", name),
-        ]
-    };
+    let bound = |name| [shipped(kind::ROLE, name, rules.clone()), binding("Role", name)];
     assert_eq!(permissions(&bound("a"), &bound("b")), Default::default());
 
     let changes = permissions(&bound("a"), &[binding("ClusterRole", "admin")]);
@@ -85,22 +71,14 @@ fn a_renamed_role_gains_nothing_and_a_binding_to_an_existing_role_is_a_gain() {
 #[test]
 fn a_diff_hides_the_values_of_secrets_and_is_bounded() {
     let secret = |value: &str| {
-        [shipped(
-            kind::SECRET,
-            "login",
-            json!({"data": {"a": value}, "stringData": {"b": value}}),
-        )]
+        [shipped(kind::SECRET, "login", json!({"data": {"a": value}, "stringData": {"b": value}}))]
     };
     let mut diff = String::new();
     write_diff(&mut diff, &secret("first"), &secret("second"));
     assert_eq!(diff.matches("(hidden)").count(), 4, "{diff}");
 
     let data = Value::from_iter((0..10_000).map(|key| (key.to_string(), "x".repeat(500))));
-    write_diff(
-        &mut diff,
-        &[],
-        &[shipped(kind::CONFIG_MAP, "large", json!({"data": data}))],
-    );
+    write_diff(&mut diff, &[], &[shipped(kind::CONFIG_MAP, "large", json!({"data": data}))]);
     assert!(diff.len() < 66 * 1024 && diff.ends_with("cut off\n"));
 }
 

@@ -22,17 +22,10 @@ fn now() -> Time {
 }
 
 fn try_policy(mut spec: Value) -> Result<Policy, String> {
-    for (field, value) in [
-        ("/name", "app"),
-        ("/source", "main"),
-        ("/sourceNamespace", "olm"),
-    ] {
+    for (field, value) in [("/name", "app"), ("/source", "main"), ("/sourceNamespace", "olm")] {
         spec.set(field, value);
     }
-    Policy::of(&Subscription::new(
-        "app",
-        serde_json::from_value(spec).unwrap(),
-    ))
+    Policy::of(&Subscription::new("app", serde_json::from_value(spec).unwrap()))
 }
 
 fn policy(spec: Value) -> Policy {

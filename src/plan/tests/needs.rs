@@ -21,10 +21,7 @@ fn required_sources_and_keys_must_exist_and_optional_ones_need_not() {
         lacking(json!({"envFrom": sources, "env": [key("there", "KEY")]})),
         ["secret/login"]
     );
-    assert_eq!(
-        lacking(json!({"env": [key("there", "OTHER")]})),
-        ["configmap/there"]
-    );
+    assert_eq!(lacking(json!({"env": [key("there", "OTHER")]})), ["configmap/there"]);
 }
 
 #[test]
@@ -39,12 +36,7 @@ fn a_variable_is_defined_by_env_or_by_a_source_with_its_prefix() {
 
 #[test]
 fn escapes_shell_commands_and_the_kubelets_own_variables_are_no_alarm() {
-    let words = [
-        "$$(ESCAPED)",
-        "echo $(date) $()",
-        "$(KUBERNETES_PORT)",
-        "$(DB_SERVICE_HOST)",
-        "$(OPEN",
-    ];
+    let words =
+        ["$$(ESCAPED)", "echo $(date) $()", "$(KUBERNETES_PORT)", "$(DB_SERVICE_HOST)", "$(OPEN"];
     assert!(lacking(json!({"command": words})).is_empty());
 }

@@ -11,12 +11,8 @@ fn approves(
     digest: Option<&str>,
 ) -> bool {
     let policy = policy(json!({"installPlanApproval": "Manual", "upgrade": upgrade}));
-    let hop = Hop {
-        from: Some(&version(from)),
-        to: &version(to),
-        approved_bundle: digest,
-        harmless,
-    };
+    let hop =
+        Hop { from: Some(&version(from)), to: &version(to), approved_bundle: digest, harmless };
     policy.approves(&Record::default(), &hop).is_some()
 }
 
@@ -32,11 +28,7 @@ fn auto_approval_goes_by_the_size_of_the_step() {
     ] {
         for (size, expected) in [("Patch", patch), ("Minor", minor)] {
             let upgrade = json!({"autoApprove": size});
-            assert_eq!(
-                approves(&upgrade, hop, true, None),
-                expected,
-                "{size} {hop:?}"
-            );
+            assert_eq!(approves(&upgrade, hop, true, None), expected, "{size} {hop:?}");
             assert!(!approves(&upgrade, hop, false, None));
         }
     }
@@ -46,37 +38,21 @@ fn auto_approval_goes_by_the_size_of_the_step() {
 fn approval_from_git_covers_hops_up_to_its_version_if_the_digest_is_the_pinned_one() {
     let plain = json!({"approve": {"version": "v1.2.0", "digest": ""}});
     let covers = |to| approves(&plain, ("1.0.0", to), false, None);
-    assert_eq!(
-        ["1.1.0", "1.2.0", "1.2.0+build", "1.2.1"].map(covers),
-        [true, true, true, false]
-    );
+    assert_eq!(["1.1.0", "1.2.0", "1.2.0+build", "1.2.1"].map(covers), [true, true, true, false]);
 
     let pinned = json!({"approve": {"version": "1.2.0", "digest": "sha256:a"}});
     let given = |digest| approves(&pinned, ("1.0.0", "1.1.0"), true, digest);
-    assert_eq!(
-        [Some("sha256:a"), Some("sha256:b"), None].map(given),
-        [true, false, false]
-    );
-    assert!(!approves(
-        &json!({"approve": {"version": ""}}),
-        ("1.0.0", "1.1.0"),
-        true,
-        None
-    ));
+    assert_eq!([Some("sha256:a"), Some("sha256:b"), None].map(given), [true, false, false]);
+    assert!(!approves(&json!({"approve": {"version": ""}}), ("1.0.0", "1.1.0"), true, None));
 }
 
 #[test]
 fn the_resolver_aims_at_the_approved_version_until_it_is_reached_and_a_hold_overrides_all() {
     let policy = policy(json!({"version": "1.x", "upgrade": {"approve": {"version": "1.2.0"}}}));
     let range = |record: &Record| policy.request(record, 0).range.unwrap().to_string();
-    let held = Record {
-        hold: Some(version("1.0.0")),
-        ..after(&["1.0.0"])
-    };
+    let held = Record { hold: Some(version("1.0.0")), ..after(&["1.0.0"]) };
     assert_eq!(
-        [after(&["1.0.0"]), after(&["1.2.0"]), held]
-            .each_ref()
-            .map(range),
+        [after(&["1.0.0"]), after(&["1.2.0"]), held].each_ref().map(range),
         ["1.2.0", "1.x", "1.0.0"]
     );
 }
@@ -91,10 +67,7 @@ fn a_fault_names_its_field() {
     for (upgrade, field) in [
         (json!({"soak": "a while"}), "soak".into()),
         (json!({"timeout": "10"}), "timeout".into()),
-        (
-            json!({"approve": {"version": "1.2"}}),
-            "approve.version".into(),
-        ),
+        (json!({"approve": {"version": "1.2"}}), "approve.version".into()),
         window("days", json!(["S"])),
         window("start", json!("25:00")),
         window("duration", json!("200h")),
@@ -102,10 +75,7 @@ fn a_fault_names_its_field() {
         window("timeZone", json!("Mars/Olympus")),
     ] {
         let fault = try_policy(json!({"upgrade": upgrade})).unwrap_err();
-        assert!(
-            fault.starts_with(&format!("spec.upgrade.{field}: ")),
-            "{fault}"
-        );
+        assert!(fault.starts_with(&format!("spec.upgrade.{field}: ")), "{fault}");
     }
 }
 
@@ -113,9 +83,7 @@ fn a_fault_names_its_field() {
 fn start(upgrade: &Value, now: &str) -> String {
     let [since, now] = ["2026-01-01T00:00Z", now].map(|time| time.parse::<Timestamp>().unwrap());
     let delay = policy(json!({"upgrade": upgrade})).delay(since, now);
-    delay.map_or("now".into(), |(_, until)| {
-        until.strftime("%m-%d %H:%M").to_string()
-    })
+    delay.map_or("now".into(), |(_, until)| until.strftime("%m-%d %H:%M").to_string())
 }
 
 fn in_berlin(start: &str, duration: &str) -> Value {

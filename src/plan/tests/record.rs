@@ -16,9 +16,7 @@ fn pinned(range: &str) -> Value {
 
 fn history(record: &Record) -> Vec<String> {
     let entries = record.history.iter();
-    entries
-        .map(|entry| format!("{:?} {}", entry.event, entry.version))
-        .collect()
+    entries.map(|entry| format!("{:?} {}", entry.event, entry.version)).collect()
 }
 
 fn moving(healthy: &[&str], to: &str) -> Record {
@@ -31,10 +29,7 @@ fn moving(healthy: &[&str], to: &str) -> Record {
 fn kept_revisions_and_history_are_bounded_and_the_newest_stay() {
     let versions = Vec::from_iter((0..30).map(|minor| format!("1.{minor}.0")));
     let record = after(&Vec::from_iter(versions.iter().map(String::as_str)));
-    assert_eq!(
-        Vec::from_iter(record.contents()),
-        ["1.29.0", "1.28.0", "1.27.0", "1.26.0"]
-    );
+    assert_eq!(Vec::from_iter(record.contents()), ["1.29.0", "1.28.0", "1.27.0", "1.26.0"]);
     assert_eq!(history(&record).len(), 20);
     assert_eq!(history(&record)[19], "Upgraded 1.29.0");
 }
@@ -47,10 +42,7 @@ fn a_failed_upgrade_turns_back_and_is_remembered_until_it_is_overtaken() {
     assert!(record.has_csv("app.v2.0.0"));
 
     record.arrive(&now(), Vec::new());
-    assert_eq!(
-        history(&record),
-        ["Installed 1.0.0", "Failed 2.0.0", "RolledBack 1.0.0"]
-    );
+    assert_eq!(history(&record), ["Installed 1.0.0", "Failed 2.0.0", "RolledBack 1.0.0"]);
     assert!(!record.has_csv("app.v2.0.0") && record.kept.is_empty());
     assert_eq!(policy(json!({})).request(&record, 0).failed, ["app.v2.0.0"]);
 
@@ -104,13 +96,7 @@ fn a_move_goes_on_unless_the_spec_has_fallen_behind_it() {
 #[test]
 fn a_rollback_turns_round_when_the_spec_has_moved_past_both_versions() {
     let mut record = after(&["1.0.0", "1.1.0"]);
-    record.begin(
-        &now(),
-        Target {
-            rollback: true,
-            ..target("1.0.0")
-        },
-    );
+    record.begin(&now(), Target { rollback: true, ..target("1.0.0") });
     assert_eq!(next(&record, pinned("1.0.0")), "Continue");
     assert_eq!(next(&record, pinned("2.0.0")), "TurnBack");
 }

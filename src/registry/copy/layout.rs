@@ -40,10 +40,7 @@ fn failed(path: &Path) -> impl FnOnce(io::Error) -> Fault {
 impl Layout {
     pub fn open(root: &Path) -> Result<Self, Error> {
         let entries = read_index(root).map_err(Error::during("read", &root.to_string_lossy()))?;
-        Ok(Self {
-            root: root.to_owned(),
-            entries: entries.into(),
-        })
+        Ok(Self { root: root.to_owned(), entries: entries.into() })
     }
 
     /// Makes a layout in a new or empty folder, or opens the one that is there to add to it.
@@ -150,9 +147,7 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T, Fault> {
     let outcome = tokio::task::spawn_blocking(work).await;
-    outcome
-        .unwrap_or_else(|error| Err(error.into()))
-        .map_err(failed(path))
+    outcome.unwrap_or_else(|error| Err(error.into())).map_err(failed(path))
 }
 
 /// A pipe or a device would never end.
@@ -171,9 +166,7 @@ fn read_index(root: &Path) -> Result<BTreeMap<String, Value>, Fault> {
     let path = root.join(INDEX);
     let file = match open_regular(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            return Err(Fault::invalid(format!(
-                "it is no OCI layout: it has no {INDEX}"
-            )));
+            return Err(Fault::invalid(format!("it is no OCI layout: it has no {INDEX}")));
         }
         file => file.map_err(failed(&path))?,
     };
@@ -198,8 +191,5 @@ fn write_whole(root: &Path, path: &Path, content: &mut dyn Read) -> io::Result<(
     let mut draft = tempfile::Builder::new().make_in(root.join(PARTIAL), create)?;
     io::copy(&mut BufReader::with_capacity(1 << 18, content), &mut draft)?;
     draft.as_file().sync_all()?;
-    draft
-        .persist(path)
-        .map(drop)
-        .map_err(|failure| failure.error)
+    draft.persist(path).map(drop).map_err(|failure| failure.error)
 }

@@ -107,9 +107,7 @@ impl<'a> Copier<'a> {
             job.target.name(name.version(), &top, role).await?;
             Ok(bytes)
         };
-        Box::pin(work)
-            .await
-            .map_err(Error::during("copy", reference))
+        Box::pin(work).await.map_err(Error::during("copy", reference))
     }
 
     /// Puts `image` where a copy of the catalog `reference` would go, and returns its new name.
@@ -122,14 +120,10 @@ impl<'a> Copier<'a> {
                 target.put_blob(digest, blob).await?;
             }
             let manifest = Raw::new(image.manifest.clone())?;
-            target
-                .name(name.version(), &manifest, Role::Catalog)
-                .await?;
+            target.name(name.version(), &manifest, Role::Catalog).await?;
             Ok(name.to_string())
         };
-        Box::pin(work)
-            .await
-            .map_err(Error::during("write", reference))
+        Box::pin(work).await.map_err(Error::during("write", reference))
     }
 
     async fn target(&self, name: &Reference) -> Result<Store<'a>, Fault> {
@@ -192,9 +186,7 @@ impl Job<'_> {
             for version in referrers_of(repository, subject).await?.iter().chain(&tags) {
                 if let Some(attachment) = if_found(self.source.manifest(version).await)? {
                     bytes += self.parts(&attachment, 0).await?;
-                    self.target
-                        .name(version, &attachment, Role::Content)
-                        .await?;
+                    self.target.name(version, &attachment, Role::Content).await?;
                 }
             }
         }
@@ -217,8 +209,6 @@ async fn referrers_of(
         limits::ATTACHMENTS.check(digests.len().max(count))?;
     }
     limits::ATTACHMENTS.check(digests.len())?;
-    digests
-        .iter()
-        .try_for_each(|it| download::check_digest(it))?;
+    digests.iter().try_for_each(|it| download::check_digest(it))?;
     Ok(digests)
 }

@@ -78,10 +78,7 @@ impl<'a> Store<'a> {
         let (media_type, bytes) = (manifest.media_type(), &manifest.bytes);
         let Self::Remote(repository) = self else {
             let content = Arc::new(Blob::Memory(bytes.clone()));
-            return self
-                .put_blob(&manifest.digest, &content)
-                .await
-                .map(|()| false);
+            return self.put_blob(&manifest.digest, &content).await.map(|()| false);
         };
         let answer = push::manifest(repository, version, media_type, bytes).await?;
         Ok(answer.header("oci-subject").is_some())
@@ -132,10 +129,7 @@ impl<'a> Store<'a> {
     async fn add_signatures(&self, tag: &str, signatures: &Raw) -> Result<(), Fault> {
         let _turn = EXTENDING.lock().await;
         let present = if_found(self.manifest(tag).await)?.map(|present| present.json);
-        let (present, new) = (
-            present.unwrap_or_default(),
-            signatures.json.items("/layers"),
-        );
+        let (present, new) = (present.unwrap_or_default(), signatures.json.items("/layers"));
         let present = present.items("/layers");
         let own: Vec<_> = present.iter().filter(|it| !new.contains(it)).collect();
         if own.is_empty() {

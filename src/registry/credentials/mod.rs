@@ -52,17 +52,13 @@ impl Credentials {
     /// tried first. Credential helpers that it names are never run.
     pub fn add_docker_config(&mut self, json: &[u8]) -> Result<(), Error> {
         let logins = parse_json(json).and_then(|config| logins_of(&config));
-        self.logins
-            .extend(logins.map_err(Error::during("read", "the registry logins"))?);
+        self.logins.extend(logins.map_err(Error::during("read", "the registry logins"))?);
         Ok(())
     }
 
     /// The logins of the user who runs a command. Nothing is read until a registry is reached.
     pub fn of_user() -> Self {
-        Self {
-            logins: Vec::new(),
-            user: Some(user::Configuration::from_environment().into()),
-        }
+        Self { logins: Vec::new(), user: Some(user::Configuration::from_environment().into()) }
     }
 
     /// The logins that apply to `reference`, in the order to try them.
@@ -96,10 +92,7 @@ impl Scope {
             "v1" | "v2" => "",
             path => path,
         };
-        Self {
-            registry: canonical_registry(registry),
-            path: path.to_owned(),
-        }
+        Self { registry: canonical_registry(registry), path: path.to_owned() }
     }
 
     fn covers(&self, reference: &Reference) -> bool {
@@ -150,10 +143,7 @@ fn logins_of(config: &Value) -> Result<Vec<(Scope, Login)>, Fault> {
         logins.extend(login.map(|login| (Scope::parse(key), login)));
     }
     logins.sort_by_key(|(scope, _)| {
-        (
-            scope.registry.contains('*'),
-            std::cmp::Reverse(scope.path.len()),
-        )
+        (scope.registry.contains('*'), std::cmp::Reverse(scope.path.len()))
     });
     Ok(logins)
 }

@@ -38,10 +38,7 @@ impl Configuration {
             variable("XDG_RUNTIME_DIR").map(|folder| folder.join("containers/auth.json")),
             config_home.map(|folder| folder.join("containers/auth.json")),
         ];
-        Self {
-            files: files.into_iter().flatten().collect(),
-            answers: Mutex::default(),
-        }
+        Self { files: files.into_iter().flatten().collect(), answers: Mutex::default() }
     }
 
     pub async fn logins_for(&self, reference: &Reference) -> Result<Vec<Login>, Fault> {
@@ -64,22 +61,11 @@ impl Configuration {
         let own_helper = config
             .get("credHelpers")
             .and_then(Value::as_object)
-            .and_then(|all| {
-                all.iter()
-                    .find(|(key, _)| Scope::parse(key).covers(reference))
-            });
-        let helper = own_helper
-            .map(|(_, name)| name)
-            .or(config.get("credsStore"));
+            .and_then(|all| all.iter().find(|(key, _)| Scope::parse(key).covers(reference)));
+        let helper = own_helper.map(|(_, name)| name).or(config.get("credsStore"));
         let mut logins = Vec::new();
-        if let Some(name) = helper
-            .and_then(Value::as_str)
-            .filter(|name| !name.is_empty())
-        {
-            logins.extend(
-                self.ask(name, &reference.registry, own_helper.is_some())
-                    .await?,
-            );
+        if let Some(name) = helper.and_then(Value::as_str).filter(|name| !name.is_empty()) {
+            logins.extend(self.ask(name, &reference.registry, own_helper.is_some()).await?);
         }
         logins.extend(matching(&logins_of(&config)?, reference));
         Ok(logins)
@@ -120,10 +106,7 @@ impl Configuration {
 
 /// Another user's runtime folder, as `su` leaves in the environment, counts as absent.
 fn is_absent(kind: ErrorKind) -> bool {
-    matches!(
-        kind,
-        ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied
-    )
+    matches!(kind, ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied)
 }
 
 /// The helper's standard output may hold a secret, so no error quotes it.
@@ -146,18 +129,15 @@ async fn run_helper(program: &str, server: &str) -> Result<Option<Login>, String
     let output = child.wait_with_output().await.map_err(cannot_run)?;
     if !output.status.success() {
         let has_none = String::from_utf8_lossy(&output.stdout).contains("credentials not found");
-        return has_none
-            .then_some(None)
-            .ok_or_else(|| format!("failed ({})", output.status));
+        return has_none.then_some(None).ok_or_else(|| format!("failed ({})", output.status));
     }
     let answer = parse_json(&output.stdout).map_err(|_| "did not answer in JSON")?;
     let field = |name| answer.get(name).and_then(Value::as_str).unwrap_or_default();
     Ok(match (field("Username"), field("Secret")) {
         (_, "") => None,
         ("<token>", token) => Some(Login::IdentityToken(token.to_owned())),
-        (user, password) => Some(Login::Password {
-            user: user.to_owned(),
-            password: password.to_owned(),
-        }),
+        (user, password) => {
+            Some(Login::Password { user: user.to_owned(), password: password.to_owned() })
+        }
     })
 }

@@ -85,10 +85,7 @@ impl Layer {
         let allowance = Cell::new(limits::HEADER.max);
         let damaged = |error: io::Error| match allowance.get() {
             0 => limits::HEADER.exceeded(),
-            _ => Fault::invalid(format!(
-                "the layer {} is no valid archive: {error}",
-                self.digest
-            )),
+            _ => Fault::invalid(format!("the layer {} is no valid archive: {error}", self.digest)),
         };
         let mut archive = tar::Archive::new(Rationed {
             inner: self.decompressed().map_err(damaged)?,
@@ -148,11 +145,7 @@ fn describe(
         (_, EntryType::Link) => (Kind::Hardlink(clean(&target()?)?), path),
         _ => (Kind::Special, path),
     };
-    Ok(Entry {
-        position,
-        path,
-        kind,
-    })
+    Ok(Entry { position, path, kind })
 }
 
 /// `path` in the form of [`Entry::path`].
@@ -162,9 +155,7 @@ pub fn clean(path: &str) -> Result<String, Fault> {
         if part != ".." {
             parts.push(part);
         } else if parts.pop().is_none() {
-            return Err(Fault::invalid(format!(
-                "the path {path} leads out of the image"
-            )));
+            return Err(Fault::invalid(format!("the path {path} leads out of the image")));
         }
     }
     Ok(parts.join("/"))

@@ -16,37 +16,22 @@ type Wanted<'a> = HashMap<usize, Vec<&'a str>>;
 pub fn visit(layers: &[Layer], root: &str, visit: &mut Visit<'_>) -> Result<(), Fault> {
     let tree = whole_tree(layers)?;
     let real_root = tree.resolve(root).ok_or_else(|| {
-        Fault::invalid(format!(
-            "/{root} is a link that loops or leads out of the image"
-        ))
+        Fault::invalid(format!("/{root} is a link that loops or leads out of the image"))
     })?;
-    limits::LINKS.check(
-        tree.below(&real_root)
-            .filter(|(_, node)| node.kind.is_link())
-            .count(),
-    )?;
+    limits::LINKS.check(tree.below(&real_root).filter(|(_, node)| node.kind.is_link()).count())?;
     let mut wanted: BTreeMap<usize, Wanted<'_>> = BTreeMap::new();
     for (path, node) in tree.below(&real_root) {
         let target = match node.kind {
             // Unless the root is a link, the first pass has visited these.
             Kind::File if real_root != root => Some(node),
-            Kind::Symlink(_) | Kind::Hardlink(_) => tree
-                .resolve(&format!("{real_root}/{path}"))
-                .and_then(|target| tree.get(&target)),
+            Kind::Symlink(_) | Kind::Hardlink(_) => {
+                tree.resolve(&format!("{real_root}/{path}")).and_then(|target| tree.get(&target))
+            }
             _ => continue,
         };
         match target {
-            Some(Node {
-                layer,
-                content: Some(position),
-                ..
-            }) => {
-                wanted
-                    .entry(*layer)
-                    .or_default()
-                    .entry(*position)
-                    .or_default()
-                    .push(path);
+            Some(Node { layer, content: Some(position), .. }) => {
+                wanted.entry(*layer).or_default().entry(*position).or_default().push(path);
             }
             _ => offer(visit, path, &mut NoTarget)?,
         }
@@ -54,13 +39,10 @@ pub fn visit(layers: &[Layer], root: &str, visit: &mut Visit<'_>) -> Result<(), 
     let budget = Budget::default();
     for (index, layer) in layers.iter().enumerate() {
         if let Some(wanted) = wanted.get(&index) {
-            layer.scan(
-                &budget,
-                &mut |entry, content| match wanted.get(&entry.position) {
-                    Some(paths) => offer_as_each(paths, content, &budget, visit),
-                    None => Ok(()),
-                },
-            )?;
+            layer.scan(&budget, &mut |entry, content| match wanted.get(&entry.position) {
+                Some(paths) => offer_as_each(paths, content, &budget, visit),
+                None => Ok(()),
+            })?;
         }
     }
     Ok(())
@@ -96,14 +78,10 @@ fn offer_as_each(
         return offer(visit, path, content);
     }
     let mut copy = Vec::new();
-    let read = content
-        .take(limits::SHARED_FILE.max + 1)
-        .read_to_end(&mut copy);
+    let read = content.take(limits::SHARED_FILE.max + 1).read_to_end(&mut copy);
     limits::SHARED_FILE.check(read.map_err(|error| Fault::invalid(error.to_string()))?)?;
     budget.spend_bytes((copy.len() as u64).saturating_mul(paths.len() as u64))?;
-    paths
-        .iter()
-        .try_for_each(|path| offer(visit, path, &mut copy.as_slice()))
+    paths.iter().try_for_each(|path| offer(visit, path, &mut copy.as_slice()))
 }
 
 /// Fails only when read, so a stray link among files that nobody wants does no harm.
@@ -111,8 +89,6 @@ struct NoTarget;
 
 impl Read for NoTarget {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-        Err(io::Error::other(
-            "it is a link that leads to no file in the image",
-        ))
+        Err(io::Error::other("it is a link that leads to no file in the image"))
     }
 }

@@ -47,13 +47,7 @@ impl Image {
         layers: Vec<Layer>,
         survey: Arc<Survey>,
     ) -> Self {
-        Self {
-            digest,
-            labels,
-            name: name.to_owned(),
-            layers,
-            survey,
-        }
+        Self { digest, labels, name: name.to_owned(), layers, survey }
     }
 
     /// Streams each file below `root` of the merged layers, once, by its path relative to `root`

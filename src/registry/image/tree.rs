@@ -60,11 +60,7 @@ impl Tree {
             }
             Some(_) => Ok(false),
             None => {
-                let node = Node {
-                    layer,
-                    content,
-                    kind: entry.kind.clone(),
-                };
+                let node = Node { layer, content, kind: entry.kind.clone() };
                 self.nodes.insert(path.clone(), node);
                 Ok(true)
             }
@@ -73,9 +69,7 @@ impl Tree {
 
     /// Whether higher layers hide all that `layer` has in `folder`.
     pub fn hides_contents(&self, folder: &str, layer: usize) -> bool {
-        let ancestors = folder
-            .match_indices('/')
-            .filter_map(|(end, _)| folder.get(..end));
+        let ancestors = folder.match_indices('/').filter_map(|(end, _)| folder.get(..end));
         let mut folders = ancestors.chain(["", folder]);
         folders.any(|folder| self.emptied.get(folder).is_some_and(|by| *by > layer))
     }
@@ -91,11 +85,7 @@ impl Tree {
     /// Everything in `folder`, at any depth, by relative path.
     pub fn below<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = (&'a str, &'a Node)> {
         // The least path that can lie in the folder.
-        let start = if folder.is_empty() {
-            "\0".to_owned()
-        } else {
-            format!("{folder}/")
-        };
+        let start = if folder.is_empty() { "\0".to_owned() } else { format!("{folder}/") };
         let nodes = self.nodes.range(start..);
         nodes.map_while(move |(path, node)| Some((below(path, folder)?, node)))
     }
@@ -122,11 +112,7 @@ impl Tree {
                 if followed > MAX_LINKS {
                     return None;
                 }
-                resolved.truncate(if target.starts_with('/') {
-                    0
-                } else {
-                    parent_length
-                });
+                resolved.truncate(if target.starts_with('/') { 0 } else { parent_length });
                 pending.extend(target.rsplit('/'));
             }
         }

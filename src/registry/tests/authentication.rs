@@ -17,10 +17,7 @@ async fn tls_needs_a_known_authority_and_never_falls_back() {
     push(&trusting(&server), &reference, &sample(), &login).await;
     assert_eq!(pull(&trusting(&server), &reference, &login).await, sample());
     let other = Server::tls(Auth::Open).await;
-    assert_says(
-        refusal(&trusting(&other), &reference, &login).await,
-        "invalid peer certificate",
-    );
+    assert_says(refusal(&trusting(&other), &reference, &login).await, "invalid peer certificate");
 
     let plain = Server::plain(Auth::Open).await;
     let error = refusal(&trusting(&server), &format!("{}/a:1", plain.host), &login).await;
@@ -39,10 +36,7 @@ async fn a_self_signed_authority_may_serve_if_it_is_named_current_and_for_this_h
         Server::start(Auth::Open, Some([pem.clone(), pem, key.serialize_pem()]))
     };
     let good = start("127.0.0.1", 4000).await;
-    let (expired, misnamed) = (
-        start("127.0.0.1", 2000).await,
-        start("other.example", 4000).await,
-    );
+    let (expired, misnamed) = (start("127.0.0.1", 2000).await, start("other.example", 4000).await);
     for (server, trusted, outcome) in [
         (&good, &good, "404 Not Found"),
         (&good, &misnamed, "--registry-ca"),
@@ -50,10 +44,7 @@ async fn a_self_signed_authority_may_serve_if_it_is_named_current_and_for_this_h
         (&misnamed, &misnamed, "not valid for name"),
     ] {
         let reference = format!("{}/a:1", server.host);
-        assert_says(
-            refusal(&trusting(trusted), &reference, &anonymous()).await,
-            outcome,
-        );
+        assert_says(refusal(&trusting(trusted), &reference, &anonymous()).await, outcome);
     }
 }
 
@@ -63,26 +54,14 @@ async fn each_call_uses_its_own_logins_and_tries_them_in_turn() {
     let tokens = TokenService::start(300).await;
     for auth in [Auth::Basic, Auth::Token(&tokens)] {
         let published = Published::new(auth, &sample()).await;
-        let (client, host, reference) = (
-            client(&[], None),
-            &published.proxy.host,
-            &published.reference,
-        );
-        let (old, new) = (
-            docker_config(host, "outdated"),
-            docker_config(host, PASSWORD),
-        );
-        assert_eq!(
-            pull(&client, reference, &credentials(&[old.clone(), new])).await,
-            sample()
-        );
+        let (client, host, reference) =
+            (client(&[], None), &published.proxy.host, &published.reference);
+        let (old, new) = (docker_config(host, "outdated"), docker_config(host, PASSWORD));
+        assert_eq!(pull(&client, reference, &credentials(&[old.clone(), new])).await, sample());
         let error = refusal(&client, reference, &credentials(&[old])).await;
         assert_says(&error, "401 Unauthorized");
         assert_says(&error, &format!("the login for {host}"));
-        assert_says(
-            refusal(&client, reference, &anonymous()).await,
-            "provide a login",
-        );
+        assert_says(refusal(&client, reference, &anonymous()).await, "provide a login");
         assert_eq!(published.pull(&client).await, sample());
     }
 }
@@ -92,27 +71,17 @@ async fn each_call_uses_its_own_logins_and_tries_them_in_turn() {
 async fn identity_tokens_are_exchanged_and_strangers_get_public_images() {
     let tokens = TokenService::start(300).await;
     let server = Server::tls(Auth::Token(&tokens)).await;
-    let flags = [
-        "--registry-ca",
-        &server.ca_file(),
-        "--plain-http",
-        &tokens.host,
-    ];
+    let flags = ["--registry-ca", &server.ca_file(), "--plain-http", &tokens.host];
     let client = Registry::new(&options(&flags), None).unwrap();
     let config =
         serde_json::json!({ "auths": { &server.host: { "identitytoken": IDENTITY_TOKEN } } });
-    let (reference, login) = (
-        format!("{}/public/a:1", server.host),
-        credentials(&[config.to_string()]),
-    );
+    let (reference, login) =
+        (format!("{}/public/a:1", server.host), credentials(&[config.to_string()]));
     push(&client, &reference, &sample(), &login).await;
     assert_eq!(pull(&client, &reference, &anonymous()).await, sample());
 
     let issued = tokens.issued();
-    assert_says(
-        refusal(&trusting(&server), &reference, &login).await,
-        "without TLS",
-    );
+    assert_says(refusal(&trusting(&server), &reference, &login).await, "without TLS");
     assert_eq!(tokens.issued(), issued);
 }
 
@@ -132,11 +101,7 @@ async fn concurrent_pulls_share_one_token() {
     assert_eq!(tokens.issued() - before, 1);
     published.proxy.take();
     published.pull(&client).await;
-    assert_eq!(
-        published.proxy.take().len(),
-        3,
-        "manifest, configuration and layer"
-    );
+    assert_eq!(published.proxy.take().len(), 3, "manifest, configuration and layer");
 }
 
 #[tokio::test]
@@ -147,20 +112,13 @@ async fn a_token_is_renewed_when_it_expires_or_is_refused() {
         let published = Published::new(Auth::Token(&tokens), &sample()).await;
         let client = client(&[], None);
         published.pull(&client).await;
-        let challenge = format!(
-            "Bearer realm=\"http://{}/token\",service=\"test\"",
-            tokens.host
-        );
+        let challenge = format!("Bearer realm=\"http://{}/token\",service=\"test\"", tokens.host);
         let mut left = 0..refusals;
         published.proxy.tamper(move |_| {
-            left.next()
-                .map(|_| answer(401, &[("www-authenticate", &challenge)], ""))
+            left.next().map(|_| answer(401, &[("www-authenticate", &challenge)], ""))
         });
         let before = tokens.issued();
-        client
-            .digest(&published.reference, &published.login)
-            .await
-            .unwrap();
+        client.digest(&published.reference, &published.login).await.unwrap();
         assert_eq!(tokens.issued() - before, 1);
     }
 }
@@ -187,10 +145,7 @@ async fn credentials_do_not_follow_a_redirect_to_blob_storage() {
     assert_says(published.refusal(&strict).await, "without TLS");
     let seen = storage.take();
     assert_eq!(seen.len(), 2);
-    assert!(
-        seen.iter()
-            .all(|seen| !seen.headers.contains_key("authorization"))
-    );
+    assert!(seen.iter().all(|seen| !seen.headers.contains_key("authorization")));
 }
 
 #[tokio::test]
@@ -205,9 +160,6 @@ async fn a_secret_that_the_registry_repeats_stays_out_of_the_error() {
                 serde_json::json!({ "errors": [{ "message": format!("{header} {PASSWORD}\n") }] });
             Some(answer(400, &[], body.to_string()))
         });
-        assert_says(
-            published.refusal(&client(&[], None)).await,
-            &format!("({scheme} *** ***\\n)"),
-        );
+        assert_says(published.refusal(&client(&[], None)).await, &format!("({scheme} *** ***\\n)"));
     }
 }

@@ -19,35 +19,17 @@ fn kept(cache: &Path) -> Vec<PathBuf> {
 async fn polling_a_tag_downloads_nothing() {
     let published = Published::new(Auth::Open, &sample()).await;
     let client = client(&[], None);
-    let poll = async || {
-        client
-            .digest(&published.reference, &anonymous())
-            .await
-            .unwrap()
-    };
+    let poll = async || client.digest(&published.reference, &anonymous()).await.unwrap();
     for _ in 0..100 {
         assert_eq!(poll().await, published.digest);
     }
-    let methods: Vec<_> = published
-        .proxy
-        .take()
-        .into_iter()
-        .map(|seen| seen.method)
-        .collect();
+    let methods: Vec<_> = published.proxy.take().into_iter().map(|seen| seen.method).collect();
     assert_eq!(methods, ["HEAD"; 100]);
 
-    let newer = push(
-        &client,
-        &published.reference,
-        &files(&[("a", "")]),
-        &anonymous(),
-    )
-    .await;
+    let newer = push(&client, &published.reference, &files(&[("a", "")]), &anonymous()).await;
     assert_eq!(poll().await, newer);
     // Announcing the digest is optional.
-    published
-        .proxy
-        .tamper(|seen| Some(answer(200, &[], seen.answer.body().clone())));
+    published.proxy.tamper(|seen| Some(answer(200, &[], seen.answer.body().clone())));
     assert_eq!(poll().await, newer);
 }
 
@@ -59,10 +41,8 @@ async fn a_hit_needs_the_same_repository_and_login() {
     published.pull(&client(&[], Some(cache.path()))).await;
     published.proxy.take();
 
-    let (restarted, pinned) = (
-        client(&[], Some(cache.path())),
-        pin(&published.reference, &published.digest),
-    );
+    let (restarted, pinned) =
+        (client(&[], Some(cache.path())), pin(&published.reference, &published.digest));
     assert_eq!(pull(&restarted, &pinned, &published.login).await, sample());
     assert!(published.proxy.take().is_empty());
 
@@ -70,12 +50,7 @@ async fn a_hit_needs_the_same_repository_and_login() {
     assert_says(refusal(&restarted, &pinned, &wrong).await, "401");
     assert_says(refusal(&restarted, &pinned, &anonymous()).await, "401");
     assert_says(
-        refusal(
-            &restarted,
-            &pinned.replace("team", "other"),
-            &published.login,
-        )
-        .await,
+        refusal(&restarted, &pinned.replace("team", "other"), &published.login).await,
         "404",
     );
 }
@@ -90,12 +65,7 @@ async fn a_damaged_or_vanished_cache_heals() {
     let client = client(&[], Some(&cache));
     let downloads = async || {
         assert!(published.pull(&client).await == content);
-        published
-            .proxy
-            .take()
-            .iter()
-            .filter(|seen| is_layer(seen))
-            .count()
+        published.proxy.take().iter().filter(|seen| is_layer(seen)).count()
     };
     assert_eq!([downloads().await, downloads().await], [1, 0]);
     for path in kept(&cache) {
@@ -103,10 +73,7 @@ async fn a_damaged_or_vanished_cache_heals() {
     }
     assert_eq!([downloads().await, downloads().await], [1, 0]);
 
-    let in_use = client
-        .pull(&published.reference, &published.login)
-        .await
-        .unwrap();
+    let in_use = client.pull(&published.reference, &published.login).await.unwrap();
     fs::remove_dir_all(&cache).unwrap();
     assert!(try_read(&in_use, "").unwrap() == content);
     assert_eq!([downloads().await, downloads().await], [1, 0]);
@@ -126,17 +93,11 @@ fn the_blobs_used_longest_ago_make_room() {
     fs::write(folder.path().join("blobs/partial-abandoned"), "123456").unwrap();
     for path in kept(folder.path()) {
         let yesterday = SystemTime::now() - Duration::from_secs(86_400);
-        fs::File::open(path)
-            .unwrap()
-            .set_modified(yesterday)
-            .unwrap();
+        fs::File::open(path).unwrap().set_modified(yesterday).unwrap();
     }
     assert!(holds("sha256-a"));
     cache.store("sha256-c", b"1234");
     cache.store("sha256-too-large", b"12345678901");
-    assert_eq!(
-        ["sha256-a", "sha256-b", "sha256-c"].map(holds),
-        [true, false, true]
-    );
+    assert_eq!(["sha256-a", "sha256-b", "sha256-c"].map(holds), [true, false, true]);
     assert_eq!(kept(folder.path()).len(), 2);
 }

@@ -15,10 +15,9 @@ use crate::registry::retry::parse_retry_after;
 async fn an_error_says_what_the_registry_answered_and_does_not_stick() {
     let published = Published::new(Auth::Open, &sample()).await;
     let (client, proxy) = (client(&[], None), &published.proxy);
-    for (status, words, requests) in [
-        (404, "404 Not Found", 1),
-        (500, "500 Internal Server Error", 4),
-    ] {
+    for (status, words, requests) in
+        [(404, "404 Not Found", 1), (500, "500 Internal Server Error", 4)]
+    {
         proxy.tamper(move |_| Some(answer(status, &[], "<html>")));
         let expected = format!(
             "cannot pull {}: the registry {} answered {words}",
@@ -35,9 +34,7 @@ async fn an_error_says_what_the_registry_answered_and_does_not_stick() {
 #[ignore = "needs a registry"]
 async fn a_long_retry_after_is_left_to_the_caller() {
     let published = Published::new(Auth::Open, &sample()).await;
-    published
-        .proxy
-        .tamper(|_| Some(answer(429, &[("retry-after", "120")], "")));
+    published.proxy.tamper(|_| Some(answer(429, &[("retry-after", "120")], "")));
     let error = published.refusal(&client(&[], None)).await;
     assert_says(&error, "429 Too Many Requests");
     assert_eq!(error.retry_after(), Some(Duration::from_secs(120)));
@@ -54,11 +51,7 @@ async fn a_short_retry_after_is_waited_out() {
         (waited < Duration::from_secs(1)).then(|| answer(429, &[("retry-after", "1")], ""))
     });
     assert_eq!(published.pull(&client(&[], None)).await, sample());
-    assert_eq!(
-        published.proxy.take().len(),
-        4,
-        "one refusal, then the image"
-    );
+    assert_eq!(published.proxy.take().len(), 4, "one refusal, then the image");
 }
 
 #[test]
@@ -71,11 +64,7 @@ fn retry_after_is_seconds_or_a_date_and_bounded() {
         ("18446744073709551615", Some(3600)),
         ("soon", None),
     ] {
-        assert_eq!(
-            parse_retry_after(text, now),
-            seconds.map(Duration::from_secs),
-            "{text}"
-        );
+        assert_eq!(parse_retry_after(text, now), seconds.map(Duration::from_secs), "{text}");
     }
 }
 
@@ -85,10 +74,7 @@ async fn a_passing_fault_at_any_step_goes_unnoticed() {
     let published = Published::new(Auth::Open, &sample()).await;
     let mut failed = std::collections::HashSet::new();
     published.proxy.tamper(move |seen| {
-        let step = (
-            seen.method.clone(),
-            seen.uri.path().split('/').nth(3)?.to_owned(),
-        );
+        let step = (seen.method.clone(), seen.uri.path().split('/').nth(3)?.to_owned());
         failed.insert(step).then(|| answer(503, &[], ""))
     });
     let (client, reference) = (client(&[], None), format!("{}/new:1", published.proxy.host));
@@ -109,19 +95,13 @@ async fn a_download_that_breaks_or_stalls_resumes() {
                     .filter(|_| !knows_ranges)
                     .map(|whole| answer(200, &[], whole));
             }
-            let half = whole
-                .insert(is_layer(seen).then(|| seen.answer.body().clone())?)
-                .slice(..2 << 20);
+            let half =
+                whole.insert(is_layer(seen).then(|| seen.answer.body().clone())?).slice(..2 << 20);
             let silence = stream::pending().take(usize::from(stalls));
             let body = stream::iter([std::io::Result::Ok(half)]).chain(silence);
             Some(answer(200, &[], Body::from_stream(body)))
         });
-        assert!(
-            published
-                .pull(&client(&["--registry-timeout=1"], None))
-                .await
-                == bulky()
-        );
+        assert!(published.pull(&client(&["--registry-timeout=1"], None)).await == bulky());
         let mut ranges = published
             .proxy
             .take()
@@ -135,12 +115,7 @@ async fn a_download_that_breaks_or_stalls_resumes() {
 async fn a_silent_registry_times_out() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let reference = format!("{}/a", silent.local_addr().unwrap());
-    let error = refusal(
-        &client(&["--registry-timeout=1"], None),
-        &reference,
-        &anonymous(),
-    )
-    .await;
+    let error = refusal(&client(&["--registry-timeout=1"], None), &reference, &anonymous()).await;
     assert_says(error, "did not answer within 1s");
 }
 
@@ -150,19 +125,12 @@ async fn content_that_does_not_match_its_digest_is_neither_used_nor_kept() {
     for content in [sample(), bulky()] {
         let published = Published::new(Auth::Open, &content).await;
         let cache = tempfile::tempdir().unwrap();
-        let (client, pinned) = (
-            client(&[], Some(cache.path())),
-            pin(&published.reference, &published.digest),
-        );
-        for start in [
-            &b"{\"config\":{\"digest"[..],
-            b"{\"architecture",
-            b"\x1f\x8b",
-        ] {
+        let (client, pinned) =
+            (client(&[], Some(cache.path())), pin(&published.reference, &published.digest));
+        for start in [&b"{\"config\":{\"digest"[..], b"{\"architecture", b"\x1f\x8b"] {
             published.proxy.tamper(move |seen| {
                 let body = seen.answer.body();
-                body.starts_with(start)
-                    .then(|| answer(200, &[], [b" ", &body[1..]].concat()))
+                body.starts_with(start).then(|| answer(200, &[], [b" ", &body[1..]].concat()))
             });
             assert_says(
                 refusal(&client, &pinned, &anonymous()).await,
@@ -185,11 +153,7 @@ async fn a_malformed_or_oversized_manifest_is_refused_by_name() {
         ("/layers/0/size", json!(10), "longer than the 10 bytes"),
         ("/layers/0/digest", json!("../../x"), "no SHA-256 digest"),
         ("/layers", json!(vec![layer; 129]), "128 layers"),
-        (
-            "/config/size",
-            json!(5 << 20),
-            "4 MiB for an image configuration",
-        ),
+        ("/config/size", json!(5 << 20), "4 MiB for an image configuration"),
         ("/config", Value::Null, "lacks a configuration"),
         ("/schemaVersion", json!(1), "schema version 1"),
         ("", json!("page"), "its manifest is malformed"),
@@ -212,12 +176,7 @@ async fn endless_answers_and_redirects_end() {
         let spaces = stream::repeat_with(|| std::io::Result::Ok(vec![b' '; 1 << 16]));
         Some(answer(200, &[], Body::from_stream(spaces)))
     });
-    assert_says(
-        published.refusal(&client(&[], None)).await,
-        "4 MiB for a manifest",
-    );
-    published
-        .proxy
-        .tamper(|seen| Some(answer(302, &[("location", seen.uri.path())], "")));
+    assert_says(published.refusal(&client(&[], None)).await, "4 MiB for a manifest");
+    published.proxy.tamper(|seen| Some(answer(302, &[("location", seen.uri.path())], "")));
     assert_says(published.refusal(&client(&[], None)).await, "10 redirects");
 }

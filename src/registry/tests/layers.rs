@@ -52,13 +52,7 @@ fn layer(bytes: Vec<u8>) -> Layer {
 }
 
 fn image(layers: Vec<Layer>, survey: &Arc<Survey>) -> Image {
-    Image::new(
-        "sample",
-        String::new(),
-        BTreeMap::new(),
-        layers,
-        Arc::clone(survey),
-    )
+    Image::new("sample", String::new(), BTreeMap::new(), layers, Arc::clone(survey))
 }
 
 fn read_raw(bytes: Vec<u8>) -> Result<Files, String> {
@@ -67,10 +61,7 @@ fn read_raw(bytes: Vec<u8>) -> Result<Files, String> {
 
 /// The files in `/c` of layers that are given from the lowest up.
 fn merged(layers: &[&[&str]]) -> Result<Files, String> {
-    let layers = layers
-        .iter()
-        .map(|entries| layer(archive(entries)))
-        .collect();
+    let layers = layers.iter().map(|entries| layer(archive(entries))).collect();
     let image = image(layers, &Arc::default());
     let first = try_read(&image, "/c");
     assert_eq!(try_read(&image, "c/"), first, "a second walk skips layers");
@@ -79,15 +70,7 @@ fn merged(layers: &[&[&str]]) -> Result<Files, String> {
 
 #[test]
 fn only_files_below_the_root_are_visited_however_their_paths_are_spelled() {
-    let found = merged(&[&[
-        "./",
-        "./c/",
-        "./c/a=1",
-        "/c//d/b=2",
-        "c/x/../e=3",
-        "cc/a=4",
-        "a=5",
-    ]]);
+    let found = merged(&[&["./", "./c/", "./c/a=1", "/c//d/b=2", "c/x/../e=3", "cc/a=4", "a=5"]]);
     assert_eq!(found, Ok(files(&[("a", "1"), ("d/b", "2"), ("e", "3")])));
 }
 
@@ -103,62 +86,35 @@ fn whiteouts_hide_lower_layers_only() {
     for (upper, expected) in [
         (&["c/.wh.a", "c/.wh.d"][..], &[("dd", "3")][..]),
         (&["c/.wh.a", "c/a=4", "c/.wh.d", "c/.wh.dd"], &[("a", "4")]),
-        (
-            &["c/d/n=4", "c/d/.wh..wh..opq"],
-            &[("a", "1"), ("d/n", "4"), ("dd", "3")],
-        ),
+        (&["c/d/n=4", "c/d/.wh..wh..opq"], &[("a", "1"), ("d/n", "4"), ("dd", "3")]),
         (&["c/.wh..wh..opq", "c/n=4"], &[("n", "4")]),
         (&[".wh..wh..opq"], &[]),
         (&[".wh.c"], &[]),
     ] {
         assert_eq!(merged(&[base, upper]), Ok(files(expected)), "{upper:?}");
     }
-    assert_eq!(
-        merged(&[base, &[".wh.c"], &["c/a=5"]]),
-        Ok(files(&[("a", "5")]))
-    );
+    assert_eq!(merged(&[base, &[".wh.c"], &["c/a=5"]]), Ok(files(&[("a", "5")])));
 }
 
 #[test]
 fn files_and_folders_replace_each_other() {
-    assert_eq!(
-        merged(&[&["c/d/a=1"], &["c/d=2"]]),
-        Ok(files(&[("d", "2")]))
-    );
-    assert_eq!(
-        merged(&[&["c/d/a=1"], &["c/d=2"], &["c/d/b=3"]]),
-        Ok(files(&[("d/b", "3")]))
-    );
+    assert_eq!(merged(&[&["c/d/a=1"], &["c/d=2"]]), Ok(files(&[("d", "2")])));
+    assert_eq!(merged(&[&["c/d/a=1"], &["c/d=2"], &["c/d/b=3"]]), Ok(files(&[("d/b", "3")])));
 }
 
 #[test]
 fn links_give_their_targets_content() {
     let found = merged(&[
         &["data/x=1", "alias -> data", "c/a=2", "c/hard => c/a"],
-        &[
-            "c/a=3",
-            "c/near -> a",
-            "c/up -> ../alias/x",
-            "c/far -> /c/up",
-        ],
+        &["c/a=3", "c/near -> a", "c/up -> ../alias/x", "c/far -> /c/up"],
     ]);
-    let expected = [
-        ("a", "3"),
-        ("hard", "2"),
-        ("near", "3"),
-        ("up", "1"),
-        ("far", "1"),
-    ];
+    let expected = [("a", "3"), ("hard", "2"), ("near", "3"), ("up", "1"), ("far", "1")];
     assert_eq!(found, Ok(files(&expected)));
 }
 
 #[test]
 fn the_root_may_be_a_link() {
-    let found = merged(&[
-        &["c/old=0"],
-        &["var/x/a=1", "var/x/b -> a"],
-        &["c -> var/x"],
-    ]);
+    let found = merged(&[&["c/old=0"], &["var/x/a=1", "var/x/b -> a"], &["c -> var/x"]]);
     assert_eq!(found, Ok(files(&[("a", "1"), ("b", "1")])));
 }
 
@@ -172,23 +128,14 @@ fn no_link_or_path_reaches_outside_the_image() {
         format!("c/l => {path}"),
         "c/l -> l".to_owned(),
     ] {
-        assert_says(
-            merged(&[&[&link]]).unwrap_err(),
-            "l: it is a link that leads to no file",
-        );
+        assert_says(merged(&[&[&link]]).unwrap_err(), "l: it is a link that leads to no file");
     }
-    assert_says(
-        merged(&[&["c/../../a"]]).unwrap_err(),
-        "c/../../a leads out of the image",
-    );
+    assert_says(merged(&[&["c/../../a"]]).unwrap_err(), "c/../../a leads out of the image");
 }
 
 #[test]
 fn a_broken_link_that_nobody_reads_does_no_harm() {
-    let image = image(
-        vec![layer(archive(&["etc/mtab -> /nowhere"]))],
-        &Arc::default(),
-    );
+    let image = image(vec![layer(archive(&["etc/mtab -> /nowhere"]))], &Arc::default());
     assert!(image.walk("", &mut |_, _| Ok(())).is_ok());
 }
 
@@ -197,11 +144,9 @@ fn the_compression_is_told_from_the_content() {
     let plain = archive(&["c/a=1", "c/b=2"]);
     let (head, tail) = plain.split_at(700);
     let zstd = |bytes| zstd::encode_all(bytes, 1).unwrap();
-    for bytes in [
-        plain.clone(),
-        [gzip(head), gzip(tail)].concat(),
-        [zstd(head), zstd(tail)].concat(),
-    ] {
+    for bytes in
+        [plain.clone(), [gzip(head), gzip(tail)].concat(), [zstd(head), zstd(tail)].concat()]
+    {
         assert_eq!(read_raw(bytes), Ok(files(&[("a", "1"), ("b", "2")])));
     }
 }
@@ -209,17 +154,10 @@ fn the_compression_is_told_from_the_content() {
 #[test]
 fn a_malformed_layer_is_an_error_and_never_a_short_file() {
     let whole = archive(&["c/a=12345"]);
-    for bytes in [
-        whole[..514].to_vec(),
-        gzip(&whole)[..30].to_vec(),
-        vec![b'x'; 2000],
-    ] {
+    for bytes in [whole[..514].to_vec(), gzip(&whole)[..30].to_vec(), vec![b'x'; 2000]] {
         assert_says(read_raw(bytes).unwrap_err(), "is no valid archive");
     }
-    assert_says(
-        merged(&[&["c/a=1", "c/a=2"]]).unwrap_err(),
-        "holds c/a twice",
-    );
+    assert_says(merged(&[&["c/a=1", "c/a=2"]]).unwrap_err(), "holds c/a twice");
 }
 
 #[test]
@@ -229,25 +167,18 @@ fn each_limit_is_named_before_its_bytes_are_read() {
     let long_name = header("name", EntryType::GNULongName, 1 << 40, "");
     let bytes = [long_name.as_bytes(), &vec![b'a'; 2 << 20][..]].concat();
     assert_says(read_raw(bytes).unwrap_err(), "1 MiB for the header");
-    for (path, limit) in [
-        ("a".repeat(5000), "4,096 bytes"),
-        ("a/".repeat(200) + "a", "128 folders"),
-    ] {
+    for (path, limit) in
+        [("a".repeat(5000), "4,096 bytes"), ("a/".repeat(200) + "a", "128 folders")]
+    {
         let mut archive = tar::Builder::new(Vec::new());
-        archive
-            .append_data(&mut header("", EntryType::Regular, 0, ""), path, &[][..])
-            .unwrap();
+        archive.append_data(&mut header("", EntryType::Regular, 0, ""), path, &[][..]).unwrap();
         assert_says(read_raw(archive.into_inner().unwrap()).unwrap_err(), limit);
     }
 }
 
 #[test]
 fn too_many_files_are_refused() {
-    let thousand = gzip(
-        &header("a", EntryType::Regular, 0, "")
-            .as_bytes()
-            .repeat(1000),
-    );
+    let thousand = gzip(&header("a", EntryType::Regular, 0, "").as_bytes().repeat(1000));
     assert_says(read_raw(thousand.repeat(201)).unwrap_err(), "200,000 files");
 }
 

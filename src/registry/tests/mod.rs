@@ -58,9 +58,7 @@ fn login(registry: &str) -> Credentials {
 }
 
 fn files(entries: &[(&str, &str)]) -> Files {
-    let owned = entries
-        .iter()
-        .map(|(path, text)| ((*path).to_owned(), text.as_bytes().to_vec()));
+    let owned = entries.iter().map(|(path, text)| ((*path).to_owned(), text.as_bytes().to_vec()));
     owned.collect()
 }
 
@@ -80,10 +78,7 @@ fn try_read(image: &Image, root: &str) -> Result<Files, String> {
     let walked = image.walk(root, &mut |path, reader| {
         let mut content = Vec::new();
         reader.read_to_end(&mut content)?;
-        assert!(
-            found.insert(path.to_owned(), content).is_none(),
-            "{path} came twice"
-        );
+        assert!(found.insert(path.to_owned(), content).is_none(), "{path} came twice");
         Ok(())
     });
     walked.map(|()| found).map_err(|error| error.to_string())
@@ -100,11 +95,7 @@ async fn pull(client: &Registry, reference: &str, login: &Credentials) -> Files 
 }
 
 async fn refusal(client: &Registry, reference: &str, login: &Credentials) -> super::Error {
-    client
-        .pull(reference, login)
-        .await
-        .err()
-        .expect("the pull must fail")
+    client.pull(reference, login).await.err().expect("the pull must fail")
 }
 
 #[track_caller]
@@ -115,9 +106,8 @@ fn assert_says(message: impl ToString, part: &str) {
 
 fn answer(status: u16, headers: &[(&str, &str)], body: impl Into<Body>) -> Response<Body> {
     let builder = Response::builder().status(status);
-    let builder = headers.iter().fold(builder, |builder, (name, value)| {
-        builder.header(*name, *value)
-    });
+    let builder =
+        headers.iter().fold(builder, |builder, (name, value)| builder.header(*name, *value));
     builder.body(body.into()).unwrap()
 }
 

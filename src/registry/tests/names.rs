@@ -16,10 +16,7 @@ fn references_are_read_as_runtimes_read_them() {
         ("team/app:1.0", "docker.io/team/app:1.0"),
         ("index.docker.io/nginx", "docker.io/library/nginx"),
         ("localhost/app", "localhost/app"),
-        (
-            "Registry.Example:5000/a/b__c:V1_x\n",
-            "registry.example:5000/a/b__c:V1_x",
-        ),
+        ("Registry.Example:5000/a/b__c:V1_x\n", "registry.example:5000/a/b__c:V1_x"),
         ("[::1]:5000/app", "[::1]:5000/app"),
     ] {
         assert_eq!(Reference::parse(written).unwrap().to_string(), meant);
@@ -45,26 +42,13 @@ fn a_bad_reference_names_its_bad_part() {
 
 #[tokio::test]
 async fn a_login_written_into_a_reference_is_not_repeated() {
-    let error = refusal(
-        &client(&[], None),
-        "me:s3cret@127.0.0.1/app\x1b",
-        &anonymous(),
-    )
-    .await;
-    assert_says(
-        error,
-        "cannot pull ***@127.0.0.1/app\\u{1b}: it is not an image reference",
-    );
+    let error = refusal(&client(&[], None), "me:s3cret@127.0.0.1/app\x1b", &anonymous()).await;
+    assert_says(error, "cannot pull ***@127.0.0.1/app\\u{1b}: it is not an image reference");
 }
 
 #[test]
 fn pinning_replaces_tag_and_digest_and_keeps_the_port() {
-    for name in [
-        "r:5000/a",
-        "r:5000/a:1",
-        "r:5000/a@sha256:0",
-        "r:5000/a:1@sha256:0",
-    ] {
+    for name in ["r:5000/a", "r:5000/a:1", "r:5000/a@sha256:0", "r:5000/a:1@sha256:0"] {
         assert_eq!(pin(name, "sha256:1"), "r:5000/a@sha256:1");
     }
 }
@@ -83,16 +67,10 @@ fn mirrors() -> crate::registry::Mirrors {
 fn mirrors_rewrite_references_wherever_they_stand() {
     for (text, rewritten) in [
         ("origin.example/a:1", "mirror.example/all/a:1"),
-        (
-            "origin.example/team/a@sha256:0",
-            "mirror.example:5000/team/a@sha256:0",
-        ),
+        ("origin.example/team/a@sha256:0", "mirror.example:5000/team/a@sha256:0"),
         ("origin.example/team:1", "mirror.example:5000/team:1"),
         ("origin.example/teams/a", "mirror.example/all/teams/a"),
-        (
-            "--solver=origin.example/a:1",
-            "--solver=mirror.example/all/a:1",
-        ),
+        ("--solver=origin.example/a:1", "--solver=mirror.example/all/a:1"),
         (
             "3.9=origin.example/k:1\n4.0=origin.example/k:2\n",
             "3.9=mirror.example/all/k:1\n4.0=mirror.example/all/k:2\n",
@@ -101,10 +79,7 @@ fn mirrors_rewrite_references_wherever_they_stand() {
             r#"["é\norigin.example/a","docker://origin.example/b"]"#,
             r#"["é\nmirror.example/all/a","docker://mirror.example/all/b"]"#,
         ),
-        (
-            "${IMAGE:-origin.example/a}",
-            "${IMAGE:-mirror.example/all/a}",
-        ),
+        ("${IMAGE:-origin.example/a}", "${IMAGE:-mirror.example/all/a}"),
         (
             "docker.io/nginx:1 docker.io/a/b",
             "mirror.example/hub/library/nginx:1 mirror.example/hub/a/b",
@@ -129,19 +104,13 @@ fn mirrors_leave_other_text_alone() {
         "NO_PROXY=origin.example,localhost",
         "nginx",
     ] {
-        assert!(
-            matches!(mirrors().rewrite_text(text), Cow::Borrowed(_)),
-            "{text}"
-        );
+        assert!(matches!(mirrors().rewrite_text(text), Cow::Borrowed(_)), "{text}");
     }
 }
 
 #[test]
 fn a_short_image_name_is_mirrored_as_docker_hubs() {
-    assert_eq!(
-        mirrors().rewrite_image("nginx:1"),
-        "mirror.example/hub/library/nginx:1"
-    );
+    assert_eq!(mirrors().rewrite_image("nginx:1"), "mirror.example/hub/library/nginx:1");
     assert_eq!(options(&[]).mirrors().rewrite_image("nginx:1"), "nginx:1");
 }
 
@@ -169,12 +138,7 @@ fn the_allow_list_matches_whole_hosts() {
         "--allow-registry=b.example:443",
         "--allow-registry=*.olm.svc:50051",
     ]);
-    for allowed in [
-        "a.example",
-        "A.example:5000",
-        "b.example",
-        "x.olm.svc:50051",
-    ] {
+    for allowed in ["a.example", "A.example:5000", "b.example", "x.olm.svc:50051"] {
         assert!(options.allows(allowed), "{allowed}");
     }
     for refused in [
@@ -194,14 +158,8 @@ fn the_allow_list_matches_whole_hosts() {
 
 async fn passwords(config: &str, reference: &str) -> Vec<String> {
     let reference = Reference::parse(reference).unwrap();
-    let logins = credentials(&[config.to_owned()])
-        .logins_for(&reference)
-        .await
-        .unwrap();
-    logins
-        .iter()
-        .filter_map(|login| Login::secrets(login).pop())
-        .collect()
+    let logins = credentials(&[config.to_owned()]).logins_for(&reference).await.unwrap();
+    logins.iter().filter_map(|login| Login::secrets(login).pop()).collect()
 }
 
 #[tokio::test]
@@ -221,11 +179,7 @@ async fn logins_apply_as_they_do_for_the_kubelet() {
         ("x.a.example/app", &[]),
         ("a.example.org/app", &[]),
     ] {
-        assert_eq!(
-            passwords(&config.to_string(), reference).await,
-            expected,
-            "{reference}"
-        );
+        assert_eq!(passwords(&config.to_string(), reference).await, expected, "{reference}");
     }
 }
 
@@ -237,27 +191,18 @@ async fn a_login_is_read_however_it_was_saved() {
         r#"{"https://a.example/":{"Username":"u","Password":"p:q","email":null}}"#,
         "\u{feff}{\"auths\":{\"a.example\":{\"auth\":\"dTpwOnE\"}}}\r\n",
     ] {
-        assert_eq!(
-            passwords(config, "a.example/app").await,
-            ["p:q"],
-            "{config}"
-        );
+        assert_eq!(passwords(config, "a.example/app").await, ["p:q"], "{config}");
     }
 }
 
 #[test]
 fn a_malformed_login_is_refused_without_quoting_it() {
     for (config, part) in [
-        (
-            r#"{"auths":{"a.example":{"auth":"s3cret"}}}"#,
-            "the entry for a.example",
-        ),
+        (r#"{"auths":{"a.example":{"auth":"s3cret"}}}"#, "the entry for a.example"),
         (r#"{"auths":"s3cret"}"#, "expected an object"),
         ("s3cret", "not JSON"),
     ] {
-        let error = anonymous()
-            .add_docker_config(config.as_bytes())
-            .unwrap_err();
+        let error = anonymous().add_docker_config(config.as_bytes()).unwrap_err();
         assert!(!format!("{error} {error:?}").contains("s3cret"));
         assert_says(error, part);
     }

@@ -31,16 +31,10 @@ pub enum Format<'a> {
 
 impl<'a> Format<'a> {
     pub fn of(layer: &'a OciDescriptor) -> Option<Self> {
-        if layer
-            .media_type
-            .starts_with("application/vnd.dev.sigstore.bundle")
-        {
+        if layer.media_type.starts_with("application/vnd.dev.sigstore.bundle") {
             return Some(Self::Bundle);
         }
-        let signature = layer
-            .annotations
-            .as_ref()?
-            .get("dev.cosignproject.cosign/signature")?;
+        let signature = layer.annotations.as_ref()?.get("dev.cosignproject.cosign/signature")?;
         Some(Self::SimpleSigning { signature })
     }
 
@@ -59,9 +53,7 @@ fn judge_claim(claim: &[u8], signature: &str, digest: &str, keys: &PublicKeys) -
     }
     let claim: Value = serde_json::from_slice(claim).ok()?;
     (text(&claim, "/critical/type")? == "cosign container image signature").then_some(())?;
-    Some(for_image(
-        text(&claim, "/critical/image/docker-manifest-digest")? == digest,
-    ))
+    Some(for_image(text(&claim, "/critical/image/docker-manifest-digest")? == digest))
 }
 
 fn judge_bundle(bundle: &[u8], digest: &str, keys: &PublicKeys) -> Option<Verdict> {
@@ -83,17 +75,11 @@ fn judge_bundle(bundle: &[u8], digest: &str, keys: &PublicKeys) -> Option<Verdic
     (text(&statement, "/predicateType")? == SIGN_PREDICATE).then_some(())?;
     let hex = digest.strip_prefix("sha256:")?;
     let mut subjects = statement.get("subject")?.as_array()?.iter();
-    Some(for_image(
-        subjects.any(|subject| text(subject, "/digest/sha256") == Some(hex)),
-    ))
+    Some(for_image(subjects.any(|subject| text(subject, "/digest/sha256") == Some(hex))))
 }
 
 fn for_image(is_this_one: bool) -> Verdict {
-    if is_this_one {
-        Verdict::Valid
-    } else {
-        Verdict::OtherImage
-    }
+    if is_this_one { Verdict::Valid } else { Verdict::OtherImage }
 }
 
 fn text<'a>(value: &'a Value, pointer: &str) -> Option<&'a str> {

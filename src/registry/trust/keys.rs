@@ -34,18 +34,14 @@ impl PublicKeys {
             keys.extend(parse(text).map_err(Error::during("read", &subject))?);
         }
         if keys.is_empty() {
-            return Err(Error::during("read", "publicKeys")(Fault::invalid(
-                "the list is empty",
-            )));
+            return Err(Error::during("read", "publicKeys")(Fault::invalid("the list is empty")));
         }
         Ok(Self(keys))
     }
 
     /// Whether one of the keys made `signature` of `message`.
     pub(super) fn made(&self, signature: &[u8], message: &[u8]) -> bool {
-        self.0
-            .iter()
-            .any(|key| key.verify_sig(message, signature).is_ok())
+        self.0.iter().any(|key| key.verify_sig(message, signature).is_ok())
     }
 }
 
@@ -57,18 +53,14 @@ fn parse(text: &str) -> Result<Vec<ParsedPublicKey>, Fault> {
         ));
     }
     if !text.contains(BEGIN) {
-        return Err(Fault::invalid(format!(
-            "expected a PEM block that starts with {BEGIN}"
-        )));
+        return Err(Fault::invalid(format!("expected a PEM block that starts with {BEGIN}")));
     }
     let mut keys = Vec::new();
     for block in text.split(BEGIN).skip(1) {
         let der = block
             .split_once(END)
             .and_then(|(digits, _)| {
-                BASE64_STANDARD
-                    .decode(digits.replace(char::is_whitespace, ""))
-                    .ok()
+                BASE64_STANDARD.decode(digits.replace(char::is_whitespace, "")).ok()
             })
             .ok_or_else(|| Fault::invalid("the PEM block is cut short or damaged"))?;
         let known = keys.len();

@@ -22,14 +22,8 @@ pub async fn verify(
     keys: &PublicKeys,
 ) -> Result<(), Fault> {
     download::check_digest(digest)?;
-    let mut search = Search {
-        repository,
-        digest,
-        keys,
-        fetched: 0,
-        best: Verdict::Unsigned,
-        failure: None,
-    };
+    let mut search =
+        Search { repository, digest, keys, fetched: 0, best: Verdict::Unsigned, failure: None };
     let tag = referrers::tag(digest);
     // A registry without the referrers API keeps the same list under the bare tag.
     let found = search.in_tag(&format!("{tag}.sig")).await
@@ -79,12 +73,7 @@ impl Search<'_> {
     }
 
     async fn in_index(&mut self, index: &Manifest) -> bool {
-        for entry in index
-            .manifests
-            .iter()
-            .flatten()
-            .filter(|entry| may_be_signature(entry))
-        {
+        for entry in index.manifests.iter().flatten().filter(|entry| may_be_signature(entry)) {
             if !self.may_fetch() {
                 break;
             }
@@ -109,9 +98,7 @@ impl Search<'_> {
             }
             let content = download::document(self.repository, layer).await;
             if let Some(content) = self.note(content) {
-                self.best = self
-                    .best
-                    .max(format.judge(&content, self.digest, self.keys));
+                self.best = self.best.max(format.judge(&content, self.digest, self.keys));
                 if self.best == Verdict::Valid {
                     return true;
                 }

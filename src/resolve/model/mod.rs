@@ -226,11 +226,7 @@ impl<'p, 'a> Builder<'p, 'a> {
     }
 
     fn offered(&mut self, offer: Offer<'a>) -> NodeId {
-        let Offer {
-            entry,
-            source,
-            channel,
-        } = offer;
+        let Offer { entry, source, channel } = offer;
         let next = self.model.nodes.len();
         let key = (source, std::ptr::from_ref(entry));
         let id = *self.catalog_nodes.entry(key).or_insert(next);
@@ -244,14 +240,9 @@ impl<'p, 'a> Builder<'p, 'a> {
         let next = self.model.nodes.len();
         let id = *self.installed_nodes.entry(position).or_insert(next);
         if id == next {
-            let Installed {
-                entry, namespace, ..
-            } = *self.installed(position);
-            let origin = if self.is_here(position) {
-                Origin::Here
-            } else {
-                Origin::Elsewhere { namespace }
-            };
+            let Installed { entry, namespace, .. } = *self.installed(position);
+            let origin =
+                if self.is_here(position) { Origin::Here } else { Origin::Elsewhere { namespace } };
             self.push(entry, origin, Some(position));
         }
         id
@@ -259,11 +250,7 @@ impl<'p, 'a> Builder<'p, 'a> {
 
     fn push(&mut self, entry: &'a Entry, origin: Origin<'a>, position: Option<usize>) {
         let needs = Vec::new();
-        self.model.nodes.push(Node {
-            entry,
-            origin,
-            needs,
-        });
+        self.model.nodes.push(Node { entry, origin, needs });
         self.positions.push(position);
     }
 

@@ -127,13 +127,9 @@ impl<'a> Builder<'_, 'a> {
         for offer in found {
             let slot = self.slots.get(&*offer.entry.package);
             let obstacle = match (Bar::of(offer.entry, kube_version), slot) {
-                (
-                    _,
-                    Some(super::Slot {
-                        installed: Some(at),
-                        ..
-                    }),
-                ) => Obstacle::Installed(self.installed(*at).entry),
+                (_, Some(super::Slot { installed: Some(at), .. })) => {
+                    Obstacle::Installed(self.installed(*at).entry)
+                }
                 (Some(bar), _) => Obstacle::Barred(offer.entry, bar),
                 (None, Some(_)) => Obstacle::Subscribed(offer.entry),
                 (None, None) => {

@@ -38,15 +38,8 @@ static COMMUNITY: LazyLock<Catalog> = LazyLock::new(|| {
 
 fn problem_of(answer: &Answer) -> Problem<'static> {
     let mut problem = problem(&COMMUNITY, &[]);
-    for Subscription {
-        package,
-        channel,
-        installed,
-    } in &answer.subscriptions
-    {
-        problem
-            .requests
-            .push(request(&format!("{package}/{channel}")));
+    for Subscription { package, channel, installed } in &answer.subscriptions {
+        problem.requests.push(request(&format!("{package}/{channel}")));
         problem.installed.extend(installed.iter().map(|csv| {
             let mut bundles = COMMUNITY.packages[package].bundles.iter();
             Installed {
@@ -71,10 +64,7 @@ fn every_query_gives_the_answer_of_olm() {
     for line in answers.lines() {
         let answer: Answer = serde_json::from_str(line).unwrap();
         let outcome = resolve(&problem_of(&answer)).map(|resolution| {
-            let names = resolution
-                .steps
-                .iter()
-                .map(|step| step.entry.name.to_string());
+            let names = resolution.steps.iter().map(|step| step.entry.name.to_string());
             Vec::from_iter(std::collections::BTreeSet::from_iter(names))
         });
         if let Err(refusal) = &outcome {
@@ -83,27 +73,19 @@ fn every_query_gives_the_answer_of_olm() {
         }
         if outcome.as_ref().ok() != answer.install.as_ref() {
             report.push_str(&format!("{line}\n  gave {outcome:?}\n"));
-            differing.push(Vec::from_iter(
-                answer.subscriptions.into_iter().map(|one| one.package),
-            ));
+            differing.push(Vec::from_iter(answer.subscriptions.into_iter().map(|one| one.package)));
         }
     }
-    assert_eq!(
-        differing,
-        DIFFERENCES.map(|(packages, _)| packages),
-        "{report}"
-    );
+    assert_eq!(differing, DIFFERENCES.map(|(packages, _)| packages), "{report}");
 }
 
 #[test]
 #[ignore = "needs KEELSON_TEST_DATA"]
 fn a_second_owner_is_refused_with_both_packages_and_the_crd() {
     let fact = refusal(&problem(&COMMUNITY, &["sn-operator", "zookeeper-operator"])).remove(1);
-    for name in [
-        "sn-operator",
-        "zookeeper-operator",
-        "CRD zookeeperclusters.zookeeper.streamnative.io",
-    ] {
+    for name in
+        ["sn-operator", "zookeeper-operator", "CRD zookeeperclusters.zookeeper.streamnative.io"]
+    {
         assert!(fact.contains(name), "{fact}");
     }
 }

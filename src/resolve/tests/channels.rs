@@ -24,27 +24,15 @@ fn an_upgrade_is_one_hop_to_the_successor_nearest_the_head() {
     let problem = given(&catalog, &["app 1.0.0"], "app");
     assert_eq!(steps(&problem), ["app 1.2.0"]);
     assert_eq!(path(&problem), ["1.3.0", "1.4.0"]);
-    assert_eq!(
-        resolve(&problem).unwrap().steps[0].replaces,
-        Some("app.v1.0.0")
-    );
-    assert_eq!(
-        steps(&given(&catalog, &["app 1.2.0"], "app")),
-        ["app 1.3.0"]
-    );
-    assert_eq!(
-        steps(&given(&catalog, &["app 1.2.1"], "app")),
-        ["app 1.3.0"]
-    );
+    assert_eq!(resolve(&problem).unwrap().steps[0].replaces, Some("app.v1.0.0"));
+    assert_eq!(steps(&given(&catalog, &["app 1.2.0"], "app")), ["app 1.3.0"]);
+    assert_eq!(steps(&given(&catalog, &["app 1.2.1"], "app")), ["app 1.3.0"]);
     assert_eq!(steps(&given(&catalog, &["app 1.4.0"], "app")), NOTHING);
 }
 
 #[test]
 fn an_open_skip_range_on_an_old_entry_is_no_way_back() {
-    let catalog = catalog(&[
-        "app 1.0.0; skipRange >=0.1.0",
-        "app 2.0.0; skipRange >=0.1.0",
-    ]);
+    let catalog = catalog(&["app 1.0.0; skipRange >=0.1.0", "app 2.0.0; skipRange >=0.1.0"]);
     assert_eq!(steps(&given(&catalog, &["app 2.0.0"], "app")), NOTHING);
 }
 
@@ -58,11 +46,7 @@ fn without_a_channel_the_default_comes_first_then_the_others_by_name() {
 
 #[test]
 fn a_starting_csv_or_a_pin_may_name_a_skipped_entry() {
-    let catalog = catalog(&[
-        "app 1.0.0",
-        "app 1.0.1",
-        "app 2.0.0; replaces 1.0.0; skips 1.0.1",
-    ]);
+    let catalog = catalog(&["app 1.0.0", "app 1.0.1", "app 2.0.0; replaces 1.0.0; skips 1.0.1"]);
     assert_eq!(steps(&problem(&catalog, &["app@1.x"])), ["app 1.0.0"]);
     assert_eq!(steps(&problem(&catalog, &["app@1.0.1"])), ["app 1.0.1"]);
     let mut problem = problem(&catalog, &["app"]);
@@ -75,11 +59,7 @@ fn a_starting_csv_or_a_pin_may_name_a_skipped_entry() {
 
 #[test]
 fn the_newest_version_that_fits_the_cluster_is_chosen() {
-    let catalog = catalog(&[
-        "app 1.0.0",
-        "app 1.1.0; kube 1.33.4",
-        "app 2.0.0; kube 1.34.0",
-    ]);
+    let catalog = catalog(&["app 1.0.0", "app 1.1.0; kube 1.33.4", "app 2.0.0; kube 1.34.0"]);
     let mut problem = problem(&catalog, &["app"]);
     assert_eq!(steps(&problem), ["app 2.0.0"]);
     problem.kube_version = crate::version::parse_kubernetes("v1.33.4-eks-1a2b3c");
@@ -112,34 +92,20 @@ fn a_version_with_no_path_to_the_head_is_never_up_to_date() {
 fn a_range_pins_and_widening_it_moves_on() {
     let catalog = catalog(&["app 1.0.0", "app 1.1.0", "app 2.0.0"]);
     assert_eq!(steps(&problem(&catalog, &["app@1.0.0"])), ["app 1.0.0"]);
-    assert_eq!(
-        steps(&given(&catalog, &["app 1.0.0"], "app@1.0.0")),
-        NOTHING
-    );
+    assert_eq!(steps(&given(&catalog, &["app 1.0.0"], "app@1.0.0")), NOTHING);
     let widened = given(&catalog, &["app 1.0.0"], "app@1.x");
     assert_eq!(steps(&widened), ["app 1.1.0"]);
     let message = "app 2.0.0 is available, but outside the version range 1.x.";
-    assert_eq!(
-        held(&widened),
-        (HeldReason::VersionRange, message.to_owned())
-    );
+    assert_eq!(held(&widened), (HeldReason::VersionRange, message.to_owned()));
 }
 
 #[test]
 fn the_way_into_a_range_may_lead_through_versions_outside_it() {
-    let catalog = catalog(&[
-        "app 1.0.0",
-        "app 1.1.0",
-        "app 1.2.0",
-        "app 2.0.0; skipRange <2.0.0",
-    ]);
+    let catalog = catalog(&["app 1.0.0", "app 1.1.0", "app 1.2.0", "app 2.0.0; skipRange <2.0.0"]);
     let pinned = given(&catalog, &["app 1.0.0"], "app@1.2.0");
     assert_eq!(steps(&pinned), ["app 1.1.0"]);
     assert_eq!(path(&pinned), ["1.2.0"]);
-    assert_eq!(
-        steps(&given(&catalog, &["app 1.0.0"], "app@1.x, !=1.1.0")),
-        NOTHING
-    );
+    assert_eq!(steps(&given(&catalog, &["app 1.0.0"], "app@1.x, !=1.1.0")), NOTHING);
 }
 
 #[test]
@@ -174,13 +140,8 @@ fn a_failed_version_is_not_retried_but_its_successor_is_reached() {
 
 #[test]
 fn a_direct_upgrade_goes_as_far_as_is_possible() {
-    let catalog = catalog(&[
-        "app 1.0.0",
-        "app 1.1.0",
-        "app 1.2.0",
-        "app 1.3.0; needs absent",
-        "app 2.0.0",
-    ]);
+    let catalog =
+        catalog(&["app 1.0.0", "app 1.1.0", "app 1.2.0", "app 1.3.0; needs absent", "app 2.0.0"]);
     for (asked, reached) in [("app", "app 2.0.0"), ("app@1.x", "app 1.2.0")] {
         let mut problem = given(&catalog, &["app 1.0.0"], asked);
         problem.requests[0].direct = true;
@@ -197,11 +158,7 @@ fn a_withdrawn_bundle_is_never_chosen_but_may_stay() {
 
 #[test]
 fn in_mid_upgrade_the_newer_csv_counts() {
-    let catalog = catalog(&[
-        "app 1.0.0; owns A",
-        "app 2.0.0; owns A",
-        "app 3.0.0; owns A",
-    ]);
+    let catalog = catalog(&["app 1.0.0; owns A", "app 2.0.0; owns A", "app 3.0.0; owns A"]);
     for both in [["app 1.0.0", "app 2.0.0"], ["app 2.0.0", "app 1.0.0"]] {
         assert_eq!(steps(&given(&catalog, &both, "app")), ["app 3.0.0"]);
     }

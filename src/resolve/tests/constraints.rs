@@ -37,23 +37,14 @@ fn a_label_is_a_requirement_like_any_other() {
         r#"a 1.0.0; property olm.label {"label":"slow"}"#,
         r#"b 1.0.0; property olm.label {"label":"fast"}"#,
     ]);
-    assert_eq!(
-        steps(&problem(&catalog, &["app"])),
-        ["b 1.0.0", "app 1.0.0"]
-    );
+    assert_eq!(steps(&problem(&catalog, &["app"])), ["b 1.0.0", "app 1.0.0"]);
 }
 
 #[test]
 fn a_whole_constraint_tests_one_bundle() {
     assert_eq!(provider(&of("all", &[package("a"), api("Db")])), "a 1.0.0");
-    assert_eq!(
-        provider(&of("any", &[package("absent"), api("Queue")])),
-        "b 1.0.0"
-    );
-    assert_eq!(
-        provider(&of("all", &[package("a"), of("not", &[api("Db")])])),
-        "a 2.0.0"
-    );
+    assert_eq!(provider(&of("any", &[package("absent"), api("Queue")])), "b 1.0.0");
+    assert_eq!(provider(&of("all", &[package("a"), of("not", &[api("Db")])])), "a 2.0.0");
     assert_eq!(provider(&of("not", &[package("a")])), "zapp 1.0.0");
     let mut split = of("all", &[api("Db"), api("Queue")]);
     split["failureMessage"] = "needs storage".into();
@@ -85,10 +76,7 @@ fn cel_sees_the_properties_and_an_error_is_false() {
 
 #[test]
 fn an_unreadable_constraint_rules_out_only_its_own_bundle() {
-    let catalog = catalog(&[
-        "app 1.0.0",
-        r#"app 2.0.0; constraint {"cel":{"rule":"1 +"}}"#,
-    ]);
+    let catalog = catalog(&["app 1.0.0", r#"app 2.0.0; constraint {"cel":{"rule":"1 +"}}"#]);
     let problem = problem(&catalog, &["app"]);
     assert_eq!(steps(&problem), ["app 1.0.0"]);
     assert!(held(&problem).1.contains("invalid CEL rule"));

@@ -12,23 +12,10 @@ fn dependencies_install_first_and_a_cycle_installs_together() {
     ]);
     let resolution = resolve(&problem(&catalog, &["app"])).unwrap();
     let steps = resolution.steps.iter();
-    let order: Vec<_> = steps
-        .map(|step| (&*step.entry.package, step.after.join(" ")))
-        .collect();
-    let expected = [
-        ("base", ""),
-        ("left", "base"),
-        ("right", "base"),
-        ("app", "left"),
-    ];
-    assert_eq!(
-        order,
-        expected.map(|(package, after)| (package, after.to_owned()))
-    );
-    assert_eq!(
-        resolution.steps[0].why,
-        "right 1.0.0 requires API Base.v1.example.com"
-    );
+    let order: Vec<_> = steps.map(|step| (&*step.entry.package, step.after.join(" "))).collect();
+    let expected = [("base", ""), ("left", "base"), ("right", "base"), ("app", "left")];
+    assert_eq!(order, expected.map(|(package, after)| (package, after.to_owned())));
+    assert_eq!(resolution.steps[0].why, "right 1.0.0 requires API Base.v1.example.com");
 }
 
 #[test]
@@ -43,10 +30,7 @@ fn the_search_backtracks_out_of_a_late_clash() {
     ]);
     let mut steps = steps(&problem(&catalog, &["app"]));
     steps.sort();
-    assert_eq!(
-        steps,
-        ["app 1.0.0", "base 1.0.0", "db 1.0.0", "queue 1.0.0"]
-    );
+    assert_eq!(steps, ["app 1.0.0", "base 1.0.0", "db 1.0.0", "queue 1.0.0"]);
 }
 
 #[test]
@@ -70,10 +54,7 @@ fn providers_come_by_default_channel_then_by_package_name() {
         "b 2.0.0; owns Db",
         "c 1.0.0; owns Db",
     ]);
-    assert_eq!(
-        steps(&problem(&catalog, &["app"])),
-        ["b 2.0.0", "app 1.0.0"]
-    );
+    assert_eq!(steps(&problem(&catalog, &["app"])), ["b 2.0.0", "app 1.0.0"]);
     assert_eq!(steps(&given(&catalog, &["c 1.0.0"], "app")), ["app 1.0.0"]);
 }
 
@@ -84,13 +65,11 @@ fn catalogs_come_by_home_then_priority_then_namespace_then_name() {
     let other = catalog(&["db 2.0.0"]);
     let chosen = |home, others: [(&'static str, &'static str, i64); 2]| {
         let mut problem = problem(home, &["app"]);
-        problem
-            .sources
-            .extend(others.map(|(name, namespace, priority)| Source {
-                namespace,
-                priority,
-                ..source(name, &other)
-            }));
+        problem.sources.extend(others.map(|(name, namespace, priority)| Source {
+            namespace,
+            priority,
+            ..source(name, &other)
+        }));
         problem.sources[resolve(&problem).unwrap().steps[0].source].name
     };
     assert_eq!(chosen(&with_db, [("a", HERE, 9), ("b", HERE, 9)]), "main");
@@ -109,11 +88,7 @@ fn a_pending_subscription_is_preferred_and_chosen_on_its_own_terms() {
         "unrelated 1.0.0",
     ]);
     let mut problem = problem(&catalog, &["app"]);
-    problem.pending = vec![
-        request("b@1.0.0"),
-        request("unrelated"),
-        request("misspelt"),
-    ];
+    problem.pending = vec![request("b@1.0.0"), request("unrelated"), request("misspelt")];
     assert_eq!(steps(&problem), ["b 1.0.0", "app 1.0.0"]);
 }
 

@@ -25,12 +25,7 @@ fn catalog(bundles: &[impl AsRef<str>]) -> Catalog {
 }
 
 fn source<'a>(name: &'a str, catalog: &'a Catalog) -> Source<'a> {
-    Source {
-        name,
-        namespace: "olm",
-        priority: 0,
-        catalog,
-    }
+    Source { name, namespace: "olm", priority: 0, catalog }
 }
 
 /// `package`, `package/channel` or either with `@range`.
@@ -56,10 +51,7 @@ fn problem<'a>(catalog: &'a Catalog, requests: &[&str]) -> Problem<'a> {
 
 /// The bundle with this label, installed in this namespace without a Subscription.
 fn installed<'a>(catalog: &'a Catalog, bundle: &str) -> Installed<'a> {
-    let mut entries = catalog
-        .packages
-        .values()
-        .flat_map(|package| &package.bundles);
+    let mut entries = catalog.packages.values().flat_map(|package| &package.bundles);
     Installed {
         entry: entries.find(|entry| label(entry) == bundle).unwrap(),
         namespace: HERE,
@@ -72,19 +64,13 @@ fn installed<'a>(catalog: &'a Catalog, bundle: &str) -> Installed<'a> {
 
 fn subscribed<'a>(catalog: &'a Catalog, bundle: &str) -> Installed<'a> {
     let installed = installed(catalog, bundle);
-    Installed {
-        subscription: Some(request(&installed.entry.package)),
-        ..installed
-    }
+    Installed { subscription: Some(request(&installed.entry.package)), ..installed }
 }
 
 /// One request, with these bundles installed, each under a plain Subscription.
 fn given<'a>(catalog: &'a Catalog, bundles: &[&str], request: &str) -> Problem<'a> {
     Problem {
-        installed: bundles
-            .iter()
-            .map(|bundle| subscribed(catalog, bundle))
-            .collect(),
+        installed: bundles.iter().map(|bundle| subscribed(catalog, bundle)).collect(),
         ..problem(catalog, &[request])
     }
 }
@@ -92,20 +78,12 @@ fn given<'a>(catalog: &'a Catalog, bundles: &[&str], request: &str) -> Problem<'
 /// The labels of the steps, in their order.
 fn steps(problem: &Problem) -> Vec<String> {
     let resolution = resolve(problem).unwrap_or_else(|refusal| panic!("{refusal}"));
-    resolution
-        .steps
-        .iter()
-        .map(|step| label(step.entry))
-        .collect()
+    resolution.steps.iter().map(|step| label(step.entry)).collect()
 }
 
 fn path(problem: &Problem) -> Vec<String> {
     let outlook = resolve(problem).unwrap().outlooks.remove(0);
-    outlook
-        .path
-        .iter()
-        .map(|entry| entry.version.to_string())
-        .collect()
+    outlook.path.iter().map(|entry| entry.version.to_string()).collect()
 }
 
 fn held(problem: &Problem) -> (HeldReason, String) {

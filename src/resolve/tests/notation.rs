@@ -16,18 +16,10 @@ pub fn catalog_json(lines: &[impl AsRef<str>]) -> String {
     let mut defaults = BTreeMap::new();
     let mut channels: BTreeMap<_, Vec<Value>> = BTreeMap::new();
     for line in lines {
-        let mut parts = line
-            .as_ref()
-            .split("; ")
-            .map(|part| part.split_once(' ').unwrap());
+        let mut parts = line.as_ref().split("; ").map(|part| part.split_once(' ').unwrap());
         let (package, version) = parts.next().unwrap();
         let parts: Vec<(&str, &str)> = parts.collect();
-        let all = |key| {
-            parts
-                .iter()
-                .filter(move |part| part.0 == key)
-                .map(|part| part.1)
-        };
+        let all = |key| parts.iter().filter(move |part| part.0 == key).map(|part| part.1);
         let name = |version: &str| format!("{package}.v{version}");
         for channel in all("in").next().unwrap_or("stable").split(' ') {
             defaults.entry(package).or_insert(channel);
@@ -73,10 +65,7 @@ fn property<'t>(key: &str, value: &'t str) -> Option<(&'t str, Value)> {
         "uses" => ("olm.gvk.required", gvk(value)),
         "needs" => {
             let (name, range) = value.split_once(' ').unwrap_or((value, ">=0.0.0"));
-            (
-                "olm.package.required",
-                json!({"packageName": name, "versionRange": range}),
-            )
+            ("olm.package.required", json!({"packageName": name, "versionRange": range}))
         }
         "constraint" => ("olm.constraint", value.parse().unwrap()),
         "property" => {
@@ -94,9 +83,7 @@ fn gvk(api: &str) -> Value {
 }
 
 fn owned_crd(api: &str) -> Value {
-    let Value::Object(mut crd) = gvk(api) else {
-        unreachable!()
-    };
+    let Value::Object(mut crd) = gvk(api) else { unreachable!() };
     let plural = format!("{}s", crd["kind"].as_str().unwrap().to_lowercase());
     crd.remove("group");
     crd.insert("name".to_owned(), format!("{plural}.example.com").into());

@@ -56,21 +56,15 @@ fn worlds() -> impl Strategy<Value = World> {
         (0..APIS).prop_map(Want::Api),
     ];
     let apis = (weighted(0.6, 0..APIS), weighted(0.2, 0..APIS));
-    let bundle = (
-        vec(want, 0..3),
-        apis,
-        any::<bool>(),
-        prop::bool::weighted(0.1),
-    )
-        .prop_map(
-            |(wants, (owns, ships), covers_all_older, is_too_new)| Bundle {
-                wants,
-                owns,
-                ships,
-                covers_all_older,
-                is_too_new,
-            },
-        );
+    let bundle = (vec(want, 0..3), apis, any::<bool>(), prop::bool::weighted(0.1)).prop_map(
+        |(wants, (owns, ships), covers_all_older, is_too_new)| Bundle {
+            wants,
+            owns,
+            ships,
+            covers_all_older,
+            is_too_new,
+        },
+    );
     let terms = (any::<bool>(), weighted(0.2, 0..VERSIONS));
     let operator = (vec(bundle, VERSIONS), weighted(0.4, 0..VERSIONS), terms).prop_map(
         |(bundles, installed, (is_subscribed, ceiling))| Operator {
@@ -81,13 +75,8 @@ fn worlds() -> impl Strategy<Value = World> {
         },
     );
     let requested = prop::sample::subsequence(Vec::from_iter(0..PACKAGES), 1..=2);
-    (vec(operator, PACKAGES), requested, weighted(0.2, 0..APIS)).prop_map(
-        |(operators, requested, served)| World {
-            operators,
-            requested,
-            served,
-        },
-    )
+    (vec(operator, PACKAGES), requested, weighted(0.2, 0..APIS))
+        .prop_map(|(operators, requested, served)| World { operators, requested, served })
 }
 
 impl World {
@@ -98,21 +87,13 @@ impl World {
                 let mut parts = vec![format!("p{package} {version}.0.0")];
                 parts.extend(bundle.wants.iter().map(|want| match want {
                     Want::Package(other, range) => {
-                        format!(
-                            "needs p{other} >={}.0.0 <={}.0.0",
-                            range.start(),
-                            range.end()
-                        )
+                        format!("needs p{other} >={}.0.0 <={}.0.0", range.start(), range.end())
                     }
                     Want::Api(api) => format!("uses K{api}"),
                 }));
                 parts.extend(bundle.owns.map(|api| format!("owns K{api}")));
                 parts.extend(bundle.ships.map(|api| format!("ships K{api}")));
-                parts.extend(
-                    bundle
-                        .covers_all_older
-                        .then(|| format!("skipRange <{version}.0.0")),
-                );
+                parts.extend(bundle.covers_all_older.then(|| format!("skipRange <{version}.0.0")));
                 parts.extend(bundle.is_too_new.then(|| "kube 9.0.0".to_owned()));
                 lines.push(parts.join("; "));
             }
@@ -151,25 +132,17 @@ impl World {
     }
 
     fn now(&self) -> State {
-        self.operators
-            .iter()
-            .map(|operator| operator.installed)
-            .collect()
+        self.operators.iter().map(|operator| operator.installed).collect()
     }
 
     /// The versions that a package could newly get, best first.
     fn moves(&self, package: usize) -> Vec<usize> {
         let (operator, is_subscribed) = (&self.operators[package], self.is_subscribed(package));
-        let ceiling = operator
-            .ceiling
-            .filter(|_| is_subscribed)
-            .unwrap_or(VERSIONS);
+        let ceiling = operator.ceiling.filter(|_| is_subscribed).unwrap_or(VERSIONS);
         let allowed = (0..VERSIONS).rev().filter(|&version| {
             let bundle = &operator.bundles[version];
             let follows = |old| version == old + 1 || (version > old && bundle.covers_all_older);
-            let is_reachable = operator
-                .installed
-                .is_none_or(|old| is_subscribed && follows(old));
+            let is_reachable = operator.installed.is_none_or(|old| is_subscribed && follows(old));
             is_reachable && version <= ceiling && !bundle.is_too_new
         });
         allowed.collect()
@@ -201,15 +174,12 @@ impl World {
         let now = self.now();
         let owns =
             |(package, version): (usize, usize)| self.operators[package].bundles[version].owns;
-        self.requested
-            .iter()
-            .all(|package| state[*package].is_some())
+        self.requested.iter().all(|package| state[*package].is_some())
             && present(state).all(|one @ (package, version)| {
                 let is_rival =
                     |other: (usize, usize)| other.0 != package && owns(other) == owns(one);
                 let is_new = now[package] != Some(version);
-                self.wants(package, version)
-                    .all(|want| self.is_met(want, state))
+                self.wants(package, version).all(|want| self.is_met(want, state))
                     && !(is_new && owns(one).is_some() && present(state).any(is_rival))
             })
     }
@@ -217,15 +187,9 @@ impl World {
     fn solutions(&self) -> Vec<State> {
         let mut states = vec![State::new()];
         for (package, operator) in self.operators.iter().enumerate() {
-            let choices = self
-                .moves(package)
-                .into_iter()
-                .map(Some)
-                .chain([operator.installed]);
+            let choices = self.moves(package).into_iter().map(Some).chain([operator.installed]);
             states = (choices.flat_map(|choice| {
-                states
-                    .iter()
-                    .map(move |state| [state.as_slice(), &[choice]].concat())
+                states.iter().map(move |state| [state.as_slice(), &[choice]].concat())
             }))
             .collect();
         }
@@ -242,11 +206,7 @@ impl World {
                     !self.requested.contains(&other) && state[other] != Some(version)
                 };
                 let stays = state[package] == now[package];
-                (
-                    stays,
-                    !stays && present(&now).any(disturbs),
-                    std::cmp::Reverse(state[package]),
-                )
+                (stays, !stays && present(&now).any(disturbs), std::cmp::Reverse(state[package]))
             };
             let best = solutions.iter().min_by_key(|state| cost(state));
             let pick = best.and_then(|state| state[package]);
@@ -281,10 +241,7 @@ fn check_solution(world: &World, resolution: &Resolution, best: &[State]) {
         };
         if now[package].is_none() {
             let mut wants = present(&state).flat_map(|(other, at)| world.wants(other, at));
-            assert!(
-                wants.any(|want| world.meets(want, package, version)),
-                "p{package} is spare"
-            );
+            assert!(wants.any(|want| world.meets(want, package, version)), "p{package} is spare");
             // A dependency has the newest version that does all that this one does for the others.
             let does_as_much = |newer: &usize| {
                 let mut wants = present(&state).flat_map(|(other, at)| world.wants(other, at));
@@ -293,15 +250,9 @@ fn check_solution(world: &World, resolution: &Resolution, best: &[State]) {
                 })
             };
             let mut newer = (version + 1..VERSIONS).filter(does_as_much);
-            assert!(
-                !newer.any(|newer| best.contains(&with(Some(newer)))),
-                "p{package} is old"
-            );
+            assert!(!newer.any(|newer| best.contains(&with(Some(newer)))), "p{package} is old");
         } else if now[package] != Some(version) {
-            assert!(
-                !best.contains(&with(now[package])),
-                "p{package} need not move"
-            );
+            assert!(!best.contains(&with(now[package])), "p{package} need not move");
         }
     }
     for (position, step) in resolution.steps.iter().enumerate() {

@@ -20,22 +20,15 @@ fn two_owners_of_one_crd_clash_even_at_different_versions() {
 
 #[test]
 fn a_helper_crd_may_be_shared_and_meets_requirements() {
-    let catalog = catalog(&[
-        "a 1.0.0; ships Helper",
-        "b 1.0.0; ships Helper",
-        "c 1.0.0; uses Helper",
-    ]);
+    let catalog =
+        catalog(&["a 1.0.0; ships Helper", "b 1.0.0; ships Helper", "c 1.0.0; uses Helper"]);
     assert_eq!(steps(&given(&catalog, &["a 1.0.0"], "b")), ["b 1.0.0"]);
     assert_eq!(steps(&given(&catalog, &["b 1.0.0"], "c")), ["c 1.0.0"]);
 }
 
 #[test]
 fn a_crd_can_pass_from_one_package_to_another() {
-    let catalog = catalog(&[
-        "old 1.0.0; owns Thing",
-        "old 2.0.0",
-        "new 1.0.0; owns Thing",
-    ]);
+    let catalog = catalog(&["old 1.0.0; owns Thing", "old 2.0.0", "new 1.0.0; owns Thing"]);
     let mut steps = steps(&given(&catalog, &["old 1.0.0"], "new"));
     steps.sort();
     assert_eq!(steps, ["new 1.0.0", "old 2.0.0"]);
@@ -79,14 +72,7 @@ fn only_conflicts_with_a_candidate_count() {
     assert_eq!(conflicts(&claims), []);
     claims.push(claim("x/c", "two", "candidate"));
     let lines: Vec<_> = conflicts(&claims).iter().map(ToString::to_string).collect();
-    assert_eq!(
-        lines,
-        ["x/c and x/a ship ClusterRole reader with different content"]
-    );
+    assert_eq!(lines, ["x/c and x/a ship ClusterRole reader with different content"]);
     claims.push(claim("x/a", "two", "candidate"));
-    assert_eq!(
-        conflicts(&claims),
-        [],
-        "the plan moves a to the same content"
-    );
+    assert_eq!(conflicts(&claims), [], "the plan moves a to the same content");
 }

@@ -4,10 +4,7 @@ use super::*;
 
 #[test]
 fn a_misspelt_name_gets_the_nearest_real_one() {
-    let catalog = catalog(&[
-        "ack-s3-controller 1.0.0",
-        "ack-sqs-controller 1.0.0; in alpha fast",
-    ]);
+    let catalog = catalog(&["ack-s3-controller 1.0.0", "ack-sqs-controller 1.0.0; in alpha fast"]);
     let lines = |asked| refusal(&problem(&catalog, &[asked]));
     assert_eq!(
         lines("ack-s3-controler"),
@@ -18,10 +15,7 @@ fn a_misspelt_name_gets_the_nearest_real_one() {
         ]
     );
     assert_eq!(lines("SQS")[2], "Did you mean ack-sqs-controller?");
-    assert_eq!(
-        lines("postgres")[2],
-        "Check the package's name and its catalog."
-    );
+    assert_eq!(lines("postgres")[2], "Check the package's name and its catalog.");
     assert_eq!(
         lines("ack-sqs-controller/aplha")[1..],
         [
@@ -31,18 +25,14 @@ fn a_misspelt_name_gets_the_nearest_real_one() {
     );
     let mut starting = problem(&catalog, &["ack-s3-controller"]);
     starting.requests[0].starting_csv = Some("ack-s3-controller.1.0.0".to_owned());
-    assert_eq!(
-        refusal(&starting)[2],
-        "Did you mean ack-s3-controller.v1.0.0?"
-    );
+    assert_eq!(refusal(&starting)[2], "Did you mean ack-s3-controller.v1.0.0?");
     assert_eq!(resolve(&starting).unwrap_err().kind, RefusalKind::NotFound);
 }
 
 #[test]
 fn a_package_that_is_invalid_or_in_another_catalog_is_not_called_a_typo() {
     let (mut main, other) = (catalog(&["db 1.0.0"]), catalog(&["app 1.0.0"]));
-    main.skipped
-        .insert("bad".to_owned(), "two heads".to_owned());
+    main.skipped.insert("bad".to_owned(), "two heads".to_owned());
     assert_eq!(
         refusal(&problem(&main, &["bad"]))[1],
         "- package bad in catalog main is invalid: two heads"
@@ -81,14 +71,9 @@ fn only_the_facts_that_clash_are_named() {
 #[test]
 fn a_dependency_that_its_catalog_skips_is_not_called_absent() {
     let mut catalog = catalog(&["app 1.0.0; needs db"]);
-    catalog
-        .skipped
-        .insert("db".into(), "no such default channel".into());
+    catalog.skipped.insert("db".into(), "no such default channel".into());
     let lines = refusal(&problem(&catalog, &["app"]));
-    assert!(
-        lines[1].ends_with("leaves out as invalid: no such default channel"),
-        "{lines:?}"
-    );
+    assert!(lines[1].ends_with("leaves out as invalid: no such default channel"), "{lines:?}");
 }
 
 #[test]
@@ -108,9 +93,7 @@ fn versions_are_never_listed() {
 
 #[test]
 fn a_long_chain_shows_its_start_and_its_cause() {
-    let catalog = catalog(&Vec::from_iter(
-        (0..9).map(|n| format!("p{n} 1.0.0; needs p{}", n + 1)),
-    ));
+    let catalog = catalog(&Vec::from_iter((0..9).map(|n| format!("p{n} 1.0.0; needs p{}", n + 1))));
     let lines = refusal(&problem(&catalog, &["p0"]));
     assert!(lines[1].starts_with("- p0 1.0.0 requires package p1"));
     assert!(

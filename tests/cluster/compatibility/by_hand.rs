@@ -22,15 +22,10 @@ fn it_runs_once_its_crd_and_permissions_exist_and_goes_when_deleted() {
     let waiting = csv_with_reason(&t, &app, "RequirementsNotMet");
     assert_eq!(waiting.phase(), "Pending");
     assert_mentions(&waiting.messages(), &[widget.name(), "ServiceAccount"]);
-    assert_eq!(
-        waiting["status"]["requirementStatus"][0]["status"],
-        "NotPresent"
-    );
+    assert_eq!(waiting["status"]["requirementStatus"][0]["status"], "NotPresent");
     t.apply(widget.0.clone());
     t.apply(object("ServiceAccount", &app.package, json!({})));
-    t.wait(CSV, &app.name, |csv| {
-        csv["status"]["message"].text().contains("configmaps")
-    });
+    t.wait(CSV, &app.name, |csv| csv["status"]["message"].text().contains("configmaps"));
     assert!(t.list(DEPLOYMENT).is_empty() && t.list(ROLE).is_empty());
     grant(&t, &app);
 
@@ -56,9 +51,7 @@ fn one_that_replaces_another_takes_its_deployment_once_that_is_upgradeable() {
     let uid = t.get(DEPLOYMENT, &v1.package).uid().to_owned();
     let busy = json!([{"type": "Upgradeable", "status": "False", "reason": "Busy", "message": "migrating"}]);
     t.patch(CONDITION, &v1.name, json!({"spec": {"conditions": busy}}));
-    t.wait(CONDITION, &v1.name, |it| {
-        it.condition("Upgradeable").exists()
-    });
+    t.wait(CONDITION, &v1.name, |it| it.condition("Upgradeable").exists());
 
     t.apply(v2.csv());
     csv_with_reason(&t, &v2, "OperatorConditionNotUpgradeable");
@@ -102,10 +95,7 @@ fn an_edit_to_an_installed_csv_gains_no_permission() {
     let greedy = app.permits(rule("", "secrets", &["get"])).csv();
     t.patch(CSV, &app.name, json!({"spec": greedy["spec"]}));
 
-    assert_mentions(
-        &csv_with_reason(&t, &app, "RequirementsNotMet").messages(),
-        &["secrets"],
-    );
+    assert_mentions(&csv_with_reason(&t, &app, "RequirementsNotMet").messages(), &["secrets"]);
     assert!(!may(&t, &app.package, "get secrets"));
 }
 
@@ -119,10 +109,7 @@ fn a_second_owner_of_an_api_fails_until_the_first_is_gone() {
     let other = t.namespace("other");
     other.operator_group(&[&t.name]);
 
-    for (place, reason) in [
-        (&*t, "OwnerConflict"),
-        (&other, "InterOperatorGroupOwnerConflict"),
-    ] {
+    for (place, reason) in [(&*t, "OwnerConflict"), (&other, "InterOperatorGroupOwnerConflict")] {
         grant(place, &second);
         place.apply(second.csv());
         assert_eq!(csv_with_reason(place, &second, reason).phase(), "Failed");
@@ -141,9 +128,7 @@ fn it_cannot_own_an_api_of_keelsons() {
     let t = Test::new();
     let name = format!("{}.operators.coreos.com", t.id);
     let api = json!({"name": name, "version": "v1", "kind": "Plan"});
-    let app = t
-        .bundle("app", "1.0.0")
-        .spec(json!({"customresourcedefinitions": {"owned": [api]}}));
+    let app = t.bundle("app", "1.0.0").spec(json!({"customresourcedefinitions": {"owned": [api]}}));
     grant(&t, &app);
 
     t.apply(app.csv());

@@ -24,13 +24,8 @@ fn a_config_map_is_a_catalog_and_an_edit_to_it_is_an_update() {
             "customResourceDefinitions": json!([widget.0]).to_string(),
         }));
     };
-    t.apply(source(
-        "main",
-        json!({"sourceType": "configmap", "configMap": "bundles"}),
-    ));
-    t.wait(CATALOG_SOURCE, "main", |it| {
-        it["status"]["reason"] == "ConfigMapError"
-    });
+    t.apply(source("main", json!({"sourceType": "configmap", "configMap": "bundles"})));
+    t.wait(CATALOG_SOURCE, "main", |it| it["status"]["reason"] == "ConfigMapError");
 
     publish(&v1, json!([v1.csv()]));
     t.subscribe(&v1, json!({}));
@@ -39,9 +34,7 @@ fn a_config_map_is_a_catalog_and_an_edit_to_it_is_an_update() {
 
     publish(&v2, json!([v1.csv(), v2.csv()]));
     t.installed(&v2);
-    t.wait(PACKAGE, &v1.package, |it| {
-        it["status"]["channels"][0]["currentCSV"] == v2.name
-    });
+    t.wait(PACKAGE, &v1.package, |it| it["status"]["channels"][0]["currentCSV"] == v2.name);
 }
 
 /// A gRPC message of string fields, by their numbers in OLM's registry API.
@@ -64,11 +57,7 @@ async fn serve(
     let mut connection = h2::server::handshake(socket).await?;
     while let Some((request, mut reply)) = connection.accept().await.transpose()? {
         let method = request.uri().path().trim_start_matches("/api.Registry/");
-        let (_, answer) = answers
-            .iter()
-            .find(|(name, _)| *name == method)
-            .expect(method)
-            .clone();
+        let (_, answer) = answers.iter().find(|(name, _)| *name == method).expect(method).clone();
         tokio::spawn(async move {
             let mut body = request.into_body();
             while body.data().await.is_some() {}
@@ -90,25 +79,14 @@ fn a_registry_server_is_a_catalog_by_its_address() {
     let app = t.bundle("app", "1.0.0");
     t.main_catalog().push_bundle(&app);
     let image = t.cluster.reference(&t.main_catalog().bundle_path(&app));
-    let entry = [
-        (1, &*app.name),
-        (2, &app.package),
-        (3, "stable"),
-        (6, &image),
-        (9, &app.version),
-    ];
+    let entry = [(1, &*app.name), (2, &app.package), (3, "stable"), (6, &image), (9, &app.version)];
     let answers = [
         ("ListBundles", message(&entry)),
-        (
-            "GetBundle",
-            message(&[&entry[..], &[(4, &app.csv().to_string())]].concat()),
-        ),
+        ("GetBundle", message(&[&entry[..], &[(4, &app.csv().to_string())]].concat())),
         ("GetPackage", message(&[(1, &app.package), (3, "stable")])),
     ];
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let listener = runtime
-        .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
-        .unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = listener.local_addr().unwrap().to_string();
     runtime.spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {
@@ -116,21 +94,13 @@ fn a_registry_server_is_a_catalog_by_its_address() {
         }
     });
 
-    t.apply(source(
-        "main",
-        json!({"sourceType": "grpc", "address": address}),
-    ));
+    t.apply(source("main", json!({"sourceType": "grpc", "address": address})));
     t.subscribe(&app, json!({}));
 
     t.installed(&app);
     let state = &t.get(CATALOG_SOURCE, "main")["status"]["connectionState"];
-    assert_eq!(
-        (state["lastObservedState"].text(), state["address"].text()),
-        ("READY", &*address)
-    );
-    t.wait(PACKAGE, &app.package, |it| {
-        it["status"]["defaultChannel"] == "stable"
-    });
+    assert_eq!((state["lastObservedState"].text(), state["address"].text()), ("READY", &*address));
+    t.wait(PACKAGE, &app.package, |it| it["status"]["defaultChannel"] == "stable");
     t.delete(CATALOG_SOURCE, "main");
 }
 
@@ -138,49 +108,27 @@ fn a_registry_server_is_a_catalog_by_its_address() {
 #[ignore = "needs a cluster"]
 fn package_manifests_follow_their_catalogs_and_are_written_only_on_change() {
     let t = Test::new();
-    let v1 = t
-        .bundle("app", "1.0.0")
-        .spec(json!({"provider": {"name": "Acme Inc."}}));
+    let v1 = t.bundle("app", "1.0.0").spec(json!({"provider": {"name": "Acme Inc."}}));
     let (v2, other) = (v1.next("1.1.0"), t.bundle("other", "1.0.0"));
     t.offer(&[&v1, &other]);
     let untouched = t.wait(PACKAGE, &other.package, Object::exists);
 
     t.offer(&[&v1, &v2, &other]);
-    let listed = t.wait(PACKAGE, &v1.package, |it| {
-        it["status"]["channels"][0]["currentCSV"] == v2.name
-    });
+    let listed =
+        t.wait(PACKAGE, &v1.package, |it| it["status"]["channels"][0]["currentCSV"] == v2.name);
     let (status, labels) = (&listed["status"], &listed["metadata"]["labels"]);
-    assert_eq!(
-        (labels["catalog"].text(), labels["catalog-namespace"].text()),
-        ("main", &*t.name)
-    );
+    assert_eq!((labels["catalog"].text(), labels["catalog-namespace"].text()), ("main", &*t.name));
     assert_eq!(status["provider"]["name"], "Acme Inc.");
-    assert_eq!(
-        status["channels"][0]["currentCSVDesc"]["installModes"]
-            .items()
-            .len(),
-        4
-    );
-    assert_eq!(
-        status["channels"][0]["entries"][1],
-        json!({"name": v1.name, "version": "1.0.0"})
-    );
-    assert_mentions(
-        &t.kubectl("get packagemanifests").run(),
-        &["CATALOG", &v1.package],
-    );
+    assert_eq!(status["channels"][0]["currentCSVDesc"]["installModes"].items().len(), 4);
+    assert_eq!(status["channels"][0]["entries"][1], json!({"name": v1.name, "version": "1.0.0"}));
+    assert_mentions(&t.kubectl("get packagemanifests").run(), &["CATALOG", &v1.package]);
 
     let preferred = t.catalog("preferred");
     preferred.publish(&[&v1]);
     preferred.create(json!({"priority": 10}));
-    t.wait(PACKAGE, &v1.package, |it| {
-        it["status"]["catalogSource"] == "preferred"
-    });
+    t.wait(PACKAGE, &v1.package, |it| it["status"]["catalogSource"] == "preferred");
     t.wait(PACKAGE, &format!("{}.main", v1.package), Object::exists);
-    assert_eq!(
-        t.get(PACKAGE, &other.package).revision(),
-        untouched.revision()
-    );
+    assert_eq!(t.get(PACKAGE, &other.package).revision(), untouched.revision());
 
     t.delete(CATALOG_SOURCE, "main");
     until("one package to be left", || t.list(PACKAGE).len() == 1);

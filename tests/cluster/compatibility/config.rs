@@ -6,9 +6,8 @@ use super::*;
 #[ignore = "needs a cluster"]
 fn every_field_of_the_config_reaches_the_deployment_and_leaves_it_again() {
     let t = Test::new();
-    let app = t
-        .bundle("app", "1.0.0")
-        .container(json!({"env": [{"name": "LEVEL", "value": "info"}]}));
+    let app =
+        t.bundle("app", "1.0.0").container(json!({"env": [{"name": "LEVEL", "value": "info"}]}));
     t.install(&app);
     let plain = t.get(DEPLOYMENT, &app.package);
     let term = json!({"topologyKey": "kubernetes.io/hostname"});
@@ -29,10 +28,7 @@ fn every_field_of_the_config_reaches_the_deployment_and_leaves_it_again() {
     t.installed(&app);
     let deployment = t.get(DEPLOYMENT, &app.package);
     let condition = json!({"name": "OPERATOR_CONDITION_NAME", "value": app.name});
-    assert_eq!(
-        deployment.container()["env"],
-        json!([config["env"][0], condition])
-    );
+    assert_eq!(deployment.container()["env"], json!([config["env"][0], condition]));
     for field in ["envFrom", "volumeMounts", "resources"] {
         assert_eq!(deployment.container()[field], config[field]);
     }
@@ -59,10 +55,8 @@ fn an_operator_that_is_not_upgradeable_holds_the_whole_plan_until_overridden() {
     let upgradeable = |status| json!([{"type": "Upgradeable", "status": status, "reason": "Migrating", "message": "half way", "lastTransitionTime": "2026-01-01T00:00:00Z"}]);
     let patch = json!({"spec": {"conditions": upgradeable("False")}}).to_string();
     let account = format!("system:serviceaccount:{}:{}", t.name, v1.package);
-    let as_operator = format!(
-        "patch operatorcondition {} --type merge --as {account} --patch",
-        v1.name
-    );
+    let as_operator =
+        format!("patch operatorcondition {} --type merge --as {account} --patch", v1.name);
     t.kubectl(&as_operator).arg(patch).run();
     t.wait(CONDITION, &v1.name, |it| {
         it.condition("Upgradeable")["observedGeneration"] == it["metadata"]["generation"]
@@ -74,11 +68,7 @@ fn an_operator_that_is_not_upgradeable_holds_the_whole_plan_until_overridden() {
     assert_eq!(t.get(CRD, widget.name()).revision(), definition.revision());
     assert!(!t.get(CSV, &v2.name).exists());
 
-    t.patch(
-        CONDITION,
-        &v1.name,
-        json!({"spec": {"overrides": upgradeable("True")}}),
-    );
+    t.patch(CONDITION, &v1.name, json!({"spec": {"overrides": upgradeable("True")}}));
     t.installed(&v2);
     t.gone(CONDITION, &v1.name);
 }

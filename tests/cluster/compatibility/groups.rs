@@ -22,10 +22,7 @@ fn permissions_and_copies_follow_the_targets_through_all_four_install_modes() {
     let (a, b) = (t.namespace("a"), t.namespace("b"));
     let app = t.bundle("app", "1.0.0");
     t.install(&app);
-    let marker = format!(
-        "olm.operatorgroup.uid/{}",
-        t.get(OPERATOR_GROUP, "group").uid()
-    );
+    let marker = format!("olm.operatorgroup.uid/{}", t.get(OPERATOR_GROUP, "group").uid());
 
     for targets in [&[&*a.name][..], &[&a.name, &b.name], &[], &[&t.name]] {
         t.operator_group(targets);
@@ -41,9 +38,7 @@ fn permissions_and_copies_follow_the_targets_through_all_four_install_modes() {
             });
         }
         let listed = if targets.is_empty() { &[""] } else { targets };
-        t.wait(OPERATOR_GROUP, "group", |it| {
-            it["status"]["namespaces"] == json!(listed)
-        });
+        t.wait(OPERATOR_GROUP, "group", |it| it["status"]["namespaces"] == json!(listed));
     }
 }
 
@@ -51,10 +46,7 @@ fn permissions_and_copies_follow_the_targets_through_all_four_install_modes() {
 #[ignore = "needs a cluster"]
 fn a_selector_follows_namespaces_as_they_come_and_go() {
     let t = Test::bare(Cluster::shared());
-    t.apply(group(
-        "group",
-        json!({"selector": {"matchLabels": {"team": t.id}}}),
-    ));
+    t.apply(group("group", json!({"selector": {"matchLabels": {"team": t.id}}})));
     let app = t.bundle("app", "1.0.0");
     t.offer(&[&app]);
     t.subscribe(&app, json!({}));
@@ -62,11 +54,7 @@ fn a_selector_follows_namespaces_as_they_come_and_go() {
 
     let [a, b, c] = ["a", "b", "c"].map(|name| t.namespace(name));
     let label = |place: &Namespace, team: Value| {
-        t.patch(
-            NAMESPACE,
-            &place.name,
-            json!({"metadata": {"labels": {"team": team}}}),
-        )
+        t.patch(NAMESPACE, &place.name, json!({"metadata": {"labels": {"team": team}}}))
     };
     for place in [&a, &b, &c] {
         label(place, json!(t.id));
@@ -76,9 +64,7 @@ fn a_selector_follows_namespaces_as_they_come_and_go() {
     assert_eq!(copy["metadata"]["labels"]["olm.copiedFrom"], t.name);
     assert!(!copy["metadata"]["annotations"]["olm.targetNamespaces"].exists());
     a.delete(CSV, &app.name);
-    a.wait(CSV, &app.name, |csv| {
-        csv.uid() != copy.uid() && csv.phase() == "Succeeded"
-    });
+    a.wait(CSV, &app.name, |csv| csv.uid() != copy.uid() && csv.phase() == "Succeeded");
 
     label(&b, Value::Null);
     t.delete(NAMESPACE, &c.name);
@@ -106,20 +92,13 @@ fn a_group_that_does_not_fit_fails_the_csv_until_it_is_mended() {
 
     t.apply(group("second", json!({})));
     csv_with_reason(&t, &app, "TooManyOperatorGroups");
-    t.wait(OPERATOR_GROUP, "second", |it| {
-        it.is("MultipleOperatorGroup")
-    });
+    t.wait(OPERATOR_GROUP, "second", |it| it.is("MultipleOperatorGroup"));
     t.delete(OPERATOR_GROUP, "second");
     t.delete(OPERATOR_GROUP, "group");
     csv_with_reason(&t, &app, "NoOperatorGroup");
     assert!(t.get(DEPLOYMENT, &app.package).runs(&app));
-    let roles = format!(
-        "olm.owner.kind=OperatorGroup,olm.owner.namespace={}",
-        t.name
-    );
-    until("the groups' roles to go", || {
-        t.select(CLUSTER_ROLE, &roles).is_empty()
-    });
+    let roles = format!("olm.owner.kind=OperatorGroup,olm.owner.namespace={}", t.name);
+    until("the groups' roles to go", || t.select(CLUSTER_ROLE, &roles).is_empty());
 
     t.operator_group(&[]);
     t.installed(&app);
@@ -146,9 +125,7 @@ fn owned_apis_are_listed_on_the_group_and_aggregated_into_roles() {
         t.name
     ))
     .run();
-    until("a viewer to see widgets", || {
-        may(&t, "viewer", &format!("list {}", widget.name()))
-    });
+    until("a viewer to see widgets", || may(&t, "viewer", &format!("list {}", widget.name())));
     assert!(!may(&t, "viewer", &format!("create {}", widget.name())));
 }
 
@@ -181,9 +158,7 @@ fn a_static_group_admits_only_its_apis_and_keeps_them_from_others() {
 
 fn resident_kib(cluster: &Cluster) -> u64 {
     let mut ps = std::process::Command::new("ps");
-    let size = ps
-        .args(["-o", "rss=", "-p", &cluster.controller_pid()])
-        .run();
+    let size = ps.args(["-o", "rss=", "-p", &cluster.controller_pid()]).run();
     size.trim().parse().expect("ps prints a number")
 }
 
@@ -208,31 +183,22 @@ fn all_namespace_operators_cost_nothing_per_namespace_unless_copies_are_asked_fo
             "cluster",
             json!({"spec": {"features": {"disableCopiedCSVs": disabled}}}),
         );
-        t.wait(OLM_CONFIG, "cluster", |it| {
-            it.is("DisabledCopiedCSVs") == (copies == 0)
-        });
+        t.wait(OLM_CONFIG, "cluster", |it| it.is("DisabledCopiedCSVs") == (copies == 0));
         until("the copies to follow", || default.list(CSV).len() == copies);
     }
     let everywhere = "/apis/operators.coreos.com/v1alpha1/clusterserviceversions";
-    until("all copies to go", || {
-        cluster.api.get(everywhere)["items"].items().len() == 15
-    });
+    until("all copies to go", || cluster.api.get(everywhere)["items"].items().len() == 15);
     assert_at_rest(&t, &Vec::from_iter(apps.iter().map(|app| (&*t, app))));
     let (writes, memory) = (cluster.writes().len(), resident_kib(&cluster));
 
     for n in 0..2000 {
         let namespace = object("Namespace", &format!("team-{n}"), json!({}));
-        cluster
-            .api
-            .send("POST", &NAMESPACE.path(""), &namespace)
-            .unwrap();
+        cluster.api.send("POST", &NAMESPACE.path(""), &namespace).unwrap();
     }
     // Once the last one has been seen, so have all.
     let last = cluster.namespace("team-1999");
     last.operator_group(&[&last.name]);
-    last.wait(NAMESPACE, &last.name, |it| {
-        it["metadata"]["labels"].to_string().contains("olm.")
-    });
+    last.wait(NAMESPACE, &last.name, |it| it["metadata"]["labels"].to_string().contains("olm."));
 
     let mut later = cluster.writes().split_off(writes);
     later.retain(|it| {

@@ -22,9 +22,7 @@ fn a_deleted_namespace_does_not_stay_terminating_or_leave_cluster_roles() {
     t.gone(NAMESPACE, &t.name);
     let owned = format!("olm.owner.namespace={}", t.name);
     for kind in [CLUSTER_ROLE, CLUSTER_ROLE_BINDING] {
-        until("its cluster-wide objects to go", || {
-            t.select(kind, &owned).is_empty()
-        });
+        until("its cluster-wide objects to go", || t.select(kind, &owned).is_empty());
     }
     assert!(t.get(CRD, widget.name()).exists());
 }
@@ -34,25 +32,19 @@ fn a_deleted_namespace_does_not_stay_terminating_or_leave_cluster_roles() {
 fn deleting_the_subscription_and_the_csv_removes_the_operator_and_keeps_its_data() {
     let t = Test::new();
     let widget = t.crd("Widget");
-    let app = t
-        .bundle("app", "1.0.0")
-        .owns(widget.clone())
-        .permits_everywhere(rule("", "nodes", &["get"]));
+    let app = t.bundle("app", "1.0.0").owns(widget.clone()).permits_everywhere(rule(
+        "",
+        "nodes",
+        &["get"],
+    ));
     t.install(&app);
     t.apply(widget.object("data", json!({})));
 
-    t.kubectl(&format!(
-        "delete subscription/{} csv/{}",
-        app.package, app.name
-    ))
-    .run();
+    t.kubectl(&format!("delete subscription/{} csv/{}", app.package, app.name)).run();
 
     t.gone(DEPLOYMENT, &app.package);
     t.gone(OPERATOR, &format!("{}.{}", app.package, t.name));
-    assert!(
-        t.select(CLUSTER_ROLE, &format!("olm.owner={}", app.name))
-            .is_empty()
-    );
+    assert!(t.select(CLUSTER_ROLE, &format!("olm.owner={}", app.name)).is_empty());
     assert!(t.get(widget.kind(), "data").exists());
 }
 
@@ -60,9 +52,7 @@ fn deleting_the_subscription_and_the_csv_removes_the_operator_and_keeps_its_data
 #[ignore = "needs a cluster"]
 fn operators_keep_running_when_keelson_and_then_its_crds_are_deleted() {
     let t = Test::private(&[]);
-    let app = t
-        .bundle("app", "1.0.0")
-        .ships(object("ConfigMap", "defaults", json!({})));
+    let app = t.bundle("app", "1.0.0").ships(object("ConfigMap", "defaults", json!({})));
     t.offer(&[&app]);
     t.subscribe(&app, json!({"deletionPolicy": "Uninstall"}));
     t.installed(&app);
@@ -71,11 +61,7 @@ fn operators_keep_running_when_keelson_and_then_its_crds_are_deleted() {
     // The controller is still there to see its kinds go, and must not take that for an uninstall.
     t.delete(CRD, "subscriptions.operators.coreos.com");
     t.delete(CRD, "clusterserviceversions.operators.coreos.com");
-    until("a warning", || {
-        t.cluster
-            .controller_log()
-            .contains("Keelson is being removed")
-    });
+    until("a warning", || t.cluster.controller_log().contains("Keelson is being removed"));
     t.delete(NAMESPACE, "olm");
     t.cluster.stop_controller("KILL");
     t.cluster.keelson().arg("clear-finalizers").run();
@@ -84,20 +70,12 @@ fn operators_keep_running_when_keelson_and_then_its_crds_are_deleted() {
     t.gone(CRD, "clusterserviceversions.operators.coreos.com");
     t.gone(NAMESPACE, "olm");
     let after = t.get(DEPLOYMENT, &app.package);
-    assert_eq!(
-        (after.uid(), template(&after)),
-        (before.uid(), template(&before))
-    );
-    for (kind, name) in [
-        (DEPLOYMENT, &*app.package),
-        (SERVICE_ACCOUNT, &app.package),
-        (CONFIG_MAP, "defaults"),
-    ] {
+    assert_eq!((after.uid(), template(&after)), (before.uid(), template(&before)));
+    for (kind, name) in
+        [(DEPLOYMENT, &*app.package), (SERVICE_ACCOUNT, &app.package), (CONFIG_MAP, "defaults")]
+    {
         let kept = t.get(kind, name);
-        assert!(
-            kept.exists() && !kept["metadata"]["ownerReferences"].exists(),
-            "{kept}"
-        );
+        assert!(kept.exists() && !kept["metadata"]["ownerReferences"].exists(), "{kept}");
     }
     assert!(may(&t, &app.package, "get configmaps"));
     t.cluster.keelson().arg("clear-finalizers").run();

@@ -68,9 +68,7 @@ fn template(deployment: &Value) -> &Value {
 #[track_caller]
 fn uninstall(place: &Namespace, bundle: &Bundle) {
     place.amend(bundle, json!({"deletionPolicy": "Uninstall"}));
-    place.wait(SUBSCRIPTION, &bundle.package, |it| {
-        it["metadata"]["finalizers"].exists()
-    });
+    place.wait(SUBSCRIPTION, &bundle.package, |it| it["metadata"]["finalizers"].exists());
     place.delete(SUBSCRIPTION, &bundle.package);
     place.gone(SUBSCRIPTION, &bundle.package);
 }

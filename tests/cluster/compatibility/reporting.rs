@@ -28,15 +28,9 @@ fn an_install_carries_olms_marks_and_is_listed_by_its_operator_object() {
         assert_eq!(labels[format!("olm.{key}")], value);
     }
     assert!(labels["olm.deployment-spec-hash"].exists());
-    assert_eq!(
-        deployment["metadata"]["ownerReferences"][0]["uid"],
-        csv.uid()
-    );
+    assert_eq!(deployment["metadata"]["ownerReferences"][0]["uid"], csv.uid());
     assert_eq!(deployment["spec"]["revisionHistoryLimit"], 1);
-    assert_eq!(
-        template(&deployment)["metadata"]["annotations"]["capabilities"],
-        "Basic Install"
-    );
+    assert_eq!(template(&deployment)["metadata"]["annotations"]["capabilities"], "Basic Install");
     assert_mentions(
         csv["metadata"]["annotations"]["operatorframework.io/properties"].text(),
         &["olm.package", "olm.gvk"],
@@ -54,10 +48,7 @@ fn an_install_carries_olms_marks_and_is_listed_by_its_operator_object() {
 
     let operator = t.wait(OPERATOR, &name, |it| it["status"].exists());
     let components = &operator["status"]["components"];
-    assert_eq!(
-        components["labelSelector"]["matchExpressions"][0]["key"],
-        label
-    );
+    assert_eq!(components["labelSelector"]["matchExpressions"][0]["key"], label);
     for kind in [
         "Subscription",
         "InstallPlan",
@@ -65,26 +56,16 @@ fn an_install_carries_olms_marks_and_is_listed_by_its_operator_object() {
         "CustomResourceDefinition",
         "Deployment",
     ] {
-        assert!(
-            components["refs"]
-                .items()
-                .iter()
-                .any(|it| it["kind"] == kind),
-            "{kind}"
-        );
+        assert!(components["refs"].items().iter().any(|it| it["kind"] == kind), "{kind}");
     }
     t.delete(OPERATOR, &name);
-    t.wait(OPERATOR, &name, |it| {
-        it.uid() != operator.uid() && it["status"].exists()
-    });
+    t.wait(OPERATOR, &name, |it| it.uid() != operator.uid() && it["status"].exists());
 }
 
 fn metrics(cluster: &Cluster) -> String {
     let mut server =
         std::net::TcpStream::connect(cluster.controller_address()).expect("the controller listens");
-    server
-        .write_all(b"GET /metrics HTTP/1.0\r\n\r\n")
-        .expect("it takes a request");
+    server.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").expect("it takes a request");
     let mut page = String::new();
     server.read_to_string(&mut page).expect("it answers");
     page
@@ -96,10 +77,7 @@ fn olms_metrics_show_an_operator_that_breaks_and_forget_one_that_is_gone() {
     let t = Test::new();
     let app = t.bundle("app", "1.0.0");
     t.install(&app);
-    let csv = format!(
-        r#"name="{}",namespace="{}",version="1.0.0""#,
-        app.name, t.name
-    );
+    let csv = format!(r#"name="{}",namespace="{}",version="1.0.0""#, app.name, t.name);
     let abnormal = format!(r#"csv_abnormal{{{csv},phase="Failed",reason="ComponentUnhealthy"}} 1"#);
 
     let page = metrics(&t.cluster);
@@ -107,14 +85,8 @@ fn olms_metrics_show_an_operator_that_breaks_and_forget_one_that_is_gone() {
         &page,
         &[
             &format!("csv_succeeded{{{csv}}} 1"),
-            &format!(
-                r#"catalogsource_ready{{name="main",namespace="{}"}} 1"#,
-                t.name
-            ),
-            &format!(
-                r#"catalog_source_snapshots_total{{name="main",namespace="{}"}} 1"#,
-                t.name
-            ),
+            &format!(r#"catalogsource_ready{{name="main",namespace="{}"}} 1"#, t.name),
+            &format!(r#"catalog_source_snapshots_total{{name="main",namespace="{}"}} 1"#, t.name),
             &format!(
                 r#"subscription_sync_total{{approval="Automatic",channel="",installed="{}""#,
                 app.name
@@ -135,18 +107,11 @@ fn olms_metrics_show_an_operator_that_breaks_and_forget_one_that_is_gone() {
     assert!(!page.contains(&format!("csv_abnormal{{{csv}")));
 
     t.crash_pods(&[&app]);
-    until("the fault to show", || {
-        metrics(&t.cluster).contains(&abnormal)
-    });
-    assert_mentions(
-        &metrics(&t.cluster),
-        &[&format!("csv_succeeded{{{csv}}} 0")],
-    );
+    until("the fault to show", || metrics(&t.cluster).contains(&abnormal));
+    assert_mentions(&metrics(&t.cluster), &[&format!("csv_succeeded{{{csv}}} 0")]);
 
     uninstall(&t, &app);
-    until("its samples to go", || {
-        !metrics(&t.cluster).contains(&app.package)
-    });
+    until("its samples to go", || !metrics(&t.cluster).contains(&app.package));
 }
 
 #[test]
@@ -160,16 +125,10 @@ fn kubectl_explains_every_field_of_every_spec() {
     for definition in &definitions {
         let schema = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
         assert!(schema["description"].exists(), "{}", definition.name());
-        for (name, field) in schema["properties"]["spec"]["properties"]
-            .as_object()
-            .into_iter()
-            .flatten()
+        for (name, field) in
+            schema["properties"]["spec"]["properties"].as_object().into_iter().flatten()
         {
-            assert!(
-                field["description"].exists(),
-                "{} spec.{name}",
-                definition.name()
-            );
+            assert!(field["description"].exists(), "{} spec.{name}", definition.name());
         }
     }
     assert_mentions(

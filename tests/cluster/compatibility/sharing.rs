@@ -12,30 +12,18 @@ fn an_older_version_in_another_namespace_never_overwrites_the_newer_crd() {
         let widget = t.crd("Widget");
         let v1 = t.bundle("app", "1.0.0").owns(widget.clone());
         let v2 = v1.at("2.0.0").owns(widget.field("colour", "string"));
-        let has_colour = || {
-            t.get(CRD, widget.name())["spec"]
-                .to_string()
-                .contains("colour")
-        };
-        let installs = if newer_first {
-            [(&*t, &v2), (&other, &v1)]
-        } else {
-            [(&other, &v1), (&*t, &v2)]
-        };
+        let has_colour = || t.get(CRD, widget.name())["spec"].to_string().contains("colour");
+        let installs =
+            if newer_first { [(&*t, &v2), (&other, &v1)] } else { [(&other, &v1), (&*t, &v2)] };
 
-        installs
-            .iter()
-            .for_each(|(place, bundle)| drop(place.install(bundle)));
+        installs.iter().for_each(|(place, bundle)| drop(place.install(bundle)));
 
         assert_at_rest(&t, &installs);
         assert!(has_colour());
         uninstall(&t, &v2);
         assert_at_rest(&t, &[(&other, &v1)]);
         assert!(has_colour());
-        assert!(
-            t.get(CLUSTER_ROLE, &format!("{}-v1-view", widget.name()))
-                .exists()
-        );
+        assert!(t.get(CLUSTER_ROLE, &format!("{}-v1-view", widget.name())).exists());
     }
 }
 
@@ -62,10 +50,7 @@ fn an_api_version_may_stop_being_served_unless_another_operator_requires_it() {
 
     uninstall(&t, &user);
     t.installed(&v2);
-    assert_eq!(
-        t.get(CRD, old.name())["spec"]["versions"][0]["served"],
-        false
-    );
+    assert_eq!(t.get(CRD, old.name())["spec"]["versions"][0]["served"], false);
 }
 
 #[test]
@@ -75,10 +60,7 @@ fn a_provider_for_all_namespaces_is_not_installed_again_nor_upgraded_away() {
     let issuer = t.crd("Issuer");
     let v1 = t.bundle("certs", "1.0.0").owns(issuer.clone());
     let v2 = v1.next("2.0.0");
-    let app = t
-        .bundle("app", "1.0.0")
-        .requires(&issuer)
-        .depends_on(&v1, "<2.0.0");
+    let app = t.bundle("app", "1.0.0").requires(&issuer).depends_on(&v1, "<2.0.0");
     let (home, global) = (t.namespace("certs"), t.cluster.namespace("olm"));
     let catalog = global.catalog(&t.unique("global"));
     home.operator_group(&[]);
@@ -114,10 +96,7 @@ fn an_api_that_helm_installed_meets_a_requirement_and_the_plan_says_so() {
 
     t.installed(&app);
     assert_eq!(t.list(CSV).len(), 1);
-    assert_mentions(
-        &t.plan(&app, "Complete")["status"]["warnings"].to_string(),
-        &["Issuer"],
-    );
+    assert_mentions(&t.plan(&app, "Complete")["status"]["warnings"].to_string(), &["Issuer"]);
     assert_eq!(t.get(CRD, issuer.name()).revision(), before.revision());
 }
 
@@ -147,10 +126,7 @@ fn an_equal_cluster_role_is_shared_until_the_last_goes_and_a_different_one_is_he
     t.subscribe(&rival, json!({}));
     t.reports(&rival, &[&a.package, &rival.package, &name]);
     let kept = t.get(CLUSTER_ROLE, &name);
-    assert_eq!(
-        (kept.uid(), &kept["rules"]),
-        (&*uid, &role("/metrics")["rules"])
-    );
+    assert_eq!((kept.uid(), &kept["rules"]), (&*uid, &role("/metrics")["rules"]));
 
     t.delete(SUBSCRIPTION, &rival.package);
     uninstall(&t, &a);

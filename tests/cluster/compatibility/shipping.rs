@@ -12,68 +12,32 @@ fn every_built_in_kind_is_installed_in_the_operators_namespace_and_removed_with_
     };
     let rules = json!({"rules": [rule("", "pods", &["get"])]});
     let shipped = [
-        (
-            CONFIG_MAP,
-            object(
-                "ConfigMap",
-                &name,
-                json!({"metadata": {"namespace": "authors"}}),
-            ),
-        ),
-        (
-            SECRET,
-            object("Secret", &name, json!({"stringData": {"token": "x"}})),
-        ),
-        (
-            SERVICE,
-            object("Service", &name, json!({"spec": {"ports": [{"port": 80}]}})),
-        ),
+        (CONFIG_MAP, object("ConfigMap", &name, json!({"metadata": {"namespace": "authors"}}))),
+        (SECRET, object("Secret", &name, json!({"stringData": {"token": "x"}}))),
+        (SERVICE, object("Service", &name, json!({"spec": {"ports": [{"port": 80}]}}))),
         (SERVICE_ACCOUNT, object("ServiceAccount", &name, json!({}))),
         (ROLE, object("Role", &name, rules.clone())),
         (ROLE_BINDING, binding("Role", &name, &t.name, &name)),
         (CLUSTER_ROLE, object("ClusterRole", &name, rules)),
-        (
-            CLUSTER_ROLE_BINDING,
-            binding("ClusterRole", &name, &t.name, &name),
-        ),
+        (CLUSTER_ROLE_BINDING, binding("ClusterRole", &name, &t.name, &name)),
         (
             Kind::namespaced("policy/v1", "poddisruptionbudgets"),
-            other(
-                "policy/v1beta1",
-                "PodDisruptionBudget",
-                json!({"spec": {"maxUnavailable": 1}}),
-            ),
+            other("policy/v1beta1", "PodDisruptionBudget", json!({"spec": {"maxUnavailable": 1}})),
         ),
         (
             Kind::namespaced("networking.k8s.io/v1", "networkpolicies"),
-            other(
-                "networking.k8s.io/v1",
-                "NetworkPolicy",
-                json!({"spec": {"podSelector": {}}}),
-            ),
+            other("networking.k8s.io/v1", "NetworkPolicy", json!({"spec": {"podSelector": {}}})),
         ),
         (
             Kind::global("scheduling.k8s.io/v1", "priorityclasses"),
-            other(
-                "scheduling.k8s.io/v1",
-                "PriorityClass",
-                json!({"value": 10}),
-            ),
+            other("scheduling.k8s.io/v1", "PriorityClass", json!({"value": 10})),
         ),
     ];
-    let app = shipped
-        .iter()
-        .fold(t.bundle("app", "1.0.0"), |app, (_, it)| {
-            app.ships(it.clone())
-        });
+    let app = shipped.iter().fold(t.bundle("app", "1.0.0"), |app, (_, it)| app.ships(it.clone()));
 
     t.install(&app);
     for (kind, _) in &shipped {
-        assert_eq!(
-            t.get(*kind, &name)["metadata"]["labels"]["olm.owner"],
-            app.name,
-            "{kind:?}"
-        );
+        assert_eq!(t.get(*kind, &name)["metadata"]["labels"]["olm.owner"], app.name, "{kind:?}");
     }
     assert_at_rest(&t, &[(&t, &app)]);
 
@@ -88,22 +52,14 @@ fn an_add_on_kind_is_skipped_and_reported_until_the_cluster_serves_it() {
     let add_on = Crd::new("console.openshift.io", "ConsoleYAMLSample")
         .edit(|crd| crd["spec"]["scope"] = json!("Cluster"));
     let name = t.unique("sample");
-    let app = t
-        .bundle("app", "1.0.0")
-        .ships(add_on.object(&name, json!({"size": 1})));
+    let app = t.bundle("app", "1.0.0").ships(add_on.object(&name, json!({"size": 1})));
     t.delete(CRD, add_on.name());
     t.gone(CRD, add_on.name());
 
     t.install(&app);
     let status = t.plan(&app, "Complete")["status"].take();
-    assert_mentions(
-        &status["warnings"].to_string(),
-        &["ConsoleYAMLSample", "skipped"],
-    );
-    let step = status["plan"]
-        .items()
-        .iter()
-        .find(|it| it["resource"]["name"] == name);
+    assert_mentions(&status["warnings"].to_string(), &["ConsoleYAMLSample", "skipped"]);
+    let step = status["plan"].items().iter().find(|it| it["resource"]["name"] == name);
     assert_eq!(step.unwrap()["status"], "NotCreated");
 
     t.apply(add_on.0.clone());
@@ -117,10 +73,7 @@ fn an_add_on_kind_is_skipped_and_reported_until_the_cluster_serves_it() {
 fn an_example_resource_that_is_called_role_is_never_applied() {
     let t = Test::new();
     let role = t.crd("Role");
-    let app = t
-        .bundle("app", "1.0.0")
-        .owns(role.clone())
-        .ships(role.object("example", json!({})));
+    let app = t.bundle("app", "1.0.0").owns(role.clone()).ships(role.object("example", json!({})));
 
     t.install(&app);
 
@@ -131,9 +84,7 @@ fn an_example_resource_that_is_called_role_is_never_applied() {
 #[ignore = "needs a cluster"]
 fn a_v1beta1_crd_is_refused_before_any_write() {
     let t = Test::new();
-    let old = t
-        .crd("Widget")
-        .edit(|crd| crd["apiVersion"] = json!("apiextensions.k8s.io/v1beta1"));
+    let old = t.crd("Widget").edit(|crd| crd["apiVersion"] = json!("apiextensions.k8s.io/v1beta1"));
     let app = t.bundle("app", "1.0.0").owns(old.clone());
 
     t.offer(&[&app]);
@@ -162,11 +113,7 @@ fn a_binding_for_the_authors_namespace_is_named_in_the_plan() {
 fn a_changed_selector_replaces_the_deployment_but_nothing_that_holds_data_is_replaced() {
     let t = Test::new();
     let secret = |token: &str| {
-        object(
-            "Secret",
-            "token",
-            json!({"immutable": true, "stringData": {"token": token}}),
-        )
+        object("Secret", "token", json!({"immutable": true, "stringData": {"token": token}}))
     };
     let v1 = t.bundle("app", "1.0.0").ships(secret("one"));
     let labels = json!({"tier": "new"});
@@ -195,21 +142,14 @@ fn a_changed_selector_replaces_the_deployment_but_nothing_that_holds_data_is_rep
 fn ten_large_crds_that_compress_badly_install_and_leave_plan_and_status_small() {
     let t = Test::new();
     let large = |n: usize| {
-        let noise: String = std::iter::repeat_with(fastrand::alphanumeric)
-            .take(800_000)
-            .collect();
-        t.crd(&format!("Large{n}"))
-            .schema(json!({"description": noise}))
+        let noise: String = std::iter::repeat_with(fastrand::alphanumeric).take(800_000).collect();
+        t.crd(&format!("Large{n}")).schema(json!({"description": noise}))
     };
     let app = (0..10).fold(t.bundle("app", "1.0.0"), |app, n| app.owns(large(n)));
 
     let subscription = t.install(&app);
 
-    for object in [
-        subscription,
-        t.plan(&app, "Complete"),
-        t.get(CSV, &app.name),
-    ] {
+    for object in [subscription, t.plan(&app, "Complete"), t.get(CSV, &app.name)] {
         assert!(object.to_string().len() < 40_000, "{}", object["kind"]);
     }
     uninstall(&t, &app);

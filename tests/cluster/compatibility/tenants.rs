@@ -5,21 +5,13 @@ use super::*;
 const ACCOUNT: &str = "installer";
 
 fn scope(t: &Test) {
-    t.patch(
-        OPERATOR_GROUP,
-        "group",
-        json!({"spec": {"serviceAccountName": ACCOUNT}}),
-    );
+    t.patch(OPERATOR_GROUP, "group", json!({"spec": {"serviceAccountName": ACCOUNT}}));
 }
 
 /// Gives the account every right, but only in its own namespace.
 fn make_local_admin(t: &Test) {
     t.apply(object("ServiceAccount", ACCOUNT, json!({})));
-    t.apply(object(
-        "Role",
-        ACCOUNT,
-        json!({"rules": [rule("*", "*", &["*"])]}),
-    ));
+    t.apply(object("Role", ACCOUNT, json!({"rules": [rule("*", "*", &["*"])]})));
     t.apply(binding("Role", ACCOUNT, &t.name, ACCOUNT));
 }
 
@@ -29,27 +21,22 @@ fn a_refusal_lists_the_missing_roles_and_with_just_those_the_install_goes_throug
     let t = Test::new();
     scope(&t);
     let widget = t.crd("Widget");
-    let app = t
-        .bundle("app", "1.0.0")
-        .owns(widget.clone())
-        .permits_everywhere(rule("", "nodes", &["list"]));
+    let app = t.bundle("app", "1.0.0").owns(widget.clone()).permits_everywhere(rule(
+        "",
+        "nodes",
+        &["list"],
+    ));
     let global = t.cluster.namespace("olm");
     let catalog = global.catalog(&t.unique("global"));
     catalog.offer(&[&app]);
     t.subscribe(&app, catalog.source(json!({"deletionPolicy": "Uninstall"})));
     t.reports(&app, &[ACCOUNT, "does not exist"]);
-    t.wait(OPERATOR_GROUP, "group", |it| {
-        it.is("OperatorGroupServiceAccount")
-    });
+    t.wait(OPERATOR_GROUP, "group", |it| it.is("OperatorGroupServiceAccount"));
     t.apply(object("ServiceAccount", ACCOUNT, json!({})));
 
     let refused = t.reports(&app, &["lacks permissions", "deployments", "nodes"]);
     assert_eq!(t.installing_writes(), []);
-    for text in refused.condition("Ready")["message"]
-        .text()
-        .split("---")
-        .skip(1)
-    {
+    for text in refused.condition("Ready")["message"].text().split("---").skip(1) {
         let role: Value = serde_json::from_str(text).unwrap();
         assert!(!text.contains("customresourcedefinitions"), "{text}");
         t.apply(binding(role["kind"].text(), role.name(), &t.name, ACCOUNT));
@@ -58,10 +45,7 @@ fn a_refusal_lists_the_missing_roles_and_with_just_those_the_install_goes_throug
 
     t.installed(&app);
     assert!(t.get(CRD, widget.name()).is("Established"));
-    assert_eq!(
-        t.plan(&app, "Complete")["status"]["attenuatedServiceAccountRef"]["name"],
-        ACCOUNT
-    );
+    assert_eq!(t.plan(&app, "Complete")["status"]["attenuatedServiceAccountRef"]["name"], ACCOUNT);
 
     // Removal needs neither the catalog nor the account.
     global.delete(CATALOG_SOURCE, &catalog.name);
@@ -81,15 +65,8 @@ fn a_tenants_own_catalog_gets_nothing_that_the_account_could_not_do_itself() {
     let victim = t.apply(object("ClusterRole", &name, json!({})));
     let plain = t.bundle("plain", "1.0.0");
     let refused = [
-        (
-            t.bundle("crd", "1.0.0").owns(t.crd("Widget")),
-            "customresourcedefinitions",
-        ),
-        (
-            t.bundle("reader", "1.0.0")
-                .permits_everywhere(rule("", "secrets", &["get"])),
-            "secrets",
-        ),
+        (t.bundle("crd", "1.0.0").owns(t.crd("Widget")), "customresourcedefinitions"),
+        (t.bundle("reader", "1.0.0").permits_everywhere(rule("", "secrets", &["get"])), "secrets"),
         (
             t.bundle("thief", "1.0.0").ships(object(
                 "ClusterRole",
@@ -123,20 +100,13 @@ fn a_tenants_edit_to_its_csv_is_carried_out_as_the_account() {
     t.install(&app);
 
     let hook = webhook("ValidatingAdmissionWebhook", &app, &t.crd("Widget"));
-    t.patch(
-        CSV,
-        &app.name,
-        json!({"spec": {"webhookdefinitions": [hook]}}),
-    );
+    t.patch(CSV, &app.name, json!({"spec": {"webhookdefinitions": [hook]}}));
 
     assert_mentions(
         &csv_with_reason(&t, &app, "InstallComponentFailed").messages(),
         &[ACCOUNT, "forbidden"],
     );
-    assert!(
-        t.select(VALIDATING, &format!("olm.owner={}", app.name))
-            .is_empty()
-    );
+    assert!(t.select(VALIDATING, &format!("olm.owner={}", app.name)).is_empty());
 }
 
 #[test]
@@ -146,19 +116,13 @@ fn another_namespaces_catalog_and_secrets_are_out_of_reach() {
     let other = t.namespace("other");
     let app = t.bundle("app", "1.0.0");
     other.offer(&[&app]);
-    other.apply(object(
-        "Secret",
-        "login",
-        json!({"stringData": {".dockerconfigjson": "{}"}}),
-    ));
+    other.apply(object("Secret", "login", json!({"stringData": {".dockerconfigjson": "{}"}})));
 
     t.subscribe(&app, other.main_catalog().source(json!({})));
     t.main_catalog().create(json!({"secrets": ["login"]}));
 
     assert!(!t.reports(&app, &["sourceNamespace"]).is("Ready"));
-    t.wait(CATALOG_SOURCE, "main", |it| {
-        it.says(&[&format!("{}/login does not exist", t.name)])
-    });
+    t.wait(CATALOG_SOURCE, "main", |it| it.says(&[&format!("{}/login does not exist", t.name)]));
 }
 
 #[test]
@@ -171,9 +135,7 @@ fn the_stock_admin_role_reads_but_cannot_write_what_installs_operators() {
     ))
     .run();
 
-    until("reading to be allowed", || {
-        may(&t, "admin", "list subscriptions")
-    });
+    until("reading to be allowed", || may(&t, "admin", "list subscriptions"));
     for kind in [SUBSCRIPTION, PLAN, CSV, CATALOG_SOURCE, OPERATOR_GROUP] {
         for verb in ["create", "patch"] {
             assert!(!may(&t, "admin", &format!("{verb} {}", kind.plural)));
@@ -184,11 +146,7 @@ fn the_stock_admin_role_reads_but_cannot_write_what_installs_operators() {
 #[test]
 #[ignore = "needs a cluster"]
 fn an_account_can_be_made_mandatory_outside_trusted_namespaces() {
-    let t = Test::private(&[
-        "--require-service-account",
-        "--trusted-namespace",
-        "operators",
-    ]);
+    let t = Test::private(&["--require-service-account", "--trusted-namespace", "operators"]);
     let (app, by_hand) = (t.bundle("app", "1.0.0"), t.bundle("by-hand", "1.0.0"));
     t.offer(&[&app]);
     t.subscribe(&app, json!({}));

@@ -8,9 +8,7 @@ const VALIDATION: &str = "ValidatingAdmissionWebhook";
 
 fn hooked(bundle: Bundle, crd: &Crd, kinds: &[&str]) -> Bundle {
     let hooks = Value::from_iter(kinds.iter().map(|kind| webhook(kind, &bundle, crd)));
-    bundle
-        .owns(crd.clone())
-        .spec(json!({"webhookdefinitions": hooks}))
+    bundle.owns(crd.clone()).spec(json!({"webhookdefinitions": hooks}))
 }
 
 fn owned(t: &Test, kind: Kind) -> Vec<Value> {
@@ -18,12 +16,8 @@ fn owned(t: &Test, kind: Kind) -> Vec<Value> {
 }
 
 fn pem(encoded: &Value) -> String {
-    String::from_utf8(
-        BASE64_STANDARD
-            .decode(encoded.text())
-            .expect("it is base64"),
-    )
-    .expect("PEM is text")
+    String::from_utf8(BASE64_STANDARD.decode(encoded.text()).expect("it is base64"))
+        .expect("PEM is text")
 }
 
 /// Whether `bundle` has the CA that signed the certificate in `secret`.
@@ -52,31 +46,16 @@ fn admission_webhooks_get_a_service_a_certificate_and_the_groups_namespaces() {
 
     t.install(&v1);
     let secret = t.get(SECRET, &format!("{service}-cert"));
-    assert_eq!(
-        t.get(SERVICE, &service)["spec"]["ports"][0]["targetPort"],
-        9443
-    );
-    let marker = format!(
-        "olm.operatorgroup.uid/{}",
-        t.get(OPERATOR_GROUP, "group").uid()
-    );
+    assert_eq!(t.get(SERVICE, &service)["spec"]["ports"][0]["targetPort"], 9443);
+    let marker = format!("olm.operatorgroup.uid/{}", t.get(OPERATOR_GROUP, "group").uid());
     for kind in [VALIDATING, MUTATING] {
         let hook = &owned(&t, kind)[0]["webhooks"][0];
         assert_eq!(hook["clientConfig"]["service"]["name"], service);
         assert!(trusts(&hook["clientConfig"]["caBundle"], &secret));
-        assert_eq!(
-            hook["namespaceSelector"],
-            json!({"matchLabels": {&marker: ""}})
-        );
+        assert_eq!(hook["namespaceSelector"], json!({"matchLabels": {&marker: ""}}));
     }
     let mounts = t.get(DEPLOYMENT, &v1.package).container()["volumeMounts"].to_string();
-    assert_mentions(
-        &mounts,
-        &[
-            "/tmp/k8s-webhook-server/serving-certs",
-            "/apiserver.local.config",
-        ],
-    );
+    assert_mentions(&mounts, &["/tmp/k8s-webhook-server/serving-certs", "/apiserver.local.config"]);
     assert!(t.get(CSV, &v1.name)["status"]["certsRotateAt"].exists());
     assert!(may(&t, &v1.package, "create tokenreviews"));
     assert_at_rest(&t, &[(&t, &v1)]);
@@ -125,10 +104,7 @@ fn conversion_points_only_at_a_webhook_that_runs_through_upgrade_uninstall_and_r
         let (client, service) = (client(), format!("{deployment}-service"));
         assert_eq!(client["service"]["name"], service);
         assert!(t.get(SERVICE, &service).exists() && t.get(DEPLOYMENT, deployment).is("Available"));
-        assert!(trusts(
-            &client["caBundle"],
-            &t.get(SECRET, &format!("{service}-cert"))
-        ));
+        assert!(trusts(&client["caBundle"], &t.get(SECRET, &format!("{service}-cert"))));
     };
     let install_slowly = |bundle: &Bundle, offered: &[&Bundle], meanwhile: &dyn Fn()| {
         t.hold_pods(&[bundle]);
@@ -187,22 +163,14 @@ fn an_owned_api_service_is_registered_awaited_and_removed() {
 
     t.wait(DEPLOYMENT, &app.package, |it| it.runs(&app));
     t.reports(&app, &["APIService", &name]);
-    let (spec, service) = (
-        t.get(API_SERVICE, &name)["spec"].take(),
-        format!("{}-service", app.package),
-    );
-    assert_eq!(
-        spec["service"],
-        json!({"namespace": t.name, "name": service, "port": 5443})
-    );
+    let (spec, service) =
+        (t.get(API_SERVICE, &name)["spec"].take(), format!("{}-service", app.package));
+    assert_eq!(spec["service"], json!({"namespace": t.name, "name": service, "port": 5443}));
     assert_eq!(
         (&spec["groupPriorityMinimum"], &spec["versionPriority"]),
         (&json!(2000), &json!(15))
     );
-    assert!(trusts(
-        &spec["caBundle"],
-        &t.get(SECRET, &format!("{service}-cert"))
-    ));
+    assert!(trusts(&spec["caBundle"], &t.get(SECRET, &format!("{service}-cert"))));
     assert!(may(
         &t,
         &app.package,
@@ -218,10 +186,8 @@ fn an_owned_api_service_is_registered_awaited_and_removed() {
 fn long_names_that_differ_only_at_the_end_give_distinct_objects() {
     let t = Test::new();
     let apps = ["a", "b"].map(|end| {
-        let (long, crd) = (
-            format!("{}-{}-{end}", t.id, "x".repeat(70)),
-            t.crd(&format!("Widget{end}")),
-        );
+        let (long, crd) =
+            (format!("{}-{}-{end}", t.id, "x".repeat(70)), t.crd(&format!("Widget{end}")));
         let mut app = t.bundle(end, "1.0.0").edit(|csv| {
             csv["metadata"]["name"] = json!(format!("{long}.v1.0.0"));
             csv["spec"]["install"]["spec"]["deployments"][0]["name"] = json!(long);

@@ -50,9 +50,8 @@ impl State {
         };
         let name = serde_json::from_slice::<Value>(body).unwrap_or_default()["metadata"]["name"]
             .to_string();
-        let is_incidental = ["/events", "dryRun=", "/packagemanifests"]
-            .iter()
-            .any(|part| write.contains(part));
+        let is_incidental =
+            ["/events", "dryRun=", "/packagemanifests"].iter().any(|part| write.contains(part));
         !is_incidental
             && (write.contains("/keelson-install-") || fatal.insert(format!("{write} {name}")))
     }
@@ -73,11 +72,7 @@ impl Controller {
         BufReader::new(plain_http.0.stdout.as_mut().expect("it is piped"))
             .read_line(&mut greeting)
             .expect("kubectl speaks");
-        let upstream = greeting
-            .split_whitespace()
-            .last()
-            .expect("it names its address")
-            .to_owned();
+        let upstream = greeting.split_whitespace().last().expect("it names its address").to_owned();
 
         let listener = TcpListener::bind("127.0.0.1:0").expect("a port is free");
         let folder = tempfile::tempdir().expect("there is room");
@@ -89,19 +84,10 @@ impl Controller {
         let path = folder.path().join("kubeconfig");
         std::fs::write(&path, kubeconfig.to_string()).expect("there is room");
         let mut command = cluster.keelson();
-        command
-            .args(["controller", "--listen=127.0.0.1:0", "--kubeconfig"])
-            .arg(path)
-            .args(flags);
+        command.args(["controller", "--listen=127.0.0.1:0", "--kubeconfig"]).arg(path).args(flags);
         command.stderr(std::fs::File::create(folder.path().join("log")).expect("there is room"));
 
-        let mut state = State {
-            command,
-            process: None,
-            writes: Vec::new(),
-            fatal: None,
-            kills: 0,
-        };
+        let mut state = State { command, process: None, writes: Vec::new(), fatal: None, kills: 0 };
         state.restart();
         let state = Arc::new(Mutex::new(state));
         let shared = state.clone();
@@ -111,11 +97,7 @@ impl Controller {
                 std::thread::spawn(move || relay(client, &upstream, &state));
             }
         });
-        Self {
-            state,
-            _plain_http: plain_http,
-            folder,
-        }
+        Self { state, _plain_http: plain_http, folder }
     }
 
     /// From now on it is killed after each write, before it learns the answer, and started again.
@@ -137,20 +119,11 @@ impl Controller {
 
     pub fn signal(&self, name: &str) {
         let id = self.state.lock().process.as_ref().expect("it runs").0.id();
-        Command::new("sh")
-            .args(["-c", &format!("kill -s {name} {id}")])
-            .run();
+        Command::new("sh").args(["-c", &format!("kill -s {name} {id}")]).run();
     }
 
     pub fn exit_code(&self) -> Option<i32> {
-        self.state
-            .lock()
-            .process
-            .as_mut()?
-            .0
-            .try_wait()
-            .ok()??
-            .code()
+        self.state.lock().process.as_mut()?.0.try_wait().ok()??.code()
     }
 }
 
@@ -169,12 +142,9 @@ fn relay(mut client: TcpStream, upstream: &str, state: &Mutex<State>) -> io::Res
     let mut reader = BufReader::new(client.try_clone()?);
     let lines = reader.by_ref().lines().map_while(Result::ok);
     let mut head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| {
-        line.to_lowercase()
-            .strip_prefix("content-length: ")?
-            .parse()
-            .ok()
-    });
+    let length = head
+        .iter()
+        .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or_default()];
     reader.read_exact(&mut body)?;
     let Some((request, _)) = head.first().and_then(|line| line.rsplit_once(' ')) else {

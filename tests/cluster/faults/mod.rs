@@ -15,32 +15,19 @@ fn without_controller() -> Test {
         .command("kubectl")
         .args(["apply", "--server-side", "--filename=-"])
         .run_with(&manifests);
-    cluster
-        .command("kubectl")
-        .args(["wait", "--for=condition=Established", "crd", "--all"])
-        .run();
+    cluster.command("kubectl").args(["wait", "--for=condition=Established", "crd", "--all"]).run();
     Test::on(cluster)
 }
 
 /// The kinds and names of all that Keelson keeps for operators, wherever it is.
 fn inventory(t: &Test) -> BTreeSet<String> {
     let kinds = "csv,deployments,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,configmaps,operatorconditions,operators,secrets";
-    let selectors = [
-        "olm.managed=true,olm.owner.kind!=OperatorGroup",
-        "keelson.dev/store",
-    ];
+    let selectors = ["olm.managed=true,olm.owner.kind!=OperatorGroup", "keelson.dev/store"];
     let list = |selector| {
-        t.kubectl(&format!(
-            "get {kinds} --all-namespaces --output=name --selector={selector}"
-        ))
-        .run()
+        t.kubectl(&format!("get {kinds} --all-namespaces --output=name --selector={selector}"))
+            .run()
     };
-    selectors
-        .map(list)
-        .concat()
-        .lines()
-        .map(Into::into)
-        .collect()
+    selectors.map(list).concat().lines().map(Into::into).collect()
 }
 
 #[test]
@@ -50,28 +37,16 @@ fn being_killed_after_any_write_is_harmless() {
     let controller = Controller::start(&t.cluster, &[]);
     let widget = t.crd("Widget");
     let library = t.bundle("library", "1.0.0");
-    let v1 = t
-        .bundle("app", "1.0.0")
-        .owns(widget.clone())
-        .depends_on(&library, ">=1.0.0");
+    let v1 = t.bundle("app", "1.0.0").owns(widget.clone()).depends_on(&library, ">=1.0.0");
     let v2 = v1.next("1.1.0");
     let v3 = v2.next("1.2.0");
     t.offer(&[&library, &v1]);
 
     controller.kill_after_each_write();
-    t.subscribe(
-        &v1,
-        json!({"installPlanApproval": "Manual", "deletionPolicy": "Uninstall"}),
-    );
+    t.subscribe(&v1, json!({"installPlanApproval": "Manual", "deletionPolicy": "Uninstall"}));
     // A plan that was cut off before it was recorded is void, so wait for the one that counts.
     t.wait(SUBSCRIPTION, &v1.package, |it| it.is("InstallPlanPending"));
-    assert_eq!(
-        inventory(&t)
-            .iter()
-            .filter(|name| !name.starts_with("secret/"))
-            .count(),
-        0
-    );
+    assert_eq!(inventory(&t).iter().filter(|name| !name.starts_with("secret/")).count(), 0);
     t.approve(&v1);
     t.installed(&v1);
     let stored = t.apply(widget.object("precious", json!({})));
@@ -99,28 +74,19 @@ fn being_killed_after_any_write_is_harmless() {
         .map(|entry| entry["event"].text())
         .collect();
     assert_eq!(events, ["Installed", "Upgraded", "Failed", "RolledBack"]);
-    let mut phases: Vec<_> = t
-        .list(PLAN)
-        .iter()
-        .map(|plan| plan.phase().to_owned())
-        .collect();
+    let mut phases: Vec<_> = t.list(PLAN).iter().map(|plan| plan.phase().to_owned()).collect();
     phases.sort();
     assert_eq!(phases, ["Complete", "Complete", "Failed"]);
 
     controller.kill_after_each_write();
     t.delete(SUBSCRIPTION, &v1.package);
-    until("the Subscriptions to go", || {
-        t.list(SUBSCRIPTION).is_empty()
-    });
+    until("the Subscriptions to go", || t.list(SUBSCRIPTION).is_empty());
     eventually("all else to go", || {
         Some(inventory(&t))
             .filter(|left| !left.is_empty())
             .map_or(Ok(()), |left| Err(format!("{left:#?}")))
     });
-    assert_eq!(
-        t.get(widget.kind(), "precious")["metadata"]["uid"],
-        stored["metadata"]["uid"]
-    );
+    assert_eq!(t.get(widget.kind(), "precious")["metadata"]["uid"], stored["metadata"]["uid"]);
     assert!(controller.kills() > 50, "only {} kills", controller.kills());
 }
 
@@ -133,9 +99,7 @@ fn a_standby_takes_over_from_a_paused_leader_which_then_writes_nothing() {
     let v2 = v1.next("1.1.0");
     t.install(&v1);
     let standby = Controller::start(&t.cluster, &["--leader-elect"]);
-    until("the standby to start", || {
-        standby.log().contains("listening")
-    });
+    until("the standby to start", || standby.log().contains("listening"));
     assert_eq!(standby.writes(), [""; 0]);
 
     leader.signal("STOP");

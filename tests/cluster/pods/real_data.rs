@@ -44,9 +44,7 @@ fn the_sqs_controller_climbs_three_versions_to_the_head() {
 
     subscribe(&t, &path.each_ref(), json!({"startingCSV": path[0].name}));
 
-    let healthy = path
-        .each_ref()
-        .map(|hop| deployments.first(|it| it.runs(hop)).revision());
+    let healthy = path.each_ref().map(|hop| deployments.first(|it| it.runs(hop)).revision());
     assert!(healthy.is_sorted());
     t.installed(&path[3]);
     until("only the head's CSV to be left", || t.list(CSV).len() == 1);
@@ -58,11 +56,7 @@ fn a_manual_upgrade_of_the_sns_controller_waits_and_then_proceeds() {
     let t = Test::with_pods();
     let [old, new] = ["1.9.0", "1.9.1"].map(|it| Bundle::real("ack-sns-controller", it));
     t.configure_aws(&old);
-    subscribe(
-        &t,
-        &[&old, &new],
-        json!({"startingCSV": old.name, "installPlanApproval": "Manual"}),
-    );
+    subscribe(&t, &[&old, &new], json!({"startingCSV": old.name, "installPlanApproval": "Manual"}));
     t.approve(&old);
 
     t.plan(&new, "RequiresApproval");

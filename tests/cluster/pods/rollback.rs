@@ -36,9 +36,7 @@ fn a_version_that_crashes_is_rolled_back_and_a_healthy_one_goes_back_on_request(
     let v3 = running(v2.next("1.2.0"), "phrasebook");
     let answers = |name: &str, by: &Bundle| {
         t.apply(book.object(name, json!({"phrases": {"fr": "Bonjour"}})));
-        t.wait(book.kind(), name, |it| {
-            it["status"]["reconciledBy"] == by.name
-        });
+        t.wait(book.kind(), name, |it| it["status"]["reconciledBy"] == by.name);
     };
     t.install(&v1);
 
@@ -48,10 +46,7 @@ fn a_version_that_crashes_is_rolled_back_and_a_healthy_one_goes_back_on_request(
     t.plan(&v2, "Failed");
     t.upgrade_policy(&v1, json!({"timeout": null}));
 
-    assert!(
-        t.settled(&v1)
-            .says(&["1.1.0 was not healthy", "exits with code 2"])
-    );
+    assert!(t.settled(&v1).says(&["1.1.0 was not healthy", "exits with code 2"]));
     answers("after-the-failure", &v1);
 
     t.offer(&[&v2, &v3]);
@@ -61,12 +56,7 @@ fn a_version_that_crashes_is_rolled_back_and_a_healthy_one_goes_back_on_request(
     t.roll_back(&v1, &[]).expect("1.0.0 is kept");
     assert_eq!(
         history(&t.settled(&v1))[1..],
-        [
-            "Failed 1.1.0",
-            "RolledBack 1.0.0",
-            "Upgraded 1.2.0",
-            "RolledBack 1.0.0"
-        ]
+        ["Failed 1.1.0", "RolledBack 1.0.0", "Upgraded 1.2.0", "RolledBack 1.0.0"]
     );
     answers("after-the-request", &v1);
 }

@@ -29,22 +29,12 @@ fn the_greeter_reconciles_before_and_after_its_upgrades_and_keeps_out_its_rival(
 
     t.offer(&[&v1, &v2, &v3, &phrasebook, &herald]);
     t.installed(&v3);
-    t.apply(resource(
-        "Phrasebook",
-        "europe",
-        json!({"phrases": {"fr": "Bonjour"}}),
-    ));
+    t.apply(resource("Phrasebook", "europe", json!({"phrases": {"fr": "Bonjour"}})));
     t.patch(GREETING, "world", json!({"spec": {"language": "fr"}}));
     answered(&v3, "Bonjour, world!");
-    assert_eq!(
-        t.get(CONFIG_MAP, "world")["data"]["message"],
-        "Bonjour, world!"
-    );
+    assert_eq!(t.get(CONFIG_MAP, "world")["data"]["message"], "Bonjour, world!");
 
     t.subscribe(&herald, json!({}));
-    t.reports(
-        &herald,
-        &["greeter", "herald", "greetings.samples.keelson.dev"],
-    );
+    t.reports(&herald, &["greeter", "herald", "greetings.samples.keelson.dev"]);
     assert!(!t.get(CSV, &herald.name).exists());
 }

@@ -39,21 +39,15 @@ fn validation_and_conversion_work_across_a_rotation_an_upgrade_and_a_reinstall()
         ["ValidatingAdmissionWebhook", "ConversionWebhook"].map(|it| webhook(it, &v1, &greeting));
     let v1 = v1.spec(json!({"webhookdefinitions": hooks}));
     let v2 = running(v1.next("1.1.0"));
-    let old_version = format!(
-        "/apis/{group}/v1alpha1/namespaces/{}/greetings/world",
-        t.name
-    );
+    let old_version = format!("/apis/{group}/v1alpha1/namespaces/{}/greetings/world", t.name);
     let convert = || t.cluster.api.send("GET", &old_version, &Value::Null);
     let assert_answers = || {
         eventually("both webhooks to answer", || {
             t.try_apply(greeting.object("world", json!({"name": "world"})))?;
-            let refusal = t
-                .try_apply(greeting.object("void", json!({"name": "nobody"})))
-                .unwrap_err();
+            let refusal =
+                t.try_apply(greeting.object("void", json!({"name": "nobody"}))).unwrap_err();
             let converted = convert()?["spec"] == json!({"who": "world"});
-            (converted && refusal.contains("must greet somebody"))
-                .then_some(())
-                .ok_or(refusal)
+            (converted && refusal.contains("must greet somebody")).then_some(()).ok_or(refusal)
         })
     };
     t.install(&v1);
@@ -73,9 +67,7 @@ fn validation_and_conversion_work_across_a_rotation_an_upgrade_and_a_reinstall()
 
         let before = t.get(DEPLOYMENT, &v1.package);
         t.delete(SECRET, &format!("{}-service-cert", v1.package));
-        t.wait(DEPLOYMENT, &v1.package, |it| {
-            it["spec"] != before["spec"] && it.runs(&v1)
-        });
+        t.wait(DEPLOYMENT, &v1.package, |it| it["spec"] != before["spec"] && it.runs(&v1));
         assert_answers();
 
         t.offer(&[&v1, &v2]);
@@ -85,18 +77,11 @@ fn validation_and_conversion_work_across_a_rotation_an_upgrade_and_a_reinstall()
         reader.join().unwrap()
     });
     // A pod that stops may drop a connection, but no certificate may ever be distrusted.
-    let distrusted = |error: &&String| {
-        ["x509", "tls:", "not found"]
-            .iter()
-            .any(|it| error.contains(it))
-    };
+    let distrusted =
+        |error: &&String| ["x509", "tls:", "not found"].iter().any(|it| error.contains(it));
     assert_eq!(errors.iter().find(distrusted), None);
 
-    t.kubectl(&format!(
-        "delete subscription/{} csv/{}",
-        v2.package, v2.name
-    ))
-    .run();
+    t.kubectl(&format!("delete subscription/{} csv/{}", v2.package, v2.name)).run();
     eventually("a read with no webhook", convert);
     t.subscribe(&v2, json!({}));
     t.installed(&v2);

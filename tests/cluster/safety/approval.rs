@@ -51,9 +51,7 @@ fn a_newer_catalog_supersedes_a_plan_and_its_approval_with_it() {
 
     t.gone(PLAN, first.name());
     t.upgrade_policy(&v1, json!({"soak": null}));
-    t.wait(SUBSCRIPTION, &v1.package, |it| {
-        it.ready() && !it.is("UpgradeHeld")
-    });
+    t.wait(SUBSCRIPTION, &v1.package, |it| it.ready() && !it.is("UpgradeHeld"));
     let second = t.plan(&v2, "RequiresApproval");
     assert_ne!(digest(&second), digest(&first));
     assert_eq!(second["spec"]["approved"], false);
@@ -78,14 +76,8 @@ fn approval_from_git_covers_every_hop_up_to_its_version_and_takes_no_shortcut_pa
     t.upgrade_policy(&v1, json!({"approve": {"version": "1.2.0"}}));
 
     let subscription = t.settled(&v3);
-    assert_eq!(
-        history(&subscription),
-        ["Installed 1.0.0", "Upgraded 1.1.0", "Upgraded 1.2.0"]
-    );
-    assert_eq!(
-        subscription["status"]["history"][2]["approvedBy"],
-        "spec.upgrade.approve"
-    );
+    assert_eq!(history(&subscription), ["Installed 1.0.0", "Upgraded 1.1.0", "Upgraded 1.2.0"]);
+    assert_eq!(subscription["status"]["history"][2]["approvedBy"], "spec.upgrade.approve");
     t.plan(&v4, "RequiresApproval");
 }
 
@@ -100,10 +92,7 @@ fn approval_from_git_with_another_digest_approves_no_hop_and_says_so() {
     let image = t.cluster.reference(&t.main_catalog().bundle_path(&v3));
     let right = t.cluster.crane("digest").arg(image).run();
     let approve = |digest: &str| {
-        t.upgrade_policy(
-            &v1,
-            json!({"approve": {"version": "1.2.0", "digest": digest}}),
-        )
+        t.upgrade_policy(&v1, json!({"approve": {"version": "1.2.0", "digest": digest}}))
     };
 
     approve(&format!("sha256:{}", "0".repeat(64)));
@@ -119,9 +108,7 @@ fn approval_from_git_with_another_digest_approves_no_hop_and_says_so() {
 fn a_direct_path_jumps_to_its_end_with_hazards_checked_from_end_to_end() {
     let t = Test::new();
     let widget = t.crd("Widget");
-    let v1 = t
-        .bundle("app", "1.0.0")
-        .owns(widget.field("colour", "string"));
+    let v1 = t.bundle("app", "1.0.0").owns(widget.field("colour", "string"));
     let v2 = v1.next("1.1.0").owns(widget.clone());
     let v3 = v2.next("1.2.0");
     t.install(&v1);
@@ -130,15 +117,9 @@ fn a_direct_path_jumps_to_its_end_with_hazards_checked_from_end_to_end() {
 
     t.offer(&[&v1, &v2, &v3]);
 
-    assert_eq!(
-        ids(&t.hazards(&v3)),
-        [format!("data-loss:{}@1.2.0", widget.name())]
-    );
+    assert_eq!(ids(&t.hazards(&v3)), [format!("data-loss:{}@1.2.0", widget.name())]);
     t.delete(widget.kind(), "a");
-    assert_eq!(
-        history(&t.settled(&v3)),
-        ["Installed 1.0.0", "Upgraded 1.2.0"]
-    );
+    assert_eq!(history(&t.settled(&v3)), ["Installed 1.0.0", "Upgraded 1.2.0"]);
 }
 
 #[test]
@@ -157,10 +138,7 @@ fn auto_approval_passes_small_steps_that_gain_no_permission() {
 
     t.upgrade_policy(&v1, json!({"autoApprove": "Minor"}));
     t.plan(&greedy, "RequiresApproval");
-    assert_eq!(
-        t.settled(&minor)["status"]["history"][2]["approvedBy"],
-        "spec.upgrade.autoApprove"
-    );
+    assert_eq!(t.settled(&minor)["status"]["history"][2]["approvedBy"], "spec.upgrade.autoApprove");
 }
 
 #[test]
@@ -171,17 +149,12 @@ fn an_upgrade_waits_for_its_window_and_a_first_install_does_not() {
     let v2 = v1.next("1.1.0");
     // Kolkata is five and a half hours ahead all year.
     let opening_in = |hours: i64| {
-        let start = (Timestamp::now() + (hours * 60 + 330).minutes())
-            .strftime("%H:%M")
-            .to_string();
+        let start = (Timestamp::now() + (hours * 60 + 330).minutes()).strftime("%H:%M").to_string();
         json!({"windows": [{"start": start, "duration": "2h", "timeZone": "Asia/Kolkata"}]})
     };
     t.offer(&[&v1, &v2]);
 
-    t.subscribe(
-        &v1,
-        json!({"startingCSV": v1.name, "upgrade": opening_in(3)}),
-    );
+    t.subscribe(&v1, json!({"startingCSV": v1.name, "upgrade": opening_in(3)}));
 
     let held = t.shows(&v1, "UpgradeHeld", "OutsideWindow");
     assert!(held.says(&["may start at"]));
@@ -198,10 +171,7 @@ fn each_version_soaks_before_the_next_hop_which_then_starts_by_itself() {
     let v2 = v1.next("1.1.0");
     t.offer(&[&v1, &v2]);
 
-    t.subscribe(
-        &v1,
-        json!({"startingCSV": v1.name, "upgrade": {"soak": "4s"}}),
-    );
+    t.subscribe(&v1, json!({"startingCSV": v1.name, "upgrade": {"soak": "4s"}}));
 
     let time = |value: &Value| value.text().parse::<Timestamp>().expect("it is a time");
     let healthy = time(&t.settled(&v2)["status"]["history"][0]["time"]);

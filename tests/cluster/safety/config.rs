@@ -43,23 +43,14 @@ fn config_maps_and_pull_secrets_come_change_and_go_with_the_config() {
     t.installed(&app);
     let pod = t.find(POD, Object::exists);
     assert_eq!(pod["spec"]["imagePullSecrets"], json!([{"name": "login"}]));
-    assert_eq!(
-        t.get(CONFIG_MAP, "required")["data"],
-        json!({"REGION": "north"})
-    );
+    assert_eq!(t.get(CONFIG_MAP, "required")["data"], json!({"REGION": "north"}));
     assert_eq!(t.get(CONFIG_MAP, "extra")["data"], json!({"key": "value"}));
 
     t.amend(&app, config("south"));
     t.find(POD, |it| it.uid() != pod.uid());
-    assert_eq!(
-        t.get(CONFIG_MAP, "required")["data"],
-        json!({"REGION": "south"})
-    );
+    assert_eq!(t.get(CONFIG_MAP, "required")["data"], json!({"REGION": "south"}));
 
-    t.amend(
-        &app,
-        json!({"config": {"configMaps": [{"data": {"REGION": "south"}}]}}),
-    );
+    t.amend(&app, json!({"config": {"configMaps": [{"data": {"REGION": "south"}}]}}));
     t.gone(CONFIG_MAP, "extra");
 }
 

@@ -2,29 +2,20 @@
 
 use super::*;
 
-const WEBHOOKS: Kind = Kind::global(
-    "admissionregistration.k8s.io/v1",
-    "validatingwebhookconfigurations",
-);
+const WEBHOOKS: Kind =
+    Kind::global("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations");
 
 #[test]
 #[ignore = "needs a cluster"]
 fn objects_are_rewritten_and_stored_versions_trimmed_before_a_version_goes() {
     let t = Test::new();
     let widget = t.crd("Widget");
-    let v1 = t
-        .bundle("app", "1.0.0")
-        .owns(widget.versions(&["v1alpha1"]));
+    let v1 = t.bundle("app", "1.0.0").owns(widget.versions(&["v1alpha1"]));
     let v2 = v1.next("2.0.0").owns(widget.versions(&["v1alpha1", "v1"]));
     let v3 = v2.next("3.0.0").owns(widget.clone());
     t.install(&v1);
-    let stored = ["a", "b"].map(|name| {
-        t.apply(
-            widget
-                .versions(&["v1alpha1"])
-                .object(name, json!({"size": 7})),
-        )
-    });
+    let stored = ["a", "b"]
+        .map(|name| t.apply(widget.versions(&["v1alpha1"]).object(name, json!({"size": 7}))));
     let crds = t.record(CRD);
 
     t.offer(&[&v1, &v2, &v3]);
@@ -37,10 +28,7 @@ fn objects_are_rewritten_and_stored_versions_trimmed_before_a_version_goes() {
     assert!(trimmed.revision() < dropped.revision());
     for before in stored {
         let after = t.get(widget.kind(), before.name());
-        assert_eq!(
-            (after.uid(), &after["spec"]),
-            (before.uid(), &before["spec"])
-        );
+        assert_eq!((after.uid(), &after["spec"]), (before.uid(), &before["spec"]));
         assert!((before.revision() + 1..trimmed.revision()).contains(&after.revision()));
     }
 }
@@ -50,14 +38,8 @@ fn objects_are_rewritten_and_stored_versions_trimmed_before_a_version_goes() {
 fn an_upgrade_outlasts_a_client_that_keeps_annotating_and_a_server_that_drops_requests() {
     let t = Test::new();
     let widget = t.crd("Widget");
-    let v1 = t
-        .bundle("app", "1.0.0")
-        .owns(widget.versions(&["v1alpha1"]));
-    let v2 = v1.next("1.1.0").owns(
-        widget
-            .field("colour", "string")
-            .versions(&["v1alpha1", "v1"]),
-    );
+    let v1 = t.bundle("app", "1.0.0").owns(widget.versions(&["v1alpha1"]));
+    let v2 = v1.next("1.1.0").owns(widget.field("colour", "string").versions(&["v1alpha1", "v1"]));
     t.install(&v1);
     let plans = t.record(PLAN);
     // Its Service does not exist, so the API server answers 500 to what it matches.

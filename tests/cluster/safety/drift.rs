@@ -11,10 +11,7 @@ fn tuning() -> Value {
 fn each_object_is_restored_with_no_registry_and_an_event_says_so() {
     let t = Test::new();
     let widget = t.crd("Widget");
-    let app = t
-        .bundle("app", "1.0.0")
-        .owns(widget.clone())
-        .ships(tuning());
+    let app = t.bundle("app", "1.0.0").owns(widget.clone()).ships(tuning());
     let app = app.permits_everywhere(rule("", "nodes", &["get"]));
     let proxy = Proxy::start(&t.cluster);
     t.main_catalog().via(&proxy).offer(&[&app]);
@@ -25,9 +22,7 @@ fn each_object_is_restored_with_no_registry_and_an_event_says_so() {
     let repaired = |name: &str, how: &str| {
         t.find(EVENT, |it| {
             it["reason"] == "DriftRepaired"
-                && [name, how]
-                    .iter()
-                    .all(|word| it["message"].text().contains(word))
+                && [name, how].iter().all(|word| it["message"].text().contains(word))
         });
     };
 
@@ -41,29 +36,21 @@ fn each_object_is_restored_with_no_registry_and_an_event_says_so() {
         DEPLOYMENT,
     ];
     let objects = kinds.map(|kind| (kind, owned(kind).remove(0)));
-    for (kind, before) in objects.into_iter().chain([
-        (CRD, t.get(CRD, widget.name())),
-        (CSV, t.get(CSV, &app.name)),
-    ]) {
+    for (kind, before) in
+        objects.into_iter().chain([(CRD, t.get(CRD, widget.name())), (CSV, t.get(CSV, &app.name))])
+    {
         t.delete(kind, before.name());
         t.wait(kind, before.name(), |it| it.uid() != before.uid());
         repaired(before.name(), "deleted");
     }
 
     t.installed(&app);
-    let role = owned(CLUSTER_ROLE)
-        .into_iter()
-        .find(|it| it["rules"].to_string().contains("nodes"));
+    let role = owned(CLUSTER_ROLE).into_iter().find(|it| it["rules"].to_string().contains("nodes"));
     let role = role.expect("it has a role for nodes");
     let versions = widget.field("rogue", "string").0["spec"]["versions"].clone();
     for (kind, name, field, edit) in [
         (CONFIG_MAP, "tuning", "data", json!({"level": "2"})),
-        (
-            CLUSTER_ROLE,
-            role.name(),
-            "rules",
-            json!([rule("", "secrets", &["get"])]),
-        ),
+        (CLUSTER_ROLE, role.name(), "rules", json!([rule("", "secrets", &["get"])])),
         (CRD, widget.name(), "spec", json!({"versions": versions})),
         (
             DEPLOYMENT,
@@ -91,9 +78,7 @@ fn an_edit_to_the_csv_holds_and_is_reported() {
 
     t.reports(&app, &["has been edited"]);
     t.delete(DEPLOYMENT, &app.package);
-    t.wait(DEPLOYMENT, &app.package, |it| {
-        it.container()["args"] == json!(["--verbose"])
-    });
+    t.wait(DEPLOYMENT, &app.package, |it| it.container()["args"] == json!(["--verbose"]));
 }
 
 #[test]
@@ -112,9 +97,7 @@ fn suspend_stops_repairs_and_upgrades_until_it_is_lifted() {
     t.offer(&[&v1, &v2]);
 
     t.shows(&v1, "Ready", "Suspended");
-    t.wait(SUBSCRIPTION, &v1.package, |it| {
-        it["status"]["availableVersion"] == "1.1.0"
-    });
+    t.wait(SUBSCRIPTION, &v1.package, |it| it["status"]["availableVersion"] == "1.1.0");
     assert_eq!(t.installing_writes(), before);
 
     t.amend(&v1, json!({"suspend": false}));
@@ -151,10 +134,7 @@ fn a_pod_that_was_never_ready_is_made_anew_and_status_gives_its_exit_reason() {
     t.subscribe(&app, json!({}));
     let first = t.find(POD, Object::exists);
 
-    t.reports(
-        &app,
-        &["exits with code 1", "crashed by the stand-in kubelet"],
-    );
+    t.reports(&app, &["exits with code 1", "crashed by the stand-in kubelet"]);
 
     t.find(POD, |it| it.uid() != first.uid());
     t.find(EVENT, |it| it["reason"] == "PodRecreated");

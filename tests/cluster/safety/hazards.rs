@@ -22,14 +22,8 @@ fn objects_that_would_be_rejected_hold_the_upgrade_until_they_are_mended() {
     let v2 = upgrade_over(&t, (&widget, &strict), json!({}));
 
     let hazards = t.hazards(&v2);
-    assert_eq!(
-        ids(&hazards),
-        [format!("rejected-objects:{}@1.1.0", widget.name())]
-    );
-    assert_mentions(
-        hazards[0]["message"].text(),
-        &[&format!("{}/a", t.name), "spec.size"],
-    );
+    assert_eq!(ids(&hazards), [format!("rejected-objects:{}@1.1.0", widget.name())]);
+    assert_mentions(hazards[0]["message"].text(), &[&format!("{}/a", t.name), "spec.size"]);
     assert_eq!(t.get(CRD, widget.name())["metadata"]["generation"], 1);
     assert!(t.get(SUBSCRIPTION, &v2.package).ready());
 
@@ -81,11 +75,7 @@ fn harmless_schema_changes_and_objects_that_were_invalid_already_hold_nothing() 
     t.offer(&[&v1, &v2, &v3]);
 
     t.installed(&v3);
-    assert!(
-        t.plan(&v3, "Complete")["status"]["hazards"]
-            .items()
-            .is_empty()
-    );
+    assert!(t.plan(&v3, "Complete")["status"]["hazards"].items().is_empty());
 }
 
 #[test]
@@ -93,9 +83,7 @@ fn harmless_schema_changes_and_objects_that_were_invalid_already_hold_nothing() 
 fn a_hazard_that_arises_while_a_plan_waits_holds_it_once_approved() {
     let t = Test::new();
     let widget = t.crd("Widget");
-    let v1 = t
-        .bundle("app", "1.0.0")
-        .owns(widget.field("colour", "string"));
+    let v1 = t.bundle("app", "1.0.0").owns(widget.field("colour", "string"));
     let v2 = v1.next("1.1.0").owns(widget.clone());
     let plan = t.waiting_upgrade(&v1, &v2);
     assert!(plan["status"]["hazards"].items().is_empty());
@@ -103,10 +91,7 @@ fn a_hazard_that_arises_while_a_plan_waits_holds_it_once_approved() {
 
     t.approve(&v2);
 
-    assert_eq!(
-        ids(&t.hazards(&v2)),
-        [format!("data-loss:{}@1.1.0", widget.name())]
-    );
+    assert_eq!(ids(&t.hazards(&v2)), [format!("data-loss:{}@1.1.0", widget.name())]);
     t.delete(widget.kind(), "late");
     t.installed(&v2);
 }
@@ -123,10 +108,7 @@ fn dropping_the_version_that_objects_are_stored_in_is_held_and_once_accepted_los
     assert_eq!(ids(&t.hazards(&v2)), [&id]);
     t.upgrade_policy(&v2, json!({"acceptHazards": [id]}));
     t.settled(&v2);
-    assert_eq!(
-        t.get(CRD, new.name())["status"]["storedVersions"],
-        json!(["v1"])
-    );
+    assert_eq!(t.get(CRD, new.name())["status"]["storedVersions"], json!(["v1"]));
     assert_eq!(t.get(new.kind(), "a")["spec"]["size"], 7);
 }
 
@@ -215,8 +197,5 @@ fn an_object_that_another_tool_manages_is_held_and_once_accepted_adopted() {
     t.upgrade_policy(&app, json!({"acceptHazards": ids(&hazards)}));
     t.installed(&app);
     let adopted = t.get(CONFIG_MAP, "tuning");
-    assert_eq!(
-        (adopted.uid(), adopted["data"]["by"].text()),
-        (&*uid, "bundle")
-    );
+    assert_eq!((adopted.uid(), adopted["data"]["by"].text()), (&*uid, "bundle"));
 }

@@ -37,18 +37,12 @@ fn history_names_the_approver_and_nobody_can_record_anothers_name() {
     patch_as(&t, "approver", &object, as_approver).expect("it is their own name");
 
     let entry = &t.settled(&v2)["status"]["history"][1];
-    assert_eq!(
-        (entry["approvedBy"].text(), entry["plan"].text()),
-        ("approver", plan.name())
-    );
+    assert_eq!((entry["approvedBy"].text(), entry["plan"].text()), ("approver", plan.name()));
     assert!(entry["approvedAt"].exists() && entry["approvedAt"].text() <= entry["time"].text());
 
     t.offer(&[&v2, &v3]);
     t.approve(&v3);
-    assert_eq!(
-        t.settled(&v3)["status"]["history"][2]["approvedBy"],
-        "unattributed"
-    );
+    assert_eq!(t.settled(&v3)["status"]["history"][2]["approvedBy"], "unattributed");
 }
 
 #[test]
@@ -64,20 +58,10 @@ fn a_name_on_a_subscription_counts_only_for_the_change_that_it_came_with() {
         subscription["status"]["history"][entry]["changedBy"].clone()
     };
 
-    patch_as(
-        &t,
-        "other",
-        &object,
-        signed("changed-by", "author", mode("a")),
-    )
-    .expect_err("it is another's name");
-    patch_as(
-        &t,
-        "author",
-        &object,
-        signed("changed-by", "author", mode("a")),
-    )
-    .expect("it is their own name");
+    patch_as(&t, "other", &object, signed("changed-by", "author", mode("a")))
+        .expect_err("it is another's name");
+    patch_as(&t, "author", &object, signed("changed-by", "author", mode("a")))
+        .expect("it is their own name");
     assert_eq!(author_of(1), "author");
 
     patch_as(&t, "other", &object, json!({"spec": mode("b")})).expect("a plain patch works");
@@ -91,10 +75,7 @@ fn the_optional_policy_refuses_an_approval_without_a_name() {
     let t = Test::new();
     let printed = keelson().args(["manifests", "--require-approver"]).run();
     // Renamed and confined to this namespace, since other tests approve without a name.
-    for document in printed
-        .replace("keelson-require-approver", &t.name)
-        .split("---\n")
-    {
+    for document in printed.replace("keelson-require-approver", &t.name).split("---\n") {
         let mut object: Value = serde_saphyr::from_str(document).expect("it is YAML");
         if object["spec"]["policyName"].exists() {
             let here = json!({"matchLabels": {"kubernetes.io/metadata.name": t.name}});
@@ -117,19 +98,11 @@ fn the_optional_policy_refuses_an_approval_without_a_name() {
             refusal.contains("must also set the annotation keelson.dev/approved-by")
         })
     });
-    patch_as(
-        &t,
-        "approver",
-        &object,
-        signed("approved-by", "approver", approval()),
-    )
-    .expect("it has a name");
+    patch_as(&t, "approver", &object, signed("approved-by", "approver", approval()))
+        .expect("it has a name");
 
     t.installed(&v2);
-    for plural in [
-        "validatingadmissionpolicybindings",
-        "validatingadmissionpolicies",
-    ] {
+    for plural in ["validatingadmissionpolicybindings", "validatingadmissionpolicies"] {
         t.delete(Kind::global(ADMISSION, plural), &t.name);
     }
 }

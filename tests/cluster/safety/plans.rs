@@ -53,14 +53,7 @@ fn a_plan_lists_versions_images_args_env_objects_and_crd_fields() {
     );
     let beside = t.wait(CONFIG_MAP, plan.name(), Object::exists);
     let diff = beside["data"]["diff"].text();
-    assert_mentions(
-        diff,
-        &[
-            "- .data.key: \"before\"",
-            "+ .data.key: \"after\"",
-            "(hidden)",
-        ],
-    );
+    assert_mentions(diff, &["- .data.key: \"before\"", "+ .data.key: \"after\"", "(hidden)"]);
     for hidden in ["-password", "cGFzc3dvcmQ", "YXNzd29yZA", "c3N3b3Jk"] {
         assert!(!format!("{diff}{plan}").contains(hidden), "{diff}");
     }
@@ -71,9 +64,8 @@ fn a_plan_lists_versions_images_args_env_objects_and_crd_fields() {
 fn permissions_are_compared_by_what_they_allow_and_far_reaching_ones_are_flagged() {
     let t = Test::new();
     let base = t.bundle("app", "1.0.0");
-    let v1 = base
-        .permits(rule("", "pods", &["get", "list"]))
-        .permits(rule("", "services", &["delete"]));
+    let v1 =
+        base.permits(rule("", "pods", &["get", "list"])).permits(rule("", "services", &["delete"]));
     let rbac = "rbac.authorization.k8s.io";
     let v2 = base
         .next("1.1.0")
@@ -89,13 +81,7 @@ fn permissions_are_compared_by_what_they_allow_and_far_reaching_ones_are_flagged
 
     let changes = &plan["status"]["permissionChanges"];
     let (gained, lost) = (lines(&changes["gained"]), lines(&changes["lost"]));
-    let flags = [
-        "[secrets]",
-        "[wildcard]",
-        "[escalate]",
-        "[bind]",
-        "[impersonate]",
-    ];
+    let flags = ["[secrets]", "[wildcard]", "[escalate]", "[bind]", "[impersonate]"];
     assert_mentions(&gained, &flags);
     assert_eq!((gained.lines().count(), lost.lines().count()), (5, 1));
     assert_mentions(&lost, &["delete on services"]);

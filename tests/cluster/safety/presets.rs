@@ -14,20 +14,11 @@ fn a_preset_lies_beneath_the_subscriptions_own_config_and_its_faults_are_named()
     let variable = |name: &str, value: &str| json!({"name": name, "value": value});
     t.offer(&[&app]);
 
-    t.subscribe(
-        &app,
-        json!({"preset": "shared", "config": {"env": [variable("LEVEL", "own")]}}),
-    );
+    t.subscribe(&app, json!({"preset": "shared", "config": {"env": [variable("LEVEL", "own")]}}));
     t.shows(&app, "Ready", "PresetNotFound");
     preset(&t, json!({"patches": [{"contaner": "operator"}]}));
-    assert!(
-        t.shows(&app, "Ready", "PresetInvalid")
-            .says(&["config.patches[0].contaner"])
-    );
-    preset(
-        &t,
-        json!({"env": [variable("LEVEL", "shared"), variable("NAME", "${package}")]}),
-    );
+    assert!(t.shows(&app, "Ready", "PresetInvalid").says(&["config.patches[0].contaner"]));
+    preset(&t, json!({"env": [variable("LEVEL", "shared"), variable("NAME", "${package}")]}));
 
     t.installed(&app);
     let deployment = t.get(DEPLOYMENT, &app.package);
@@ -64,34 +55,19 @@ fn a_changed_preset_rolls_one_operator_at_a_time_and_stops_at_the_first_failure(
             all(&|it| it.condition("Ready")["reason"] == "PresetRollingOut") == 19
         });
         assert_eq!(
-            t.list(DEPLOYMENT)
-                .iter()
-                .filter(|it| it.container()["envFrom"].exists())
-                .count(),
+            t.list(DEPLOYMENT).iter().filter(|it| it.container()["envFrom"].exists()).count(),
             1
         );
     }
     assert_eq!(broken[0], broken[1]);
     let first = t.wait(SUBSCRIPTION, &broken[0], |it| it.says(&["still-misspelt"]));
-    assert_eq!(
-        history(&first),
-        [
-            "Installed 1.0.0",
-            "Reconfigured 1.0.0",
-            "Reconfigured 1.0.0"
-        ]
-    );
-    assert_mentions(
-        first["status"]["history"][1]["message"].text(),
-        &["Preset shared"],
-    );
+    assert_eq!(history(&first), ["Installed 1.0.0", "Reconfigured 1.0.0", "Reconfigured 1.0.0"]);
+    assert_mentions(first["status"]["history"][1]["message"].text(), &["Preset shared"]);
 
     t.config_map("right", json!({}));
     preset(&t, reading("right"));
     for done in 1..=20 {
-        until("the next to take it up", || {
-            all(&|it| it.ready() && history(it).len() > 1) >= done
-        });
+        until("the next to take it up", || all(&|it| it.ready() && history(it).len() > 1) >= done);
     }
     let turn = |app: &Bundle| {
         let has_it = |it: &Value| it.name() == app.package && reads(it, "right");

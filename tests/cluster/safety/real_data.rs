@@ -45,10 +45,7 @@ fn the_ec2_controller_is_held_while_a_vpc_lacks_the_field_that_becomes_required(
         &[&format!("VPC {}/main", t.name), "spec.cidrBlocks"],
     );
     let vpcs = t.get(CRD, "vpcs.ec2.services.k8s.aws");
-    assert_eq!(
-        crds.first(|it| it.name() == vpcs.name()).revision(),
-        vpcs.revision()
-    );
+    assert_eq!(crds.first(|it| it.name() == vpcs.name()).revision(), vpcs.revision());
 
     t.kubectl("delete vpc main").run();
     t.installed(&new);
@@ -66,14 +63,8 @@ fn the_acm_pca_controller_is_held_until_the_loss_of_a_value_is_accepted() {
     t.amend(&old, json!({"version": null}));
 
     let hazards = t.hazards(&new);
-    assert_eq!(
-        ids(&hazards),
-        ["data-loss:certificates.acmpca.services.k8s.aws@0.0.8"]
-    );
-    assert_mentions(
-        hazards[0]["message"].text(),
-        &["spec.validity.type_", "lost"],
-    );
+    assert_eq!(ids(&hazards), ["data-loss:certificates.acmpca.services.k8s.aws@0.0.8"]);
+    assert_mentions(hazards[0]["message"].text(), &["spec.validity.type_", "lost"]);
     t.upgrade_policy(&old, json!({"acceptHazards": ids(&hazards)}));
     t.installed(&new);
 }
@@ -84,21 +75,14 @@ fn the_s3_controller_is_held_while_nothing_defines_its_new_variable() {
     let [old, new] = aws("s3", ["1.0.17", "1.0.18"]);
     let t = pinned(&old, &new);
     let define = |value: Value| {
-        t.patch(
-            CONFIG_MAP,
-            "ack-s3-user-config",
-            json!({"data": {"FEATURE_GATES": value}}),
-        )
+        t.patch(CONFIG_MAP, "ack-s3-user-config", json!({"data": {"FEATURE_GATES": value}}))
     };
     define(Value::Null);
 
     t.amend(&old, json!({"version": null}));
 
     let hazards = t.hazards(&new);
-    assert_eq!(
-        ids(&hazards),
-        ["missing-config:variable/FEATURE_GATES@1.0.18"]
-    );
+    assert_eq!(ids(&hazards), ["missing-config:variable/FEATURE_GATES@1.0.18"]);
     assert!(t.get(DEPLOYMENT, &old.package).runs(&old));
     let accepting = t.subscription(&old, json!({"upgrade": {"acceptHazards": ids(&hazards)}}));
     review(&t, &[accepting], &[]).expect("the hazard can be accepted");
@@ -116,15 +100,10 @@ fn crds_from_a_helm_chart_are_adopted_once_accepted_and_every_object_survives() 
         "annotations": {"meta.helm.sh/release-name": "sns", "meta.helm.sh/release-namespace": t.name},
     }});
     let apply_as_helm = |object: Value| {
-        t.kubectl("create --field-manager helm --filename -")
-            .run_with(&object.to_string())
+        t.kubectl("create --field-manager helm --filename -").run_with(&object.to_string())
     };
     // Helm creates what is in a chart's crds/ folder without any of its marks.
-    for (_, crd) in sns
-        .files
-        .iter()
-        .filter(|(path, _)| path.contains("sns.services.k8s.aws_"))
-    {
+    for (_, crd) in sns.files.iter().filter(|(path, _)| path.contains("sns.services.k8s.aws_")) {
         apply_as_helm(serde_saphyr::from_slice(crd).expect("it is YAML"));
     }
     let spec = &sns.csv()["spec"]["install"]["spec"]["deployments"][0]["spec"];
@@ -142,9 +121,7 @@ fn crds_from_a_helm_chart_are_adopted_once_accepted_and_every_object_survives() 
 
     let hazards = t.hazards(&sns);
     assert!(
-        ids(&hazards)
-            .iter()
-            .all(|id| id.starts_with("foreign-object:customresourcedefinition/"))
+        ids(&hazards).iter().all(|id| id.starts_with("foreign-object:customresourcedefinition/"))
     );
     assert_mentions(
         hazards[0]["message"].text(),
@@ -157,13 +134,7 @@ fn crds_from_a_helm_chart_are_adopted_once_accepted_and_every_object_survives() 
         t.get(CRD, "topics.sns.services.k8s.aws")["metadata"]["labels"]["olm.managed"],
         "true"
     );
-    assert_eq!(
-        t.get(
-            Kind::namespaced("sns.services.k8s.aws/v1alpha1", "topics"),
-            "main"
-        ),
-        topic
-    );
+    assert_eq!(t.get(Kind::namespaced("sns.services.k8s.aws/v1alpha1", "topics"), "main"), topic);
 }
 
 #[test]
@@ -171,19 +142,13 @@ fn crds_from_a_helm_chart_are_adopted_once_accepted_and_every_object_survives() 
 fn one_approval_in_git_takes_the_dynamodb_controller_through_thirteen_versions() {
     let t = for_all_namespaces();
     let versions = "1.4.10 1.5.0 1.5.1 1.5.2 1.6.0 1.6.1 1.7.0 1.7.1 1.7.2 1.7.3 1.8.0 1.9.1 1.9.2 1.10.0 1.10.1";
-    let all = Vec::from_iter(
-        versions
-            .split(' ')
-            .map(|it| Bundle::real("ack-dynamodb-controller", it)),
-    );
+    let all =
+        Vec::from_iter(versions.split(' ').map(|it| Bundle::real("ack-dynamodb-controller", it)));
     let (first, approved, newer) = (&all[0], &all[13], &all[14]);
     let manifest = |version: &str| {
         t.subscription(
             first,
-            merged(
-                manual(),
-                json!({"upgrade": {"approve": {"version": version}}}),
-            ),
+            merged(manual(), json!({"upgrade": {"approve": {"version": version}}})),
         )
     };
     t.configure_aws(first);
@@ -195,17 +160,12 @@ fn one_approval_in_git_takes_the_dynamodb_controller_through_thirteen_versions()
     t.apply(manifest(&approved.version));
 
     let images = format!("{} → {}", first.images()[0], approved.images()[0]);
-    assert_mentions(
-        &markdown,
-        &[&format!("{} → 1.10.0", first.version), &images],
-    );
+    assert_mentions(&markdown, &[&format!("{} → 1.10.0", first.version), &images]);
     for hops in 1..=13 {
         t.wait(SUBSCRIPTION, &first.package, |it| history(it).len() > hops);
     }
     t.plan(newer, "RequiresApproval");
-    let hops = all[1..14]
-        .iter()
-        .map(|it| format!("Upgraded {}", it.version));
+    let hops = all[1..14].iter().map(|it| format!("Upgraded {}", it.version));
     assert_eq!(history(&t.settled(approved))[1..], Vec::from_iter(hops));
 }
 
@@ -215,9 +175,7 @@ fn the_aws_preset_configures_each_controller_and_gives_it_a_role_of_its_own() {
     let t = for_all_namespaces();
     let controllers =
         ["iam", "kms", "ecr"].map(|it| Bundle::newest(&format!("ack-{it}-controller")));
-    t.kubectl("apply --filename")
-        .arg(project("manifests/aws-preset.yaml"))
-        .run();
+    t.kubectl("apply --filename").arg(project("manifests/aws-preset.yaml")).run();
     t.offer(&controllers.each_ref());
 
     for controller in &controllers {
@@ -229,20 +187,13 @@ fn the_aws_preset_configures_each_controller_and_gives_it_a_role_of_its_own() {
         t.installed(controller);
         let account = t.get(SERVICE_ACCOUNT, &controller.package);
         let role = account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"].text();
-        assert!(
-            role.ends_with(&format!(":role/{}", controller.package)),
-            "{role}"
-        );
-        variables = t.get(
-            CONFIG_MAP,
-            &controller.package.replace("-controller", "-user-config"),
-        )["data"]
-            .clone();
+        assert!(role.ends_with(&format!(":role/{}", controller.package)), "{role}");
+        variables =
+            t.get(CONFIG_MAP, &controller.package.replace("-controller", "-user-config"))["data"]
+                .clone();
         assert_eq!(variables["AWS_REGION"], "us-east-1");
     }
-    let packages = std::fs::read_dir(data("bundles"))
-        .expect("the data is there")
-        .flatten();
+    let packages = std::fs::read_dir(data("bundles")).expect("the data is there").flatten();
     let packages = packages.map(|it| it.file_name().to_string_lossy().into_owned());
     for package in packages.filter(|it| it.starts_with("ack-")) {
         let bundle = Bundle::newest(&package);

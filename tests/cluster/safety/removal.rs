@@ -2,16 +2,11 @@
 
 use super::*;
 
-const WEBHOOKS: Kind = Kind::global(
-    "admissionregistration.k8s.io/v1",
-    "validatingwebhookconfigurations",
-);
+const WEBHOOKS: Kind =
+    Kind::global("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations");
 
 fn with_finalizer(object: Value) -> Value {
-    merged(
-        object,
-        json!({"metadata": {"finalizers": ["example.com/cleanup"]}}),
-    )
+    merged(object, json!({"metadata": {"finalizers": ["example.com/cleanup"]}}))
 }
 
 fn install_with(t: &Namespace, bundle: &Bundle, policy: &str) {
@@ -32,10 +27,7 @@ fn purgeable(t: &Test) -> (Bundle, Crd) {
 
 fn is_untouched(t: &Namespace, widget: &Crd) -> bool {
     let objects = t.list(widget.kind());
-    objects.len() == 2
-        && objects
-            .iter()
-            .all(|it| !it["metadata"]["deletionTimestamp"].exists())
+    objects.len() == 2 && objects.iter().all(|it| !it["metadata"]["deletionTimestamp"].exists())
 }
 
 #[test]
@@ -81,16 +73,10 @@ fn an_uninstall_removes_the_operator_keeps_its_data_and_takes_dependencies_that_
     assert_eq!(kinds.map(owned), [0; 8]);
     t.gone(CSV, &app.name);
     t.gone(DEPLOYMENT, &own.package);
-    until("two Subscriptions to be left", || {
-        t.list(SUBSCRIPTION).len() == 2
-    });
+    until("two Subscriptions to be left", || t.list(SUBSCRIPTION).len() == 2);
     assert!(t.get(DEPLOYMENT, &shared.package).runs(&shared));
     assert_eq!(t.get(widget.kind(), "a"), data);
-    t.patch(
-        widget.kind(),
-        "a",
-        json!({"metadata": {"finalizers": null}}),
-    );
+    t.patch(widget.kind(), "a", json!({"metadata": {"finalizers": null}}));
 }
 
 #[test]
@@ -105,10 +91,7 @@ fn a_provider_is_not_uninstalled_from_under_an_operator_that_needs_it() {
 
     t.delete(SUBSCRIPTION, &provider.package);
 
-    assert!(
-        t.shows(&provider, "Ready", "StillRequired")
-            .says(&[&user.name])
-    );
+    assert!(t.shows(&provider, "Ready", "StillRequired").says(&[&user.name]));
     assert!(t.get(DEPLOYMENT, &provider.package).runs(&provider));
     t.delete(SUBSCRIPTION, &user.package);
     t.gone(SUBSCRIPTION, &provider.package);
@@ -127,19 +110,13 @@ fn a_purge_counts_asks_and_then_deletes_the_data_while_its_operator_runs() {
     assert_mentions(&asking, &["2 custom resources", widget.name()]);
     assert!(is_untouched(&t, &widget));
     let (_, command) = asking.split_once("kubectl ").expect("it gives the command");
-    let (command, _) = command
-        .split_once(". To keep")
-        .expect("it gives the way out");
+    let (command, _) = command.split_once(". To keep").expect("it gives the way out");
     t.kubectl(command).run();
 
     t.gone(widget.kind(), "b");
     t.reports(&app, &["Waiting for 1 "]);
     assert!(t.get(DEPLOYMENT, &app.package).runs(&app));
-    t.patch(
-        widget.kind(),
-        "a",
-        json!({"metadata": {"finalizers": null}}),
-    );
+    t.patch(widget.kind(), "a", json!({"metadata": {"finalizers": null}}));
     t.gone(SUBSCRIPTION, &app.package);
     t.gone(CRD, widget.name());
     t.gone(DEPLOYMENT, &app.package);
@@ -157,10 +134,7 @@ fn a_purge_takes_crds_of_earlier_versions_and_leaves_those_that_another_install_
     there.install(&v2);
     let data = there.apply(shared.object("a", json!({})));
     t.offer(&[&v1, &v2]);
-    t.subscribe(
-        &v1,
-        json!({"startingCSV": v1.name, "deletionPolicy": "Purge"}),
-    );
+    t.subscribe(&v1, json!({"startingCSV": v1.name, "deletionPolicy": "Purge"}));
     t.settled(&v2);
 
     t.delete(SUBSCRIPTION, &v1.package);
@@ -188,11 +162,7 @@ fn a_purge_by_mistake_deletes_nothing_and_a_new_subscription_adopts_the_install(
     t.wait(SUBSCRIPTION, "renamed", Object::ready);
     assert!(is_untouched(&t, &widget));
     assert_eq!(t.get(POD, pod.name()).uid(), pod.uid());
-    t.patch(
-        widget.kind(),
-        "a",
-        json!({"metadata": {"finalizers": null}}),
-    );
+    t.patch(widget.kind(), "a", json!({"metadata": {"finalizers": null}}));
 }
 
 #[test]

@@ -17,10 +17,7 @@ fn back_up(place: &Namespace, id: &str) -> Vec<Value> {
         Some(digest) => csvs.contains(&digest[..40]),
         None => secret.name().contains(id),
     };
-    let secrets = home
-        .select(SECRET, "keelson.dev/store")
-        .into_iter()
-        .filter(is_its);
+    let secrets = home.select(SECRET, "keelson.dev/store").into_iter().filter(is_its);
     let mut objects = Vec::from_iter(secrets.map(|it| as_restored(SECRET, "Secret", it)));
     for (kind, name) in [
         (CRD, "CustomResourceDefinition"),
@@ -34,10 +31,8 @@ fn back_up(place: &Namespace, id: &str) -> Vec<Value> {
         (PLAN, "InstallPlan"),
         (SUBSCRIPTION, "Subscription"),
     ] {
-        let own = place
-            .list(kind)
-            .into_iter()
-            .filter(|it| kind.namespaced || it.name().contains(id));
+        let own =
+            place.list(kind).into_iter().filter(|it| kind.namespaced || it.name().contains(id));
         objects.extend(own.map(|it| as_restored(kind, name, it)));
     }
     objects
@@ -97,10 +92,7 @@ fn a_restore_in_any_order_runs_the_same_versions_and_honours_no_restored_approva
     proxy.heal();
     for (t, (v2, v3, ..)) in origins.iter().zip(&backups) {
         let place = empty.namespace(&t.name);
-        assert_eq!(
-            place.plan(v3, "RequiresApproval")["spec"]["approved"],
-            false
-        );
+        assert_eq!(place.plan(v3, "RequiresApproval")["spec"]["approved"], false);
         assert!(place.get(DEPLOYMENT, &v2.package).runs(v2));
     }
 }

@@ -13,14 +13,9 @@ fn as_json(printed: &str) -> Value {
 fn a_review_shows_an_approved_path_from_end_to_end_with_the_hazards_of_each_hop() {
     let t = Test::new();
     let widget = t.crd("Widget");
-    let v1 = t
-        .bundle("app", "1.0.0")
-        .owns(widget.field("colour", "string"));
+    let v1 = t.bundle("app", "1.0.0").owns(widget.field("colour", "string"));
     let v2 = v1.next("1.1.0").container(json!({"args": ["--passing"]}));
-    let v3 = v2
-        .next("1.2.0")
-        .container(json!({"args": ["<b>@team</b>"]}))
-        .owns(widget.clone());
+    let v3 = v2.next("1.2.0").container(json!({"args": ["<b>@team</b>"]})).owns(widget.clone());
     let v4 = v3.next("1.3.0").permits(rule("", "secrets", &["get"]));
     let v5 = v4.next("2.0.0");
     t.waiting_upgrade(&v1, &v2);
@@ -37,18 +32,12 @@ fn a_review_shows_an_approved_path_from_end_to_end_with_the_hazards_of_each_hop(
     assert_mentions(&failure, &["exit status: 1"]);
     let report = &as_json(&failure)["subscriptions"][0];
     let hops = report["path"].items().iter();
-    assert_eq!(
-        Vec::from_iter(hops.map(|it| it["version"].text())),
-        ["1.1.0", "1.2.0", "1.3.0"]
-    );
+    assert_eq!(Vec::from_iter(hops.map(|it| it["version"].text())), ["1.1.0", "1.2.0", "1.3.0"]);
     assert_eq!(ids(report["hazards"].items()), [&id]);
     let changes = lines(&report["changes"]);
     assert_mentions(&changes, &["1.0.0 → 1.3.0", "spec.colour"]);
     assert!(!changes.contains("--passing"), "{changes}");
-    assert_mentions(
-        &lines(&report["permissionChanges"]["gained"]),
-        &["[secrets]"],
-    );
+    assert_mentions(&lines(&report["permissionChanges"]["gained"]), &["[secrets]"]);
 
     let markdown = review(&t, &manifest(&[&id]), &[]).expect("the hazard is accepted");
     assert_mentions(&markdown, &["## ", "1.0.0 → 1.3.0", "accepted", "2.0.0"]);
@@ -64,10 +53,7 @@ fn a_review_shows_an_approved_path_from_end_to_end_with_the_hazards_of_each_hop(
 fn a_review_of_a_first_install_takes_namespace_group_and_catalog_from_the_manifests() {
     let t = Test::new();
     let helper = t.bundle("helper", "1.0.0");
-    let app = t
-        .bundle("app", "1.0.0")
-        .owns(t.crd("Widget"))
-        .depends_on(&helper, ">=1.0.0");
+    let app = t.bundle("app", "1.0.0").owns(t.crd("Widget")).depends_on(&helper, ">=1.0.0");
     t.offer(&[&app, &helper]);
     let new = t.cluster.namespace(&t.unique("new"));
     let like = |kind, name: &str| {
@@ -77,26 +63,17 @@ fn a_review_of_a_first_install_takes_namespace_group_and_catalog_from_the_manife
     let manifests = [
         new.subscription(&app, json!({})),
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": new.name}}),
-        merged(
-            like(OPERATOR_GROUP, "group"),
-            json!({"spec": {"targetNamespaces": [new.name]}}),
-        ),
+        merged(like(OPERATOR_GROUP, "group"), json!({"spec": {"targetNamespaces": [new.name]}})),
         like(CATALOG_SOURCE, "main"),
     ];
 
     let markdown = review(&new, &manifests, &[]).expect("nothing is in the way");
 
     let installs = [&helper, &app].map(|it| format!("install {} 1.0.0", it.package));
-    assert_mentions(
-        &markdown,
-        &[&installs[0], &installs[1], "add CustomResourceDefinition"],
-    );
+    assert_mentions(&markdown, &[&installs[0], &installs[1], "add CustomResourceDefinition"]);
     assert!(!t.get(NAMESPACE, &new.name).exists() && !t.get(CRD, t.crd("Widget").name()).exists());
     let failure = review(&new, &manifests[..3], &[]).expect_err("there is no catalog");
-    assert_mentions(
-        &failure,
-        &["exit status: 1", "CatalogSource", "does not exist"],
-    );
+    assert_mentions(&failure, &["exit status: 1", "CatalogSource", "does not exist"]);
 }
 
 #[test]
@@ -104,19 +81,15 @@ fn a_review_of_a_first_install_takes_namespace_group_and_catalog_from_the_manife
 fn a_review_covers_the_subscriptions_that_a_preset_or_a_config_map_bears_on() {
     let t = Test::new();
     let v1 = t.bundle("app", "1.0.0");
-    let v2 = v1
-        .next("1.1.0")
-        .container(json!({"envFrom": [{"configMapRef": {"name": "settings"}}]}));
+    let v2 =
+        v1.next("1.1.0").container(json!({"envFrom": [{"configMapRef": {"name": "settings"}}]}));
     let map = |name: &str, data: Value| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
     t.config_map("shared", json!({"config": ""}));
     t.offer(&[&v1, &v2]);
     t.subscribe(&v1, json!({"version": "1.0.0", "preset": "shared"}));
     t.installed(&v1);
 
-    let preset = map(
-        "shared",
-        json!({"config": "env: [{name: LEVEL, value: debug}]"}),
-    );
+    let preset = map("shared", json!({"config": "env: [{name: LEVEL, value: debug}]"}));
     let markdown = review(&t, &[preset], &[]).expect("it is harmless");
     assert_mentions(&markdown, &[&v1.package, "gains env LEVEL"]);
 

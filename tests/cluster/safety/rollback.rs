@@ -7,9 +7,7 @@ fn stuck_upgrade(t: &Test, v1: &Bundle, v2: &Bundle) {
     t.install(v1);
     t.hold_pods(&[v2]);
     t.offer(&[v1, v2]);
-    t.wait(DEPLOYMENT, &v1.package, |it| {
-        it.container()["image"] == v2.images()[0]
-    });
+    t.wait(DEPLOYMENT, &v1.package, |it| it.container()["image"] == v2.images()[0]);
 }
 
 /// Lets the move that is under way run out of time, and gives the next one all the time it needs.
@@ -33,10 +31,11 @@ fn a_failed_version_is_rolled_back_is_not_tried_again_and_gives_way_to_its_succe
     let t = Test::new();
     let widget = t.crd("Widget");
     let v1 = t.bundle("app", "1.0.0").owns(widget.clone());
-    let v2 = v1
-        .next("2.0.0")
-        .owns(widget.field("colour", "string"))
-        .permits(rule("", "pods", &["delete"]));
+    let v2 = v1.next("2.0.0").owns(widget.field("colour", "string")).permits(rule(
+        "",
+        "pods",
+        &["delete"],
+    ));
     let v3 = v2.next("3.0.0");
     stuck_upgrade(&t, &v1, &v2);
     t.offer(&[&v2]);
@@ -52,11 +51,7 @@ fn a_failed_version_is_rolled_back_is_not_tried_again_and_gives_way_to_its_succe
     t.gone(CSV, &v2.name);
     t.succeeded(&v1);
     assert!(t.get(DEPLOYMENT, &v1.package).runs(&v1));
-    assert!(
-        !t.get(CRD, widget.name())["spec"]
-            .to_string()
-            .contains("colour")
-    );
+    assert!(!t.get(CRD, widget.name())["spec"].to_string().contains("colour"));
     assert!(!json!(t.list(ROLE)).to_string().contains("delete"));
     t.shows(&v1, "UpgradeHeld", "FailedBefore");
 
@@ -64,12 +59,7 @@ fn a_failed_version_is_rolled_back_is_not_tried_again_and_gives_way_to_its_succe
     let end = t.settled(&v3);
     assert_eq!(
         history(&end),
-        [
-            "Installed 1.0.0",
-            "Failed 2.0.0",
-            "RolledBack 1.0.0",
-            "Upgraded 3.0.0"
-        ]
+        ["Installed 1.0.0", "Failed 2.0.0", "RolledBack 1.0.0", "Upgraded 3.0.0"]
     );
     assert!(!end.is("InstallPlanFailed"));
 }
@@ -100,14 +90,8 @@ fn with_stay_a_failed_version_is_left_in_place_until_a_rollback_is_asked_for() {
     time_out(&t, &v2);
 
     t.plan(&v2, "Failed");
-    assert!(
-        !t.shows(&v1, "InstallPlanFailed", "InstallCheckFailed")
-            .ready()
-    );
-    assert_eq!(
-        t.get(DEPLOYMENT, &v1.package).container()["image"],
-        v2.images()[0]
-    );
+    assert!(!t.shows(&v1, "InstallPlanFailed", "InstallCheckFailed").ready());
+    assert_eq!(t.get(DEPLOYMENT, &v1.package).container()["image"], v2.images()[0]);
 
     t.roll_back(&v1, &[]).expect("there is a way back");
     t.settled(&v1);
@@ -120,9 +104,7 @@ fn a_crd_stays_where_going_back_would_lose_data_and_status_says_why() {
     let t = Test::new();
     let old = t.crd("Widget").field("shape", "string");
     let shape = json!({"type": "object", "properties": {"sides": {"type": "integer"}}});
-    let new = old
-        .schema(json!({"properties": {"shape": shape}}))
-        .field("colour", "string");
+    let new = old.schema(json!({"properties": {"shape": shape}})).field("colour", "string");
     let v1 = t.bundle("app", "1.0.0").owns(old.clone());
     let v2 = v1.next("1.1.0").owns(new.clone());
     stuck_upgrade(&t, &v1, &v2);
@@ -132,15 +114,7 @@ fn a_crd_stays_where_going_back_would_lose_data_and_status_says_why() {
     time_out(&t, &v2);
 
     t.settled(&v1);
-    t.reports(
-        &v1,
-        &[
-            old.name(),
-            "was not rolled back",
-            "spec.colour",
-            "spec.shape",
-        ],
-    );
+    t.reports(&v1, &[old.name(), "was not rolled back", "spec.colour", "spec.shape"]);
     assert_eq!(t.get(new.kind(), "a")["spec"], data);
 }
 
@@ -155,9 +129,7 @@ fn a_requested_rollback_needs_no_registry_and_stays_until_it_is_released() {
     t.apply(manifest.clone());
     t.settled(&v2);
     proxy.fail("", Fault::Disconnect);
-    let refusal = t
-        .roll_back(&v1, &["--to", "0.9.0"])
-        .expect_err("it is not kept");
+    let refusal = t.roll_back(&v1, &["--to", "0.9.0"]).expect_err("it is not kept");
     assert_mentions(&refusal, &["0.9.0", "1.0.0"]);
 
     let said = t.roll_back(&v1, &[]).expect("1.0.0 is kept");
@@ -166,27 +138,15 @@ fn a_requested_rollback_needs_no_registry_and_stays_until_it_is_released() {
     let entry = t.settled(&v1)["status"]["history"][2].clone();
     assert_eq!(entry["event"], "RolledBack");
     let plan = t.wait(PLAN, entry["plan"].text(), |it| it.phase() == "Complete");
-    assert_mentions(
-        &lines(&plan["status"]["changes"]),
-        &["roll back", "1.1.0 → 1.0.0"],
-    );
+    assert_mentions(&lines(&plan["status"]["changes"]), &["roll back", "1.1.0 → 1.0.0"]);
     assert!(t.get(DEPLOYMENT, &v1.package).runs(&v1));
 
     // A tool that replaces the whole object drops the annotation.
-    t.patch(
-        SUBSCRIPTION,
-        &v1.package,
-        json!({"metadata": {"annotations": null}}),
-    );
+    t.patch(SUBSCRIPTION, &v1.package, json!({"metadata": {"annotations": null}}));
     t.apply(manifest);
     proxy.heal();
-    t.wait(SUBSCRIPTION, &v1.package, |it| {
-        !it.is("CatalogSourcesUnhealthy")
-    });
-    assert_eq!(
-        t.shows(&v1, "UpgradeHeld", "RolledBack")["status"]["currentCSV"],
-        v1.name
-    );
+    t.wait(SUBSCRIPTION, &v1.package, |it| !it.is("CatalogSourcesUnhealthy"));
+    assert_eq!(t.shows(&v1, "UpgradeHeld", "RolledBack")["status"]["currentCSV"], v1.name);
 
     t.roll_back(&v1, &["--release"]).expect("it is held");
     t.settled(&v2);
@@ -216,10 +176,7 @@ fn a_rollback_holds_against_a_loop_of_applies_and_ready_returns_when_git_reverts
     let t = Test::new();
     let (v1, v2) = two_versions(&t);
     let pinned = |version: &str, timeout: &str| {
-        t.subscription(
-            &v1,
-            json!({"version": version, "upgrade": {"timeout": timeout}}),
-        )
+        t.subscription(&v1, json!({"version": version, "upgrade": {"timeout": timeout}}))
     };
     t.offer(&[&v1, &v2]);
     t.apply(pinned("1.0.0", "10m"));
@@ -233,19 +190,13 @@ fn a_rollback_holds_against_a_loop_of_applies_and_ready_returns_when_git_reverts
         is_over.then(|| now.clone()).ok_or_else(|| now.messages())
     });
 
-    assert!(
-        failed.says(&["1.0.0 runs", "1.1.0 is asked for"]),
-        "{failed}"
-    );
+    assert!(failed.says(&["1.0.0 runs", "1.1.0 is asked for"]), "{failed}");
     let mut pinned_to_new = states.through(&failed);
     pinned_to_new.retain(|it| it["spec"]["version"] == "1.1.0");
     assert!(!pinned_to_new.iter().any(Object::ready));
     t.apply(pinned("1.0.0", "2s"));
     let end = t.settled(&v1);
-    assert_eq!(
-        history(&end),
-        ["Installed 1.0.0", "Failed 1.1.0", "RolledBack 1.0.0"]
-    );
+    assert_eq!(history(&end), ["Installed 1.0.0", "Failed 1.1.0", "RolledBack 1.0.0"]);
     assert!(!end.is("InstallPlanFailed"), "{end}");
 }
 
@@ -282,9 +233,7 @@ fn a_spec_that_moves_on_in_mid_upgrade_and_again_in_mid_rollback_ends_at_the_lat
 
     t.hold_pods(&[&v1]);
     t.amend(&v1, json!({"version": "1.0.0"}));
-    t.wait(DEPLOYMENT, &v1.package, |it| {
-        it.container()["image"] == v1.images()[0]
-    });
+    t.wait(DEPLOYMENT, &v1.package, |it| it.container()["image"] == v1.images()[0]);
     t.amend(&v1, json!({"version": "1.3.0"}));
 
     t.settled(&v4);
@@ -302,10 +251,7 @@ fn a_version_that_is_not_kept_is_reached_only_with_allow_downgrade() {
     t.installed(&v2);
 
     t.amend(&v1, json!({"version": "1.0.0"}));
-    assert!(
-        t.shows(&v1, "Ready", "VersionNotReached")
-            .says(&["allowDowngrade"])
-    );
+    assert!(t.shows(&v1, "Ready", "VersionNotReached").says(&["allowDowngrade"]));
 
     t.upgrade_policy(&v1, json!({"allowDowngrade": true}));
     t.settled(&v1);

@@ -19,9 +19,7 @@ fn peak_memory(t: &Test) -> usize {
 fn ten_thousand_objects_are_checked_in_bounded_memory_while_other_operators_move() {
     let t = Test::private(&[]);
     let widget = t.crd("Widget");
-    let v1 = t
-        .bundle("app", "1.0.0")
-        .owns(widget.field("notes", "string"));
+    let v1 = t.bundle("app", "1.0.0").owns(widget.field("notes", "string"));
     let v2 = v1.next("1.1.0").owns(widget.clone());
     let other = t.bundle("other", "1.0.0");
     t.install(&v1);
@@ -29,10 +27,7 @@ fn ten_thousand_objects_are_checked_in_bounded_memory_while_other_operators_move
     let write = |first: usize| {
         for index in (first..OBJECTS).step_by(WRITERS) {
             let object = widget.object(&format!("w{index}"), json!({"notes": notes}));
-            t.cluster
-                .api
-                .send("POST", &path, &object)
-                .expect("it is valid");
+            t.cluster.api.send("POST", &path, &object).expect("it is valid");
         }
     };
     std::thread::scope(|scope| {
@@ -47,10 +42,7 @@ fn ten_thousand_objects_are_checked_in_bounded_memory_while_other_operators_move
 
     let hazards = t.hazards(&v2);
     let message = hazards[0]["message"].text();
-    assert!(
-        message.contains("10000 stored objects") && message.len() < 1000,
-        "{message}"
-    );
+    assert!(message.contains("10000 stored objects") && message.len() < 1000, "{message}");
     let shown = |bundle: &Bundle| {
         plans.first(|it| it["status"]["bundleLookups"][0]["identifier"] == bundle.name)
     };

@@ -42,16 +42,9 @@ pub fn command(program: &str, home: &Path, proxy: &Proxy) -> tokio::process::Com
 pub async fn succeed(command: &mut tokio::process::Command) -> String {
     let shown = format!("{:?}", command.as_std());
     let started = command.output().await;
-    let Output {
-        status,
-        stdout,
-        stderr,
-    } = started.unwrap_or_else(|error| panic!("{shown}: {error}"));
-    assert!(
-        status.success(),
-        "{shown}: {}",
-        String::from_utf8_lossy(&stderr)
-    );
+    let Output { status, stdout, stderr } =
+        started.unwrap_or_else(|error| panic!("{shown}: {error}"));
+    assert!(status.success(), "{shown}: {}", String::from_utf8_lossy(&stderr));
     String::from_utf8_lossy(&stdout).trim().to_owned()
 }
 

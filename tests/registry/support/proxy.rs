@@ -28,19 +28,13 @@ impl Proxy {
     pub async fn to(upstream: &str) -> Self {
         let seen = Arc::<Mutex<Vec<Exchange>>>::default();
         let tamper = Arc::new(Mutex::new(Box::new(|_: &Exchange| None) as Tamper));
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .build()
-            .unwrap();
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         let (log, spoil, upstream) = (Arc::clone(&seen), Arc::clone(&tamper), upstream.to_owned());
         let relay = move |method: Method, uri: Uri, headers: HeaderMap, body: Body| async move {
             let mut answer = Response::new(Bytes::new());
             *answer.status_mut() = StatusCode::BAD_GATEWAY;
             if let Some(path) = uri.path_and_query() {
-                let body = axum::body::to_bytes(body, usize::MAX)
-                    .await
-                    .unwrap_or_default();
+                let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
                 let request = client.request(method.clone(), format!("http://{upstream}{path}"));
                 if let Ok(real) = request.headers(headers.clone()).body(body).send().await {
                     *answer.status_mut() = real.status();
@@ -48,22 +42,13 @@ impl Proxy {
                     *answer.body_mut() = real.bytes().await.unwrap_or_default();
                 }
             }
-            let exchange = Exchange {
-                method,
-                uri,
-                headers,
-                answer,
-            };
+            let exchange = Exchange { method, uri, headers, answer };
             let spoiled = spoil.lock()(&exchange);
             let answer = spoiled.unwrap_or_else(|| exchange.answer.clone().map(Body::from));
             log.lock().push(exchange);
             answer
         };
-        Self {
-            host: super::serve(axum::Router::new().fallback(relay)).await,
-            seen,
-            tamper,
-        }
+        Self { host: super::serve(axum::Router::new().fallback(relay)).await, seen, tamper }
     }
 
     /// From now on, an answer that `tamper` gives takes the place of the registry's.

@@ -34,20 +34,14 @@ impl Server {
     pub async fn tls(auth: Auth<'_>) -> Self {
         let mut authority = rcgen::CertificateParams::default();
         authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-        authority
-            .distinguished_name
-            .push(rcgen::DnType::CommonName, "Test CA");
+        authority.distinguished_name.push(rcgen::DnType::CommonName, "Test CA");
         let authority =
             rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
                 .unwrap();
         let key = rcgen::KeyPair::generate().unwrap();
         let own = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
         let own = own.signed_by(&key, &authority).unwrap();
-        Self::start(
-            auth,
-            Some([authority.pem(), own.pem(), key.serialize_pem()]),
-        )
-        .await
+        Self::start(auth, Some([authority.pem(), own.pem(), key.serialize_pem()])).await
     }
 
     /// `tls` is the authority, the server's certificate and its key, in PEM.
@@ -85,11 +79,7 @@ impl Server {
             }
         }
         let (process, host) = launch(file("config.json", &config.to_string())).await;
-        Self {
-            host,
-            _process: process,
-            folder,
-        }
+        Self { host, _process: process, folder }
     }
 
     pub fn ca_file(&self) -> String {

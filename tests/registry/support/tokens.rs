@@ -26,9 +26,7 @@ impl TokenService {
     /// Its answers say that a token lasts `lifetime` seconds.
     pub async fn start(lifetime: u64) -> Self {
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
-        let certificate = rcgen::CertificateParams::default()
-            .self_signed(&key)
-            .unwrap();
+        let certificate = rcgen::CertificateParams::default().self_signed(&key).unwrap();
         let key = key.serialize_der();
         let key =
             Arc::new(EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &key).unwrap());
@@ -48,18 +46,11 @@ impl TokenService {
             let signed = [header, claims]
                 .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
                 .join(".");
-            let signature = key
-                .sign(&aws_lc_rs::rand::SystemRandom::new(), signed.as_bytes())
-                .unwrap();
+            let signature =
+                key.sign(&aws_lc_rs::rand::SystemRandom::new(), signed.as_bytes()).unwrap();
             let token = format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature));
-            let field = if form.is_empty() {
-                "token"
-            } else {
-                "access_token"
-            };
-            json!({ field: token, "expires_in": lifetime })
-                .to_string()
-                .into_response()
+            let field = if form.is_empty() { "token" } else { "access_token" };
+            json!({ field: token, "expires_in": lifetime }).to_string().into_response()
         };
         Self {
             host: super::serve(axum::Router::new().fallback(answer)).await,
@@ -77,10 +68,7 @@ impl TokenService {
 fn access(query: &str, headers: &HeaderMap) -> Option<serde_json::Value> {
     let url = reqwest::Url::parse(&format!("query:?{query}")).unwrap();
     let fields: HashMap<_, _> = url.query_pairs().collect();
-    let login = format!(
-        "Basic {}",
-        BASE64_STANDARD.encode(format!("{USER}:{PASSWORD}"))
-    );
+    let login = format!("Basic {}", BASE64_STANDARD.encode(format!("{USER}:{PASSWORD}")));
     let known = match (headers.get("authorization"), fields.get("refresh_token")) {
         (Some(given), _) => (*given == login).then_some(true)?,
         (_, Some(given)) => (given == IDENTITY_TOKEN).then_some(true)?,

@@ -31,15 +31,7 @@ fn crds(service: &str, version: &str) -> HashMap<String, String> {
     let files = fs::read_dir(history(service).join(version).join("manifests")).unwrap();
     let texts = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
     let crds = texts.filter(|text| text.contains("\nkind: CustomResourceDefinition"));
-    let plural = |text: &str| {
-        Some(
-            text.split_once("\n    plural: ")?
-                .1
-                .lines()
-                .next()?
-                .to_owned(),
-        )
-    };
+    let plural = |text: &str| Some(text.split_once("\n    plural: ")?.1.lines().next()?.to_owned());
     crds.map(|text| (plural(&text).unwrap(), text)).collect()
 }
 
@@ -51,10 +43,7 @@ fn harms(service: &str, plural: &str, versions: [&str; 2], spec: Value) -> Vec<S
     let [old, new] = versions.map(|version| parse(&crds(service, version)[plural]));
     let risk = Risk::between(&old, &new).unwrap();
     assert_eq!(risk.versions(), ["v1alpha1"]);
-    let found = risk.check(
-        "v1alpha1",
-        &json!({"metadata": {"name": "a"}, "spec": spec}),
-    );
+    let found = risk.check("v1alpha1", &json!({"metadata": {"name": "a"}, "spec": spec}));
     found.iter().map(ToString::to_string).collect()
 }
 
@@ -64,9 +53,8 @@ fn only_upgrades_that_break_a_spec_are_a_risk() {
     for (service, expected) in RISKY {
         let folders = fs::read_dir(history(service)).unwrap();
         let names = folders.map(|folder| folder.unwrap().file_name());
-        let mut versions: Vec<Version> = names
-            .filter_map(|name| name.to_str()?.parse().ok())
-            .collect();
+        let mut versions: Vec<Version> =
+            names.filter_map(|name| name.to_str()?.parse().ok()).collect();
         versions.sort();
         assert!(versions.len() > 30, "{service}");
         let mut latest: HashMap<String, (String, Value)> = HashMap::new();
@@ -77,10 +65,7 @@ fn only_upgrades_that_break_a_spec_are_a_risk() {
             crds.retain(|name, text| latest.get(name).is_none_or(|(old, _)| old != text));
             for (name, text) in crds {
                 let new = parse(&text);
-                if latest
-                    .get(&name)
-                    .is_some_and(|(_, old)| Risk::between(old, &new).is_some())
-                {
+                if latest.get(&name).is_some_and(|(_, old)| Risk::between(old, &new).is_some()) {
                     risky.push(version.clone());
                 }
                 latest.insert(name, (text, new));
@@ -95,12 +80,7 @@ fn only_upgrades_that_break_a_spec_are_a_risk() {
 #[ignore = "needs KEELSON_TEST_DATA"]
 fn a_vpc_lacks_the_field_that_replaces_its_own() {
     assert_eq!(
-        harms(
-            "ec2",
-            "vpcs",
-            ["0.0.18", "0.0.19"],
-            json!({"cidrBlock": "10.0.0.0/16"})
-        ),
+        harms("ec2", "vpcs", ["0.0.18", "0.0.19"], json!({"cidrBlock": "10.0.0.0/16"})),
         [
             "spec.cidrBlock is removed, and its value would be lost",
             "spec.cidrBlocks is now required"
@@ -111,14 +91,7 @@ fn a_vpc_lacks_the_field_that_replaces_its_own() {
 #[test]
 #[ignore = "needs KEELSON_TEST_DATA"]
 fn a_certificate_chain_is_lost_only_where_one_is_stored() {
-    let check = |spec| {
-        harms(
-            "acmpca",
-            "certificateauthorityactivations",
-            ["0.0.5", "0.0.8"],
-            spec,
-        )
-    };
+    let check = |spec| harms("acmpca", "certificateauthorityactivations", ["0.0.5", "0.0.8"], spec);
     assert_eq!(
         check(json!({"certificate": {"key": "crt"}, "certificateChain": "chain"})),
         ["spec.certificateChain is retyped to object, and its value would be lost"]

@@ -25,10 +25,7 @@ fn object(properties: Value) -> Value {
 /// `schema` with the keywords of `more`.
 fn and(schema: &Value, more: Value) -> Value {
     let mut schema = schema.clone();
-    schema
-        .as_object_mut()
-        .unwrap()
-        .extend(more.as_object().unwrap().clone());
+    schema.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     schema
 }
 
@@ -38,20 +35,15 @@ fn findings(old: &Value, new: &Value, spec: &Value) -> Vec<String> {
     let stored =
         json!({"apiVersion": "g/v1", "kind": "K", "metadata": {"name": "a"}, "spec": spec});
     let found = risk.check("v1", &stored);
-    found
-        .iter()
-        .map(|finding| format!("{:?} {}", finding.harm, finding.path))
-        .collect()
+    found.iter().map(|finding| format!("{:?} {}", finding.harm, finding.path)).collect()
 }
 
 const NOTHING: [&str; 0] = [];
 
 #[test]
 fn a_risk_can_cross_threads() {
-    let risk = Risk::between(
-        &with_spec(&json!({"type": "string"})),
-        &with_spec(&object(json!({}))),
-    );
+    let risk =
+        Risk::between(&with_spec(&json!({"type": "string"})), &with_spec(&object(json!({}))));
     let versions =
         std::thread::scope(|scope| scope.spawn(|| risk.as_ref().unwrap().versions()).join());
     assert_eq!(versions.unwrap(), ["v1"]);
@@ -63,17 +55,8 @@ fn harmless_changes_are_no_risk() {
     let base = object(json!({"a": text}));
     let immutable = json!({"x-kubernetes-validations": [{"rule": "self == oldSelf"}]});
     for (old, new) in [
-        (
-            text.clone(),
-            and(
-                &text,
-                json!({"description": "new", "default": "x", "nullable": true}),
-            ),
-        ),
-        (
-            and(&text, json!({"enum": ["a"]})),
-            and(&text, json!({"enum": ["b", "a"]})),
-        ),
+        (text.clone(), and(&text, json!({"description": "new", "default": "x", "nullable": true}))),
+        (and(&text, json!({"enum": ["a"]})), and(&text, json!({"enum": ["b", "a"]}))),
         (
             and(&text, json!({"maxLength": 5, "pattern": "a"})),
             and(&text, json!({"maxLength": 6, "minLength": 0})),
@@ -87,10 +70,7 @@ fn harmless_changes_are_no_risk() {
             json!({"type": "number", "format": "double"}),
         ),
         (text.clone(), and(&text, immutable)),
-        (
-            base.clone(),
-            object(json!({"a": text, "b": and(&base, json!({"required": ["a"]}))})),
-        ),
+        (base.clone(), object(json!({"a": text, "b": and(&base, json!({"required": ["a"]}))}))),
         (
             base.clone(),
             and(
@@ -99,19 +79,10 @@ fn harmless_changes_are_no_risk() {
             ),
         ),
         (and(&base, json!({"required": ["a"]})), base.clone()),
-        (
-            base.clone(),
-            json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}),
-        ),
-        (
-            base.clone(),
-            json!({"type": "object", "additionalProperties": text}),
-        ),
+        (base.clone(), json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})),
+        (base.clone(), json!({"type": "object", "additionalProperties": text})),
     ] {
-        assert!(
-            Risk::between(&with_spec(&old), &with_spec(&new)).is_none(),
-            "{old} to {new}"
-        );
+        assert!(Risk::between(&with_spec(&old), &with_spec(&new)).is_none(), "{old} to {new}");
     }
 }
 
@@ -125,41 +96,16 @@ fn stricter_validation_rejects_only_the_values_that_break_it() {
     let rule = json!({"x-kubernetes-validations": [{"rule": "self.a <= self.b"}, {"rule": "isURL(self)"}]});
     for (old, more, good, bad) in [
         (&text, json!({"enum": ["a"]}), json!("a"), json!("b")),
-        (
-            &text,
-            json!({"pattern": "^\\d+$"}),
-            json!("12"),
-            json!("1a"),
-        ),
+        (&text, json!({"pattern": "^\\d+$"}), json!("12"), json!("1a")),
         (&text, json!({"maxLength": 2}), json!("éé"), json!("abc")),
-        (
-            &text,
-            json!({"format": "date-time"}),
-            json!("2026-01-02T03:04:05Z"),
-            json!("today"),
-        ),
+        (&text, json!({"format": "date-time"}), json!("2026-01-02T03:04:05Z"), json!("today")),
         (&text, json!({"format": "byte"}), json!("YQ=="), json!("a!")),
-        (
-            &number,
-            json!({"minimum": 1, "exclusiveMinimum": true}),
-            json!(1.5),
-            json!(1),
-        ),
+        (&number, json!({"minimum": 1, "exclusiveMinimum": true}), json!(1.5), json!(1)),
         (&number, json!({"multipleOf": 0.1}), json!(0.3), json!(0.35)),
         (&list, json!({"minItems": 1}), json!([{}]), json!([])),
-        (
-            &list,
-            by_key,
-            json!([{"a": 1}, {"a": 2}]),
-            json!([{"a": 1}, {"a": 1, "b": 2}]),
-        ),
+        (&list, by_key, json!([{"a": 1}, {"a": 2}]), json!([{"a": 1}, {"a": 1, "b": 2}])),
         (&pair, one_of, json!({"a": 1}), json!({"a": 1, "b": 2})),
-        (
-            &pair,
-            rule,
-            json!({"a": 1, "b": 2}),
-            json!({"a": 3, "b": 2}),
-        ),
+        (&pair, rule, json!({"a": 1, "b": 2}), json!({"a": 3, "b": 2})),
     ] {
         let new = and(old, more);
         assert_eq!(findings(old, &new, &good), NOTHING, "{new}");
@@ -170,10 +116,7 @@ fn stricter_validation_rejects_only_the_values_that_break_it() {
 #[test]
 fn a_newly_required_field_rejects_objects_that_lack_it() {
     let item = object(json!({"key": {"type": "string", "nullable": true}}));
-    let strict = and(
-        &object(json!({"key": {"type": "string"}})),
-        json!({"required": ["key"]}),
-    );
+    let strict = and(&object(json!({"key": {"type": "string"}})), json!({"required": ["key"]}));
     let list = |items| json!({"type": "array", "items": items});
     let stored = json!([{"key": "a"}, {}, {"key": null}]);
     assert_eq!(
@@ -190,22 +133,10 @@ fn a_dropped_or_retyped_field_loses_only_real_values() {
         json!({"gone": text, "mode": defaulted, "box": object(json!({"a": text, "b": defaulted})), "id": text}),
     );
     let new = object(json!({"id": {"type": "integer"}}));
+    assert_eq!(findings(&old, &new, &json!({"mode": "auto", "box": {"b": "auto"}})), NOTHING);
     assert_eq!(
-        findings(&old, &new, &json!({"mode": "auto", "box": {"b": "auto"}})),
-        NOTHING
-    );
-    assert_eq!(
-        findings(
-            &old,
-            &new,
-            &json!({"gone": "", "mode": "manual", "box": {"a": "x"}, "id": "7"})
-        ),
-        [
-            "Lost spec.box",
-            "Lost spec.gone",
-            "Lost spec.id",
-            "Lost spec.mode"
-        ]
+        findings(&old, &new, &json!({"gone": "", "mode": "manual", "box": {"a": "x"}, "id": "7"})),
+        ["Lost spec.box", "Lost spec.gone", "Lost spec.id", "Lost spec.mode"]
     );
     let either = json!({"x-kubernetes-int-or-string": true});
     assert_eq!(findings(&either, &text, &json!("50%")), NOTHING);
@@ -217,26 +148,14 @@ fn unknown_fields_count_where_they_were_kept() {
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let typed = object(json!({"size": {"type": "integer"}}));
     let stored = json!({"size": "big", "extra": {"a": 1}});
-    assert_eq!(
-        findings(&open, &typed, &stored),
-        ["Lost spec.extra", "Lost spec.size"]
-    );
-    assert_eq!(
-        findings(&open, &and(&typed, open.clone()), &stored),
-        ["Lost spec.size"]
-    );
+    assert_eq!(findings(&open, &typed, &stored), ["Lost spec.extra", "Lost spec.size"]);
+    assert_eq!(findings(&open, &and(&typed, open.clone()), &stored), ["Lost spec.size"]);
 
     let mut legacy = with_spec(&typed);
     legacy["spec"]["preserveUnknownFields"] = true.into();
     let risk = Risk::between(&legacy, &with_spec(&typed)).unwrap();
-    let found = risk.check(
-        "v1",
-        &json!({"metadata": {"name": "a"}, "spec": {"extra": 1}}),
-    );
-    assert_eq!(
-        Vec::from_iter(found.iter().map(|finding| &finding.path)),
-        ["spec.extra"]
-    );
+    let found = risk.check("v1", &json!({"metadata": {"name": "a"}, "spec": {"extra": 1}}));
+    assert_eq!(Vec::from_iter(found.iter().map(|finding| &finding.path)), ["spec.extra"]);
 }
 
 #[test]
@@ -248,10 +167,7 @@ fn what_was_invalid_already_is_not_blamed_on_the_upgrade() {
             json!({"required": ["c"]}),
         )
     };
-    assert_eq!(
-        findings(&schema(3), &schema(2), &json!({"a": "long", "b": 1})),
-        NOTHING
-    );
+    assert_eq!(findings(&schema(3), &schema(2), &json!({"a": "long", "b": 1})), NOTHING);
     assert_eq!(
         findings(&schema(3), &schema(2), &json!({"a": "long", "b": "abc"})),
         ["Rejected spec.b"]
@@ -273,9 +189,7 @@ fn of_the_operators_own_status_only_a_new_type_is_a_risk() {
     assert!(Risk::between(&old, &with_status(renamed.clone(), own.clone())).is_none());
     assert!(Risk::between(&old, &with_status(renamed, Value::Null)).is_some());
     let retyped = with_status(object(json!({"id": {"type": "integer"}})), own);
-    let found = Risk::between(&old, &retyped)
-        .unwrap()
-        .check("v1", &json!({"status": {"id": "a"}}));
+    let found = Risk::between(&old, &retyped).unwrap().check("v1", &json!({"status": {"id": "a"}}));
     assert_eq!(
         found[0].to_string(),
         "status.id is retyped to integer, and its value would be lost"
@@ -304,22 +218,13 @@ fn objects_must_fit_a_new_storage_version_unless_a_webhook_converts_them() {
     let text = json!({"type": "string"});
     let (before, after) = (object(json!({"old": text})), object(json!({"new": text})));
     let old = crd(&[version("v1alpha1", true, &before)]);
-    let added = crd(&[
-        version("v1alpha1", true, &before),
-        version("v1", false, &after),
-    ]);
+    let added = crd(&[version("v1alpha1", true, &before), version("v1", false, &after)]);
     assert!(Risk::between(&old, &added).is_none());
 
-    let mut moved = crd(&[
-        version("v1alpha1", false, &before),
-        version("v1", true, &after),
-    ]);
+    let mut moved = crd(&[version("v1alpha1", false, &before), version("v1", true, &after)]);
     let risk = Risk::between(&old, &moved).unwrap();
     assert_eq!(risk.versions(), ["v1alpha1"]);
-    assert_eq!(
-        risk.check("v1alpha1", &json!({"spec": {"old": "x"}}))[0].harm,
-        Harm::Lost
-    );
+    assert_eq!(risk.check("v1alpha1", &json!({"spec": {"old": "x"}}))[0].harm, Harm::Lost);
     moved["spec"]["conversion"] = json!({"strategy": "Webhook"});
     assert!(Risk::between(&old, &moved).is_none());
 }
@@ -332,10 +237,7 @@ fn changes_are_short_lines_with_additions_last() {
         &object(json!({"a": text, "c": {"type": "integer"}, "d": text})),
         json!({"required": ["d"]}),
     );
-    let old = crd(&[
-        version("v1alpha1", false, &before),
-        version("v1", true, &before),
-    ]);
+    let old = crd(&[version("v1alpha1", false, &before), version("v1", true, &before)]);
     let new = crd(&[version("v1", false, &after), version("v2", true, &after)]);
     assert_eq!(changes(&old, &old), NOTHING);
     assert_eq!(
@@ -350,9 +252,7 @@ fn changes_are_short_lines_with_additions_last() {
             "v1: spec.a added",
         ]
     );
-    let many = object(Value::from_iter(
-        (0..100).map(|n| (format!("f{n}"), text.clone())),
-    ));
+    let many = object(Value::from_iter((0..100).map(|n| (format!("f{n}"), text.clone()))));
     let lines = changes(&with_spec(&object(json!({}))), &with_spec(&many));
     assert_eq!(lines[MAX_CHANGES - 1..], ["and 61 more changes"]);
 }

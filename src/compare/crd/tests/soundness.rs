@@ -34,14 +34,7 @@ fn schemas() -> impl Strategy<Value = Value> {
 }
 
 fn values() -> impl Strategy<Value = Value> {
-    let leaves = select(vec![
-        json!("x"),
-        json!("yy"),
-        json!(0),
-        json!(2),
-        json!(1.5),
-        Value::Null,
-    ]);
+    let leaves = select(vec![json!("x"), json!("yy"), json!(0), json!(2), json!(1.5), Value::Null]);
     leaves.prop_recursive(2, 4, 2, |inner| {
         prop_oneof![
             3 => btree_map("[ab]", inner.clone(), 0..3).prop_map(Value::from_iter),

@@ -66,10 +66,7 @@ pub async fn review(
         "Keelson is not installed in this cluster; apply the output of `keelson manifests`"
     );
     let defaults = Settings::augment_args(clap::Command::new("")).try_get_matches_from([""])?;
-    let settings = Settings {
-        pull_secret: pull_secrets,
-        ..Settings::from_arg_matches(&defaults)?
-    };
+    let settings = Settings { pull_secret: pull_secrets, ..Settings::from_arg_matches(&defaults)? };
     let mut context = Context::start(api, settings, registry).await?;
     let ids = BTreeSet::from_iter(manifests.iter().map(ObjectId::of));
     overlay::lay(&mut context, manifests);
@@ -88,33 +85,19 @@ pub async fn review(
             .iter()
             .any(|subscription| home == HOME_NAMESPACE || home == subscription.id().namespace)
     });
-    try_join_all(
-        catalogs
-            .iter()
-            .map(|source| catalog::read_once(&context, source)),
-    )
-    .await?;
+    try_join_all(catalogs.iter().map(|source| catalog::read_once(&context, source))).await?;
 
     let mut reviews = Vec::new();
     for subscription in affected {
-        let ObjectId {
-            namespace, name, ..
-        } = subscription.id();
+        let ObjectId { namespace, name, .. } = subscription.id();
         let key = Key::new(&namespace, &subscription.spec.package);
-        let mut review = Review {
-            namespace,
-            name,
-            package: key.package.clone(),
-            ..Review::default()
-        };
+        let mut review =
+            Review { namespace, name, package: key.package.clone(), ..Review::default() };
         let twin = subscriptions(&context, &key)
             .into_iter()
             .find(|other| other.id() != subscription.id() && !other.is_deleting());
         review.warnings.extend(twin.map(|twin| {
-            format!(
-                "{} has the same package. Only the older of the two counts.",
-                twin.id()
-            )
+            format!("{} has the same package. Only the older of the two counts.", twin.id())
         }));
         let problem = match policy_of(&subscription) {
             Err(problem) => Some(problem),

@@ -48,9 +48,7 @@ impl Context {
     }
 
     pub fn supposes_namespace(&self, name: &str) -> bool {
-        self.supposed()
-            .iter()
-            .any(|object| object.id.is(kind::NAMESPACE) && object.id.name == name)
+        self.supposed().iter().any(|object| object.id.is(kind::NAMESPACE) && object.id.name == name)
     }
 
     /// Reads a user's ConfigMap or Secret, and wakes the calling task when it changes.

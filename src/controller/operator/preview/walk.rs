@@ -42,22 +42,16 @@ struct Walk<'a> {
 /// Fills in `review`, and returns what would stop the Subscription, if anything would.
 pub async fn run(pass: &Pass<'_>, policy: &Policy, review: &mut Review) -> Result<Option<Problem>> {
     let mut running = pass.record()?;
-    review.installed_version = running
-        .current
-        .as_ref()
-        .map(|current| current.version().to_string());
+    review.installed_version =
+        running.current.as_ref().map(|current| current.version().to_string());
     if pass.is_suspended() {
-        review
-            .warnings
-            .push("spec.suspend stops upgrades and repairs.".into());
+        review.warnings.push("spec.suspend stops upgrades and repairs.".into());
         return Ok(None);
     }
     running.hold = policy.hold.clone().unwrap_or(running.hold);
     if running.target.is_some() && intent(&running, policy) == Intent::Continue {
         running.arrive(&now(), Vec::new());
-        review
-            .warnings
-            .push("A plan is under way. This is what would follow it.".into());
+        review.warnings.push("A plan is under way. This is what would follow it.".into());
     }
     running.target = None;
     let configured = configure::applied(pass.context, running.clone(), policy).await?;
@@ -67,14 +61,7 @@ pub async fn run(pass: &Pass<'_>, policy: &Policy, review: &mut Review) -> Resul
     };
     let attempt = Policy::attempt(Some(policy), &record);
     record.failed.retain(|failure| failure.attempt == attempt);
-    let mut walk = Walk {
-        pass,
-        policy,
-        scope,
-        record: record.clone(),
-        tracks: Vec::new(),
-        review,
-    };
+    let mut walk = Walk { pass, policy, scope, record: record.clone(), tracks: Vec::new(), review };
     walk.track(&running, &record).await?;
     let problem = walk.go().await?;
     walk.sum_up();
@@ -87,10 +74,7 @@ impl Walk<'_> {
         let context = self.pass.context;
         self.tracks.push(Track {
             key: running.key.clone(),
-            from: running
-                .current
-                .as_ref()
-                .map(|current| current.version().clone()),
+            from: running.current.as_ref().map(|current| current.version().clone()),
             before: assess::rendered_current(context, running, &self.scope).await?,
             reached: running.current.clone(),
             objects: assess::rendered_current(context, configured, &self.scope).await?,
@@ -122,11 +106,7 @@ impl Walk<'_> {
                 // The plan that waits is worth a review only where nothing else would happen.
                 Approval::Missing(None) if hop == 0 => None,
                 Approval::Missing(None) => {
-                    let next = proposal
-                        .moves
-                        .last()
-                        .map(|one| one.headline())
-                        .unwrap_or_default();
+                    let next = proposal.moves.last().map(|one| one.headline()).unwrap_or_default();
                     self.review
                         .warnings
                         .push(format!("A plan to {next} would then wait for approval."));
@@ -134,9 +114,7 @@ impl Walk<'_> {
                 }
             };
             let wait = gate::bad_moment(pass, &proposal).filter(|_| hop == 0);
-            self.review
-                .warnings
-                .extend(wait.map(|problem| problem.message));
+            self.review.warnings.extend(wait.map(|problem| problem.message));
             self.take(proposal, &assessment, &approver);
             if assessment.refusal.is_some() || approver.is_none() {
                 return Ok(assessment.refusal);
@@ -155,9 +133,7 @@ impl Walk<'_> {
                 Err(problem) => return Ok(Err(problem)),
                 Ok(Some((proposal, _))) => return Ok(Ok(Some(proposal))),
                 Ok(None) => {
-                    self.review
-                        .warnings
-                        .extend(progress.short_of_head.map(|held| held.message));
+                    self.review.warnings.extend(progress.short_of_head.map(|held| held.message));
                     return Ok(Ok(None));
                 }
             }
@@ -165,10 +141,8 @@ impl Walk<'_> {
     }
 
     fn unreached(&self) -> Option<Problem> {
-        let (range, end) = (
-            self.policy.demanded(&self.record)?,
-            self.record.current.as_ref()?.version(),
-        );
+        let (range, end) =
+            (self.policy.demanded(&self.record)?, self.record.current.as_ref()?.version());
         let message = format!("It would stay at {end}, but {range} is asked for.");
         (!range.matches(end)).then(|| Problem::new("VersionNotReached", message))
     }
@@ -183,18 +157,13 @@ impl Walk<'_> {
             }
             let track = self.tracks.iter().find(|track| track.key == *one.key());
             let is_there = |track: &&Track| {
-                track
-                    .reached
-                    .as_ref()
-                    .is_some_and(|at| at.content == one.revision.content)
+                track.reached.as_ref().is_some_and(|at| at.content == one.revision.content)
             };
             let Some(track) = track.filter(|track| !is_there(track)) else {
                 continue;
             };
             one.record.current = track.reached.clone();
-            one.rollback &= one
-                .from()
-                .is_some_and(|from| one.revision.version() < from.version());
+            one.rollback &= one.from().is_some_and(|from| one.revision.version() < from.version());
             running.push(track.objects.clone());
             proposal.moves.push(one);
         }
@@ -205,11 +174,7 @@ impl Walk<'_> {
         let review = &mut *self.review;
         // The stored objects are as they are now at every hop, so a harm is found again and again.
         for hazard in &assessment.summary.hazards {
-            if !review
-                .hazards
-                .iter()
-                .any(|known| cause(known) == cause(hazard))
-            {
+            if !review.hazards.iter().any(|known| cause(known) == cause(hazard)) {
                 review.hazards.push(hazard.clone());
             }
         }
@@ -243,9 +208,7 @@ impl Walk<'_> {
             review.changes.extend(
                 moved.map(|end| changes::headline(&track.key.package, track.from.as_ref(), end)),
             );
-            review
-                .changes
-                .extend(changes::objects(&track.before, &track.objects));
+            review.changes.extend(changes::objects(&track.before, &track.objects));
             let permissions = changes::permissions(&track.before, &track.objects);
             review.permission_changes.gained.extend(permissions.gained);
             review.permission_changes.lost.extend(permissions.lost);
@@ -255,8 +218,5 @@ impl Walk<'_> {
 
 /// A hazard, but for the version that it belongs to.
 fn cause(hazard: &Hazard) -> (Option<&str>, &str) {
-    (
-        hazard.id.rsplit_once('@').map(|(what, _)| what),
-        &hazard.message,
-    )
+    (hazard.id.rsplit_once('@').map(|(what, _)| what), &hazard.message)
 }

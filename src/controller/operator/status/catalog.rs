@@ -48,14 +48,8 @@ pub fn describe(
         .catalog_health
         .iter()
         .find(|old| old.catalog_source_ref == catalog_source_ref && old.healthy == healthy);
-    let last_updated = same
-        .and_then(|old| old.last_updated.clone())
-        .or_else(|| Some(now()));
-    status.catalog_health = vec![CatalogHealth {
-        catalog_source_ref,
-        healthy,
-        last_updated,
-    }];
+    let last_updated = same.and_then(|old| old.last_updated.clone()).or_else(|| Some(now()));
+    status.catalog_health = vec![CatalogHealth { catalog_source_ref, healthy, last_updated }];
     describe_package(status, policy, record, offer);
 }
 
@@ -68,9 +62,7 @@ fn describe_package(
     let Some(package) = offer.snapshot.catalog.packages.get(&policy.spec.package) else {
         return;
     };
-    let channel = package
-        .channels
-        .get(policy.channel().unwrap_or(&package.default_channel));
+    let channel = package.channels.get(policy.channel().unwrap_or(&package.default_channel));
     let head =
         channel.and_then(|channel| package.bundles.get(channel.edges.get(channel.head)?.bundle));
     let installed = record.current.as_ref();
@@ -83,24 +75,15 @@ fn describe_package(
         .find(|entry| installed.is_some_and(|installed| installed.csv() == &*entry.name));
     let deprecations = [
         ("PackageDeprecated", package.deprecation.as_deref()),
-        (
-            "ChannelDeprecated",
-            channel.and_then(|channel| channel.deprecation.as_deref()),
-        ),
-        (
-            "BundleDeprecated",
-            bundle.and_then(|entry| entry.deprecation.as_deref()),
-        ),
+        ("ChannelDeprecated", channel.and_then(|channel| channel.deprecation.as_deref())),
+        ("BundleDeprecated", bundle.and_then(|entry| entry.deprecation.as_deref())),
     ];
-    let all = deprecations
-        .iter()
-        .filter_map(|(_, message)| *message)
-        .collect::<Vec<_>>()
-        .join("\n");
-    for (kind, message) in deprecations.into_iter().chain([(
-        "Deprecated",
-        Some(all.as_str()).filter(|all| !all.is_empty()),
-    )]) {
+    let all =
+        deprecations.iter().filter_map(|(_, message)| *message).collect::<Vec<_>>().join("\n");
+    for (kind, message) in deprecations
+        .into_iter()
+        .chain([("Deprecated", Some(all.as_str()).filter(|all| !all.is_empty()))])
+    {
         status
             .conditions
             .extend(message.map(|message| Condition::new(kind, true, "Deprecated", message)));

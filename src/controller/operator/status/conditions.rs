@@ -20,20 +20,12 @@ pub fn ready(
     progress: &Progress,
 ) -> Condition {
     let waiting = progress.waiting.as_ref().map(|(_, problem)| problem);
-    let stopped = progress
-        .obstacle
-        .as_ref()
-        .or(waiting)
-        .or(progress.error.as_ref());
+    let stopped = progress.obstacle.as_ref().or(waiting).or(progress.error.as_ref());
     let not = |problem: &Problem| Condition::new(READY, false, problem.reason, &problem.message);
-    let is_leaving = pass
-        .subscription
-        .as_ref()
-        .is_some_and(|subscription| subscription.is_deleting());
-    if let Some(problem) = progress
-        .obstacle
-        .as_ref()
-        .filter(|_| pass.policy.is_none() || is_leaving)
+    let is_leaving =
+        pass.subscription.as_ref().is_some_and(|subscription| subscription.is_deleting());
+    if let Some(problem) =
+        progress.obstacle.as_ref().filter(|_| pass.policy.is_none() || is_leaving)
     {
         return not(problem);
     }
@@ -45,16 +37,11 @@ pub fn ready(
             .filter(|found| record.current.is_none() && found.reason == UNSATISFIABLE)
             .unwrap_or(problem));
     }
-    let Some(current) = record
-        .current
-        .as_ref()
-        .filter(|_| standing.is_some() && record.target.is_none())
+    let Some(current) =
+        record.current.as_ref().filter(|_| standing.is_some() && record.target.is_none())
     else {
         let idle = match pass.is_suspended() {
-            true => Problem::new(
-                "Suspended",
-                "Nothing is installed while spec.suspend is set.",
-            ),
+            true => Problem::new("Suspended", "Nothing is installed while spec.suspend is set."),
             false => Problem::new("InstallWaiting", "The install is under way."),
         };
         return not(stopped.unwrap_or(&idle));
@@ -77,14 +64,9 @@ pub fn ready(
         ),
         Some(range) => {
             let failure = record.failed.last().map(|failure| failure.message.as_str());
-            let held = progress
-                .short_of_head
-                .as_ref()
-                .filter(|held| held.reason != "VersionRange");
+            let held = progress.short_of_head.as_ref().filter(|held| held.reason != "VersionRange");
             let cause = stopped.map(|problem| problem.message.as_str()).or(failure);
-            let cause = cause
-                .or(held.map(|held| held.message.as_str()))
-                .unwrap_or(NO_WAY);
+            let cause = cause.or(held.map(|held| held.message.as_str())).unwrap_or(NO_WAY);
             let reason = stopped.map_or("VersionNotReached", |problem| problem.reason);
             Condition::new(
                 READY,
@@ -142,18 +124,10 @@ pub fn describe_troubles(
     let suspended = pass
         .is_suspended()
         .then(|| Problem::new("Suspended", "spec.suspend stops upgrades and repairs."));
-    let held = suspended
-        .as_ref()
-        .or(held)
-        .or(pinned.as_ref())
-        .or(progress.short_of_head.as_ref());
-    status
-        .conditions
-        .extend(held.map(|problem| raised("UpgradeHeld", problem)));
+    let held = suspended.as_ref().or(held).or(pinned.as_ref()).or(progress.short_of_head.as_ref());
+    status.conditions.extend(held.map(|problem| raised("UpgradeHeld", problem)));
 
-    let mut warnings = standing
-        .map(|standing| standing.warnings.clone())
-        .unwrap_or_default();
+    let mut warnings = standing.map(|standing| standing.warnings.clone()).unwrap_or_default();
     let left = record.current.iter().flat_map(|current| &current.crds_left);
     warnings.extend(left.map(|(crd, why)| format!("CRD {crd} was not rolled back: {why}.")));
     let approval = pass
@@ -163,16 +137,9 @@ pub fn describe_troubles(
     if let Some(odd) = approval
         .filter(|text| !["", "manual", "automatic"].contains(&text.trim().to_lowercase().as_str()))
     {
-        warnings.push(format!(
-            "spec.installPlanApproval is {odd:?}, which counts as Automatic."
-        ));
+        warnings.push(format!("spec.installPlanApproval is {odd:?}, which counts as Automatic."));
     }
-    warnings.extend(
-        progress
-            .error
-            .iter()
-            .map(|error| format!("{}; trying again.", error.message)),
-    );
+    warnings.extend(progress.error.iter().map(|error| format!("{}; trying again.", error.message)));
     if !warnings.is_empty() {
         status.conditions.push(Condition::new(
             "Warning",

@@ -30,24 +30,16 @@ pub async fn report(
     // A record that cannot be read is the error that is being reported.
     let record = pass.record().unwrap_or_default();
     let before = subscription.status.clone().unwrap_or_default();
-    let offer = pass
-        .policy
-        .as_ref()
-        .map(|policy| choose::own_offer(context, policy));
-    let loading = [
-        offer.as_ref().and_then(|offer| offer.as_ref().err()),
-        progress.obstacle.as_ref(),
-    ];
+    let offer = pass.policy.as_ref().map(|policy| choose::own_offer(context, policy));
+    let loading =
+        [offer.as_ref().and_then(|offer| offer.as_ref().err()), progress.obstacle.as_ref()];
     let is_loading = loading
         .into_iter()
         .flatten()
         .any(|problem| [CATALOG_LOADING, "UnpackingInProgress"].contains(&problem.reason));
     let ready = conditions::ready(pass, &record, standing, progress);
     let was_ready = Condition::find(&before.conditions, READY).is_some_and(Condition::holds);
-    let installed_version = record
-        .current
-        .as_ref()
-        .map(|current| current.version().to_string());
+    let installed_version = record.current.as_ref().map(|current| current.version().to_string());
     // After a restart all is as it was, only not yet known.
     if is_loading
         && ready.holds()
@@ -71,20 +63,14 @@ pub async fn report(
             .map(Into::into),
         installed_csv: present.next().map(Into::into),
         installed_version,
-        kept_versions: record
-            .kept
-            .iter()
-            .map(|kept| kept.version().to_string())
-            .collect(),
+        kept_versions: record.kept.iter().map(|kept| kept.version().to_string()).collect(),
         history: record.history.clone(),
         conditions: vec![ready],
         last_updated: before.last_updated.clone(),
         ..Default::default()
     };
-    let is_stranded = progress
-        .short_of_head
-        .as_ref()
-        .is_some_and(|held| held.reason == "NoUpgradePath");
+    let is_stranded =
+        progress.short_of_head.as_ref().is_some_and(|held| held.reason == "NoUpgradePath");
     status.state = status.current_csv.as_ref().map(|_| match () {
         () if status.current_csv != status.installed_csv => "UpgradePending".into(),
         () if is_stranded => "UpgradeAvailable".into(),
@@ -101,11 +87,7 @@ pub async fn report(
         context
             .watched
             .subscriptions
-            .merge(
-                &context.api,
-                subscription,
-                json!({"metadata": {"labels": {label: ""}}}),
-            )
+            .merge(&context.api, subscription, json!({"metadata": {"labels": {label: ""}}}))
             .await?;
     }
     Ok(())
@@ -128,10 +110,7 @@ pub async fn report_duplicate(
             Condition::new(READY, false, "DuplicateSubscription", &message),
             Condition::new("ResolutionFailed", true, UNSATISFIABLE, &message),
         ],
-        last_updated: extra
-            .status
-            .as_ref()
-            .and_then(|status| status.last_updated.clone()),
+        last_updated: extra.status.as_ref().and_then(|status| status.last_updated.clone()),
         ..Default::default()
     };
     write(context, extra, status).await
@@ -153,11 +132,7 @@ async fn write(
         return Ok(());
     }
     status.last_updated = Some(now());
-    context
-        .watched
-        .subscriptions
-        .set_status(&context.api, subscription, &status)
-        .await?;
+    context.watched.subscriptions.set_status(&context.api, subscription, &status).await?;
     announce(context, subscription, &before, &status);
     Ok(())
 }
@@ -170,35 +145,18 @@ fn announce(
     status: &SubscriptionStatus,
 ) {
     let publish = |severity, reason: &str, message: &str| {
-        context.events.publish(
-            Reference::to(&subscription.object),
-            severity,
-            reason,
-            message,
-        )
+        context.events.publish(Reference::to(&subscription.object), severity, reason, message)
     };
-    for entry in status
-        .history
-        .iter()
-        .filter(|entry| !before.history.contains(entry))
-    {
-        let severity = if entry.event == Outcome::Failed {
-            Severity::Warning
-        } else {
-            Severity::Normal
-        };
-        let message = format!(
-            "Version {}. {}",
-            entry.version,
-            entry.message.as_deref().unwrap_or_default()
-        );
+    for entry in status.history.iter().filter(|entry| !before.history.contains(entry)) {
+        let severity =
+            if entry.event == Outcome::Failed { Severity::Warning } else { Severity::Normal };
+        let message =
+            format!("Version {}. {}", entry.version, entry.message.as_deref().unwrap_or_default());
         publish(severity, &format!("{:?}", entry.event), message.trim_end());
     }
     let mut said = Vec::new();
-    for condition in status
-        .conditions
-        .iter()
-        .filter(|condition| condition.holds() != (condition.kind == READY))
+    for condition in
+        status.conditions.iter().filter(|condition| condition.holds() != (condition.kind == READY))
     {
         let is_new = Condition::find(&before.conditions, &condition.kind)
             .is_none_or(|old| old.reason != condition.reason);
@@ -217,11 +175,7 @@ fn announce(
                 "VersionRange",
             ];
             publish(
-                if routine.contains(&reason) {
-                    Severity::Normal
-                } else {
-                    Severity::Warning
-                },
+                if routine.contains(&reason) { Severity::Normal } else { Severity::Warning },
                 reason,
                 message,
             );

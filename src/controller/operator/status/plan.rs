@@ -17,42 +17,24 @@ pub fn describe(
     progress: &Progress,
 ) {
     let plans = &pass.context.watched.plans;
-    let waiting = record
-        .plan
-        .as_ref()
-        .filter(|plan| plan.started.is_none())
-        .map(|plan| &plan.name);
-    let moving = record
-        .target
-        .as_ref()
-        .and_then(|target| target.plan.as_ref());
-    let last = record
-        .history
-        .iter()
-        .rev()
-        .find_map(|entry| entry.plan.as_ref());
-    let own = waiting
-        .or(moving)
-        .or(last)
-        .or(record.plan.as_ref().map(|plan| &plan.name));
+    let waiting = record.plan.as_ref().filter(|plan| plan.started.is_none()).map(|plan| &plan.name);
+    let moving = record.target.as_ref().and_then(|target| target.plan.as_ref());
+    let last = record.history.iter().rev().find_map(|entry| entry.plan.as_ref());
+    let own = waiting.or(moving).or(last).or(record.plan.as_ref().map(|plan| &plan.name));
     // What OLM last did stays on show until Keelson has a plan of its own.
     let inherited = pass
         .subscription
         .as_ref()
         .and_then(|s| s.status.as_ref()?.install_plan_ref.as_ref()?.name.as_ref());
     let is_complete = |plan: &std::sync::Arc<Parsed<crate::api::InstallPlan>>| {
-        plan.status
-            .as_ref()
-            .is_some_and(|s| s.phase == PlanPhase::Complete)
+        plan.status.as_ref().is_some_and(|s| s.phase == PlanPhase::Complete)
     };
     let is_undecided = record.active().is_none() && record.waited_under_olm.is_none();
     let plan = match own {
         Some(name) => plans.get(&pass.key.namespace, name),
-        None => inherited
-            .and_then(|name| plans.get(&pass.key.namespace, name))
-            .filter(|plan| {
-                is_complete(plan) || (is_undecided && !plan.labels().contains_key(labels::PACKAGE))
-            }),
+        None => inherited.and_then(|name| plans.get(&pass.key.namespace, name)).filter(|plan| {
+            is_complete(plan) || (is_undecided && !plan.labels().contains_key(labels::PACKAGE))
+        }),
     };
     if let Some(plan) = &plan {
         let id = plan.id();
@@ -70,11 +52,7 @@ pub fn describe(
             .as_ref()
             .and_then(|plan| plan.status.as_ref())
             .is_some_and(|s| s.phase == PlanPhase::Installing);
-        let reason = if approved {
-            "Installing"
-        } else {
-            REQUIRES_APPROVAL
-        };
+        let reason = if approved { "Installing" } else { REQUIRES_APPROVAL };
         status.conditions.push(Condition::new(
             "InstallPlanPending",
             true,
@@ -95,10 +73,7 @@ pub fn describe(
 /// A failure stops mattering once the spec asks for what runs and no longer for what failed.
 fn failure(pass: &Pass, record: &Record) -> Option<Condition> {
     let running = record.current.as_ref().map(Revision::version);
-    let demanded = pass
-        .policy
-        .as_ref()
-        .and_then(|policy| policy.demanded(record));
+    let demanded = pass.policy.as_ref().and_then(|policy| policy.demanded(record));
     let fits = |version| demanded.as_ref().is_none_or(|range| range.matches(version));
     let failure = record
         .failed
@@ -109,14 +84,7 @@ fn failure(pass: &Pass, record: &Record) -> Option<Condition> {
         (Some(target), Some(version)) if target.rollback => format!(" Rolling back to {version}."),
         _ => String::new(),
     };
-    let message = format!(
-        "{}{outcome} To try again, give spec.upgrade.retry a new value.",
-        failure.message
-    );
-    Some(Condition::new(
-        "InstallPlanFailed",
-        true,
-        "InstallCheckFailed",
-        &message,
-    ))
+    let message =
+        format!("{}{outcome} To try again, give spec.upgrade.retry a new value.", failure.message);
+    Some(Condition::new("InstallPlanFailed", true, "InstallCheckFailed", &message))
 }

@@ -19,24 +19,12 @@ const EXCEPTIONS: &[(&str, &str)] = &[
     ("lib-bucket-provisioner", "apiextensions.k8s.io/v1beta1"),
     // They need more than the test cluster is.
     ("file-integrity-console-plugin", "needs Kubernetes 1.35.0"),
-    (
-        "openshift-integration-operator",
-        "does not serve Route.v1.route.openshift.io",
-    ),
+    ("openshift-integration-operator", "does not serve Route.v1.route.openshift.io"),
     // The data lacks a dependency.
-    (
-        "eclipse-che",
-        "devworkspace-operator >=0.11.0, which no catalog offers",
-    ),
-    (
-        "l5-operator",
-        "crunchy-postgres-operator >=5.1.0, which no catalog offers",
-    ),
+    ("eclipse-che", "devworkspace-operator >=0.11.0, which no catalog offers"),
+    ("l5-operator", "crunchy-postgres-operator >=5.1.0, which no catalog offers"),
     ("mercury-operator", "strimzi-kafka-operator:0.28.0"),
-    (
-        "shipwright-operator",
-        "TektonConfig.v1alpha1.operator.tekton.dev, which no catalog offers",
-    ),
+    ("shipwright-operator", "TektonConfig.v1alpha1.operator.tekton.dev, which no catalog offers"),
     (
         "special-resource-operator",
         "NodeFeatureDiscovery.v1.nfd.openshift.io, which no catalog offers",
@@ -77,9 +65,8 @@ fn each_is_installed_or_refused_for_a_fault_of_its_own() {
     };
     let mut refused: BTreeMap<_, _> = refused.into_inner().into_iter().filter_map(alone).collect();
 
-    for (package, words) in EXCEPTIONS
-        .iter()
-        .filter(|(it, _)| packages.iter().any(|tried| tried == it))
+    for (package, words) in
+        EXCEPTIONS.iter().filter(|(it, _)| packages.iter().any(|tried| tried == it))
     {
         match refused.remove(*package) {
             Some(why) if why.contains(words) => {}
@@ -90,9 +77,7 @@ fn each_is_installed_or_refused_for_a_fault_of_its_own() {
 }
 
 fn packages() -> Vec<String> {
-    let entries = std::fs::read_dir(data("bundles"))
-        .expect("the data has bundles")
-        .flatten();
+    let entries = std::fs::read_dir(data("bundles")).expect("the data has bundles").flatten();
     let entries = entries.filter(|entry| entry.path().is_dir());
     let mut names =
         Vec::from_iter(entries.map(|it| it.file_name().into_string().expect("names are text")));
@@ -193,11 +178,7 @@ fn clear(place: &Namespace) {
     };
     until(&format!("{} to be empty", place.name), || {
         [SUBSCRIPTION, CSV].into_iter().for_each(delete_all);
-        [CSV, DEPLOYMENT]
-            .iter()
-            .all(|kind| place.list(*kind).is_empty())
+        [CSV, DEPLOYMENT].iter().all(|kind| place.list(*kind).is_empty())
     });
-    [REPLICA_SET, POD, OPERATOR_GROUP]
-        .into_iter()
-        .for_each(delete_all);
+    [REPLICA_SET, POD, OPERATOR_GROUP].into_iter().for_each(delete_all);
 }

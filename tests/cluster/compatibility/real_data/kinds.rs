@@ -40,33 +40,18 @@ fn no_version_name_column_or_field_of_olm_is_lost() {
     assert_eq!(definitions.len(), 8);
     let mut faults = Vec::new();
     for definition in &definitions {
-        let (theirs, ours) = (
-            &definition["spec"],
-            &cluster.get(CRD, definition.name())["spec"],
-        );
+        let (theirs, ours) = (&definition["spec"], &cluster.get(CRD, definition.name())["spec"]);
         let kind = theirs["names"]["kind"].text();
-        assert_eq!(
-            (&ours["scope"], &ours["names"]),
-            (&theirs["scope"], &theirs["names"])
-        );
+        assert_eq!((&ours["scope"], &ours["names"]), (&theirs["scope"], &theirs["names"]));
         for version in theirs["versions"].items() {
-            let own = ours["versions"]
-                .items()
-                .iter()
-                .find(|it| it["name"] == version["name"]);
-            let (own, label) = (
-                own.expect(kind),
-                format!("{kind}/{}", version["name"].text()),
-            );
+            let own = ours["versions"].items().iter().find(|it| it["name"] == version["name"]);
+            let (own, label) = (own.expect(kind), format!("{kind}/{}", version["name"].text()));
             for field in ["served", "storage", "subresources"] {
                 assert_eq!(own[field], version[field], "{label} {field}");
             }
             for column in version["additionalPrinterColumns"].items() {
-                let same = |it: &Value| {
-                    ["name", "jsonPath"]
-                        .iter()
-                        .all(|key| it[key] == column[key])
-                };
+                let same =
+                    |it: &Value| ["name", "jsonPath"].iter().all(|key| it[key] == column[key]);
                 let kept = own["additionalPrinterColumns"].items().iter().any(same);
                 assert!(kept, "{label} lacks {column}");
             }

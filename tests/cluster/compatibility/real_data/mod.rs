@@ -9,9 +9,7 @@ use crate::support::*;
 /// The JSON files below a folder of the cluster that OLM ran.
 fn olm_state(folder: &str) -> Vec<Value> {
     let files = walkdir::WalkDir::new(data("olm-state").join(folder)).sort_by_file_name();
-    let files = files
-        .into_iter()
-        .map(|entry| entry.expect("the folder is readable").into_path());
+    let files = files.into_iter().map(|entry| entry.expect("the folder is readable").into_path());
     files
         .filter(|path| path.is_file())
         .map(|path| {

@@ -37,27 +37,20 @@ fn load(cluster: &Cluster, mut objects: Vec<Value>) {
             let mut owners = object["metadata"]["ownerReferences"].items().iter();
             owners.all(|owner| objects.iter().all(|other| other.uid() != owner["uid"]))
         };
-        let original = objects.remove(
-            objects
-                .iter()
-                .position(is_free)
-                .expect("owners form no cycle"),
-        );
-        let text = uids.iter().fold(original.to_string(), |text, (old, new)| {
-            text.replace(old, new)
-        });
+        let original =
+            objects.remove(objects.iter().position(is_free).expect("owners form no cycle"));
+        let text =
+            uids.iter().fold(original.to_string(), |text, (old, new)| text.replace(old, new));
         let object = creatable(serde_json::from_str(&text).expect("it is still JSON"));
         let (path, api) = (collection(&object), &cluster.api);
         let created = eventually(&path, || api.send("POST", &path, &object));
         let path = format!("{path}/{}", object.name());
         if object["status"].exists() && path.contains("/operators.coreos.com/") {
             let status = json!({"status": object["status"]});
-            api.send("PATCH", &format!("{path}/status"), &status)
-                .expect("the status is accepted");
+            api.send("PATCH", &format!("{path}/status"), &status).expect("the status is accepted");
         }
         let managers = json!({"metadata": {"managedFields": object["metadata"]["managedFields"]}});
-        api.send("PATCH", &path, &managers)
-            .expect("the managers are accepted");
+        api.send("PATCH", &path, &managers).expect("the managers are accepted");
         uids.insert(original.uid().into(), created.uid().into());
     }
 }
@@ -89,17 +82,9 @@ fn add_olm(olm: &Namespace) {
     let owner = json!([{"apiVersion": source["apiVersion"], "kind": "CatalogSource", "name": "community", "uid": source.uid()}]);
     let served = json!({"labels": managed, "ownerReferences": owner});
     olm.wait(SERVICE_ACCOUNT, "default", Object::exists);
-    olm.apply(object(
-        "Pod",
-        "community-x7k2p",
-        json!({"metadata": served, "spec": pod}),
-    ));
+    olm.apply(object("Pod", "community-x7k2p", json!({"metadata": served, "spec": pod})));
     let ports = json!({"ports": [{"port": 50051}]});
-    olm.apply(object(
-        "Service",
-        "community",
-        json!({"metadata": served, "spec": ports}),
-    ));
+    olm.apply(object("Service", "community", json!({"metadata": served, "spec": ports})));
     // As `operator-sdk run bundle` makes one, to serve a catalog by address.
     olm.apply(object(
         "Pod",
@@ -136,12 +121,8 @@ fn add_olm(olm: &Namespace) {
 fn running(cluster: &Arc<Cluster>) -> Vec<Value> {
     let place = |name| cluster.namespace(name);
     let deployments = ["ack-system", "kube-green", "single"].map(|it| place(it).list(DEPLOYMENT));
-    let mut state = Vec::from_iter(
-        deployments
-            .iter()
-            .flatten()
-            .map(|it| json!([it.uid(), template(it)])),
-    );
+    let mut state =
+        Vec::from_iter(deployments.iter().flatten().map(|it| json!([it.uid(), template(it)])));
     state.push(place("kube-green").get(SECRET, CERTIFICATE)["data"].take());
     let hooks = place("").list(VALIDATING);
     state.extend(hooks.iter().map(|it| json!([it.uid(), it["webhooks"]])));
@@ -151,10 +132,7 @@ fn running(cluster: &Arc<Cluster>) -> Vec<Value> {
 /// Points the recorded catalogs at images, which need no server.
 fn serve_catalogs(cluster: &Arc<Cluster>, sample: &[&Bundle], community: &[&Bundle]) {
     cluster.namespace("single").catalog("single").offer(sample);
-    cluster
-        .namespace("olm")
-        .catalog("community")
-        .offer(community);
+    cluster.namespace("olm").catalog("community").offer(community);
 }
 
 #[test]
@@ -162,10 +140,7 @@ fn serve_catalogs(cluster: &Arc<Cluster>, sample: &[&Bundle], community: &[&Bund
 fn operators_are_adopted_as_they_run_and_then_upgrade() {
     let cluster = Cluster::private(&[]);
     load(&cluster, olm_state("olm-crds"));
-    load(
-        &cluster,
-        [olm_state("cluster"), olm_state("namespaces")].concat(),
-    );
+    load(&cluster, [olm_state("cluster"), olm_state("namespaces")].concat());
     let [olm, aws, green, single, watched] =
         ["olm", "ack-system", "kube-green", "single", "watched"].map(|it| cluster.namespace(it));
     add_olm(&olm);
@@ -174,32 +149,17 @@ fn operators_are_adopted_as_they_run_and_then_upgrade() {
 
     // While OLM runs, neither the command nor the controller touches anything.
     let manifest = project("manifests/install.yaml");
-    cluster
-        .command("kubectl")
-        .args(["apply", "--filename"])
-        .arg(manifest)
-        .run();
+    cluster.command("kubectl").args(["apply", "--filename"]).arg(manifest).run();
     cluster.start_controller(&[]);
-    until("a warning", || {
-        cluster.controller_log().contains("OLM is running")
-    });
-    assert_mentions(
-        &migrate(&[]).unwrap_err(),
-        &["olm/olm-operator", "--replicas 0"],
-    );
+    until("a warning", || cluster.controller_log().contains("OLM is running"));
+    assert_mentions(&migrate(&[]).unwrap_err(), &["olm/olm-operator", "--replicas 0"]);
     assert_eq!(cluster.writes(), []);
 
-    olm.kubectl("scale deployment olm-operator --replicas 0")
-        .run();
+    olm.kubectl("scale deployment olm-operator --replicas 0").run();
     let report = eventually("OLM to stop", || migrate(&["--dry-run"]));
     assert_mentions(
         &report,
-        &[
-            "install-f64x8",
-            "ack-s3-controller.v1.9.0",
-            PACKAGE_SERVER,
-            "Job single/",
-        ],
+        &["install-f64x8", "ack-s3-controller.v1.9.0", PACKAGE_SERVER, "Job single/"],
     );
     assert_eq!(olm.list(JOB).len(), 5);
     migrate(&[]).unwrap();
@@ -208,24 +168,17 @@ fn operators_are_adopted_as_they_run_and_then_upgrade() {
     assert!(!olm.get(SERVICE, "community").exists() && !olm.get(POD, "community-x7k2p").exists());
     assert!(olm.get(POD, "own-registry").exists());
     assert!(!olm.get(CLUSTER_ROLE, "aggregate-olm-edit").exists());
-    assert_eq!(
-        Vec::from_iter(watched.list(CSV).iter().map(Object::name)),
-        ["sample.v1.0.0"]
-    );
+    assert_eq!(Vec::from_iter(watched.list(CSV).iter().map(Object::name)), ["sample.v1.0.0"]);
 
     // Adoption needs no catalog.
     for (namespace, name) in OPERATORS {
-        let adopted = cluster
-            .namespace(namespace)
-            .wait(SUBSCRIPTION, name, Object::ready);
+        let adopted = cluster.namespace(namespace).wait(SUBSCRIPTION, name, Object::ready);
         assert_eq!(adopted["status"]["history"][0]["event"], "Adopted");
     }
     assert_eq!(running(&cluster), before);
     assert!(may(&single, "sample", "get pods --namespace watched"));
     let writes = cluster.writes();
-    let deleted = writes
-        .iter()
-        .filter(|it| it.verb == "delete" && it.group.starts_with("rbac."));
+    let deleted = writes.iter().filter(|it| it.verb == "delete" && it.group.starts_with("rbac."));
     assert_eq!(deleted.collect::<Vec<_>>(), [] as [&Write; 0]);
 
     // Neither upgrade that was waiting starts, not even the Automatic one.
@@ -236,9 +189,8 @@ fn operators_are_adopted_as_they_run_and_then_upgrade() {
     let community = [&s3[0], &s3[1], &sqs[0], &sqs[1], &kube_green];
     serve_catalogs(&cluster, &[&sample], &community);
     for new in [&s3[1], &sqs[1]] {
-        let plan = aws.find(PLAN, |plan| {
-            plan["spec"]["clusterServiceVersionNames"] == json!([new.name])
-        });
+        let plan =
+            aws.find(PLAN, |plan| plan["spec"]["clusterServiceVersionNames"] == json!([new.name]));
         assert_eq!(plan["spec"]["approved"], false);
     }
     aws.gone(PLAN, "install-f64x8");
@@ -251,25 +203,12 @@ fn operators_are_adopted_as_they_run_and_then_upgrade() {
     // The next upgrades work, and take away what only the old versions had.
     aws.approve(&sqs[1]);
     let (next_sample, next_green) = (sample.next("1.1.0"), kube_green.next("0.7.2"));
-    serve_catalogs(
-        &cluster,
-        &[&sample, &next_sample],
-        &[&community[..], &[&next_green]].concat(),
-    );
-    for (place, new) in [
-        (&aws, &sqs[1]),
-        (&single, &next_sample),
-        (&green, &next_green),
-    ] {
+    serve_catalogs(&cluster, &[&sample, &next_sample], &[&community[..], &[&next_green]].concat());
+    for (place, new) in [(&aws, &sqs[1]), (&single, &next_sample), (&green, &next_green)] {
         place.installed(new);
     }
     assert!(aws.get(DEPLOYMENT, &s3[0].package).runs(&s3[0]));
-    assert_eq!(
-        single.get(DEPLOYMENT, "sample").container()["env"]
-            .items()
-            .len(),
-        1
-    );
+    assert_eq!(single.get(DEPLOYMENT, "sample").container()["env"].items().len(), 1);
     until("the old permissions to go", || {
         !may(&single, "sample", "get pods --namespace watched")
             && !may(&single, "sample", "get nodes")
