@@ -69,7 +69,9 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               image:
-                description: The image of a file-based catalog. It is pulled and read, never run.
+                description: >-
+                  The image of a file-based catalog, or of a bundle. It is pulled and read, never
+                  run.
                 nullable: true
                 type: string
               priority:
@@ -87,7 +89,9 @@ spec:
                   type: string
                 type: array
               sourceType:
-                description: grpc for an image or an address; configmap (or internal) for a ConfigMap.
+                description: |-
+                  grpc for an image or an address; configmap (or internal) for a ConfigMap; bundle for the
+                  image of a single bundle.
                 type: string
               updateStrategy:
                 description: How the catalog is kept fresh. Without this, an image is read once.
