@@ -124,10 +124,11 @@ async fn a_silent_registry_times_out() {
 async fn content_that_does_not_match_its_digest_is_neither_used_nor_kept() {
     for content in [sample(), bulky()] {
         let published = Published::new(Auth::Open, &content).await;
-        let cache = tempfile::tempdir().unwrap();
-        let (client, pinned) =
-            (client(&[], Some(cache.path())), pin(&published.reference, &published.digest));
+        let pinned = pin(&published.reference, &published.digest);
         for start in [&b"{\"config\":{\"digest"[..], b"{\"architecture", b"\x1f\x8b"] {
+            // A cache each, since the sound parts of a refused pull may be kept.
+            let cache = tempfile::tempdir().unwrap();
+            let client = client(&[], Some(cache.path()));
             published.proxy.tamper(move |seen| {
                 let body = seen.answer.body();
                 body.starts_with(start).then(|| answer(200, &[], [b" ", &body[1..]].concat()))
@@ -136,9 +137,9 @@ async fn content_that_does_not_match_its_digest_is_neither_used_nor_kept() {
                 refusal(&client, &pinned, &anonymous()).await,
                 "does not match that digest",
             );
+            published.proxy.tamper(|_| None);
+            assert!(pull(&client, &pinned, &anonymous()).await == content);
         }
-        published.proxy.tamper(|_| None);
-        assert!(pull(&client, &pinned, &anonymous()).await == content);
     }
 }
 
