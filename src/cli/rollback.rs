@@ -16,7 +16,7 @@ use crate::render::kind;
 ///
 /// The version comes from the revisions kept in the cluster, so no registry is needed. The spec is
 /// left as it is, and the hold outlasts a GitOps tool's syncs. Under Manual approval the plan for
-/// the rollback has to be approved like any other.
+/// the rollback has to be approved like any other, unless upgrade.approve covers the version.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keelson rollback -n operators etcd
@@ -78,7 +78,8 @@ impl Command {
             output::note("Nothing happens while spec.suspend is set.");
         } else if needs_plan && subscription.spec.is_manual() {
             output::note(format_args!(
-                "Its approval is Manual; to see the plan: kubectl -n {namespace} get installplan"
+                "Its approval is Manual, so the plan waits unless spec.upgrade.approve covers it; \
+                 to see the plan: kubectl -n {namespace} get installplan"
             ));
         }
         Ok(())

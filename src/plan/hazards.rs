@@ -122,8 +122,9 @@ impl Towards<'_> {
     /// `manager` completes "is managed by".
     pub fn foreign_object(self, object: &ObjectId, manager: &str) -> Hazard {
         let message = format!(
-            "{object} exists and is managed by {manager}. Remove it from there, or accept this \
-             hazard to have Keelson adopt it as it stands."
+            "{object} exists and is managed by {manager}. Accept this hazard to have Keelson \
+             adopt it and write the bundle's version over it. Deleting a CRD instead would delete \
+             its objects."
         );
         self.hazard(
             "foreign-object",

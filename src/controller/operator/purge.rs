@@ -28,14 +28,17 @@ pub async fn run(
     let definitions = purgeable(pass, record);
     // It cannot be known before the deletion, so it cannot sit in Git and wait for a mistake.
     let deleted = &subscription.metadata.deletion_timestamp;
-    let token = crate::digest::short(json!([subscription.uid(), deleted]).to_string());
-    let confirmed = subscription.annotation(labels::CONFIRM_PURGE) == Some(&token);
-    let (mut total, mut counts) = (0, Vec::new());
+    let secret = crate::digest::short(json!([subscription.uid(), deleted]).to_string());
+    // A token ends with the creation time of the newest object that was counted, and covers none newer.
+    let given = subscription.annotation(labels::CONFIRM_PURGE);
+    let covered = given.and_then(|token| token.strip_prefix(&secret)?.parse::<i64>().ok());
+    let (mut total, mut newest, mut counts) = (0, 0, Vec::new());
     for id in &definitions {
-        let count = sweep(api, id, confirmed).await?;
-        total += count;
+        let (count, latest) = sweep(api, id, covered).await?;
+        (total, newest) = (total + count, newest.max(latest));
         counts.extend((count > 0).then(|| format!("{count} of {}", id.name)));
     }
+    let (token, confirmed) = (format!("{secret}{newest}"), covered >= Some(newest));
     if total == 0 {
         for id in &definitions {
             api.delete(id, None).await?;
@@ -64,28 +67,32 @@ pub async fn run(
     Ok(Some(Problem::new("PurgeNeedsConfirmation", message)))
 }
 
-/// Counts the objects of a CRD a page at a time, and asks for their deletion if told to.
-async fn sweep(api: &Api, crd: &ObjectId, delete: bool) -> Result<usize> {
+/// Counts the objects of a CRD a page at a time, and asks for the deletion of those created up to
+/// the second `covered`. Also returns the second in which the newest was created.
+async fn sweep(api: &Api, crd: &ObjectId, covered: Option<i64>) -> Result<(usize, i64)> {
     let Some(live) = api.get(crd).await? else {
-        return Ok(0);
+        return Ok((0, 0));
     };
     let collection = crds::served_objects_of(&live).ok_or_else(|| {
         Error::other(format!(
             "{crd} serves no version, so its objects cannot be counted; delete it by hand"
         ))
     })?;
-    let (mut count, mut token) = (0, None);
+    let (mut count, mut newest, mut token) = (0, 0, None);
     loop {
         let (objects, next) = api.page(&collection, "", token).await?;
         count += objects.len();
         for object in &objects {
-            if delete && object.at("/metadata/deletionTimestamp").is_null() {
+            let created = object.text("/metadata/creationTimestamp").parse::<jiff::Timestamp>();
+            let created = created.map_or(i64::MAX, |time| time.as_second());
+            newest = newest.max(created);
+            if covered >= Some(created) && object.at("/metadata/deletionTimestamp").is_null() {
                 api.delete(&ObjectId::of(object), None).await?;
             }
         }
         token = next;
         if token.is_none() {
-            return Ok(count);
+            return Ok((count, newest));
         }
     }
 }

@@ -104,9 +104,13 @@ async fn release_dependencies(pass: &Pass<'_>, record: &Record) -> Result<()> {
         let Some(entry) = other.entry.as_ref().filter(|entry| may_need(&own, entry)) else {
             continue;
         };
+        let has_its_own = |user: &Record| {
+            let theirs = crate::plan::Key::new(&user.key.namespace, &other.key.package);
+            theirs != other.key && others.iter().any(|install| install.key == theirs)
+        };
         let is_needed = others
             .iter()
-            .filter(|user| user.key != other.key)
+            .filter(|user| user.key != other.key && !has_its_own(user))
             .filter_map(|user| user.entry.as_ref())
             .any(|user| may_need(user, entry));
         let generated = subscriptions(context, &other.key)

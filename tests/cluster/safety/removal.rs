@@ -184,3 +184,43 @@ fn a_purge_that_goes_with_its_namespace_deletes_no_custom_resource() {
     t.gone(NAMESPACE, &home.name);
     assert!(is_untouched(&t, &widget));
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_purge_token_does_not_cover_what_was_created_after_it_was_shown() {
+    let t = Test::new();
+    let (app, widget) = purgeable(&t);
+    t.delete(SUBSCRIPTION, &app.package);
+    let asking = t.shows(&app, "Ready", "PurgeNeedsConfirmation").messages();
+    let (_, command) = asking.split_once("kubectl ").expect("it gives the command");
+    let (command, _) = command.split_once(". To keep").expect("it gives the way out");
+    let shown = jiff::Timestamp::now().as_second();
+    until("the next second", || jiff::Timestamp::now().as_second() > shown);
+    let late = t.apply(widget.object("late", json!({})));
+
+    t.kubectl(command).run();
+
+    t.gone(widget.kind(), "b");
+    t.patch(widget.kind(), "a", json!({"metadata": {"finalizers": null}}));
+    t.reports(&app, &["would delete 1 custom resource "]);
+    assert_eq!(t.get(widget.kind(), "late"), late);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_dependency_goes_although_another_namespace_needs_its_own_copy() {
+    let t = Test::new();
+    let library = t.bundle("library", "1.0.0");
+    let app = t.bundle("app", "1.0.0").depends_on(&library, ">=1.0.0");
+    let there = t.namespace("there");
+    there.operator_group(&[&there.name]);
+    for place in [&*t, &there] {
+        place.offer(&[&library, &app]);
+        install_with(place, &app, "Uninstall");
+    }
+
+    t.delete(SUBSCRIPTION, &app.package);
+
+    t.gone(CSV, &library.name);
+    there.succeeded(&library);
+}

@@ -1,4 +1,6 @@
-//! The newest bundle of every real package is installed up to its Deployments, and removed again.
+//! The newest bundle of real packages is installed up to its Deployments, and removed again.
+//!
+//! By default that is every 16th package and the exceptions; `KEELSON_TEST_PACKAGES=all` takes all.
 //!
 //! `KEELSON_TEST_PACKAGES`, a comma list, narrows it to some packages.
 
@@ -42,8 +44,15 @@ fn each_is_installed_or_refused_for_a_fault_of_its_own() {
     let catalog = cluster.real_catalog();
     let mut packages = packages();
     assert_eq!(packages.len(), 254);
-    if let Ok(only) = std::env::var("KEELSON_TEST_PACKAGES") {
-        packages.retain(|package| only.split(',').any(|it| it == package));
+    match std::env::var("KEELSON_TEST_PACKAGES").as_deref() {
+        Ok("all") => {}
+        Ok(only) => packages.retain(|package| only.split(',').any(|it| it == package)),
+        // All of them would take longer than every other test together.
+        Err(_) => {
+            let sample = Vec::from_iter(packages.iter().step_by(16).cloned());
+            packages
+                .retain(|it| sample.contains(it) || EXCEPTIONS.iter().any(|(name, _)| name == it));
+        }
     }
 
     let (queue, refused) = (Mutex::new(packages.clone()), Mutex::new(Vec::new()));
