@@ -2,12 +2,12 @@
 
 use std::io;
 
-use crate::bundle::{Bundle, Files};
-use crate::catalog::{self, Loader, Visit};
-use crate::reference::{Mirror, Mirrors, Reference};
-use crate::registry::Image;
+use crate::content::bundle::{Bundle, Files};
+use crate::content::catalog::{self, Loader, Visit};
+use crate::content::reference::{Mirror, Mirrors, Reference};
+use crate::content::version::{self, Range};
 use crate::resolve::{self, Installed, Problem, Request, Source};
-use crate::version::{self, Range};
+use crate::sources::registry::Image;
 use crate::{authoring, render};
 
 /// Separates the files or layers of one input.

@@ -6,30 +6,20 @@
 mod admin;
 mod api;
 mod authoring;
-mod bundle;
-mod catalog;
 mod cli;
 mod cluster;
 mod compare;
+mod content;
 mod controller;
 mod digest;
-mod document;
 mod events;
-mod expression;
-mod fetch;
 #[cfg(feature = "internals")]
 mod fuzzing;
-mod grpc;
 mod json;
-mod manifests;
-mod plan;
-mod property;
-mod reference;
-mod registry;
+mod lifecycle;
 mod render;
 mod resolve;
-mod selection;
-mod version;
+mod sources;
 mod web;
 mod wording;
 
@@ -40,22 +30,22 @@ pub use cli::run;
 #[doc(hidden)]
 pub mod internals {
     pub mod catalog {
-        pub use crate::catalog::*;
+        pub use crate::content::catalog::*;
     }
     pub mod digest {
         pub use crate::digest::*;
     }
     pub mod fetch {
-        pub use crate::fetch::*;
+        pub use crate::sources::fetch::*;
     }
     pub mod fuzzing {
         pub use crate::fuzzing::*;
     }
     pub mod property {
-        pub use crate::property::Gvk;
+        pub use crate::content::property::Gvk;
     }
     pub mod registry {
-        pub use crate::registry::*;
+        pub use crate::sources::registry::*;
     }
     pub mod resolve {
         pub use crate::resolve::*;

@@ -4,18 +4,16 @@
 use std::path::Path;
 
 /// Everything else in `src/` is pure, so a new module is held to the rule until it is listed here.
-const IMPURE: [&str; 12] = [
+const IMPURE: [&str; 10] = [
     "admin",
     "cli",
     "cluster",
     "controller",
     "events",
-    "fetch",
     "fuzzing.rs",
-    "grpc",
     "lib.rs",
     "main.rs",
-    "registry",
+    "sources",
     "web",
 ];
 const OUTSIDE_WORLD: [&str; 12] = [

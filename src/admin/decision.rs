@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{Plan, PlanState};
-use crate::api::labels;
-use crate::cluster::{Api, Error, Parsed, Result};
+use crate::api::{Error, ErrorKind, Parsed, Result, kind, labels};
+use crate::cluster::Api;
 use crate::json::Json;
-use crate::render::kind;
 
 const MAX_REASON_CHARS: usize = 1000;
 const ATTEMPTS: usize = 5;
@@ -39,7 +38,7 @@ pub async fn reject(api: &Api, plan: Shown<'_>, reason: &str, dry_run: bool) -> 
     let reason = reason.trim();
     if reason.chars().count() > MAX_REASON_CHARS {
         let message = format!("the reason may have at most {MAX_REASON_CHARS} characters");
-        return Err(Error { code: 400, message });
+        return Err(ErrorKind::Invalid.because(message));
     }
     let user = whoami(api).await?;
     let note =
@@ -50,7 +49,7 @@ pub async fn reject(api: &Api, plan: Shown<'_>, reason: &str, dry_run: bool) -> 
 }
 
 fn conflict(message: String) -> Error {
-    Error { code: 409, message }
+    ErrorKind::Conflict.because(message)
 }
 
 impl Plan {

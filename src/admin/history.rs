@@ -3,9 +3,8 @@
 use serde::Serialize;
 
 use super::{installed, read};
-use crate::api::{HistoryEntry, Subscription};
-use crate::cluster::{Api, Result};
-use crate::render::kind;
+use crate::api::{HistoryEntry, Result, Subscription, kind};
+use crate::cluster::Api;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Happening {

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::Health;
 use super::read::{self, Shared};
-use crate::api::{Condition, Csv, CsvPhase, Subscription, Time, labels};
-use crate::cluster::{Api, Parsed, Result};
-use crate::plan::outline;
-use crate::render::{kind, names};
+use crate::api::{Condition, Csv, CsvPhase, Parsed, Result, Subscription, Time, kind, labels};
+use crate::cluster::Api;
+use crate::lifecycle::outline;
+use crate::render::names;
 use crate::wording::some_of;
 
 /// The reason of a second Subscription to a package, which has no say over the operator.

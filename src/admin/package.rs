@@ -4,13 +4,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::read::{self, non_empty};
-use crate::api::{ApiDescription, HOME_NAMESPACE};
-use crate::cluster::{Api, Error, Result};
+use crate::api::{ApiDescription, ErrorKind, HOME_NAMESPACE, Result, kind};
+use crate::cluster::Api;
+use crate::content::version::Range;
 use crate::json::{Json, typed};
-use crate::render::kind;
 use crate::render::package_manifest::MAX_ENTRIES;
 use crate::resolve::nearest;
-use crate::version::Range;
 use crate::wording::some_of;
 
 #[derive(Clone, Debug, Serialize)]
@@ -263,7 +262,7 @@ pub async fn package(
         }
     }
     if !gaps.is_empty() {
-        return Err(Error { code: 403, message: gaps.join("; ") });
+        return Err(ErrorKind::Forbidden.because(gaps.join("; ")));
     }
     let offered = super::packages(api, Some(namespace)).await?.items;
     let others = offered.iter().map(|it| it.name.as_str()).filter(|other| *other != name);

@@ -8,11 +8,11 @@ use serde::Serialize;
 
 use super::{Notice, Shown, installed, read};
 use crate::api::{
-    BundleLookup, Hazard, InstallPlan, PermissionChanges, PlanPhase, Subscription, Time, labels,
+    BundleLookup, Hazard, InstallPlan, Parsed, PermissionChanges, PlanPhase, Result, Subscription,
+    Time, kind, labels,
 };
-use crate::cluster::{Api, Parsed, Result};
+use crate::cluster::Api;
 use crate::json::Json;
-use crate::render::kind;
 
 /// How the first line of each package's changes starts.
 const MOVES: [&str; 3] = ["install ", "upgrade ", "roll back "];

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::cluster::{Api, Error, Kind, Parsed, Result};
-use crate::render::kind;
+use crate::api::{Error, ErrorKind, OwnResource, Parsed, Result, kind};
+use crate::cluster::Api;
 
 pub type Shared<K> = Arc<Parsed<K>>;
 
@@ -25,7 +25,7 @@ pub async fn each(
     }
 }
 
-pub async fn list<K: Kind>(
+pub async fn list<K: OwnResource>(
     api: &Api,
     kind: kind::Kind,
     scope: Option<&str>,
@@ -48,7 +48,7 @@ pub fn permitted<T>(result: Result<T>, gaps: &mut Vec<String>) -> Result<Option<
 }
 
 pub fn missing(message: String) -> Error {
-    Error { code: 404, message }
+    ErrorKind::NotFound.because(message)
 }
 
 pub fn non_empty(text: &str) -> Option<String> {

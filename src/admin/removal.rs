@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::installed::{self, Sources};
 use super::{Installed, read};
-use crate::api::{DeletionPolicy, labels};
-use crate::catalog::Entry;
-use crate::cluster::{Api, Result};
-use crate::plan::outline;
-use crate::plan::reliance::{is_sole_provider, may_need};
+use crate::api::{DeletionPolicy, Result, labels};
+use crate::cluster::Api;
+use crate::content::catalog::Entry;
+use crate::lifecycle::outline;
+use crate::lifecycle::reliance::{is_sole_provider, may_need};
 
 #[derive(Debug, Default)]
 pub struct Removal {

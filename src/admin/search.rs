@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::package::{catalog_namespaces, with_remedy};
 use super::{Package, ProvidedApi, read};
-use crate::cluster::{Api, Error, Result};
-use crate::render::kind;
+use crate::api::{ErrorKind, Result, kind};
+use crate::cluster::Api;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Packages {
@@ -38,7 +38,7 @@ pub async fn packages(api: &Api, scope: Option<&str>) -> Result<Packages> {
         read::permitted(with_remedy(listed, *place), &mut gaps)?;
     }
     if gaps.len() == places.len() {
-        return Err(Error { code: 403, message: gaps.join("; ") });
+        return Err(ErrorKind::Forbidden.because(gaps.join("; ")));
     }
     Ok(Packages { items, gaps })
 }

@@ -9,10 +9,9 @@ use serde_json::Value;
 use super::installed::{self, Sources};
 use super::quantity::requested;
 use super::read::Shared;
-use crate::api::{ApiDescription, Csv, Subscription, labels};
-use crate::cluster::{Api, Error, Result, pods};
+use crate::api::{ApiDescription, Csv, Error, ObjectId, Result, Subscription, kind, labels};
+use crate::cluster::{Api, pods};
 use crate::json::Json;
-use crate::render::{ObjectId, kind};
 
 const REQUESTS_AT_ONCE: usize = 8;
 /// With operators in more namespaces than this, all pods are listed in one go.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Embedded, Time};
-use crate::property::Gvk;
+use crate::content::property::Gvk;
 
 pub type Csv = ClusterServiceVersion;
 

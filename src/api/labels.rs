@@ -1,5 +1,8 @@
 //! The labels, annotations and finalizers that OLM's users know, and Keelson's own.
 
+/// Where the controller runs, its records are kept and global catalogs live.
+pub const HOME_NAMESPACE: &str = "olm";
+
 pub const MANAGED: &str = "olm.managed";
 pub const OWNER: &str = "olm.owner";
 pub const OWNER_KIND: &str = "olm.owner.kind";

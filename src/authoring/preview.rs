@@ -9,14 +9,15 @@ use semver::Version;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::{Config, Csv, Hazard, PermissionChanges};
-use crate::bundle::Bundle;
+use crate::api::{Config, Csv, Hazard, ObjectId, PermissionChanges};
+use crate::compare::changes;
 use crate::compare::crd::Risk;
+use crate::content::bundle::Bundle;
+use crate::content::reference::Mirrors;
 use crate::json::Json;
-use crate::plan::hazards::{Harms, Towards};
-use crate::plan::{changes, needs};
-use crate::reference::Mirrors;
-use crate::render::{self, Content, Object, ObjectId, Part, Rendered, Scope, Site, Targets, crd};
+use crate::lifecycle::hazards::{Harms, Towards};
+use crate::lifecycle::needs;
+use crate::render::{self, Content, Object, Part, Rendered, Scope, Site, Targets, crd};
 
 const NAMESPACE: &str = "operators";
 

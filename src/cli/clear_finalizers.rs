@@ -4,12 +4,11 @@ use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::output;
-use crate::api::labels;
-use crate::bundle::kinds;
-use crate::cluster::{Api, Result, optional};
+use crate::api::kind::{self, Kind};
+use crate::api::{ObjectId, Result, labels, optional};
+use crate::cluster::Api;
+use crate::content::bundle::kinds;
 use crate::json::Json;
-use crate::render::ObjectId;
-use crate::render::kind::{self, Kind};
 
 const EXAMPLES: &str = "\
 Stop the controller first, or it puts everything back. Operators' objects also lose their owner

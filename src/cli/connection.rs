@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use crate::bundle::names;
 use crate::cluster::Api;
+use crate::content::bundle::names;
 
 // A doc comment here would become the help's text.
 #[derive(clap::Args)]

@@ -5,7 +5,8 @@ use std::io::IsTerminal;
 use tracing_subscriber::EnvFilter;
 
 use super::connection::Connection;
-use crate::{controller, registry};
+use crate::controller;
+use crate::sources::registry;
 
 const EXAMPLES: &str = "\
 It uses the pod's ServiceAccount or, outside a cluster, KUBECONFIG. RUST_LOG sets the log level.

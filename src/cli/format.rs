@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::output;
 use super::screen::{self, STRONG, Span};
-use crate::document::{self, printable};
+use crate::content::document::{self, printable};
 use crate::json::escaping;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

@@ -6,8 +6,11 @@ use anyhow::Context;
 use serde_json::Value;
 
 use super::output;
+use crate::api;
+use crate::api::manifests;
+use crate::content::document;
 use crate::json::Json;
-use crate::{api, document, manifests, registry};
+use crate::sources::registry;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -53,7 +53,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    registry: crate::registry::Options,
+    registry: crate::sources::registry::Options,
 }
 
 #[derive(Subcommand)]

@@ -6,7 +6,7 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
-use crate::document::printable;
+use crate::content::document::printable;
 
 /// Writes one line of the result.
 pub fn result(line: impl Display) -> io::Result<()> {

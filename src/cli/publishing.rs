@@ -9,10 +9,10 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::output;
-use crate::bundle::{Bundle, Files, Report, names};
-use crate::document::{self, Fault, Severity, printable};
-use crate::fetch::Source;
-use crate::registry::{self, Built, Credentials, Registry};
+use crate::content::bundle::{Bundle, Files, Report, names};
+use crate::content::document::{self, Fault, Severity, printable};
+use crate::sources::fetch::Source;
+use crate::sources::registry::{self, Built, Credentials, Registry};
 
 const MAX_THREADS: usize = 8;
 

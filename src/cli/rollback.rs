@@ -10,11 +10,12 @@ use super::connection::Place;
 use super::output;
 use super::waiting::{Patience, condition};
 use crate::admin::{self, PlanState};
-use crate::api::{Subscription, SubscriptionStatus, labels, parse_duration};
-use crate::cluster::{Api, Parsed};
-use crate::document::printable;
+use crate::api::{
+    ObjectId, Parsed, Subscription, SubscriptionStatus, kind, labels, parse_duration,
+};
+use crate::cluster::Api;
+use crate::content::document::printable;
 use crate::json::Json;
-use crate::render::{ObjectId, kind};
 
 /// A manager that writes no spec, so that the name on a hold is never taken for the spec's author.
 const FIELD_MANAGER: &str = "keelson-rollback";

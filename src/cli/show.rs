@@ -9,8 +9,8 @@ use super::screen::{self, PLAIN, Span, WARN};
 use super::{diff, output};
 use crate::admin::{self, Channel, Package, ProvidedApi};
 use crate::authoring::preview;
-use crate::fetch;
-use crate::registry::{self, Credentials, Registry};
+use crate::sources::fetch;
+use crate::sources::registry::{self, Credentials, Registry};
 use crate::wording::some_of;
 
 /// Describe a package: channels, versions, APIs, example resources and permissions

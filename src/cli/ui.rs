@@ -82,7 +82,7 @@ impl Command {
 async fn widest_scope(api: &Api) -> Result<Option<String>> {
     match admin::operators(api, None).await {
         Ok(_) => Ok(None),
-        Err(error) if error.code == 403 => {
+        Err(error) if error.is_forbidden() => {
             let own = api.client().default_namespace().to_owned();
             output::note(format_args!(
                 "You may not list operators in all namespaces, so the page shows {own}; \

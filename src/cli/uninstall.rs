@@ -8,10 +8,9 @@ use super::connection::Place;
 use super::waiting::{Patience, Progress, Waiter, condition, is_answered};
 use super::{output, prompt, screen};
 use crate::admin::{self, Installed};
-use crate::api::{DeletionPolicy, labels};
+use crate::api::{DeletionPolicy, ObjectId, kind, labels};
 use crate::cluster::Api;
 use crate::json::Json;
-use crate::render::{ObjectId, kind};
 use crate::wording::some_of;
 
 const UNCONFIRMED: &str = "PurgeNeedsConfirmation";

@@ -6,10 +6,9 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::output;
-use crate::api::parse_duration;
+use crate::api::{ObjectId, parse_duration};
 use crate::cluster::Api;
 use crate::json::Json;
-use crate::render::ObjectId;
 
 /// How the API server refuses a write that lost a race. The controller just writes again.
 const CONFLICT: &str = "the object has been modified";

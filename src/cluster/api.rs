@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 
 use super::lease::Fence;
 use super::{Collection, Error, Result, optional};
+use crate::api::{ErrorKind, ObjectId};
 use crate::json::{Json, escaping};
-use crate::render::ObjectId;
 
 pub const FIELD_MANAGER: &str = "keelson";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -97,9 +97,11 @@ impl Api {
         let known = self.resources.lock().get(&id.api_version).and_then(|known| find(known));
         match known {
             Some(resource) => Ok(resource),
-            None => find(&self.discover(&id.api_version).await?).ok_or_else(|| Error {
-                code: 404,
-                message: format!("the cluster does not serve {} in {}", id.kind, id.api_version),
+            None => find(&self.discover(&id.api_version).await?).ok_or_else(|| {
+                ErrorKind::NotFound.because(format!(
+                    "the cluster does not serve {} in {}",
+                    id.kind, id.api_version
+                ))
             }),
         }
     }
@@ -111,7 +113,7 @@ impl Api {
         build: impl FnOnce(Request) -> Built,
     ) -> Result<T> {
         let what = format!("{verb} {}", id.to_string().trim_end_matches([' ', '/']));
-        let invalid = |why: String| Error { code: 400, message: format!("cannot {what}: {why}") };
+        let invalid = |why: String| ErrorKind::Invalid.because(format!("cannot {what}: {why}"));
         let is_path =
             |name: &str| name.contains(['/', '%', '?', '#']) || [".", ".."].contains(&name);
         if is_path(&id.name) || is_path(&id.namespace) {
@@ -297,13 +299,12 @@ pub(super) async fn within_time<T>(
 }
 
 pub(super) fn failed(what: &str, error: kube::Error) -> Error {
-    let (code, cause) = match error {
-        kube::Error::Api(status) => (status.code, status.message),
-        error @ kube::Error::Service(_) => (
-            0,
-            format!("the cluster cannot be reached: {}", anyhow::Error::from(error).root_cause()),
-        ),
-        error => (0, format!("{:#}", anyhow::Error::from(error).root_cause())),
+    let cause = match error {
+        kube::Error::Api(status) => return Error::of_status(what, *status),
+        error @ kube::Error::Service(_) => {
+            format!("the cluster cannot be reached: {}", anyhow::Error::from(error).root_cause())
+        }
+        error => format!("{:#}", anyhow::Error::from(error).root_cause()),
     };
-    Error { code, message: format!("cannot {what}: {cause}") }
+    Error::other(format!("cannot {what}: {cause}"))
 }

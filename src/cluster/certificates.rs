@@ -14,8 +14,9 @@ use rcgen::{
 };
 
 use super::{Cluster, Error, Result};
+use crate::api::{ObjectId, kind};
+use crate::render::names;
 use crate::render::serving::Certificate;
-use crate::render::{ObjectId, kind, names};
 
 /// Certificates are dated back by this much, for clocks that differ.
 const SKEW: Duration = Duration::from_secs(300);

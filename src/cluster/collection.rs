@@ -10,9 +10,9 @@ use kube::core::Request;
 use serde_json::Value;
 
 use super::api::{failed, within_time};
-use super::{Api, Error, Result};
+use super::{Api, Result};
+use crate::api::{ErrorKind, ObjectId};
 use crate::json::Json;
-use crate::render::ObjectId;
 
 /// The objects of one kind that match two selectors, either of which may be empty.
 #[derive(Clone, Debug)]
@@ -63,7 +63,7 @@ impl Collection {
             outage.map(|error| format!(", unless this hides it: {error}")).unwrap_or_default();
         let message =
             format!("the cluster has no resource {name:?} (see `kubectl api-resources`){doubt}");
-        Err(Error { code: 404, message })
+        Err(ErrorKind::NotFound.because(message))
     }
 
     pub fn all(id: ObjectId) -> Self {

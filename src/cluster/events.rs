@@ -4,17 +4,10 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::Api;
-use crate::api::{Reference, Time, cap_message};
+use crate::api::{Reference, Severity, Time, cap_message, kind};
 use crate::json::compact;
-use crate::render::kind;
 
 const BACKLOG: usize = 1024;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Severity {
-    Normal,
-    Warning,
-}
 
 pub struct Events(mpsc::Sender<Value>);
 

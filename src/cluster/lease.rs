@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Api, Error, Result};
 use crate::api::HOME_NAMESPACE;
+use crate::api::kind::Kind;
 use crate::json::Json;
-use crate::render::kind::Kind;
 use crate::render::{Object, Part};
 
 const LEASE: Kind = Kind("coordination.k8s.io/v1", "Lease");

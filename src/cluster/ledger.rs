@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 use super::encoding::{NEWER, compress, decompress, is_newer, secret_field};
 use super::store::Sighting;
 use super::{Api, Error, Result, Store, Task, Tasks, Topic};
-use crate::api::{HOME_NAMESPACE, labels};
-use crate::catalog::Entry;
+use crate::api::{HOME_NAMESPACE, ObjectId, kind, labels};
+use crate::content::catalog::Entry;
 use crate::json::Json;
-use crate::plan::{Key, Record};
-use crate::render::{ObjectId, kind, names};
+use crate::lifecycle::{Key, Record};
+use crate::render::names;
 
 const FORMAT: &str = "1";
 const CLAIM: &str = "claim";

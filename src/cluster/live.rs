@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::api::FIELD_MANAGER;
 use crate::api::labels;
+use crate::content::property::Gvk;
 use crate::json::Json;
-use crate::property::Gvk;
 
 /// The field managers of OLM v0.
 pub const OLM_MANAGERS: [&str; 3] = ["olm", "catalog", "olm.install"];

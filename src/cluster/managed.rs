@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 use super::live::{Live, Seen};
 use super::store::Sighting;
 use super::{Api, Result, Store, Tasks, fields};
-use crate::api::labels;
+use crate::api::{ObjectId, kind, labels};
 use crate::digest;
 use crate::json::Json;
-use crate::render::{Object, ObjectId, Part, kind};
+use crate::render::{Object, Part};
 
 /// Watched from the start, so that what an operator leaves behind is found by its labels. Other
 /// kinds are watched once a bundle ships one.

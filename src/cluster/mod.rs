@@ -4,7 +4,6 @@ mod api;
 pub mod certificates;
 mod collection;
 mod encoding;
-mod error;
 mod events;
 mod fields;
 mod lease;
@@ -24,8 +23,7 @@ use std::sync::Arc;
 
 pub use self::api::Api;
 pub use self::collection::{Collection, Update};
-pub use self::error::{Error, optional};
-pub use self::events::{Events, Severity};
+pub use self::events::Events;
 pub use self::fields::installed_part;
 pub use self::lease::Lease;
 pub use self::ledger::{Install, Ledger};
@@ -35,9 +33,8 @@ pub use self::named::Named;
 pub use self::revisions::{Packed, Revisions};
 pub use self::store::Store;
 pub use self::tasks::{Task, Tasks, Topic};
-pub use self::watched::{Kind, Parsed, Watched};
-
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub use self::watched::Watched;
+use crate::api::{Error, Result, optional};
 
 /// A live picture of what matters in a cluster, and the means to change it.
 ///

@@ -11,8 +11,8 @@ use serde_json::Value;
 use tokio::task::AbortHandle;
 
 use super::{Api, Result, Store, Tasks};
+use crate::api::ObjectId;
 use crate::json::Json;
-use crate::render::ObjectId;
 
 pub struct Named {
     api: Api,

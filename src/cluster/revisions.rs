@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::encoding::{NEWER, compress, decompress, is_newer, secret_field};
 use super::{Api, Error, Managed, Result};
-use crate::api::{HOME_NAMESPACE, labels};
+use crate::api::{ErrorKind, HOME_NAMESPACE, ObjectId, kind, labels};
 use crate::digest;
-use crate::render::{Content, ObjectId, kind};
+use crate::render::Content;
 
 const FORMAT: &str = "1";
 const NAME_PREFIX: &str = "keelson-revision-";
@@ -130,9 +130,9 @@ impl Revisions {
         while index < parts {
             let id = part_id(digest, index);
             self.managed.get(&id);
-            let secret = self.api.get(&id).await?.ok_or_else(|| Error {
-                code: 404,
-                message: format!("{id}, which holds a stored revision, is missing"),
+            let secret = self.api.get(&id).await?.ok_or_else(|| {
+                ErrorKind::NotFound
+                    .because(format!("{id}, which holds a stored revision, is missing"))
             })?;
             if is_newer(&secret, FORMAT) {
                 return Err(Error::other(format!("{id} cannot be read: {NEWER}")));
@@ -142,9 +142,8 @@ impl Revisions {
             index += 1;
         }
         let packed = Packed { digest: digest.into(), bytes: bytes.into() };
-        packed.unpack().map_err(|error| Error {
-            code: 404,
-            message: format!("{} cannot be read: {error}", part_id(digest, 0)),
+        packed.unpack().map_err(|error| {
+            ErrorKind::NotFound.because(format!("{} cannot be read: {error}", part_id(digest, 0)))
         })?;
         self.remember(&packed);
         Ok(packed)

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::plan::Key;
+use crate::lifecycle::Key;
 
 /// A unit of reconciling. No task ever runs twice at once. Pairs are a namespace and a name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,5 +1,6 @@
 //! What an upgrade changes, by meaning and not by text: CRD schemas and RBAC rules.
 
+pub mod changes;
 pub mod crd;
 pub mod permissions;
 

@@ -1,8 +1,7 @@
 //! Mirrors what an operator reports in its OperatorCondition into the status, where v1 clients read it.
 
 use super::Context;
-use crate::api::OperatorConditionStatus;
-use crate::cluster::Result;
+use crate::api::{OperatorConditionStatus, Result};
 
 pub async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result<()> {
     let store = &context.watched.conditions;

@@ -9,10 +9,13 @@ use kube::core::{Selector, SelectorExt};
 use serde_json::{Value, json};
 
 use super::{Context, Problem, is_younger, now};
-use crate::api::{Condition, CsvPhase, OperatorGroup, OperatorGroupStatus, Reference, labels};
-use crate::cluster::{Parsed, Result, Topic, optional};
+use crate::api::{
+    Condition, CsvPhase, OperatorGroup, OperatorGroupStatus, Parsed, Reference, Result, kind,
+    labels, optional,
+};
+use crate::cluster::Topic;
 use crate::json::Json;
-use crate::render::{Owner, Scope, aggregated, kind};
+use crate::render::{Owner, Scope, aggregated};
 
 const STATIC_GROUP: &str = "static group";
 const LONGEST_BURST: Duration = Duration::from_secs(60);

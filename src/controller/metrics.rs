@@ -14,7 +14,7 @@ use super::Context;
 use super::usage::Count;
 use crate::admin::OperatorUsage;
 use crate::api::{Condition, CsvPhase};
-use crate::plan::Key;
+use crate::lifecycle::Key;
 
 #[derive(Default)]
 pub struct Counters {

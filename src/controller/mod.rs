@@ -34,12 +34,12 @@ use tracing::Instrument;
 
 pub use self::flags::Settings;
 pub use self::operator::preview;
-use crate::api::Time;
+use crate::api::{Error, Result, Time};
 use crate::cluster::certificates::Authority;
-use crate::cluster::{Api, Cluster, Error, Events, Lease, Result, Task};
-use crate::reference::Mirrors;
-use crate::registry::{self, Registry};
-use crate::version::parse_kubernetes;
+use crate::cluster::{Api, Cluster, Events, Lease, Task};
+use crate::content::reference::Mirrors;
+use crate::content::version::parse_kubernetes;
+use crate::sources::registry::{self, Registry};
 
 const WORKERS: usize = 16;
 const HOUSEKEEPING: Duration = Duration::from_secs(60);

@@ -4,9 +4,9 @@
 use serde_json::json;
 
 use super::{Context, now};
-use crate::api::{Condition, OlmConfig, OlmConfigStatus, labels};
-use crate::cluster::{Result, Task};
-use crate::render::{Object, ObjectId, Part, kind};
+use crate::api::{Condition, ObjectId, OlmConfig, OlmConfigStatus, Result, kind, labels};
+use crate::cluster::Task;
+use crate::render::{Object, Part};
 
 pub async fn reconcile(context: &Context) -> Result<()> {
     // Groups that were deleted while Keelson was down have left their roles.

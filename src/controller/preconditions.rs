@@ -5,10 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Context;
-use crate::api::HOME_NAMESPACE;
-use crate::cluster::{Api, Result, optional};
+use crate::api::{HOME_NAMESPACE, ObjectId, Result, kind, optional};
+use crate::cluster::Api;
 use crate::json::Json;
-use crate::render::{ObjectId, kind};
 
 const POLL: Duration = Duration::from_secs(2);
 /// Only Deployments here count as OLM, or any tenant could halt Keelson with a well-named one.

@@ -8,10 +8,10 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Context;
-use crate::cluster::Result;
+use crate::api::{ObjectId, Result, kind};
 use crate::json::{Json, typed};
-use crate::plan::access::{Held, binds, role_in};
-use crate::render::{ObjectId, kind};
+use crate::lifecycle::access::{Held, binds};
+use crate::render::rbac::role_in;
 
 pub const RECHECK: Duration = Duration::from_secs(5);
 

@@ -5,9 +5,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 
 use super::{Context, now};
-use crate::api::{Condition, InstallPlanStatus, PlanPhase, labels};
-use crate::cluster::Result;
-use crate::render::kind;
+use crate::api::{Condition, InstallPlanStatus, PlanPhase, Result, kind, labels};
 
 const POLL: Duration = Duration::from_secs(2);
 

@@ -10,14 +10,12 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::Context;
-use crate::api::{Csv, Reference, labels};
-use crate::cluster::{
-    Api, Error, Install, Live, Parsed, Result, Severity, Written, installed_part,
-};
+use crate::api::{Csv, Error, ObjectId, Parsed, Reference, Result, Severity, kind, labels};
+use crate::cluster::{Api, Install, Live, Written, installed_part};
 use crate::digest;
 use crate::json::Json;
-use crate::plan::claims::{self, Holder};
-use crate::render::{Object, ObjectId, Owner, Part, Scope, kind, names};
+use crate::lifecycle::claims::{self, Holder};
+use crate::render::{Object, Owner, Part, Scope, names};
 
 /// How many writes of one install are under way at once.
 const BATCH: usize = 8;
@@ -349,7 +347,7 @@ fn list_holders(object: &mut Object, holders: &[Holder]) {
 }
 
 /// Neither controlling nor blocking, as OLM's are.
-pub fn owner_reference<K: crate::cluster::Kind>(owner: &Parsed<K>) -> Value {
+pub fn owner_reference<K: crate::api::OwnResource>(owner: &Parsed<K>) -> Value {
     let id = owner.id();
     json!({
         "apiVersion": id.api_version,

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
 use super::position::Position;
-use crate::document::{make_utf8, printable};
+use crate::content::document::{make_utf8, printable};
 
 const FORMAT: u64 = 1;
 

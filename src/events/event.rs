@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::api::{ObjectId, kind};
 use crate::digest;
 use crate::json::{Json, escaping};
-use crate::render::{ObjectId, kind};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {

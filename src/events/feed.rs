@@ -9,14 +9,13 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Note;
 use super::backoff::pause_after;
-use crate::cluster::{Api, Collection, Error, Result, Update};
+use crate::api::{Error, ErrorKind, Result, kind};
+use crate::cluster::{Api, Collection, Update};
 use crate::json::Json;
-use crate::render::kind;
 
 const PAGE_SIZE: u32 = 100;
 /// Keeps a proxy that closes every watch at once from being asked without pause.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
-const EXPIRED: u16 = 410;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -85,7 +84,7 @@ pub struct Follower {
 impl Follower {
     pub async fn list_once(mut self) {
         let mut outcome = self.list().await;
-        while outcome.as_ref().is_err_and(|error| error.code == EXPIRED) {
+        while outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Expired) {
             outcome = self.list().await;
         }
         if let Err(error) = outcome {
@@ -114,7 +113,7 @@ impl Follower {
             };
             let Err(error) = outcome else { continue };
             let pause = pause_after(failures);
-            if error.code == EXPIRED {
+            if error.kind == ErrorKind::Expired {
                 self.resource_version = None;
                 let kind = &self.feed.collection.id.kind;
                 (self.note)(&format!(

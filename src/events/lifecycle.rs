@@ -12,9 +12,8 @@ use serde_json::Value;
 
 use super::event::{Details, Event, Type, outline};
 use crate::admin::Health;
-use crate::api::labels;
+use crate::api::{kind, labels};
 use crate::json::Json;
-use crate::render::kind;
 
 /// How far the controller's clock may lag behind the API server's.
 const CLOCK_SLACK: Duration = Duration::from_secs(10);

@@ -14,9 +14,9 @@ use super::event::{Event, Type};
 use super::feed::{Follower, Step};
 use super::position::{Position, key};
 use super::{Checkpoint, Feed, Note, Sink};
+use crate::api::{ObjectId, kind};
 use crate::cluster::Api;
 use crate::json::Json;
-use crate::render::{ObjectId, kind};
 
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 

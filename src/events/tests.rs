@@ -6,8 +6,8 @@ use super::event::Type;
 use super::lifecycle::{of_plan, of_repair, of_subscription};
 use super::position::{Position, key};
 use super::*;
+use crate::api::kind;
 use crate::cluster::Collection;
-use crate::render::kind;
 
 fn subscription(status: Value) -> Value {
     let metadata = json!({"name": "app", "uid": "u", "creationTimestamp": "2026-01-02T00:00:00Z"});

@@ -12,7 +12,7 @@ use reqwest::{Client, Url};
 use super::Settings;
 use super::backoff::pause_after;
 use super::event::Event;
-use crate::registry::{is_loopback, parse_retry_after, root_cause, tls_configuration};
+use crate::sources::registry::{is_loopback, parse_retry_after, root_cause, tls_configuration};
 
 /// The name and form that webhook receivers, Event-Driven Ansible among them, check by default.
 const SIGNATURE: &str = "X-Hub-Signature-256";

@@ -24,13 +24,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::deployment::{CONDITION_VARIABLE, containers};
-pub use self::object::{Object, ObjectId, Owner, Part, kind};
+pub use self::object::{Object, Owner, Part};
 pub use self::scope::{Scope, Targets};
-use crate::api::{Config, Csv, labels};
-use crate::bundle::Bundle;
+use crate::api::{Config, Csv, ObjectId, kind, labels};
+use crate::content::bundle::Bundle;
+use crate::content::property::Gvk;
+use crate::content::reference::Mirrors;
 use crate::json::{Json, typed};
-use crate::property::Gvk;
-use crate::reference::Mirrors;
 
 /// Everything that one revision installs. Kept in the cluster, so its JSON is a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,116 +1,12 @@
-//! An object to be written, and how it is identified and marked as an operator's.
+//! An object to be written, and how it is marked as an operator's.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::names;
-use crate::api::labels;
+use crate::api::{ObjectId, kind, labels};
 use crate::json::Json;
-
-/// The kinds that Keelson knows by name.
-pub mod kind {
-    use super::ObjectId;
-
-    #[derive(Clone, Copy, Debug, PartialEq)]
-    pub struct Kind(pub &'static str, pub &'static str);
-
-    impl Kind {
-        pub fn id(self, namespace: &str, name: &str) -> ObjectId {
-            ObjectId {
-                api_version: self.0.into(),
-                kind: self.1.into(),
-                namespace: namespace.into(),
-                name: name.into(),
-            }
-        }
-    }
-
-    const RBAC: &str = "rbac.authorization.k8s.io/v1";
-    const ADMISSION: &str = "admissionregistration.k8s.io/v1";
-    const OLM: &str = "operators.coreos.com/v1alpha1";
-
-    pub const API_SERVICE: Kind = Kind("apiregistration.k8s.io/v1", "APIService");
-    pub const CATALOG_SOURCE: Kind = Kind(OLM, "CatalogSource");
-    pub const CLUSTER_ROLE: Kind = Kind(RBAC, "ClusterRole");
-    pub const CLUSTER_ROLE_BINDING: Kind = Kind(RBAC, "ClusterRoleBinding");
-    pub const CONFIG_MAP: Kind = Kind("v1", "ConfigMap");
-    pub const CRD: Kind = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-    pub const CSV: Kind = Kind(OLM, "ClusterServiceVersion");
-    pub const DEPLOYMENT: Kind = Kind("apps/v1", "Deployment");
-    pub const EVENT: Kind = Kind("v1", "Event");
-    pub const INSTALL_PLAN: Kind = Kind(OLM, "InstallPlan");
-    pub const MUTATING_WEBHOOK: Kind = Kind(ADMISSION, "MutatingWebhookConfiguration");
-    pub const NAMESPACE: Kind = Kind("v1", "Namespace");
-    pub const OLM_CONFIG: Kind = Kind("operators.coreos.com/v1", "OLMConfig");
-    pub const OPERATOR: Kind = Kind("operators.coreos.com/v1", "Operator");
-    pub const OPERATOR_CONDITION: Kind = Kind("operators.coreos.com/v2", "OperatorCondition");
-    pub const OPERATOR_GROUP: Kind = Kind("operators.coreos.com/v1", "OperatorGroup");
-    pub const PACKAGE_MANIFEST: Kind = Kind("packages.operators.coreos.com/v1", "PackageManifest");
-    pub const POD: Kind = Kind("v1", "Pod");
-    pub const ROLE: Kind = Kind(RBAC, "Role");
-    pub const ROLE_BINDING: Kind = Kind(RBAC, "RoleBinding");
-    pub const SECRET: Kind = Kind("v1", "Secret");
-    pub const SERVICE: Kind = Kind("v1", "Service");
-    pub const SERVICE_ACCOUNT: Kind = Kind("v1", "ServiceAccount");
-    pub const SUBSCRIPTION: Kind = Kind(OLM, "Subscription");
-    pub const VALIDATING_WEBHOOK: Kind = Kind(ADMISSION, "ValidatingWebhookConfiguration");
-}
-
-/// Names an object. With an empty name it names a collection.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ObjectId {
-    pub api_version: String,
-    pub kind: String,
-    /// Empty for a cluster-scoped object.
-    pub namespace: String,
-    pub name: String,
-}
-
-impl ObjectId {
-    pub fn of(object: &Value) -> Self {
-        Self {
-            api_version: object.text("/apiVersion").into(),
-            kind: object.text("/kind").into(),
-            namespace: object.text("/metadata/namespace").into(),
-            name: object.text("/metadata/name").into(),
-        }
-    }
-
-    pub fn is(&self, kind: kind::Kind) -> bool {
-        self.kind == kind.1 && self.api_version == kind.0
-    }
-
-    pub fn is_webhook(&self) -> bool {
-        self.is(kind::VALIDATING_WEBHOOK) || self.is(kind::MUTATING_WEBHOOK)
-    }
-
-    /// Whether deleting the object would lose something that cannot be rendered again.
-    pub fn holds_data(&self) -> bool {
-        [kind::CRD, kind::SECRET, kind::CONFIG_MAP].iter().any(|kind| self.is(*kind))
-    }
-
-    pub fn group_and_version(&self) -> (&str, &str) {
-        self.api_version.split_once('/').unwrap_or(("", &self.api_version))
-    }
-
-    /// Another object of the same kind.
-    pub fn sibling(&self, namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into(), ..self.clone() }
-    }
-}
-
-impl fmt::Display for ObjectId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.namespace.as_str() {
-            "" => write!(f, "{} {}", self.kind, self.name),
-            namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
-        }
-    }
-}
 
 /// What an object is for, in the order of writing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -213,17 +109,5 @@ impl Owner {
         label(labels::OWNER) == Some(&self.name)
             && label(labels::OWNER_KIND) == Some(self.kind)
             && namespace == Some(&self.namespace)
-    }
-}
-
-impl From<&ObjectId> for crate::api::Reference {
-    fn from(id: &ObjectId) -> Self {
-        Self {
-            api_version: Some(id.api_version.clone()),
-            kind: Some(id.kind.clone()),
-            namespace: Some(id.namespace.clone()).filter(|namespace| !namespace.is_empty()),
-            name: Some(id.name.clone()),
-            uid: None,
-        }
     }
 }

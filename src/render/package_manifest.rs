@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Object, Part, kind, names};
 use crate::api::{CatalogSource, PackageManifestStatus, labels};
-use crate::catalog::{Channel, Entry, Listing, Package, Requirement};
+use crate::content::catalog::{Channel, Entry, Listing, Package, Requirement};
 use crate::json::{Json, compact};
 use crate::resolve::upgrades::Upgrades;
 

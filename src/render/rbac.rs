@@ -140,3 +140,17 @@ pub(super) fn for_condition(csv: &Csv) -> Vec<Object> {
     objects.extend(bound_role(&namespace, &name, &rules, &namespace, &accounts, Part::Condition));
     objects
 }
+
+/// The role that `binding` refers to.
+pub fn role_of(binding: &Object) -> Option<ObjectId> {
+    role_in(&binding.body)
+}
+
+pub fn role_in(binding: &Value) -> Option<ObjectId> {
+    let name = binding.text("/roleRef/name");
+    match binding.text("/roleRef/kind") {
+        "Role" => Some(kind::ROLE.id(binding.text("/metadata/namespace"), name)),
+        "ClusterRole" => Some(kind::CLUSTER_ROLE.id("", name)),
+        _ => None,
+    }
+}

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::{Object, ObjectId, Part, Rendered, crd, kind, namespace_of};
 use crate::api::Csv;
-use crate::bundle::{Bundle, kinds};
+use crate::content::bundle::{Bundle, kinds};
+use crate::content::property::Gvk;
 use crate::json::Json;
-use crate::property::Gvk;
 
 pub fn objects(
     bundle: &Bundle,

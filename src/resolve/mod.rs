@@ -13,6 +13,7 @@ pub mod ownership;
 mod providers;
 mod refusal;
 mod requirement;
+pub mod selection;
 mod solver;
 mod steps;
 mod terms;
@@ -22,9 +23,9 @@ pub mod upgrades;
 
 use semver::Version;
 
-use crate::catalog::{Catalog, Entry};
-use crate::property::Gvk;
-use crate::version::Range;
+use crate::content::catalog::{Catalog, Entry};
+use crate::content::property::Gvk;
+use crate::content::version::Range;
 pub use budget::Budget;
 use model::{Breadth, Model};
 pub use refusal::{Fact, Refusal, RefusalKind, nearest};

@@ -7,8 +7,8 @@ use super::solver::{Selection, Solver};
 use super::terms::{Bar, Offer, Terms};
 use super::upgrades::Upgrades;
 use super::{Held, HeldReason, Outlook, Problem, explain, label};
-use crate::catalog::Entry;
-use crate::document::printable;
+use crate::content::catalog::Entry;
+use crate::content::document::printable;
 
 pub fn of_requests<'a>(
     model: &Model<'_, 'a>,

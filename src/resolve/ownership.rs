@@ -8,7 +8,7 @@ use std::fmt;
 
 use petgraph::graphmap::DiGraphMap;
 
-use crate::document::printable;
+use crate::content::document::printable;
 
 /// One install's wish for one object.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::requirement::Test;
 use super::terms::Offer;
 use super::{Budget, Problem, upgrades};
-use crate::catalog::{Entry, Package};
+use crate::content::catalog::{Entry, Package};
 
 #[derive(Default)]
 pub struct Found<'a> {

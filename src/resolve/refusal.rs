@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::{Problem, Request, Source};
-use crate::catalog::Package;
-use crate::document::printable;
+use crate::content::catalog::Package;
+use crate::content::document::printable;
 
 pub(super) const MAX_FACTS: usize = 3;
 const MAX_NAMES: usize = 4;

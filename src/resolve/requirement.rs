@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Budget;
-use crate::catalog::{Entry, Requirement};
-use crate::expression::Expression;
-use crate::property::{self, Gvk, MAX_CONSTRAINT_BYTES, Property};
-use crate::version::Range;
+use crate::content::catalog::{Entry, Requirement};
+use crate::content::expression::Expression;
+use crate::content::property::{self, Gvk, MAX_CONSTRAINT_BYTES, Property};
+use crate::content::version::Range;
 
 /// For each byte of a CEL rule.
 const COMPILE_COST: usize = 200;

@@ -8,7 +8,7 @@ use petgraph::graphmap::DiGraphMap;
 use super::model::{Model, Need, NodeId, Origin, Outside};
 use super::solver::Selection;
 use super::{Link, Outlook, Resolution, Step, label};
-use crate::document::printable;
+use crate::content::document::printable;
 
 /// From each dependant to its providers, with the first need between them.
 type Dependencies<'m, 'a> = DiGraphMap<NodeId, &'m Need<'a>>;

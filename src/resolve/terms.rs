@@ -7,8 +7,8 @@ use semver::Version;
 
 use super::upgrades::{self, Upgrades};
 use super::{Budget, Problem, Refusal, Request, label};
-use crate::catalog::Entry;
-use crate::property;
+use crate::content::catalog::Entry;
+use crate::content::property;
 
 #[derive(Clone, Copy)]
 pub struct Offer<'a> {

@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 use petgraph::graphmap::DiGraphMap;
 
 use super::{Budget, Problem, Refusal, Request};
-use crate::catalog::{Channel, Edge, Entry, Package};
-use crate::version::Range;
+use crate::content::catalog::{Channel, Edge, Entry, Package};
+use crate::content::version::Range;
 
 /// What lets one bundle follow another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use http::StatusCode;
 use maud::{DOCTYPE, Markup, html};
 
 use super::Site;
-use crate::cluster::{Error, Result};
+use crate::api::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Section {
@@ -52,20 +52,20 @@ pub fn respond(site: &Site, section: Section, page: Result<Page>) -> Response {
 }
 
 fn problem(error: &Error) -> (StatusCode, Page) {
-    let (status, title, advice) = match error.code {
-        400 | 422 => (StatusCode::BAD_REQUEST, "That cannot be done", ""),
-        401 => (
+    let (status, title, advice) = match error.kind {
+        ErrorKind::Invalid => (StatusCode::BAD_REQUEST, "That cannot be done", ""),
+        ErrorKind::Unauthorized => (
             StatusCode::FORBIDDEN,
             "The cluster refused your credentials",
             "Sign in to the cluster again, then restart keelson ui.",
         ),
-        403 => (
+        ErrorKind::Forbidden => (
             StatusCode::FORBIDDEN,
             "You lack permission",
             "This page has only the rights of your kubeconfig. Ask an administrator for this one.",
         ),
-        404 => (StatusCode::NOT_FOUND, "Not found", ""),
-        409 => (
+        ErrorKind::NotFound => (StatusCode::NOT_FOUND, "Not found", ""),
+        ErrorKind::Conflict => (
             StatusCode::CONFLICT,
             "Nothing was changed",
             "Open the plan again to see where it stands now.",

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::cluster::{Error, Result};
+use crate::api::{ErrorKind, Result};
 
 /// What an address's query says of the object to show.
 #[derive(Default, Deserialize)]
@@ -24,8 +24,8 @@ impl Place {
             || self.namespace.is_empty()
             || !self.namespace.chars().all(is_legal)
         {
-            let message = "this address lacks a valid namespace and name".into();
-            return Err(Error { code: 400, message });
+            let message = "this address lacks a valid namespace and name";
+            return Err(ErrorKind::Invalid.because(message));
         }
         Ok((&self.namespace, &self.name))
     }

@@ -13,7 +13,7 @@ use super::frame::{Section, respond};
 use super::pages::{decision, dependencies, hub, installed, operator, package, plan, plans};
 use super::place::Place;
 use super::{Guard, Site, guard, icon};
-use crate::cluster::Error;
+use crate::api::ErrorKind;
 
 type Shared = State<Arc<Site>>;
 
@@ -62,7 +62,7 @@ fn pages() -> Router<Arc<Site>> {
         async |site: Shared| respond(&site, Section::Dependencies, dependencies::page(&site).await);
     let icon = async |site: Shared, place: Query<Place>| icon::of_package(&site, &place).await;
     let missing = async |site: Shared| {
-        let error = Error { code: 404, message: "there is no such page".into() };
+        let error = ErrorKind::NotFound.because("there is no such page");
         respond(&site, Section::Installed, Err(error))
     };
     Router::new()

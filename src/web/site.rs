@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 
 use crate::admin::{self, Packages};
-use crate::cluster::{Api, Result};
+use crate::api::Result;
+use crate::cluster::Api;
 
 /// A large catalog is megabytes of PackageManifests, and rarely changes.
 const CATALOG_LIFE: Duration = Duration::from_secs(30);

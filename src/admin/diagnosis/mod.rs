@@ -11,9 +11,8 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Health, Installed, installed, latest_plan, read};
-use crate::api::HOME_NAMESPACE;
-use crate::cluster::{Api, Result};
-use crate::render::kind;
+use crate::api::{HOME_NAMESPACE, Result, kind};
+use crate::cluster::Api;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Diagnosis {

@@ -6,10 +6,9 @@ use serde_json::Value;
 use super::LinkState::{self, Broken, Waiting};
 use super::{Link, Stage};
 use crate::admin::read;
-use crate::api::{Csv, CsvPhase};
-use crate::cluster::{Api, Parsed, Result, pods};
+use crate::api::{Csv, CsvPhase, Parsed, Result, kind};
+use crate::cluster::{Api, pods};
 use crate::json::Json;
-use crate::render::kind;
 
 pub async fn links(api: &Api, csv: Option<&Parsed<Csv>>) -> Result<Vec<Link>> {
     let Some(csv) = csv else {

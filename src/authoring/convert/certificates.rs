@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::pool::{Item, Pool};
 use super::webhooks::Called;
-use crate::document::Severity;
+use crate::api::kind;
+use crate::content::document::Severity;
 use crate::json::Json;
-use crate::render::{kind, names};
+use crate::render::names;
 
 const CERT_MANAGER: &str = "cert-manager.io";
 const VOLUMES: &str = "/spec/template/spec/volumes";

@@ -16,10 +16,10 @@ use serde_json::{Map, Value, json};
 
 use self::pool::Item;
 pub use self::pool::Pool;
-use crate::bundle::{self, Files, kinds};
-use crate::document::{self, Fault, Place};
+use crate::api::kind;
+use crate::content::bundle::{self, Files, kinds};
+use crate::content::document::{self, Fault, Place};
 use crate::json::{Json, compact};
-use crate::render::kind;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "verbatim")]

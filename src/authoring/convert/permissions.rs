@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::entries;
 use super::pool::{Item, Pool, is_home};
+use crate::api::kind;
 use crate::json::Json;
-use crate::render::kind;
 
 /// The CSV's `permissions` and `clusterPermissions`.
 pub fn derive(pool: &mut Pool, deployments: &[Item], home: &str) -> [Vec<Value>; 2] {

@@ -7,10 +7,10 @@ use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::Value;
 
-use crate::bundle::{self, kinds, shapes};
-use crate::document::{self, Document, Fault, MAX_VALUES, Place, Severity, Shape};
+use crate::api::{ObjectId, kind};
+use crate::content::bundle::{self, kinds, shapes};
+use crate::content::document::{self, Document, Fault, MAX_VALUES, Place, Severity, Shape};
 use crate::json::Json;
-use crate::render::{ObjectId, kind};
 
 static DEPLOYMENT: LazyLock<Shape> = LazyLock::new(Shape::of::<Deployment>);
 /// A validating one has no field that this lacks.

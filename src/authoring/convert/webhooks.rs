@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::pool::{Item, Pool};
 use super::{certificates, entries};
-use crate::document::Severity;
+use crate::api::{ObjectId, kind};
+use crate::content::document::Severity;
 use crate::json::Json;
 use crate::render::serving::DEFAULT_PORT;
-use crate::render::{ObjectId, kind};
 
 pub const CONVERSION: &str = "ConversionWebhook";
 /// What a definition has no field for.

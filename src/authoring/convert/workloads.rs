@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::Details;
 use super::pool::{Item, Pool};
-use crate::bundle::{self, kinds, names};
-use crate::document::{Fault, Place, Severity};
+use crate::api::kind;
+use crate::content::bundle::{self, kinds, names};
+use crate::content::document::{Fault, Place, Severity};
 use crate::json::Json;
-use crate::render::kind;
 
 const CONTAINERS: [&str; 2] =
     ["/spec/template/spec/containers", "/spec/template/spec/initContainers"];

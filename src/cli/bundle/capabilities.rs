@@ -7,7 +7,7 @@ use std::path::Path;
 
 use semver::Version;
 
-use crate::bundle::MAX_BYTES;
+use crate::content::bundle::MAX_BYTES;
 
 /// The lowest version that a chart's `kubeVersion` allows, if it has a lower bound.
 pub fn lower_bound(constraint: &str) -> Option<Version> {

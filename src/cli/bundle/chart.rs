@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::capabilities;
 use crate::authoring::convert::Pool;
-use crate::bundle::NAMESPACE_PLACEHOLDER;
 use crate::cli::output;
-use crate::document::{self, Fault, Place, printable};
+use crate::content::bundle::NAMESPACE_PLACEHOLDER;
+use crate::content::document::{self, Fault, Place, printable};
 
 const SOURCE: &str = "---\n# Source: ";
 

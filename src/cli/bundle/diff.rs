@@ -8,10 +8,10 @@ use serde_json::Value;
 use crate::authoring::preview::{self, Preview};
 use crate::cli::output::{self, count};
 use crate::cli::publishing::one_bundle;
-use crate::document::{self, printable};
-use crate::fetch::folder;
+use crate::content::document::{self, printable};
 use crate::json::Json;
-use crate::registry;
+use crate::sources::fetch::folder;
+use crate::sources::registry;
 
 /// Show what an admin will see before approving the upgrade from one bundle to another
 ///

@@ -10,11 +10,11 @@ use super::capabilities::lower_bound;
 use super::chart::{self, Chart};
 use crate::authoring::convert::{self, Details, InstallMode, Pool};
 use crate::authoring::preview;
-use crate::bundle::{Bundle, Files, NAMESPACE_PLACEHOLDER, names};
 use crate::cli::output;
 use crate::cli::publishing::{self, report};
-use crate::document::{Severity, printable};
-use crate::fetch::folder;
+use crate::content::bundle::{Bundle, Files, NAMESPACE_PLACEHOLDER, names};
+use crate::content::document::{Severity, printable};
+use crate::sources::fetch::folder;
 
 /// Make a bundle from manifests or a Helm chart
 ///

@@ -11,9 +11,10 @@ use anyhow::{Result, ensure};
 
 use super::output::{self, count};
 use super::publishing::{self, Format, find_bundles, inspect_all, report};
-use crate::document::{Severity, printable};
-use crate::fetch::Source;
-use crate::{bundle, catalog, registry};
+use crate::content::document::{Severity, printable};
+use crate::content::{bundle, catalog};
+use crate::sources::fetch::Source;
+use crate::sources::registry;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

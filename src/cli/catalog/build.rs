@@ -7,12 +7,12 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::target::Target;
-use crate::catalog::build::{self, Draft, Member, Mode, Template};
 use crate::cli::output::{self, count};
 use crate::cli::publishing::{self, Format, find_bundles, image_prefix, inspect_all, report};
-use crate::document::{Place, Severity, printable};
-use crate::fetch::{self, Source, folder};
-use crate::registry::{self, Credentials, Registry};
+use crate::content::catalog::build::{self, Draft, Member, Mode, Template};
+use crate::content::document::{Place, Severity, printable};
+use crate::sources::fetch::{self, Source, folder};
+use crate::sources::registry::{self, Credentials, Registry};
 
 const CONCURRENT_PULLS: usize = 8;
 

@@ -12,11 +12,11 @@ pub use self::build::mode as build_mode;
 pub use self::target::Target;
 use super::output::{self, count};
 use super::publishing::{self, report};
-use crate::bundle::Files;
-use crate::catalog::{self, Catalog, Loader};
-use crate::document::{Severity, printable};
-use crate::fetch::Origin;
-use crate::registry::{self, Built};
+use crate::content::bundle::Files;
+use crate::content::catalog::{self, Catalog, Loader};
+use crate::content::document::{Severity, printable};
+use crate::sources::fetch::Origin;
+use crate::sources::registry::{self, Built};
 
 /// Where catalog images keep their files, by custom.
 const ROOT: &str = "configs";

@@ -12,12 +12,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::bundle::Files;
-use crate::catalog;
-use crate::catalog::build::Draft;
 use crate::cli::publishing::{Format, report};
-use crate::document::{self, Fault, Place, Severity};
-use crate::fetch::Origin;
+use crate::content::bundle::Files;
+use crate::content::catalog;
+use crate::content::catalog::build::Draft;
+use crate::content::document::{self, Fault, Place, Severity};
+use crate::sources::fetch::Origin;
 
 pub struct Target {
     root: PathBuf,

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail};
 use reqwest::Url;
 
 use crate::cli::output::wrong_usage;
-use crate::document::make_utf8;
+use crate::content::document::make_utf8;
 use crate::events::{Sink, Webhook};
-use crate::registry::is_loopback;
+use crate::sources::registry::is_loopback;
 
 /// No flag takes the key itself, since every user of a machine can read a command line.
 const KEY_VARIABLE: &str = "KEELSON_HMAC_KEY";

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
 use petgraph::visit::EdgeRef;
 
-use crate::document::printable;
+use crate::content::document::printable;
 
 /// Past this width a tree stops indenting, so that its size stays linear.
 const MAX_INDENT_BYTES: usize = 200;

@@ -8,10 +8,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::output;
 use super::resolve::query::{self, Catalogs, Query};
-use crate::catalog::Entry;
-use crate::registry;
+use crate::content::catalog::Entry;
 use crate::resolve::upgrades::{self, Upgrades, Via};
 use crate::resolve::{self, Fact, HeldReason, Refusal, Request, Resolution, api_label, label};
+use crate::sources::registry;
 use drawing::{Drawing, Format, Layout, Style};
 
 #[derive(clap::Subcommand)]

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use super::site::Site;
 use super::{create, progress};
-use crate::bundle::Bundle;
+use crate::api::{ObjectId, kind};
 use crate::cli::output;
 use crate::cli::waiting::{Progress, condition};
 use crate::cluster::Api;
-use crate::fetch;
+use crate::content::bundle::Bundle;
 use crate::json::Json;
-use crate::registry::{self, Credentials, Registry};
-use crate::render::{ObjectId, kind};
+use crate::sources::fetch;
+use crate::sources::registry::{self, Credentials, Registry};
 
 pub async fn install(site: &Site<'_>, reference: &str, options: &registry::Options) -> Result<()> {
     let Site { api, namespace, flags, .. } = *site;

@@ -13,12 +13,13 @@ use super::format::Data;
 use super::output;
 use super::resolve::query;
 use super::waiting::{Patience, Progress, condition, is_answered};
-use crate::bundle::names;
+use crate::admin;
+use crate::api::ObjectId;
 use crate::cluster::Api;
+use crate::content::bundle::names;
 use crate::json::Json;
-use crate::render::ObjectId;
 use crate::resolve::Request;
-use crate::{admin, registry};
+use crate::sources::registry;
 
 /// Install packages from the cluster's catalogs, or try a single bundle
 ///

@@ -8,11 +8,10 @@ use serde_json::{Value, json};
 use super::site::Site;
 use super::{create, progress};
 use crate::admin;
-use crate::api::labels;
+use crate::api::{ObjectId, kind, labels};
 use crate::cli::output;
 use crate::cli::waiting::{Progress, condition, is_answered};
 use crate::json::Json;
-use crate::render::{ObjectId, kind};
 use crate::resolve::Request;
 use crate::wording::some_of;
 

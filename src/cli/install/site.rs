@@ -6,10 +6,11 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::Command;
+use crate::api::{ObjectId, kind};
 use crate::cli::output;
 use crate::cluster::Api;
 use crate::json::{Json, compact};
-use crate::render::{ObjectId, Targets, kind};
+use crate::render::Targets;
 
 pub struct Site<'a> {
     pub api: &'a Api,

@@ -4,10 +4,9 @@ use kube::ResourceExt;
 
 use super::Inventory;
 use super::leftovers::{PACKAGE_SERVER, addressed_catalog};
-use crate::api::{CsvPhase, HOME_NAMESPACE, PlanPhase, labels};
-use crate::cluster::{Api, Result};
+use crate::api::{CsvPhase, HOME_NAMESPACE, PlanPhase, Result, kind, labels};
+use crate::cluster::Api;
 use crate::controller::preconditions::{has_pods, olm_deployments};
-use crate::render::kind;
 
 /// The steps that must come before the clean-up.
 pub async fn blockers(api: &Api) -> Result<Vec<String>> {

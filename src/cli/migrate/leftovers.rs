@@ -6,12 +6,11 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use super::Inventory;
-use crate::api::{CatalogSource, labels};
+use crate::api::kind::{self, Kind};
+use crate::api::{CatalogSource, ObjectId, Parsed, Result, labels, optional};
 use crate::cli::output;
-use crate::cluster::{Api, Parsed, Result, optional};
+use crate::cluster::Api;
 use crate::json::Json;
-use crate::render::ObjectId;
-use crate::render::kind::{self, Kind};
 
 pub const PACKAGE_SERVER: &str = "packageserver";
 const JOB: Kind = Kind("batch/v1", "Job");

@@ -9,9 +9,11 @@ use serde_json::Value;
 use super::clear_finalizers::remove_items;
 use super::connection::Connection;
 use super::output;
-use crate::api::{CatalogSource, Csv, InstallPlan, OlmConfig, OperatorGroup, Subscription, labels};
-use crate::cluster::{Api, Kind, Parsed, Result, optional};
-use crate::render::kind;
+use crate::api::{
+    CatalogSource, Csv, InstallPlan, OlmConfig, OperatorGroup, OwnResource, Parsed, Result,
+    Subscription, kind, labels, optional,
+};
+use crate::cluster::Api;
 
 const EXAMPLES: &str = "\
 It changes nothing while OLM runs or before Keelson's manifest is applied, and then exits with 1.
@@ -57,7 +59,11 @@ impl Inventory {
     }
 }
 
-async fn list<K: Kind>(api: &Api, kind: kind::Kind, selector: &str) -> Result<Vec<Parsed<K>>> {
+async fn list<K: OwnResource>(
+    api: &Api,
+    kind: kind::Kind,
+    selector: &str,
+) -> Result<Vec<Parsed<K>>> {
     let mut all = Vec::new();
     let mut keep = |object| all.push(Parsed::read(object));
     optional(api.each(&kind.id("", ""), selector, &mut keep).await)?;

@@ -7,17 +7,17 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use crate::bundle::{Files, names};
-use crate::catalog::build::Draft;
-use crate::catalog::{self, Catalog, Entry};
 use crate::cli::output::{self, count};
 use crate::cli::publishing::report;
-use crate::document::{self, Place, Severity, printable};
-use crate::fetch::{self, Origin};
+use crate::content::bundle::{Files, names};
+use crate::content::catalog::build::Draft;
+use crate::content::catalog::{self, Catalog, Entry};
+use crate::content::document::{self, Place, Severity, printable};
+use crate::content::reference::Reference;
 use crate::json::Json;
-use crate::reference::Reference;
-use crate::registry::{Credentials, Registry};
-use crate::selection::Selection;
+use crate::resolve::selection::Selection;
+use crate::sources::fetch::{self, Origin};
+use crate::sources::registry::{Credentials, Registry};
 
 const CONCURRENT_PULLS: usize = 8;
 

@@ -13,12 +13,14 @@ use super::catalog::image_of_files;
 use super::output;
 use super::publishing::destination;
 use super::resolve::query::request;
-use crate::catalog::Loader;
-use crate::document::printable;
-use crate::fetch::{Origin, folder};
-use crate::registry::{self, Credentials, Destination, Layout, PublicKeys, Registry, Role};
+use crate::content::catalog::Loader;
+use crate::content::document::printable;
 use crate::resolve::Request;
-use crate::selection::Selection;
+use crate::resolve::selection::Selection;
+use crate::sources::fetch::{Origin, folder};
+use crate::sources::registry::{
+    self, Credentials, Destination, Layout, PublicKeys, Registry, Role,
+};
 
 /// The name of a catalog that came from a folder. No registry can be at this reserved domain.
 const UNNAMED_CATALOG: &str = "catalog.invalid/catalog:latest";
@@ -135,7 +137,7 @@ impl Command {
 fn keys(files: &[PathBuf]) -> Result<PublicKeys> {
     let read = |path: &Path| {
         let mut bytes = folder::read(path)?;
-        crate::document::make_utf8(&mut bytes);
+        crate::content::document::make_utf8(&mut bytes);
         anyhow::Ok(String::from_utf8_lossy(&bytes).into_owned())
     };
     let texts: Vec<_> = files.iter().map(|it| read(it)).collect::<Result<_>>()?;

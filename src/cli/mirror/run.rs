@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
 
 use crate::cli::output::{self, count};
-use crate::document::printable;
-use crate::reference::Reference;
-use crate::registry::{Built, Copier, Credentials, Destination, Layout, Registry, Role};
+use crate::content::document::printable;
+use crate::content::reference::Reference;
+use crate::sources::registry::{Built, Copier, Credentials, Destination, Layout, Registry, Role};
 
 const CONCURRENT_IMAGES: usize = 4;
 /// A blob of this size takes long enough to be worth a line.

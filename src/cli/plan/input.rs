@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
+use crate::api::kind::{self, Kind};
 use crate::api::{SubscriptionSpec, read_strictly};
-use crate::document::{self, printable};
-use crate::fetch::folder::read_bounded;
+use crate::content::document::{self, printable};
 use crate::json::{Json, typed};
-use crate::render::kind::{self, Kind};
+use crate::sources::fetch::folder::read_bounded;
 
 const KINDS: [Kind; 6] = [
     kind::SUBSCRIPTION,

@@ -2,8 +2,8 @@
 //! a pull request: no link, image, tag or mention.
 
 use crate::api::cap_message;
+use crate::content::document::printable;
 use crate::controller::preview::Review;
-use crate::document::printable;
 
 pub fn report(reviews: &[Review]) -> String {
     if reviews.is_empty() {

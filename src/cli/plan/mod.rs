@@ -10,7 +10,7 @@ use serde_json::json;
 use super::connection::Connection;
 use super::output;
 use crate::controller::preview;
-use crate::registry;
+use crate::sources::registry;
 
 /// Show what manifests would do to a cluster, and change nothing
 ///

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
-use crate::catalog::build::Draft;
-use crate::document::printable;
+use crate::content::catalog::build::Draft;
+use crate::content::document::printable;
 use crate::resolve::nearest;
 
 /// A package's channels at one moment.

@@ -13,12 +13,12 @@ use self::channels::Channels;
 use super::catalog::{Target, build_mode, image_of_files};
 use super::output;
 use super::publishing::{self, destination, find_bundles, report};
-use crate::bundle::{self, Bundle, Files, names};
-use crate::catalog::build::{self, Draft, Member, Mode};
-use crate::document::{Place, Severity, printable};
-use crate::fetch::{self, Origin, Source};
+use crate::content::bundle::{self, Bundle, Files, names};
+use crate::content::catalog::build::{self, Draft, Member, Mode};
+use crate::content::document::{Place, Severity, printable};
 use crate::json::Json;
-use crate::registry::{self, Built, Credentials, Registry, Swap, pin};
+use crate::sources::fetch::{self, Origin, Source};
+use crate::sources::registry::{self, Built, Credentials, Registry, Swap, pin};
 
 const MAX_ATTEMPTS: usize = 8;
 

@@ -6,11 +6,11 @@ use anyhow::{Error, Result};
 use serde_json::{Value, json};
 
 use super::output;
-use crate::document::printable;
-use crate::registry;
+use crate::content::document::printable;
 use crate::resolve::{
     self, Outlook, Problem, Refusal, RefusalKind, Request, Resolution, Step, label,
 };
+use crate::sources::registry;
 use query::Query;
 
 /// Show what would be installed, and why, without a cluster

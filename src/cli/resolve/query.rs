@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, bail, ensure};
 use semver::Version;
 
-use crate::catalog::{Catalog, Entry, Package};
-use crate::document::printable;
+use crate::content::catalog::{Catalog, Entry, Package};
+use crate::content::document::printable;
+use crate::content::version::{self, Range};
 use crate::resolve::{self, Installed, Problem, Request, Source};
-use crate::version::{self, Range};
-use crate::{fetch, registry};
+use crate::sources::{fetch, registry};
 
 #[derive(clap::Args)]
 pub struct Catalogs {

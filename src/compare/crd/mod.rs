@@ -16,7 +16,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::items;
-use crate::document::printable;
+use crate::content::document::printable;
 use schema::Schema;
 
 const MAX_CHANGES: usize = 40;

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::compare::{items, strings};
-use crate::expression::{self, Expression};
+use crate::content::expression::{self, Expression};
 
 /// The fields of a Kubernetes object that the server keeps whatever the schema says.
 const IMPLICIT_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::schema::{Bound, Format, Junction, Measure, Schema, canonical};
 use super::{Finding, Harm, Path};
 
-/// For one object, in the units of [`crate::expression`]. Past it, nothing more is judged.
+/// For one object, in the units of [`crate::content::expression`]. Past it, nothing more is judged.
 const WORK: usize = 20_000_000;
 const VISIT_COST: usize = 10;
 const FINDING_COST: usize = 200;

@@ -13,7 +13,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::strings;
-use crate::document::printable;
+use crate::content::document::printable;
 use permit::{Permit, Rule, Target};
 
 /// Ten times what the largest real operators have. Rules past it are compared as text.

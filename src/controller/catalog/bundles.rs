@@ -11,13 +11,13 @@ use parking_lot::Mutex;
 
 use super::load::{Access, Failure};
 use super::{Snapshot, State};
-use crate::bundle::Bundle;
-use crate::catalog::{Entry, Requirement};
 use crate::cluster::{Packed, Tasks, Topic};
+use crate::content::bundle::Bundle;
+use crate::content::catalog::{Entry, Requirement};
 use crate::controller::{Context, Problem, backoff};
-use crate::fetch;
-use crate::registry::{self, Registry};
 use crate::render::Content;
+use crate::sources::fetch;
+use crate::sources::registry::{self, Registry};
 
 const TOPIC: &str = "bundle";
 pub const PULLING: &str = "UnpackingInProgress";

@@ -9,14 +9,13 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Snapshot, State};
-use crate::api::{CatalogSource, HOME_NAMESPACE, Verify};
-use crate::catalog::{self, Catalog};
-use crate::cluster::{Parsed, Result};
+use crate::api::{CatalogSource, HOME_NAMESPACE, ObjectId, Parsed, Result, Verify, kind};
+use crate::content::catalog::{self, Catalog};
 use crate::controller::{Context, Problem};
+use crate::digest;
 use crate::json::{Json, typed};
-use crate::registry::{self, Credentials, PublicKeys};
-use crate::render::{ObjectId, kind};
-use crate::{digest, fetch, grpc};
+use crate::sources::registry::{self, Credentials, PublicKeys};
+use crate::sources::{fetch, grpc};
 
 const INVALID: &str = "SpecInvalidError";
 const UNREACHABLE: &str = "RegistryServerError";

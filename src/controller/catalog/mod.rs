@@ -17,11 +17,11 @@ use self::load::{Access, Place};
 pub use self::packages::publish as publish_packages;
 use super::{Context, Problem, backoff, now};
 use crate::api::{
-    CatalogSource, CatalogSourceStatus, Condition, ConnectionState, Reference, cap_message,
-    parse_duration,
+    CatalogSource, CatalogSourceStatus, Condition, ConnectionState, Parsed, Reference, Result,
+    Severity, cap_message, parse_duration,
 };
-use crate::catalog::{Catalog, Entry};
-use crate::cluster::{Parsed, Result, Severity, Task, Topic};
+use crate::cluster::{Task, Topic};
+use crate::content::catalog::{Catalog, Entry};
 use crate::wording::some_of;
 
 const TOPIC: &str = "catalog";

@@ -8,14 +8,14 @@ use tokio::sync::mpsc;
 
 use super::load::Place;
 use super::{Snapshot, State};
-use crate::api::{CatalogSource, labels};
-use crate::catalog::{self, Listing};
-use crate::cluster::{Error, Parsed, Result};
+use crate::api::{CatalogSource, Error, Parsed, Result, kind, labels};
+use crate::content::catalog::{self, Listing};
 use crate::controller::Context;
 use crate::controller::writer::owner_reference;
+use crate::digest;
 use crate::json::Json;
-use crate::render::{kind, package_manifest};
-use crate::{digest, fetch, grpc, registry};
+use crate::render::package_manifest;
+use crate::sources::{fetch, grpc, registry};
 
 type Listings = mpsc::Sender<(String, Listing)>;
 

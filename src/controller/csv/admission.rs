@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use kube::ResourceExt;
 
-use crate::api::{Csv, CsvPhase, CsvSpec};
-use crate::cluster::{Parsed, Result};
+use crate::api::{Csv, CsvPhase, CsvSpec, Parsed, Result};
 use crate::controller::{Context, Problem, group};
 use crate::render::{Scope, crd, webhook};
 

@@ -3,13 +3,12 @@
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::api::Csv;
-use crate::cluster::Result;
+use crate::api::{Csv, Result, kind};
 use crate::controller::Context;
 use crate::controller::writer::{Writer, actor};
 use crate::json::Json;
 use crate::render::serving::Certificates;
-use crate::render::{Object, Part, crd, kind};
+use crate::render::{Object, Part, crd};
 
 const CONVERSION: &str = "/spec/conversion";
 const SERVICE: &str = "/spec/conversion/webhook/clientConfig/service";

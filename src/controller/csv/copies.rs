@@ -4,11 +4,10 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::Verdict;
-use crate::api::{OlmConfig, labels};
-use crate::cluster::{Result, optional};
+use crate::api::{OlmConfig, Result, kind, labels, optional};
 use crate::controller::writer::Writer;
 use crate::digest;
-use crate::render::{self, Targets, kind};
+use crate::render::{self, Targets};
 
 pub async fn write(writer: &Writer<'_>, verdict: &Verdict) -> Result<()> {
     let (context, scope, csv) = (writer.context, writer.scope, &writer.csv);

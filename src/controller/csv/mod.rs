@@ -25,9 +25,9 @@ pub use self::rollout::{available_sources, certificates, roll_out};
 pub use self::status::{Verdict, report};
 use super::writer::Writer;
 use super::{Context, group, operator};
-use crate::api::{Config, Csv, CsvPhase, labels};
-use crate::cluster::{Live, Parsed, Result, Topic};
-use crate::render::{ObjectId, Owner, Scope, aggregated, kind};
+use crate::api::{Config, Csv, CsvPhase, ObjectId, Parsed, Result, kind, labels};
+use crate::cluster::{Live, Topic};
+use crate::render::{Owner, Scope, aggregated};
 
 /// Announced for a CSV when one that no install accounts for replaces it.
 const SUCCESSOR: &str = "successor";

@@ -8,13 +8,11 @@ use kube::ResourceExt;
 use kube::core::Selector;
 use serde_json::Value;
 
-use crate::api::Time;
+use crate::api::{ObjectId, Result, Severity, Time, kind};
 use crate::cluster::pods::{csv_of, trouble};
-use crate::cluster::{Result, Severity};
 use crate::controller::age;
 use crate::controller::writer::Writer;
 use crate::json::{Json, typed};
-use crate::render::{ObjectId, kind};
 
 const FIRST_LOOK: Duration = Duration::from_secs(5);
 const SLOWEST_LOOK: Duration = Duration::from_secs(30);

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use kube::ResourceExt;
 
 use super::Verdict;
-use crate::api::{ApiDescription, Csv, CsvPhase, RequirementStatus, labels};
-use crate::cluster::{Detail, Result};
+use crate::api::{
+    ApiDescription, Csv, CsvPhase, ObjectId, RequirementStatus, Result, kind, labels,
+};
+use crate::cluster::Detail;
+use crate::content::version::parse_kubernetes;
 use crate::controller::{Context, rbac};
-use crate::plan::access::Held;
+use crate::lifecycle::access::Held;
 use crate::render::rbac::Grant;
-use crate::render::{ObjectId, Owner, Scope, kind};
-use crate::version::parse_kubernetes;
+use crate::render::{Owner, Scope};
 use crate::wording::some_of;
 
 const PRESENT: &str = "Present";
@@ -120,7 +122,7 @@ async fn native_status(context: &Context, api: &ApiDescription) -> Result<Requir
             format!("the server of {gvk} is down; see kubectl get apiservice {}", server.name);
         return Ok(status(&id, (UNAVAILABLE, message)));
     }
-    let state = match crate::cluster::optional(context.api.resource(&id).await)? {
+    let state = match crate::api::optional(context.api.resource(&id).await)? {
         Some(_) => (PRESENT, format!("{gvk} is served")),
         None => {
             context.managed.listen_to_all(kind::CRD);

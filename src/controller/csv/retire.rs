@@ -3,11 +3,10 @@
 use kube::ResourceExt;
 
 use super::conversion;
-use crate::api::labels;
-use crate::cluster::Result;
+use crate::api::{ObjectId, Result, kind, labels};
 use crate::controller::{Context, operator};
-use crate::plan::claims;
-use crate::render::{ObjectId, Owner, kind};
+use crate::lifecycle::claims;
+use crate::render::Owner;
 
 /// Deletes the objects that are labelled as CSV `name`'s, unless `keep` wants them or another
 /// install shares them.

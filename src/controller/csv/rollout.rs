@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::{Verdict, pods};
-use crate::api::{Config, CsvPhase, Time};
-use crate::cluster::{Detail, Result, certificates};
+use crate::api::{Config, CsvPhase, ObjectId, Result, Time, kind};
+use crate::cluster::{Detail, certificates};
 use crate::controller::writer::Writer;
 use crate::controller::{Context, Problem, age};
-use crate::plan::needs::{self, Available};
+use crate::lifecycle::needs::{self, Available};
 use crate::render::serving::{self, Certificates};
-use crate::render::{self, Object, ObjectId, Part, Site, kind};
+use crate::render::{self, Object, Part, Site};
 
 /// After this long in Installing a CSV shows as Failed, as under OLM. It can still succeed.
 const INSTALL_PATIENCE: Duration = Duration::from_secs(300);

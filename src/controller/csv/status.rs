@@ -1,9 +1,9 @@
 //! A CSV's status, written in this one place and only when it has changed.
 
 use crate::api::{
-    Csv, CsvPhase, CsvStatus, CsvTransition, Reference, RequirementStatus, Time, cap_message,
+    Csv, CsvPhase, CsvStatus, CsvTransition, Error, Parsed, Reference, RequirementStatus, Result,
+    Severity, Time, cap_message,
 };
-use crate::cluster::{Error, Parsed, Result, Severity};
 use crate::controller::{Context, Problem, now};
 
 const KEPT_TRANSITIONS: usize = 20;

@@ -7,14 +7,16 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::Pass;
-use crate::api::{Config, Csv, Outcome, Subscription, labels};
-use crate::bundle::{Bundle, kinds};
-use crate::cluster::{Error, Live, Packed, Parsed, Result, installed_part};
+use crate::api::{
+    Config, Csv, Error, ObjectId, Outcome, Parsed, Result, Subscription, kind, labels,
+};
+use crate::cluster::{Live, Packed, installed_part};
+use crate::content::bundle::{Bundle, kinds};
 use crate::controller::{Context, catalog, csv, group, now};
 use crate::json::Json;
-use crate::plan::{Policy, Revision, claims, outline};
+use crate::lifecycle::{Policy, Revision, claims, outline};
 use crate::render::rbac::Grant;
-use crate::render::{self, Content, Object, ObjectId, Owner, Part, Scope, Site, kind, names};
+use crate::render::{self, Content, Object, Owner, Part, Scope, Site, names};
 
 fn belongs_to(context: &Context, csv: &Parsed<Csv>, subscription: &Subscription) -> bool {
     let (spec, name) = (&subscription.spec, csv.name_any());
@@ -37,7 +39,7 @@ fn belongs_to(context: &Context, csv: &Parsed<Csv>, subscription: &Subscription)
 pub fn is_awaiting_adoption(context: &Context, csv: &Parsed<Csv>) -> bool {
     let subscriptions = context.watched.subscriptions.list(&csv.id().namespace);
     let unrecorded = |subscription: &Subscription| {
-        let key = crate::plan::Key::new(&csv.id().namespace, &subscription.spec.package);
+        let key = crate::lifecycle::Key::new(&csv.id().namespace, &subscription.spec.package);
         let is_free = context
             .ledger
             .get(&key)
@@ -101,7 +103,7 @@ pub async fn run(pass: &Pass<'_>, policy: &Policy) -> Result<()> {
     };
     let _claiming = context.operators.claiming.lock().await;
     context.revisions.put(&packed).await?;
-    let edit = |record: &mut crate::plan::Record| {
+    let edit = |record: &mut crate::lifecycle::Record| {
         if record.active().is_none() {
             record.note(&now(), Outcome::Adopted, &revision, None);
             record.current = Some(revision.clone());
@@ -178,7 +180,7 @@ async fn gather(pass: &Pass<'_>, csv: &Parsed<Csv>, scope: &Scope) -> Result<Con
 fn take_grants(objects: &mut Vec<Value>, csv: &Parsed<Csv>) -> Vec<Grant> {
     let prefix: String = csv.name_any().chars().take(20).collect();
     let grant = |binding: &Value| {
-        let (id, role) = (ObjectId::of(binding), crate::plan::access::role_in(binding)?);
+        let (id, role) = (ObjectId::of(binding), crate::render::rbac::role_in(binding)?);
         let [subject] = binding.items("/subjects") else {
             return None;
         };

@@ -7,10 +7,11 @@ use super::choose::{self, Choice, UNSATISFIABLE};
 use super::gate::{self, Approval};
 use super::propose::{self, Move, Proposal};
 use super::{Pass, commit, conflicts, offers, plans};
-use crate::cluster::{Ledger, Result};
+use crate::api::{Result, kind};
+use crate::cluster::Ledger;
 use crate::controller::{Problem, group, now};
-use crate::plan::{Intent, Policy, Record, Revision, Target, intent};
-use crate::render::{Scope, kind};
+use crate::lifecycle::{Intent, Policy, Record, Revision, Target, intent};
+use crate::render::Scope;
 use crate::resolve::HeldReason;
 
 pub const REQUIRES_APPROVAL: &str = "RequiresApproval";

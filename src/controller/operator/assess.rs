@@ -7,12 +7,14 @@ use serde_json::json;
 
 use super::propose::{Move, Proposal, render_all};
 use super::{Pass, dry_run, foreign, hazards, missing, tenant};
-use crate::api::{BundleLookup, Config, InstallPlanStatus, PlanStep, Reference, StepResource};
-use crate::cluster::{Result, optional};
+use crate::api::{
+    BundleLookup, Config, InstallPlanStatus, ObjectId, PlanStep, Reference, Result, StepResource,
+    kind, optional,
+};
+use crate::compare::changes::{self, Kept};
 use crate::controller::{Context, Problem, csv};
-use crate::plan::changes::{self, Kept};
-use crate::plan::{Record, Revision};
-use crate::render::{Object, ObjectId, Part, Scope, kind};
+use crate::lifecycle::{Record, Revision};
+use crate::render::{Object, Part, Scope};
 
 const SOONEST_RECHECK: Duration = Duration::from_secs(5);
 const LATEST_RECHECK: Duration = Duration::from_secs(60);

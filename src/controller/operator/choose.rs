@@ -8,13 +8,13 @@ use kube::ResourceExt;
 
 use super::offers::{self, CATALOG_LOADING, Offer};
 use super::{Pass, adopt, living_installs, policy_of};
-use crate::api::CsvPhase;
-use crate::catalog::Entry;
+use crate::api::{CsvPhase, kind};
 use crate::cluster::Install;
+use crate::content::catalog::Entry;
+use crate::content::property::Gvk;
 use crate::controller::{Context, Problem, csv, group};
-use crate::plan::{Awaited, Key, Policy, Record, Revision, outline};
-use crate::property::Gvk;
-use crate::render::{Scope, kind};
+use crate::lifecycle::{Awaited, Key, Policy, Record, Revision, outline};
+use crate::render::Scope;
 use crate::resolve::{self, Held, Installed, Request, Resolution, Source};
 
 /// A bundle that the next plan adds.

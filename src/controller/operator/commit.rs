@@ -10,11 +10,10 @@ use super::advance::{Next, next_choice};
 use super::assess::Assessment;
 use super::propose::{Move, Proposal};
 use super::{Pass, configure, conflicts, plans, subscriptions};
-use crate::api::{Time, labels};
-use crate::cluster::Result;
+use crate::api::{Result, Time, kind, labels};
 use crate::controller::{Context, now};
-use crate::plan::{Awaited, Key, Plan, Policy, Record, Target};
-use crate::render::{Object, Part, Scope, kind};
+use crate::lifecycle::{Awaited, Key, Plan, Policy, Record, Target};
+use crate::render::{Object, Part, Scope};
 use crate::resolve::ownership::Conflict;
 
 /// Whether the Subscriptions that approve the plan are as they were read. After an outage their

@@ -4,11 +4,10 @@ use serde_json::json;
 
 use super::Pass;
 use super::standing::Standing;
-use crate::api::{Component, Components, Condition, OperatorStatus};
-use crate::cluster::Result;
+use crate::api::{Component, Components, Condition, ObjectId, OperatorStatus, Result, kind};
 use crate::digest;
 use crate::json::{Json, compact};
-use crate::render::{Object, ObjectId, Part, kind, names};
+use crate::render::{Object, Part, names};
 
 fn id(pass: &Pass) -> ObjectId {
     kind::OPERATOR.id("", &names::operator(&pass.key.package, &pass.key.namespace))

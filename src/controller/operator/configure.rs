@@ -1,10 +1,9 @@
 //! Copies a Subscription's config, preset and hold into its record, from where they take effect.
 
 use super::{Pass, gate, missing, preset};
-use crate::api::{Outcome, Subscription, labels};
-use crate::cluster::{Parsed, Result};
+use crate::api::{Outcome, Parsed, Result, Subscription, labels};
 use crate::controller::{Context, Problem, now};
-use crate::plan::{Policy, Preset, Record, Signature};
+use crate::lifecycle::{Policy, Preset, Record, Signature};
 
 pub const CONFIG_HELD: &str = "ConfigHeld";
 

@@ -3,11 +3,11 @@
 use super::Pass;
 use super::choose::{UNSATISFIABLE, neighbours};
 use super::propose::Proposal;
-use crate::cluster::Result;
+use crate::api::Result;
 use crate::compare::crd::Risk;
 use crate::controller::Problem;
 use crate::json::Json;
-use crate::plan::claims;
+use crate::lifecycle::claims;
 use crate::render::{Part, Scope, crd};
 use crate::resolve::ownership::{self, Conflict, ConflictKind};
 use crate::wording::some_of;

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Pass, offers};
-use crate::cluster::{Error, Ledger, Packed, Result, Revisions};
+use crate::api::{Error, Result};
+use crate::cluster::{Ledger, Packed, Revisions};
 use crate::controller::Context;
-use crate::plan::Revision;
+use crate::lifecycle::Revision;
 
 /// As long as a restore from a backup waits for a record.
 const SWEEP_EVERY: Duration = super::restore::PATIENCE;

@@ -6,13 +6,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::custom_resources::{has_objects, migrate, scan};
-use crate::api::CsvPhase;
-use crate::cluster::{Error, Install, Result, Severity};
+use crate::api::{CsvPhase, Error, ErrorKind, Result, Severity, kind};
+use crate::cluster::Install;
 use crate::controller::csv::Verdict;
 use crate::controller::writer::Writer;
 use crate::controller::{Context, Problem};
 use crate::json::Json;
-use crate::render::{Object, crd, kind};
+use crate::render::{Object, crd};
 
 /// The API server nearly always takes less, and then no status has to be written about the wait.
 const ESTABLISH_PATIENCE: Duration = Duration::from_secs(5);
@@ -72,7 +72,7 @@ async fn stage(
     if changes_scope(live, wanted) {
         return match has_objects(context, live).await? {
             true if going_back => Ok(None),
-            true => Err(Error { code: 422, message: objects_in_the_way(wanted).message }),
+            true => Err(ErrorKind::Invalid.because(objects_in_the_way(wanted).message)),
             false => {
                 context.api.delete(&wanted.id, Some(live.text("/metadata/uid"))).await?;
                 Err(Error::other(format!("{} is being made anew", wanted.id)))

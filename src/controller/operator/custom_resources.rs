@@ -6,12 +6,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::cluster::{Error, Result, optional};
+use crate::api::{Error, ObjectId, Result, optional};
 use crate::compare::crd::Risk;
 use crate::controller::Context;
 use crate::json::Json;
-use crate::plan::hazards::Harms;
-use crate::render::{ObjectId, crd};
+use crate::lifecycle::hazards::Harms;
+use crate::render::crd;
 
 /// The collection of `crd`'s objects at `version`.
 fn objects_of(crd: &Value, version: &str) -> ObjectId {

@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering;
 use kube::ResourceExt;
 
 use super::{Pass, crds, propose};
-use crate::api::Outcome;
-use crate::cluster::{Error, Install, Result, optional};
+use crate::api::{ErrorKind, Outcome, Result, kind, optional};
+use crate::cluster::Install;
 use crate::controller::csv::{self, Verdict};
 use crate::controller::now;
 use crate::controller::writer::Writer;
-use crate::render::{self, Content, Object, Part, Site, kind};
+use crate::render::{self, Content, Object, Part, Site};
 
 pub async fn run(
     pass: &Pass<'_>,
@@ -25,7 +25,7 @@ pub async fn run(
     }
     let config = install.effective_config();
     let site = Site { scope, config: &config, mirrors: &context.mirrors };
-    let invalid = |fault| Error { code: 422, message: fault };
+    let invalid = |fault| ErrorKind::Invalid.because(fault);
     let granted = render::granted(&content, site, &|api| propose::is_served(context, api))
         .map_err(invalid)?;
     let stored = content.csv(&scope.namespace).map_err(invalid)?;

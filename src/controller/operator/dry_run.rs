@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::propose::Move;
 use super::{crds, custom_resources, hazards};
-use crate::cluster::Result;
+use crate::api::Result;
 use crate::controller::writer::actor;
 use crate::controller::{Context, Problem};
 use crate::json::Json;
@@ -39,7 +39,9 @@ pub async fn check(
                     }))
                 }
                 // A reviewer may have only the right to read, and the namespace may be yet to come.
-                Err(error) if context.is_preview() && matches!(error.code, 403 | 404) => {
+                Err(error)
+                    if context.is_preview() && (error.is_forbidden() || error.is_not_found()) =>
+                {
                     warnings.push(format!("The dry run was left to the controller: {error}"));
                     return Ok(None);
                 }

@@ -7,11 +7,10 @@ use serde_json::Value;
 
 use super::hazards::Foreign;
 use super::propose::Move;
-use crate::api::labels;
-use crate::cluster::Result;
+use crate::api::{ObjectId, Result, kind, labels};
 use crate::controller::{Context, csv};
 use crate::json::Json;
-use crate::render::{Object, ObjectId, Part, kind};
+use crate::render::{Object, Part};
 
 /// The objects of `one` that exist and are neither Keelson's nor OLM's, or belong to a CSV that no
 /// install accounts for.
@@ -25,7 +24,7 @@ pub async fn objects(context: &Context, one: &Move) -> Result<Vec<Foreign>> {
             return found(context, id).await;
         }
         let owner = csv::owner_of(context, &live)
-            .map(|owner| (crate::plan::outline::package_of(&owner), owner.id()));
+            .map(|owner| (crate::lifecycle::outline::package_of(&owner), owner.id()));
         let stranger = owner.filter(|(package, owner)| {
             let is_kin = owner.namespace == one.key().namespace
                 && (owner.name == one.revision.csv()

@@ -6,10 +6,9 @@ use super::assess::Assessment;
 use super::configure::CONFIG_HELD;
 use super::propose::{Move, Proposal};
 use super::{Pass, offers, plans};
-use crate::api::{Hazard, labels};
-use crate::cluster::Result;
+use crate::api::{Hazard, Result, labels};
 use crate::controller::Problem;
-use crate::plan::{Hop, Revision};
+use crate::lifecycle::{Hop, Revision};
 use crate::wording::some_of;
 
 /// Timers do not follow the wall clock through a suspend or a step.

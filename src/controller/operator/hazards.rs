@@ -5,17 +5,16 @@ use serde_json::Value;
 use super::choose::neighbours;
 use super::propose::Move;
 use super::{Pass, crds, custom_resources, missing};
-use crate::api::Hazard;
-use crate::catalog::{Entry, Requirement};
-use crate::cluster::Result;
+use crate::api::{Hazard, ObjectId, Result, kind};
 use crate::compare;
+use crate::compare::changes::Kept;
+use crate::content::catalog::{Entry, Requirement};
+use crate::content::version::Range;
 use crate::controller::{Context, Problem};
 use crate::json::Json;
-use crate::plan::changes::Kept;
-use crate::plan::claims;
-use crate::plan::hazards::Towards;
-use crate::render::{Object, ObjectId, Part, Scope, crd, kind};
-use crate::version::Range;
+use crate::lifecycle::claims;
+use crate::lifecycle::hazards::Towards;
+use crate::render::{Object, Part, Scope, crd};
 
 /// An object that is in the way, and who manages it.
 pub type Foreign = (ObjectId, String);
@@ -140,7 +139,7 @@ fn in_use(pass: &Pass, one: &Move, scope: &Scope) -> Vec<Hazard> {
         return Vec::new();
     };
     let (old, new) = (Entry::of(&from.outline), Entry::of(&one.revision.outline));
-    let is_unserved = |api: &crate::property::Gvk| {
+    let is_unserved = |api: &crate::content::property::Gvk| {
         let mut definitions = one.rendered.objects.iter().map(|object| &object.body);
         let definition = definitions.find(|crd| {
             crd.text("/spec/group") == api.group && crd.text("/spec/names/kind") == api.kind

@@ -7,14 +7,14 @@ use kube::ResourceExt;
 
 use super::standing::{Standing, keep_time};
 use super::{Pass, deploy};
-use crate::api::{Csv, labels};
-use crate::cluster::{Error, Install, Parsed, Result, optional};
+use crate::api::{Csv, Error, Parsed, Result, kind, labels, optional};
+use crate::cluster::Install;
 use crate::controller::csv::{self, Verdict};
 use crate::controller::writer::{Writer, actor};
 use crate::controller::{Problem, group, now};
 use crate::json::Json;
-use crate::plan::{Awaited, Key, Revision};
-use crate::render::{Content, Part, Scope, kind};
+use crate::lifecycle::{Awaited, Key, Revision};
+use crate::render::{Content, Part, Scope};
 
 /// Returns nothing if nothing is installed.
 pub async fn run(pass: &Pass<'_>) -> Result<Option<Standing>> {
@@ -81,7 +81,7 @@ async fn is_wanted(pass: &Pass<'_>) -> Result<bool> {
 /// Removes the operator and its record. CRDs and their objects stay.
 pub async fn uninstall(pass: &Pass<'_>) -> Result<()> {
     // Once the CSVs are gone, only this would tell the record from one that awaits a restore.
-    let give_up = |record: &mut crate::plan::Record| {
+    let give_up = |record: &mut crate::lifecycle::Record| {
         record.abandoned = record.present().cloned().collect();
         (record.current, record.target) = (None, None);
     };
@@ -201,7 +201,7 @@ async fn yield_to_successor(
     let verdict = Verdict::replaced_by(&next.name_any());
     csv::report(context, csv, &verdict).await?;
     if next.phase() == crate::api::CsvPhase::Succeeded {
-        pass.edit(crate::plan::Record::retire_current).await?;
+        pass.edit(crate::lifecycle::Record::retire_current).await?;
     }
     Ok(Some(Standing::waiting(Problem::new(verdict.reason, verdict.message))))
 }
@@ -237,7 +237,7 @@ async fn ensure_csv(
             let message = format!("Restored {}, which had been deleted.", object.id);
             context.events.publish(
                 audience,
-                crate::cluster::Severity::Normal,
+                crate::api::Severity::Normal,
                 "DriftRepaired",
                 &message,
             );

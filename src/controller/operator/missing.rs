@@ -1,13 +1,12 @@
 //! Config that an operator's pods need, and that a change would leave them without.
 
 use super::assess::rendered;
-use crate::api::Hazard;
-use crate::cluster::Result;
+use crate::api::{Hazard, Result, kind};
 use crate::controller::{Context, csv, group};
-use crate::plan::hazards::Towards;
-use crate::plan::needs::{self, Available, Unmet};
-use crate::plan::{Policy, Record, Revision};
-use crate::render::{Object, Owner, Part, kind};
+use crate::lifecycle::hazards::Towards;
+use crate::lifecycle::needs::{self, Available, Unmet};
+use crate::lifecycle::{Policy, Record, Revision};
+use crate::render::{Object, Owner, Part};
 
 fn deployments(objects: &[Object]) -> Vec<&Object> {
     objects.iter().filter(|object| object.part == Part::Deployment).collect()

@@ -48,9 +48,9 @@ pub use self::content::sweep;
 use self::room::{Place, Room};
 use self::standing::{RETRYING, Standing};
 use super::{Context, Problem};
-use crate::api::{Reference, Subscription, labels};
-use crate::cluster::{Install, Packed, Parsed, Result, Task};
-use crate::plan::{Key, Policy, Record};
+use crate::api::{Parsed, Reference, Result, Subscription, labels};
+use crate::cluster::{Install, Packed, Task};
+use crate::lifecycle::{Key, Policy, Record};
 use crate::render::Content;
 
 /// A pass goes straight on to what it has just started, but not without end.
@@ -175,7 +175,7 @@ fn policy_of(subscription: &Parsed<Subscription>) -> Result<Policy, Problem> {
 pub fn living_installs(context: &Context) -> Vec<Arc<Install>> {
     let mut installs = context.ledger.peek_all();
     installs.retain(|install| {
-        let has_csv = |revision: &crate::plan::Revision| {
+        let has_csv = |revision: &crate::lifecycle::Revision| {
             context.watched.csvs.peek(&install.key.namespace, revision.csv()).is_some()
         };
         install.in_force().any(has_csv)

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 
-use crate::api::{CatalogSource, HOME_NAMESPACE, labels};
-use crate::catalog::Entry;
-use crate::cluster::Parsed;
+use crate::api::{CatalogSource, HOME_NAMESPACE, Parsed, kind, labels};
+use crate::content::catalog::Entry;
 use crate::controller::catalog::{self, Fetched, Snapshot, State};
 use crate::controller::{Context, Problem};
-use crate::plan::Policy;
-use crate::render::{Scope, kind};
+use crate::lifecycle::Policy;
+use crate::render::Scope;
 use crate::wording::some_of;
 
 pub const CATALOG_LOADING: &str = "CatalogLoading";

@@ -5,12 +5,11 @@ use serde_json::json;
 
 use super::standing::Standing;
 use super::{Pass, living_installs, subscriptions};
-use crate::api::{Config, CsvPhase, read_strictly};
-use crate::cluster::Result;
+use crate::api::{Config, CsvPhase, Result, kind, read_strictly};
+use crate::content::document;
 use crate::controller::{Context, Problem};
-use crate::plan::{Key, Policy, Preset, Record};
-use crate::render::kind;
-use crate::{digest, document};
+use crate::digest;
+use crate::lifecycle::{Key, Policy, Preset, Record};
 
 /// The preset that `policy` names, as it is written now.
 pub async fn wanted(

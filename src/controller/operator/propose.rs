@@ -7,13 +7,14 @@ use serde_json::json;
 
 use super::choose::{Choice, Pick};
 use super::{Pass, configure, policy_of, subscriptions};
-use crate::api::{Config, Csv, Subscription};
-use crate::cluster::{Packed, Parsed, Result};
+use crate::api::{Config, Csv, Parsed, Result, Subscription, kind};
+use crate::cluster::Packed;
+use crate::compare::changes;
+use crate::content::property::Gvk;
 use crate::controller::{Context, Problem, now};
 use crate::digest;
-use crate::plan::{Awaited, Key, Origin, Policy, Record, Revision, changes, claims, outline};
-use crate::property::Gvk;
-use crate::render::{self, Content, Rendered, Scope, Site, kind};
+use crate::lifecycle::{Awaited, Key, Origin, Policy, Record, Revision, claims, outline};
+use crate::render::{self, Content, Rendered, Scope, Site};
 
 const INVALID_BUNDLE: &str = "BundleInvalid";
 

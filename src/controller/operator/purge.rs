@@ -7,14 +7,14 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{Pass, custom_resources, living_installs};
-use crate::api::{Subscription, labels};
-use crate::catalog::Requirement;
-use crate::cluster::{Api, Error, Install, Parsed, Result};
+use crate::api::{Error, ObjectId, Parsed, Result, Subscription, kind, labels};
+use crate::cluster::{Api, Install};
+use crate::content::catalog::Requirement;
 use crate::controller::writer::actor;
 use crate::controller::{Problem, age, group};
 use crate::json::Json;
-use crate::plan::{Key, Record, claims};
-use crate::render::{ObjectId, Part, kind, names};
+use crate::lifecycle::{Key, Record, claims};
+use crate::render::{Part, names};
 use crate::wording::some_of;
 
 const SOONEST_LOOK: Duration = Duration::from_secs(2);
@@ -164,7 +164,7 @@ fn purgeable(pass: &Pass, record: &Record) -> Vec<ObjectId> {
     csvs.retain(|csv| csv.id().namespace != pass.key.namespace || !record.has_csv(&csv.name_any()));
     let is_used = |id: &ObjectId| {
         let live = context.managed.peek(id);
-        let is_it = |api: &crate::property::Gvk| {
+        let is_it = |api: &crate::content::property::Gvk| {
             live.as_ref()
                 .and_then(|live| live.as_crd())
                 .is_some_and(|crd| crd.group == api.group && crd.kind == api.kind)

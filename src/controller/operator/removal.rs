@@ -5,12 +5,12 @@ use serde_json::json;
 
 use super::choose::{Neighbour, neighbours};
 use super::{Pass, install, living_installs, purge, subscriptions};
-use crate::api::{DeletionPolicy, Subscription, labels};
-use crate::catalog::Entry;
-use crate::cluster::{Ledger, Parsed, Result};
+use crate::api::{DeletionPolicy, Parsed, Result, Subscription, labels};
+use crate::cluster::Ledger;
+use crate::content::catalog::Entry;
 use crate::controller::{Context, Problem, group};
-use crate::plan::Record;
-use crate::plan::reliance::{is_sole_provider, may_need};
+use crate::lifecycle::Record;
+use crate::lifecycle::reliance::{is_sole_provider, may_need};
 use crate::wording::some_of;
 
 /// Only a Subscription with something to do on deletion has a finalizer.
@@ -103,7 +103,7 @@ async fn release_dependencies(pass: &Pass<'_>, record: &Record) -> Result<()> {
             continue;
         };
         let has_its_own = |user: &Record| {
-            let theirs = crate::plan::Key::new(&user.key.namespace, &other.key.package);
+            let theirs = crate::lifecycle::Key::new(&user.key.namespace, &other.key.package);
             theirs != other.key && others.iter().any(|install| install.key == theirs)
         };
         let is_needed = others

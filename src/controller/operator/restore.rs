@@ -7,8 +7,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 
 use super::{Pass, adopt};
-use crate::api::{CsvPhase, HOME_NAMESPACE, labels};
-use crate::cluster::Result;
+use crate::api::{CsvPhase, HOME_NAMESPACE, Result, labels};
 use crate::controller::{Problem, age};
 use crate::render::names;
 

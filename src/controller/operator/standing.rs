@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use super::Pass;
-use crate::cluster::{Error, Result};
+use crate::api::{Error, Result};
 use crate::controller::csv::Verdict;
 use crate::controller::{Problem, now};
-use crate::plan::Policy;
+use crate::lifecycle::Policy;
 
 pub const RETRYING: &str = "Retrying";
 const CONFIG_MISSING: &str = "ConfigMissing";

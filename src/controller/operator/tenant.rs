@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 
 use super::hazards::Foreign;
 use super::propose::Move;
-use crate::cluster::Result;
+use crate::api::{Result, kind};
 use crate::controller::writer::is_written_by_keelson;
 use crate::controller::{Context, Problem, rbac};
 use crate::json::Json;
-use crate::plan::access::{add_rule, ready_grants, role_of};
-use crate::render::{Object, Part, Scope, kind};
+use crate::lifecycle::access::{add_rule, ready_grants};
+use crate::render::rbac::role_of;
+use crate::render::{Object, Part, Scope};
 
 /// Leaves room for the words around them in a condition's message.
 const MAX_GRANTS_BYTES: usize = 3400;

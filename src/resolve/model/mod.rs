@@ -12,7 +12,7 @@ use std::rc::Rc;
 use super::requirement::Test;
 use super::terms::{Offer, Terms};
 use super::{Budget, Installed, Problem, Refusal, Request, explain};
-use crate::catalog::Entry;
+use crate::content::catalog::Entry;
 pub use needs::{Need, Obstacle, Outside};
 
 /// A position in [`Model::nodes`].

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::{Builder, NodeId, Origin};
-use crate::catalog::{Entry, Requirement};
+use crate::content::catalog::{Entry, Requirement};
 use crate::resolve::requirement::{self, Test};
 use crate::resolve::terms::{Bar, Offer};
 use crate::resolve::{Budget, providers};

@@ -32,7 +32,8 @@ static DATA: LazyLock<String> = LazyLock::new(|| std::env::var("KEELSON_TEST_DAT
 
 static COMMUNITY: LazyLock<Catalog> = LazyLock::new(|| {
     let (mut loader, folder) = (Loader::default(), Path::new(&*DATA).join("catalog"));
-    crate::fetch::folder::walk_catalog(&folder, &mut |path, file| loader.read(path, file)).unwrap();
+    crate::sources::fetch::folder::walk_catalog(&folder, &mut |path, file| loader.read(path, file))
+        .unwrap();
     loader.finish().0
 });
 

@@ -62,7 +62,7 @@ fn the_newest_version_that_fits_the_cluster_is_chosen() {
     let catalog = catalog(&["app 1.0.0", "app 1.1.0; kube 1.33.4", "app 2.0.0; kube 1.34.0"]);
     let mut problem = problem(&catalog, &["app"]);
     assert_eq!(steps(&problem), ["app 2.0.0"]);
-    problem.kube_version = crate::version::parse_kubernetes("v1.33.4-eks-1a2b3c");
+    problem.kube_version = crate::content::version::parse_kubernetes("v1.33.4-eks-1a2b3c");
     assert_eq!(steps(&problem), ["app 1.1.0"]);
     let (reason, message) = held(&problem);
     assert_eq!(reason, HeldReason::KubeVersion);

@@ -87,7 +87,7 @@ fn an_unreadable_constraint_rules_out_only_its_own_bundle() {
         (json!({"pakage": {}}), "unknown field `pakage`"),
         (long, "over 131072 bytes"),
     ] {
-        let requirement = crate::catalog::Requirement::Constraint(constraint);
+        let requirement = crate::content::catalog::Requirement::Constraint(constraint);
         let test = requirement::Test::new(&requirement, &Budget::default());
         assert!(test.to_string().contains(fault), "{test}");
     }

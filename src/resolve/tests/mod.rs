@@ -11,7 +11,7 @@ mod ownership;
 mod refusals;
 
 use super::*;
-use crate::catalog::Loader;
+use crate::content::catalog::Loader;
 
 const HERE: &str = "apps";
 

@@ -64,7 +64,7 @@ fn what_is_broken_already_blocks_nobody_else() {
     ]);
     let mut unreadable = installed(&catalog, "picky 1.0.0").entry.clone();
     unreadable.package = "unreadable".into();
-    unreadable.requires = vec![crate::catalog::Requirement::Package {
+    unreadable.requires = vec![crate::content::catalog::Requirement::Package {
         name: "app".to_owned(),
         range: "<v1".to_owned(),
     }];

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
 
-use crate::api::{Csv, labels};
-use crate::catalog::Entry;
-use crate::cluster::{Api, Parsed, Result};
-use crate::plan::outline;
-use crate::render::kind;
+use crate::api::{Csv, Parsed, Result, kind, labels};
+use crate::cluster::Api;
+use crate::content::catalog::Entry;
+use crate::lifecycle::outline;
 use crate::resolve::{Budget, Test, label};
 
 pub struct Operator {

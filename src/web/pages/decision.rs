@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use crate::admin::{self, Plan, PlanState, Shown};
-use crate::cluster::Result;
+use crate::api::Result;
 use crate::web::parts::{self, Tone};
 use crate::web::place::{self, Place};
 use crate::web::site::Site;

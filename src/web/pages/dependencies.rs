@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use crate::cluster::Result;
+use crate::api::Result;
 use crate::web::frame::Page;
 use crate::web::graphs::ownership;
 use crate::web::graphs::relations::{self, Operator};

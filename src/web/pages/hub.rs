@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use crate::admin::{Package, Query};
-use crate::cluster::Result;
+use crate::api::Result;
 use crate::web::frame::Page;
 use crate::web::markdown;
 use crate::web::parts::{self, Tone};

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::admin::{self, Health, Installed};
-use crate::cluster::Result;
+use crate::api::Result;
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone};
 use crate::web::place::{self, Offer};

@@ -3,8 +3,7 @@
 use maud::{Markup, html};
 
 use crate::admin::{self, Happening, Health, Installed, Link, LinkState};
-use crate::api::Outcome;
-use crate::cluster::Result;
+use crate::api::{Outcome, Result};
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone, fact};
 use crate::web::place::{self, Offer, Place};

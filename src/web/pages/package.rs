@@ -3,8 +3,7 @@
 use maud::{Markup, html};
 
 use crate::admin::{self, Channel, Installed, Package, ProvidedApi};
-use crate::api::HOME_NAMESPACE;
-use crate::cluster::{Error, Result};
+use crate::api::{Error, ErrorKind, HOME_NAMESPACE, Result};
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone, fact};
 use crate::web::place::{self, Offer, Place};
@@ -32,7 +31,7 @@ pub async fn page(site: &Site, place: &Place) -> Result<Page> {
     let package = package?;
     let channel = package.channel(place.channel.as_deref());
     let channel = channel
-        .ok_or_else(|| Error { code: 404, message: format!("{name} has no such channel") })?;
+        .ok_or_else(|| ErrorKind::NotFound.because(format!("{name} has no such channel")))?;
     let gaps = Vec::from_iter(operators.as_ref().err().map(Error::to_string));
     let mut operators = operators.unwrap_or_default();
     operators.retain(|it| it.package == package.name);

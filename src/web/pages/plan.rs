@@ -4,8 +4,7 @@ use maud::{Markup, html};
 
 use super::decision;
 use crate::admin::{self, PlanState, Review};
-use crate::api::{Hazard, PermissionChanges};
-use crate::cluster::{Error, Result};
+use crate::api::{ErrorKind, Hazard, PermissionChanges, Result};
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone, fact};
 use crate::web::place::{self, Place};
@@ -22,8 +21,8 @@ pub async fn page(site: &Site, place: &Place) -> Result<Page> {
     let plan = &review.plan;
     // Polling must never slip another plan under the Approve button.
     if place.uid.as_ref().is_some_and(|shown| *shown != plan.uid) {
-        let message = "another plan has taken this one's place; reload to read it".into();
-        return Err(Error { code: 409, message });
+        let message = "another plan has taken this one's place; reload to read it";
+        return Err(ErrorKind::Conflict.because(message));
     }
     let title = parts::capitalised(&plan.headline);
     let content = html! {

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::admin::{self, Plan};
-use crate::cluster::Result;
+use crate::api::Result;
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone};
 use crate::web::place;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use semver::Version;
 
 use super::*;
-use crate::document;
+use crate::content::document;
 
 /// Each upgrade, by its target, after which a stored object could be harmed. In all of them a
 /// field of `spec` is dropped, retyped or newly required.

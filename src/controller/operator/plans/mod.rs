@@ -14,14 +14,14 @@ use super::assess::Assessment;
 use super::gate::{Approval, REJECTED};
 use super::propose::{Move, Proposal};
 use crate::api::{
-    Condition, InstallPlan, InstallPlanStatus, PlanPhase, Reference, cap_message, labels,
+    Condition, Error, InstallPlan, InstallPlanStatus, Parsed, PlanPhase, Reference, Result,
+    Severity, cap_message, kind, labels,
 };
-use crate::cluster::{Error, Parsed, Result, Severity};
 use crate::controller::writer::owner_reference;
 use crate::controller::{Problem, now};
 use crate::json::Json;
-use crate::plan::Plan;
-use crate::render::{Object, Part, kind, names};
+use crate::lifecycle::Plan;
+use crate::render::{Object, Part, names};
 
 const HELD: &str = "Held";
 

@@ -5,9 +5,8 @@ use kube::ResourceExt;
 use super::super::Pass;
 use super::super::standing::Standing;
 use super::{report, show_started};
-use crate::api::{Condition, InstallPlanStatus, Outcome, PlanPhase, labels};
-use crate::cluster::Result;
-use crate::plan::{Key, Record};
+use crate::api::{Condition, InstallPlanStatus, Outcome, PlanPhase, Result, labels};
+use crate::lifecycle::{Key, Record};
 
 const KEPT_PLANS: usize = 5;
 

@@ -14,12 +14,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Pass, policy_of, subscriptions};
-use crate::api::{HOME_NAMESPACE, Hazard, PermissionChanges};
-use crate::cluster::{Api, optional};
+use crate::api::{HOME_NAMESPACE, Hazard, ObjectId, PermissionChanges, kind, optional};
+use crate::cluster::Api;
 use crate::controller::{Context, Problem, Settings, catalog};
-use crate::plan::Key;
-use crate::registry;
-use crate::render::{ObjectId, kind};
+use crate::lifecycle::Key;
+use crate::sources::registry;
 
 /// What would come of one Subscription. This is the JSON that `keelson plan` prints.
 #[derive(Default, Serialize)]

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::cluster::{Kind, Parsed, Result, Store};
+use crate::api::{ObjectId, OwnResource, Parsed, Result, kind};
+use crate::cluster::Store;
 use crate::controller::Context;
 use crate::json::Json;
-use crate::render::{Object, ObjectId, Part, kind};
+use crate::render::{Object, Part};
 
 pub fn lay(context: &mut Context, manifests: Vec<Value>) {
     let (watched, mut others) = (&context.watched, Vec::new());
@@ -24,7 +25,7 @@ pub fn lay(context: &mut Context, manifests: Vec<Value>) {
 }
 
 /// The object keeps its identity and the annotations that others gave it.
-fn replace<K: Kind>(store: &Store<Parsed<K>>, id: &ObjectId, mut manifest: Value) {
+fn replace<K: OwnResource>(store: &Store<Parsed<K>>, id: &ObjectId, mut manifest: Value) {
     let live = store.peek(&id.namespace, &id.name);
     let annotations = manifest.map_mut("/metadata/annotations");
     for (key, value) in live.iter().flat_map(|live| live.annotations()) {

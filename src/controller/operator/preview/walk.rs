@@ -10,11 +10,10 @@ use super::super::gate::{self, Approval};
 use super::super::propose::Proposal;
 use super::super::{Pass, configure, conflicts, missing};
 use super::{Review, Step};
-use crate::api::Hazard;
-use crate::cluster::Result;
+use crate::api::{Hazard, Result};
+use crate::compare::changes::{self, Kept};
 use crate::controller::{Problem, catalog, group, now};
-use crate::plan::changes::{self, Kept};
-use crate::plan::{Intent, Key, Policy, Record, Revision, intent};
+use crate::lifecycle::{Intent, Key, Policy, Record, Revision, intent};
 use crate::render::{Object, Scope};
 
 /// Far more than the longest real channel has, but a bound all the same.

@@ -3,7 +3,7 @@
 use super::super::offers::{CATALOG_NOT_FOUND, Offer};
 use crate::api::{CatalogHealth, Condition, Reference, SubscriptionStatus};
 use crate::controller::{Problem, now};
-use crate::plan::{Policy, Record};
+use crate::lifecycle::{Policy, Record};
 
 pub fn describe(
     status: &mut SubscriptionStatus,

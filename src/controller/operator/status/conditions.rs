@@ -9,7 +9,7 @@ use super::READY;
 use crate::api::{Condition, SubscriptionStatus};
 use crate::controller::Problem;
 use crate::controller::catalog::{PULLING, UNPACK_FAILED};
-use crate::plan::Record;
+use crate::lifecycle::Record;
 
 const NO_WAY: &str = "No upgrade in the channel leads there. To go back to a version that is not \
                       kept, set spec.upgrade.allowDowngrade.";

@@ -15,8 +15,10 @@ use super::choose::UNSATISFIABLE;
 use super::offers::{self, CATALOG_LOADING};
 use super::standing::Standing;
 use super::{Pass, subscriptions};
-use crate::api::{Condition, Outcome, Reference, Subscription, SubscriptionStatus};
-use crate::cluster::{Install, Parsed, Result, Severity};
+use crate::api::{
+    Condition, Outcome, Parsed, Reference, Result, Severity, Subscription, SubscriptionStatus,
+};
+use crate::cluster::Install;
 use crate::controller::catalog::PULLING;
 use crate::controller::{Context, is_younger, now};
 use crate::render::names;

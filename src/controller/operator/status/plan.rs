@@ -6,10 +6,9 @@ use super::super::Pass;
 use super::super::advance::{Progress, REQUIRES_APPROVAL};
 use super::super::gate::REJECTED;
 use crate::api::{
-    Condition, LegacyPlanReference, PlanPhase, Reference, SubscriptionStatus, labels,
+    Condition, LegacyPlanReference, Parsed, PlanPhase, Reference, SubscriptionStatus, labels,
 };
-use crate::cluster::Parsed;
-use crate::plan::{Record, Revision};
+use crate::lifecycle::{Record, Revision};
 
 pub fn describe(
     pass: &Pass,

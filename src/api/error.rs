@@ -1,0 +1,93 @@
+//! Why a request failed, and what a caller can make of that.
+
+use kube::core::Status;
+use kube::core::response::StatusDetails;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    /// Which object and which fields the API server objects to, if it says.
+    pub details: Option<Box<StatusDetails>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ErrorKind {
+    /// The request itself is at fault.
+    Invalid,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    Conflict,
+    /// The resource version or the page asked for is too old.
+    Expired,
+    /// There was no usable answer. Another try may get one.
+    Unavailable,
+}
+
+impl ErrorKind {
+    pub fn because(self, message: impl Into<String>) -> Error {
+        Error { kind: self, message: message.into(), details: None }
+    }
+}
+
+impl Error {
+    /// The API server's answer to an attempt to do `what`.
+    pub fn of_status(what: &str, status: Status) -> Self {
+        let kind = match status.code {
+            400 | 413 | 422 => ErrorKind::Invalid,
+            401 => ErrorKind::Unauthorized,
+            403 => ErrorKind::Forbidden,
+            404 => ErrorKind::NotFound,
+            409 => ErrorKind::Conflict,
+            410 => ErrorKind::Expired,
+            // Server-side apply answers 500, with no details, to an object that breaks the schema.
+            _ if status.message.contains("typed patch object") => ErrorKind::Invalid,
+            _ => ErrorKind::Unavailable,
+        };
+        let message = format!("cannot {what}: {}", status.message);
+        Self { kind, message, details: status.details.map(Box::new) }
+    }
+
+    pub fn other(message: impl Into<String>) -> Self {
+        ErrorKind::Unavailable.because(message)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.kind == ErrorKind::NotFound
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.kind == ErrorKind::Forbidden
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.kind == ErrorKind::Conflict
+    }
+
+    /// Whether sending the same request again will not help.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.kind, ErrorKind::Invalid | ErrorKind::Forbidden)
+    }
+
+    /// Whether the change can be made only by deleting the object and creating it again.
+    /// Kubernetes has no type of cause for this, only these phrases.
+    pub fn is_immutable(&self) -> bool {
+        let signs =
+            ["is immutable", "cannot change roleRef", "may not change", "may not be changed"];
+        let mut causes = self.details.iter().flat_map(|details| &details.causes);
+        self.kind == ErrorKind::Invalid
+            && causes.any(|cause| signs.iter().any(|sign| cause.message.contains(sign)))
+    }
+}
+
+/// Turns "not found" into `None`.
+pub fn optional<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}

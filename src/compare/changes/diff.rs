@@ -1,0 +1,83 @@
+//! Every field that differs between the objects of two revisions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use serde_json::Value;
+
+use super::{pairs, shorten};
+use crate::api::kind;
+use crate::render::Object;
+
+const MAX_DIFF_BYTES: usize = 64 * 1024;
+
+/// Appends every field that differs to `diff`, up to its limit. Secrets' values are left out.
+pub fn write_diff(diff: &mut String, old: &[Object], new: &[Object]) {
+    let mut pairs = pairs(old, new);
+    // They are long, and must not crowd out the rest.
+    pairs.sort_by_key(|(id, ..)| id.is(kind::CRD));
+    for (id, old, new) in pairs {
+        if diff.len() > MAX_DIFF_BYTES {
+            return;
+        }
+        let _ = writeln!(diff, "=== {}", shorten(&id.to_string()));
+        match (old, new) {
+            (_, None) => diff.push_str("- (no longer shipped)\n"),
+            (None, _) if id.is(kind::CRD) => diff.push_str("+ (new)\n"),
+            (old, Some(new)) => {
+                write_fields(diff, "", old.unwrap_or(&Value::Null), new, id.is(kind::SECRET))
+            }
+        }
+        if diff.len() > MAX_DIFF_BYTES {
+            diff.push_str("… the rest is cut off\n");
+        }
+    }
+}
+
+fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, secret: bool) {
+    if old == new || diff.len() > MAX_DIFF_BYTES {
+        return;
+    }
+    let ((old_members, old_is_branch), (new_members, new_is_branch)) = (members(old), members(new));
+    for (sign, value, is_branch) in [('-', old, old_is_branch), ('+', new, new_is_branch)] {
+        if !is_branch && !value.is_null() {
+            let shown =
+                if secret && [".data", ".stringData"].iter().any(|root| path.starts_with(root)) {
+                    "(hidden)".into()
+                } else {
+                    value.to_string()
+                };
+            let _ = writeln!(diff, "{sign} {}: {}", shorten(path), shorten(&shown));
+        }
+    }
+    for name in old_members.keys().chain(new_members.keys()).collect::<BTreeSet<_>>() {
+        let [old, new] = [&old_members, &new_members]
+            .map(|side| side.get(name).copied().unwrap_or(&Value::Null));
+        write_fields(diff, &format!("{path}{name}"), old, new, secret);
+    }
+}
+
+/// The members of a map or of a list of maps, by the step that leads to each.
+fn members(value: &Value) -> (BTreeMap<String, &Value>, bool) {
+    let members: BTreeMap<_, _> = match value {
+        Value::Object(fields) => {
+            fields.iter().map(|(name, field)| (format!(".{name}"), field)).collect()
+        }
+        Value::Array(items) if items.iter().all(Value::is_object) => {
+            // A name tells items apart unless it repeats, as that of a volume mounted twice does.
+            let names = BTreeSet::from_iter(items.iter().filter_map(|item| item["name"].as_str()));
+            let step = |index: usize, item: &Value| match names.len() == items.len() {
+                true => item["name"].as_str().unwrap_or_default().to_owned(),
+                false => index.to_string(),
+            };
+            items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| (format!("[{}]", step(index, item)), item))
+                .collect()
+        }
+        _ => BTreeMap::new(),
+    };
+    let is_branch = !members.is_empty();
+    (members, is_branch)
+}

@@ -1,0 +1,100 @@
+//! The permissions that two revisions hand out, compared.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use serde_json::Value;
+
+use crate::api::{PermissionChanges, kind};
+use crate::compare::permissions;
+use crate::json::{Json, typed};
+use crate::render::rbac::role_of;
+use crate::render::{Object, Part};
+
+const SELECTORS: &str = "/aggregationRule/clusterRoleSelectors";
+
+/// The rules of `role`, and of the ClusterRoles among `objects` that it gathers, however indirectly.
+fn rules_of(role: &Object, objects: &[Object]) -> Vec<Value> {
+    let mut gathered = vec![role];
+    let mut next = 0;
+    while let Some(&gatherer) = gathered.get(next) {
+        next += 1;
+        for member in objects.iter().filter(|other| gathers(gatherer, other)) {
+            if gathered.iter().all(|known| known.id != member.id) {
+                gathered.push(member);
+            }
+        }
+    }
+    gathered.iter().flat_map(|role| role.body.items("/rules")).cloned().collect()
+}
+
+fn gathers(role: &Object, member: &Object) -> bool {
+    let matches = |selector: &Value| {
+        let labels = typed("", member.body.at("/metadata/labels")).unwrap_or_default();
+        let selector = typed::<LabelSelector>("", selector).ok().map(Selector::try_from);
+        selector.is_some_and(|selector| selector.is_ok_and(|selector| selector.matches(&labels)))
+    };
+    member.id.is(kind::CLUSTER_ROLE) && role.body.items(SELECTORS).iter().any(matches)
+}
+
+/// What the bindings among `objects` allow, and a line for each that refers to a role outside them.
+fn grants(objects: &[Object]) -> (Vec<permissions::Grant>, BTreeSet<String>) {
+    let (mut grants, mut outside) = (Vec::new(), BTreeSet::new());
+    for object in objects.iter().filter(|object| object.part != Part::Condition) {
+        let cluster_wide = object.id.namespace.is_empty();
+        let mut grant = |subject: String, role: &Object| {
+            grants.push(permissions::Grant {
+                subject,
+                cluster_wide,
+                rules: rules_of(role, objects),
+            });
+        };
+        let labels = object.body.at("/metadata/labels").as_object().into_iter().flatten();
+        for (label, _) in
+            labels.filter(|_| object.part == Part::Shipped && object.id.is(kind::CLUSTER_ROLE))
+        {
+            if let Some((_, role)) = label.split_once("aggregate-to-") {
+                grant(format!("holders of role {role}"), object);
+            }
+        }
+        let Some(role) = role_of(object) else {
+            continue;
+        };
+        for subject in object.body.items("/subjects") {
+            let subject = format!("{} {}", subject.text("/kind"), subject.text("/name"));
+            let scope = if cluster_wide { " (cluster-wide)" } else { "" };
+            let mut unknown = |roles: String| {
+                outside.insert(format!("{subject}{scope}: whatever {roles} allows [existing role]"))
+            };
+            match objects.iter().find(|other| other.id == role) {
+                Some(role) => {
+                    for selector in role.body.items(SELECTORS) {
+                        unknown(format!("any ClusterRole that matches {selector}"));
+                    }
+                    grant(subject, role);
+                }
+                None => drop(unknown(role.to_string())),
+            }
+        }
+    }
+    (grants, outside)
+}
+
+pub fn permissions(old: &[Object], new: &[Object]) -> PermissionChanges {
+    let ((old, old_outside), (new, new_outside)) = (grants(old), grants(new));
+    let lines = |changes: Vec<permissions::Change>, outside: Vec<&String>| {
+        let line = |change: permissions::Change| match change.flags.join(", ") {
+            flags if flags.is_empty() => change.to_string(),
+            flags => format!("[{flags}] {change}"),
+        };
+        outside.into_iter().cloned().chain(changes.into_iter().map(line)).collect()
+    };
+    PermissionChanges {
+        gained: lines(
+            permissions::gained(&old, &new),
+            new_outside.difference(&old_outside).collect(),
+        ),
+        lost: lines(permissions::lost(&old, &new), old_outside.difference(&new_outside).collect()),
+    }
+}

@@ -1,0 +1,183 @@
+//! What differs between the objects of two revisions, for the admin who has to approve it.
+
+mod diff;
+mod grants;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use semver::Version;
+use serde_json::Value;
+
+pub use self::diff::write_diff;
+pub use self::grants::permissions;
+use crate::api::{ObjectId, kind};
+use crate::compare;
+use crate::json::Json;
+use crate::render::{CONDITION_VARIABLE, Object, Part, containers};
+
+const MAX_LINES: usize = 100;
+const MAX_LINE_CHARS: usize = 300;
+
+/// Fields that the API server lets nobody change.
+const IMMUTABLE: [(kind::Kind, &str); 4] = [
+    (kind::DEPLOYMENT, "/spec/selector"),
+    (kind::SERVICE, "/spec/clusterIP"),
+    (kind::ROLE_BINDING, "/roleRef"),
+    (kind::CLUSTER_ROLE_BINDING, "/roleRef"),
+];
+
+/// Bounds a list for a status.
+pub fn capped(mut lines: Vec<String>) -> Vec<String> {
+    if let Some(more) = lines.len().checked_sub(MAX_LINES).filter(|more| *more > 0) {
+        lines.truncate(MAX_LINES);
+        lines.push(format!("… and {more} more"));
+    }
+    lines.iter().map(|line| shorten(line)).collect()
+}
+
+fn shorten(line: &str) -> String {
+    let plain = line.replace(char::is_control, " ");
+    match plain.char_indices().nth(MAX_LINE_CHARS) {
+        Some((end, _)) => format!("{}…", &plain[..end]),
+        None => plain,
+    }
+}
+
+/// One package's move, in a phrase.
+pub fn headline(package: &str, from: Option<&Version>, to: &Version) -> String {
+    match from {
+        None => format!("install {package} {to}"),
+        Some(from) if to < from => format!("roll back {package} {from} → {to}"),
+        Some(from) => format!("upgrade {package} {from} → {to}"),
+    }
+}
+
+/// An object of the new revision that stays as the cluster has it.
+#[derive(Clone)]
+pub struct Kept {
+    pub id: ObjectId,
+    pub why: String,
+}
+
+impl Kept {
+    pub fn line(&self) -> String {
+        format!("keep {} {}: {}", self.id.kind, self.id.name, self.why)
+    }
+}
+
+/// `objects` without those that are `kept`, as there is no change to show for them.
+pub fn without<'a>(objects: &'a [Object], kept: &[Kept]) -> Cow<'a, [Object]> {
+    if kept.is_empty() {
+        return objects.into();
+    }
+    let moves = |object: &&Object| kept.iter().all(|kept| kept.id != object.id);
+    objects.iter().filter(moves).cloned().collect()
+}
+
+/// Pairs the objects that are worth a line. Generated roles show as permissions instead.
+fn pairs<'a>(
+    old: &'a [Object],
+    new: &'a [Object],
+) -> Vec<(&'a ObjectId, Option<&'a Value>, Option<&'a Value>)> {
+    let listed = |objects: &'a [Object]| -> BTreeMap<_, _> {
+        let derived = [Part::Grant, Part::Aggregated, Part::Condition, Part::Certificate];
+        let shown = objects.iter().filter(|object| !derived.contains(&object.part));
+        shown.map(|object| (&object.id, &object.body)).collect()
+    };
+    let (old, new) = (listed(old), listed(new));
+    let ids: BTreeSet<&ObjectId> = old.keys().chain(new.keys()).copied().collect();
+    let pairs = ids.into_iter().map(|id| (id, old.get(id).copied(), new.get(id).copied()));
+    pairs.filter(|(_, old, new)| old != new).collect()
+}
+
+pub fn objects(old: &[Object], new: &[Object]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (id, old, new) in pairs(old, new) {
+        let name = format!("{} {}", id.kind, id.name);
+        let (verb, details) = match (old, new) {
+            (None, Some(new)) => {
+                ("add", containers(new).map(|c| format!("image {}", c.text("/image"))).collect())
+            }
+            (Some(_), None) if id.is(kind::CRD) => {
+                ("keep", vec!["no longer shipped; its objects stay".into()])
+            }
+            (Some(old), Some(new)) if id.is(kind::CRD) => {
+                ("change", compare::crd::changes(old, new))
+            }
+            (Some(old), Some(new)) if id.is(kind::SERVICE_ACCOUNT) => {
+                ("change", annotation_changes(old, new))
+            }
+            (Some(old), Some(new)) => {
+                let frozen = IMMUTABLE
+                    .iter()
+                    .find(|(kind, path)| id.is(*kind) && old.at(path) != new.at(path));
+                let mut details = container_changes(old, new);
+                let field = frozen.map(|(_, path)| path.trim_start_matches('/').replace('/', "."));
+                details.splice(..0, field.map(|field| format!("{field} cannot change in place")));
+                (if frozen.is_some() { "replace" } else { "change" }, details)
+            }
+            _ => ("remove", Vec::new()),
+        };
+        if details.is_empty() {
+            lines.push(format!("{verb} {name}"));
+        }
+        lines.extend(details.iter().map(|detail| format!("{verb} {name}: {detail}")));
+    }
+    lines
+}
+
+/// On a ServiceAccount these decide which cloud role the operator gets.
+fn annotation_changes(old: &Value, new: &Value) -> Vec<String> {
+    let [old, new] = [old, new].map(|object| object.at("/metadata/annotations"));
+    let keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(|map| map.keys());
+    let line = |key: &String| match (old[key].as_str(), new[key].as_str()) {
+        (None, Some(value)) => Some(format!("gains annotation {key}: {value}")),
+        (Some(value), None) => Some(format!("loses annotation {key}: {value}")),
+        (Some(from), Some(to)) if from != to => Some(format!("annotation {key}: {from} → {to}")),
+        _ => None,
+    };
+    BTreeSet::from_iter(keys).into_iter().filter_map(line).collect()
+}
+
+fn container_changes(old: &Value, new: &Value) -> Vec<String> {
+    fn named<'a>(mut items: impl Iterator<Item = &'a Value>, like: &Value) -> Option<&'a Value> {
+        items.find(|item| item["name"] == like["name"])
+    }
+    let mut lines = Vec::new();
+    for gone in containers(old).filter(|container| named(containers(new), container).is_none()) {
+        lines.push(format!("container {} removed", gone.text("/name")));
+    }
+    for after in containers(new) {
+        let name = after.text("/name");
+        let Some(before) = named(containers(old), after) else {
+            lines.push(format!("container {name} added, image {}", after.text("/image")));
+            continue;
+        };
+        let mut say = |what: String| lines.push(format!("container {name} {what}"));
+        if before["image"] != after["image"] {
+            say(format!("image {} → {}", before.text("/image"), after.text("/image")));
+        }
+        for (verb, from, to) in [("gains", before, after), ("loses", after, before)] {
+            for list in ["/command", "/args"] {
+                let only = to.items(list).iter().filter(|word| !from.items(list).contains(word));
+                let only: Vec<&str> = only.map(|word| word.text("")).collect();
+                if !only.is_empty() {
+                    say(format!("{verb} {} {}", list.trim_start_matches('/'), only.join(" ")));
+                }
+            }
+            for variable in to.items("/env").iter().filter(|v| v["name"] != CONDITION_VARIABLE) {
+                match named(from.items("/env").iter(), variable) {
+                    None => say(format!("{verb} env {}", variable.text("/name"))),
+                    Some(other) if other != variable && verb == "gains" => {
+                        say(format!("changes env {}", variable.text("/name")))
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+    }
+    lines
+}

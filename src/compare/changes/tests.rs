@@ -1,0 +1,127 @@
+//! What a plan says will differ.
+
+use serde_json::json;
+
+use super::*;
+use crate::api::kind::{self, Kind};
+use crate::render::{Object, Part};
+
+fn shipped(kind: Kind, name: &str, body: Value) -> Object {
+    Object::new(kind.id("ns", name), Part::Shipped, body)
+}
+
+fn deployment(container: Value) -> [Object; 1] {
+    [shipped(
+        kind::DEPLOYMENT,
+        "app",
+        json!({"spec": {"template": {"spec": {"containers": [container]}}}}),
+    )]
+}
+
+fn binding(kind: &str, role: &str) -> Object {
+    let subjects = json!([{"kind": "ServiceAccount", "name": "app"}]);
+    shipped(
+        kind::ROLE_BINDING,
+        "app",
+        json!({"roleRef": {"kind": kind, "name": role}, "subjects": subjects}),
+    )
+}
+
+#[test]
+fn a_container_is_compared_by_image_args_and_env_without_the_values() {
+    let env = |value: &str| json!([{"name": "TOKEN", "value": value}, {"name": "OPERATOR_CONDITION_NAME", "value": value}]);
+    let old = deployment(
+        json!({"name": "main", "image": "app:1", "args": ["-a", "-b"], "env": env("x")}),
+    );
+    let new = deployment(
+        json!({"name": "main", "image": "app:2", "args": ["-b", "-c"], "env": env("y")}),
+    );
+    let expected = ["image app:1 → app:2", "gains args -c", "changes env TOKEN", "loses args -a"];
+    assert_eq!(
+        objects(&old, &new),
+        expected.map(|what| format!("change Deployment app: container main {what}"))
+    );
+    assert!(objects(&old, &old).is_empty());
+}
+
+#[test]
+fn an_immutable_field_means_a_replacement_and_a_crd_is_never_removed() {
+    let crd = Object::new(kind::CRD.id("", "widgets.example.com"), Part::Crd, json!({}));
+    let lines = objects(&[crd, binding("Role", "a")], &[binding("Role", "b")]);
+    let expected = [
+        "keep CustomResourceDefinition widgets.example.com: no longer shipped; its objects stay",
+        "replace RoleBinding app: roleRef cannot change in place",
+    ];
+    assert_eq!(lines, expected);
+}
+
+#[test]
+fn a_renamed_role_gains_nothing_and_a_binding_to_an_existing_role_is_a_gain() {
+    let rules = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]});
+    let bound = |name| [shipped(kind::ROLE, name, rules.clone()), binding("Role", name)];
+    assert_eq!(permissions(&bound("a"), &bound("b")), Default::default());
+
+    let changes = permissions(&bound("a"), &[binding("ClusterRole", "admin")]);
+    assert_eq!(
+        changes.gained,
+        ["ServiceAccount app: whatever ClusterRole admin allows [existing role]"]
+    );
+    assert_eq!(changes.lost.len(), 1);
+}
+
+#[test]
+fn what_a_bound_role_gathers_from_others_counts_as_its_own() {
+    let role = |name: &str, label: &str, gathers: Option<&str>, resource: &str| {
+        let rules = [json!({"apiGroups": [""], "resources": [resource], "verbs": ["get"]})];
+        let selectors = Vec::from_iter(gathers.map(|label| json!({"matchLabels": {label: "yes"}})));
+        let body = json!({
+            "metadata": {"labels": {label: "yes"}},
+            "aggregationRule": {"clusterRoleSelectors": selectors},
+            "rules": rules,
+        });
+        Object::new(kind::CLUSTER_ROLE.id("", name), Part::Shipped, body)
+    };
+    let with = |resource| {
+        let (top, middle) =
+            (role("top", "b", Some("a"), "pods"), role("middle", "a", Some("b"), "pods"));
+        [binding("ClusterRole", "top"), top, middle, role("leaf", "b", None, resource)]
+    };
+
+    let gained = permissions(&with("pods"), &with("secrets")).gained;
+    assert_eq!(gained, ["[secrets] ServiceAccount app: get on secrets"]);
+    let first = permissions(&[], &with("pods")).gained;
+    assert!(first[0].contains("any ClusterRole that matches"), "{first:?}");
+}
+
+#[test]
+fn a_diff_hides_the_values_of_secrets_and_is_bounded() {
+    let secret = |value: &str| {
+        [shipped(kind::SECRET, "login", json!({"data": {"a": value}, "stringData": {"b": value}}))]
+    };
+    let mut diff = String::new();
+    write_diff(&mut diff, &secret("first"), &secret("second"));
+    assert_eq!(diff.matches("(hidden)").count(), 4, "{diff}");
+
+    let data = Value::from_iter((0..10_000).map(|key| (key.to_string(), "x".repeat(500))));
+    write_diff(&mut diff, &[], &[shipped(kind::CONFIG_MAP, "large", json!({"data": data}))]);
+    assert!(diff.len() < 66 * 1024 && diff.ends_with("cut off\n"));
+}
+
+#[test]
+fn a_diff_shows_a_change_to_either_of_two_items_with_one_name() {
+    let mounting = |path| {
+        let mounts =
+            json!([{"name": "data", "mountPath": path}, {"name": "data", "mountPath": "/b"}]);
+        deployment(json!({"name": "main", "volumeMounts": mounts}))
+    };
+    let mut diff = String::new();
+    write_diff(&mut diff, &mounting("/a"), &mounting("/etc"));
+    assert!(diff.contains(r#"containers[main].volumeMounts[0].mountPath: "/etc""#), "{diff}");
+}
+
+#[test]
+fn lines_for_a_status_are_few_short_and_plain() {
+    let lines = capped(vec!["\u{1b}é".repeat(1000); 150]);
+    assert_eq!((lines.len(), lines[100].as_str()), (101, "… and 50 more"));
+    assert!(lines[0].chars().count() == 301 && !lines[0].contains('\u{1b}'));
+}

@@ -1,0 +1,154 @@
+//! Finds what leaves a bundle readable but will disappoint whoever installs it.
+
+use serde_json::Value;
+
+use super::manifests::{Manifest, Manifests, Part, is_crd};
+use super::{items, kinds, names, slips, text};
+use crate::content::document::{Fault, Place};
+use crate::content::version::{self, Range};
+
+pub fn give(manifests: &Manifests, faults: &mut Vec<Fault>) {
+    faults.extend(manifests.objects.iter().filter_map(on_object));
+    faults.extend(manifests.objects.iter().chain(&manifests.csv).flat_map(slips::in_object));
+    // Mending has left out the fields that it refused, so they would seem to be missing too.
+    let is_whole =
+        |csv: &&Manifest| !faults.iter().any(|f| f.is_fatal() && csv.place.holds(&f.place));
+    if let Some(csv) = manifests.csv.as_ref().filter(is_whole) {
+        faults.extend(broken_rules(csv));
+        faults.extend(doubts(csv));
+        faults.extend(slips::versions_for_names(csv));
+        faults.extend(slips::unlisted_images(csv));
+        if !manifests.is_partial {
+            faults.extend(slips::unknown_accounts(csv, &manifests.objects));
+        }
+    }
+}
+
+fn on_object(Manifest { value, place }: &Manifest) -> Option<Fault> {
+    let (api_version, kind) = (text(&value["apiVersion"]), text(&value["kind"]));
+    let name = text(&value["metadata"]["name"]);
+    if kinds::lookup(kinds::group_of(api_version), kind).is_none() {
+        return Some(place.at(".kind").warning(format!(
+            "{kind} {name} ({api_version}) is not a kind that a bundle may ship, and is never applied"
+        )));
+    }
+    (is_crd(value) && api_version != "apiextensions.k8s.io/v1").then(|| {
+        place.at(".apiVersion").warning(format!(
+            "CRD {name} is {api_version}, which Kubernetes 1.22 removed, so this bundle cannot be \
+             installed; convert it to apiextensions.k8s.io/v1"
+        ))
+    })
+}
+
+pub const DEPLOYMENTS: &str = "spec.install.spec.deployments";
+
+fn broken_rules(csv: &Manifest) -> Vec<Fault> {
+    let (strategy, mut rules) = (csv.get("spec.install.strategy"), Vec::new());
+    if strategy.text() != "deployment" {
+        rules.push(strategy.place.invalid("spec.install.strategy must be \"deployment\""));
+    }
+    for (position, deployment) in csv.get(DEPLOYMENTS).items().enumerate() {
+        let missing = |path| {
+            let message = format!("{DEPLOYMENTS}[{position}].{path} is missing");
+            deployment.get(path).place.invalid(message)
+        };
+        if deployment.get("name").text().is_empty() {
+            rules.push(missing("name"));
+        }
+        if deployment.get("spec.template.spec.containers").items().next().is_none() {
+            rules.push(missing("spec.template.spec.containers"));
+        }
+    }
+    let required = csv.get("spec.customresourcedefinitions.required").items();
+    for name in required.map(|crd| crd.get("name")).filter(|name| !name.text().contains('.')) {
+        let message = format!("the required CRD {:?} must be named PLURAL.GROUP", name.text());
+        rules.push(name.place.invalid(message));
+    }
+    let replaces = csv.get("spec.replaces");
+    if replaces.value == csv.get("metadata.name").value {
+        let message = "spec.replaces names this CSV itself; name the version before it";
+        rules.push(replaces.place.invalid(message));
+    }
+    rules
+}
+
+fn refused_by_kubernetes(deployment: Part<'_>) -> Vec<Fault> {
+    let name = deployment.get("name").text();
+    let labels = deployment.get("spec.template.metadata.labels").value;
+    let selector = deployment.get("spec.selector.matchLabels");
+    let selected = selector.value.as_object().into_iter().flatten();
+    let unmatched = selected.filter(|(key, value)| labels[key] != **value).map(|(key, _)| {
+        selector.key(key).place.warning(format!(
+            "Deployment {name} selects the label {key} with a value that its pod template lacks"
+        ))
+    });
+    let containers = deployment.get("spec.template.spec.containers").items();
+    let blank = containers.filter(|container| container.get("image").text().is_empty());
+    let blank = blank.map(|container| {
+        let own = container.get("name").text();
+        let message = format!("container {own} of Deployment {name} has no image");
+        container.get("image").place.warning(message)
+    });
+    unmatched.chain(blank).collect()
+}
+
+/// Files that count only inside `metadata/`, and are easily left beside it.
+pub const MISPLACED: [&str; 2] = ["dependencies.yaml", "properties.yaml"];
+
+pub fn on_misplaced(files: &super::Files) -> impl Iterator<Item = Fault> {
+    let found = MISPLACED.into_iter().filter(|name| files.contains_key(*name));
+    found
+        .map(|name| Place::file(name).warning("this file is not read here; move it into metadata/"))
+}
+
+fn doubts(csv: &Manifest) -> Vec<Fault> {
+    let (modes, mut doubts) = (csv.get("spec.installModes"), Vec::new());
+    if !items(modes.value).any(|mode| mode["supported"] == true) {
+        let message = "spec.installModes supports no mode, so no OperatorGroup fits";
+        doubts.push(modes.place.warning(message));
+    }
+    let known = ["OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces"];
+    let named = modes.items().map(|mode| mode.get("type"));
+    for mode in named.filter(|mode| !known.contains(&mode.text())) {
+        let message =
+            format!("spec.installModes: {:?} is none of {}", mode.text(), known.join(", "));
+        doubts.push(mode.place.warning(message));
+    }
+    doubts.extend(csv.get(DEPLOYMENTS).items().flat_map(refused_by_kubernetes));
+    let range = csv.get("metadata.annotations").key("olm.skipRange");
+    if let (false, Err(error)) = (range.text().is_empty(), Range::parse_olm(range.text())) {
+        doubts.push(range.place.warning(format!("annotation olm.skipRange is ignored: {error}")));
+    }
+    let minimum = csv.get("spec.minKubeVersion");
+    if !minimum.text().is_empty() && version::parse_kubernetes(minimum.text()).is_none() {
+        let message =
+            format!("spec.minKubeVersion {} is ignored; write it as 1.30.0", minimum.value);
+        doubts.push(minimum.place.warning(message));
+    }
+    let pods = csv.get(DEPLOYMENTS).items().map(|deployment| deployment.get("spec.template.spec"));
+    let lists = pods.flat_map(|pod| [pod.get("containers"), pod.get("initContainers")]);
+    let holders = lists.chain([csv.get("spec.relatedImages")]).flat_map(Part::items);
+    for image in holders.map(|holder| holder.get("image")) {
+        if !image.text().is_empty() && !names::is_image(image.text()) {
+            let message =
+                format!("{:?} is not an image reference, so catalogs do not list it", image.text());
+            doubts.push(image.place.warning(message));
+        }
+    }
+    doubts
+}
+
+/// The related images with their names, then the images of the CSV's containers.
+pub fn images(csv: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let related = items(&csv["spec"]["relatedImages"]);
+    related
+        .map(|related| (text(&related["image"]), text(&related["name"])))
+        .chain(containers(csv).map(|container| (text(&container["image"]), "")))
+}
+
+pub fn containers(csv: &Value) -> impl Iterator<Item = &Value> {
+    items(&csv["spec"]["install"]["spec"]["deployments"]).flat_map(|deployment| {
+        let pod = &deployment["spec"]["template"]["spec"];
+        items(&pod["containers"]).chain(items(&pod["initContainers"]))
+    })
+}

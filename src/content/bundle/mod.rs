@@ -1,0 +1,276 @@
+//! Reads and validates registry+v1 bundles.
+
+mod advice;
+pub mod kinds;
+pub mod legacy;
+mod manifests;
+mod mentions;
+mod metadata;
+pub mod names;
+mod properties;
+pub mod shapes;
+mod slips;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::manifests::Manifests;
+use self::metadata::Metadata;
+use crate::content::document::{self, Document, Fault, MAX_VALUES, Place};
+use crate::content::property::{self, Property};
+
+pub use self::metadata::{
+    ANNOTATIONS_FILE, annotations_for, is_annotations_file, labels, with_annotations,
+};
+
+pub use self::advice::MISPLACED;
+pub use self::mentions::{Mention, mentions};
+
+/// The most that a bundle's files may hold together, in bytes.
+pub const MAX_BYTES: usize = 64 << 20;
+pub const MAX_FILES: usize = 10_000;
+/// Charts are rendered for this namespace, so that each use of it can be found.
+pub const NAMESPACE_PLACEHOLDER: &str = "release-namespace-placeholder";
+/// The folders of a bundle that are read.
+pub const FOLDERS: [&str; 2] = ["manifests", "metadata"];
+
+/// A bundle's files by relative path, such as `manifests/etcd.clusterserviceversion.yaml`.
+pub type Files = BTreeMap<String, Vec<u8>>;
+
+/// A valid bundle. Its JSON form is kept in clusters as a revision, so it is a stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Bundle {
+    pub package: String,
+    /// The CSV's name.
+    pub name: String,
+    pub version: Version,
+    pub channels: Vec<String>,
+    pub default_channel: Option<String>,
+    /// With authors' quirks mended: the right `apiVersion`, keys in their proper case, no nulls,
+    /// and strings for label and annotation values.
+    pub csv: Value,
+    /// Every other manifest, in file order, each with `apiVersion`, `kind` and `metadata.name`.
+    pub objects: Vec<Value>,
+    /// Declared and derived, without `olm.bundle.object` and `olm.csv.metadata`.
+    pub properties: Vec<Property>,
+}
+
+/// Every fault of a bundle that cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub struct Error(Vec<Fault>);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 5;
+        let faults: Vec<_> = self.0.iter().take(SHOWN).map(Fault::to_string).collect();
+        f.write_str(&faults.join("; "))?;
+        match self.0.len().saturating_sub(SHOWN) {
+            0 => Ok(()),
+            more => write!(f, "; and {more} more"),
+        }
+    }
+}
+
+/// All that reading a bundle found.
+pub struct Report {
+    /// Present unless a fault is fatal.
+    pub bundle: Option<Bundle>,
+    pub faults: Vec<Fault>,
+}
+
+impl Report {
+    fn into_result(mut self) -> Result<Bundle, Error> {
+        self.faults.retain(Fault::is_fatal);
+        self.bundle.ok_or(Error(self.faults))
+    }
+}
+
+impl Bundle {
+    pub fn read(files: &Files) -> Result<Self, Error> {
+        Self::inspect(files).into_result()
+    }
+
+    /// Reads a bundle and finds all of its faults, also those that do not bar its use.
+    pub fn inspect(files: &Files) -> Report {
+        let (mut reader, mut faults) = (Reader::default(), Vec::new());
+        let metadata = Metadata::read(files, &mut reader, &mut faults);
+        let manifests = Manifests::read(files, &mut reader, &mut faults);
+        advice::give(&manifests, &mut faults);
+        faults.extend(advice::on_misplaced(files));
+        manifests.check_owned_crds(&mut faults);
+        let mut report = Self::assemble(metadata, manifests, faults);
+        document::pinpoint(&mut report.faults, |file| files.get(file).map(Vec::as_slice));
+        report.faults.sort();
+        report
+    }
+
+    /// A bundle whose manifests come from a catalog or a cluster and not from files.
+    ///
+    /// The CRDs that the CSV owns may be absent. The properties that OLM noted on an installed CSV
+    /// count as declared.
+    pub fn from_objects(package: &str, objects: Vec<Value>) -> Result<Self, Error> {
+        let mut faults = Vec::new();
+        let mut manifests = Manifests::default();
+        for object in objects {
+            manifests.add(Document::from(object), &Place::default(), &mut faults);
+        }
+        manifests.require_csv(&Place::default(), &mut faults);
+        let metadata = Metadata { package: package.to_owned(), ..Metadata::default() };
+        let noted = manifests.csv.iter().flat_map(|csv| properties::noted(&csv.value)).collect();
+        let mut bundle = Self::assemble(metadata, manifests, faults).into_result()?;
+        bundle.declare(noted);
+        Ok(bundle)
+    }
+
+    fn assemble(metadata: Metadata, manifests: Manifests, mut faults: Vec<Fault>) -> Report {
+        let Some(csv) = manifests.csv else {
+            return Report { bundle: None, faults };
+        };
+        let version = match text(&csv.value["spec"]["version"]) {
+            "" => Err("version is missing; set it, for example to 1.0.0".to_owned()),
+            version => property::parse_version(version),
+        };
+        let version = version.map_err(|cause| {
+            faults.push(csv.place.at(".spec.version").fatal(format!("spec.{cause}")))
+        });
+        let objects: Vec<_> = manifests.objects.into_iter().map(|object| object.value).collect();
+        let properties = properties::gather(&metadata, &csv, &objects, &mut faults);
+        let usable = !faults.iter().any(Fault::is_fatal);
+        let bundle = version.ok().filter(|_| usable).map(|version| Self {
+            package: metadata.package,
+            name: text(&csv.value["metadata"]["name"]).to_owned(),
+            version,
+            channels: metadata.channels,
+            default_channel: metadata.default_channel,
+            csv: csv.value,
+            objects,
+            properties,
+        });
+        Report { bundle, faults }
+    }
+
+    /// Adds properties that are known from elsewhere, such as the bundle's catalog.
+    pub fn declare(&mut self, properties: Vec<Property>) {
+        let declared = properties.into_iter().filter(|one| !properties::is_derived_only(one));
+        self.properties.extend(declared);
+        property::dedup(&mut self.properties);
+    }
+
+    pub fn release(&self) -> &str {
+        text(&self.csv["spec"]["release"])
+    }
+
+    pub fn replaces(&self) -> &str {
+        text(&self.csv["spec"]["replaces"])
+    }
+
+    pub fn skips(&self) -> impl Iterator<Item = &str> {
+        items(&self.csv["spec"]["skips"]).map(text).filter(|name| !name.is_empty())
+    }
+
+    pub fn skip_range(&self) -> &str {
+        text(&self.csv["metadata"]["annotations"]["olm.skipRange"])
+    }
+
+    /// The valid images that the CSV names, each with the name that it has there, if any.
+    pub fn images(&self) -> impl Iterator<Item = (&str, &str)> {
+        advice::images(&self.csv).filter(|(image, _)| names::is_image(image))
+    }
+
+    /// What the operator is told to run, which its author may have forgotten to list as related.
+    pub fn operand_images(&self) -> impl Iterator<Item = (&str, &str)> {
+        advice::containers(&self.csv).flat_map(operands)
+    }
+
+    /// What looks like an image in the containers' commands, arguments and variables.
+    pub fn mentioned_images(&self) -> impl Iterator<Item = Mention<'_>> {
+        advice::containers(&self.csv).flat_map(mentions)
+    }
+}
+
+/// The images in a container's `RELATED_IMAGE_` variables, each with the rest of that name.
+pub fn operands(container: &Value) -> impl Iterator<Item = (&str, &str)> {
+    items(&container["env"]).filter_map(|variable| {
+        let name = text(&variable["name"]).strip_prefix("RELATED_IMAGE_")?;
+        Some((variable["value"].as_str()?, name))
+    })
+}
+
+/// The files that the bundle is read from. What else lies in its folders, perhaps through a link,
+/// is not for publishing.
+pub fn used_files(files: &Files) -> Files {
+    let holding = |folder, is_used: fn(&Document) -> bool| {
+        files_in(files, folder).filter(move |(_, bytes)| {
+            document::documents(bytes).is_ok_and(|documents| documents.iter().any(is_used))
+        })
+    };
+    let is_manifest = |one: &Document| {
+        one.field("kind").is_some() && one.field("metadata").or(one.field("items")).is_some()
+    };
+    let used = holding("manifests", is_manifest).chain(holding("metadata", metadata::is_metadata));
+    used.map(|(path, bytes)| (path.to_owned(), bytes.to_owned())).collect()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// The files directly in `folder`, without those that editors and file managers leave behind.
+fn files_in<'a>(files: &'a Files, folder: &'a str) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+    files.iter().filter_map(move |(path, bytes)| {
+        let name = path.strip_prefix(folder)?.strip_prefix('/')?;
+        (!name.contains('/') && !names::is_stray(name)).then_some((path.as_str(), bytes.as_slice()))
+    })
+}
+
+/// Reads the files of one bundle, within its limit of values.
+#[derive(Default)]
+struct Reader {
+    values: usize,
+}
+
+impl Reader {
+    /// `None` if the file is needed and cannot be read. One that is not named as YAML or JSON may
+    /// well be something else.
+    fn documents(
+        &mut self,
+        path: &str,
+        bytes: &[u8],
+        faults: &mut Vec<Fault>,
+    ) -> Option<Vec<Document>> {
+        if self.values > MAX_VALUES {
+            return None;
+        }
+        let documents = match document::documents(bytes) {
+            Ok(documents) => documents,
+            Err(error) if names::is_yaml_or_json(path) => {
+                faults.push(error.in_file(path));
+                return None;
+            }
+            Err(_) => {
+                faults.push(
+                    Place::file(path).warning("this file is not YAML or JSON and is left out"),
+                );
+                Vec::new()
+            }
+        };
+        self.values += documents.iter().map(|document| document.size).sum::<usize>();
+        if self.values > MAX_VALUES {
+            let message = format!("the bundle holds more than the limit of {MAX_VALUES} values");
+            faults.push(Place::file(path).fatal(message));
+            return None;
+        }
+        Some(documents)
+    }
+}

@@ -1,0 +1,141 @@
+//! Catalogs that are kept in a ConfigMap, as lists of packages, CSVs and CRDs.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{CHANNEL, Catalog, Listing, Loader, PACKAGE, render};
+use crate::content::bundle::legacy::{self, PackageFile};
+use crate::content::bundle::{self, Bundle, kinds};
+use crate::content::document::{self, Document, Fault, Place};
+
+const PACKAGES: &str = "packages";
+const CSVS: &str = "clusterServiceVersions";
+const CRDS: &str = "customResourceDefinitions";
+
+/// The catalog in a ConfigMap's `data`, with each valid package's listing.
+///
+/// Its bundles have no images. A bad package is skipped; a key that cannot be read is an error.
+pub fn from_config_map(
+    data: &BTreeMap<String, String>,
+) -> Result<(Catalog, BTreeMap<String, Listing>), Fault> {
+    if !data.contains_key(PACKAGES) {
+        let message =
+            format!("the key {PACKAGES} is missing; a catalog has {PACKAGES}, {CSVS} and {CRDS}");
+        return Err(Place::default().fatal(message));
+    }
+    let mut contents = Contents {
+        csvs: by_name(list(data, CSVS)?, kinds::CSV),
+        crds: by_name(list(data, CRDS)?, kinds::CRD),
+        loader: Loader::lenient(),
+        bytes: 0,
+    };
+    let mut listings = BTreeMap::new();
+    for document in list(data, PACKAGES)? {
+        let file = PackageFile::read(document, &Place::file(PACKAGES));
+        match file.and_then(|file| Ok((contents.add(&file)?, file.name))) {
+            Ok((listing, name)) => drop(listings.insert(name, listing)),
+            Err(fault) => contents.loader.report(fault),
+        }
+    }
+    let catalog = contents.loader.finish().0.serving()?;
+    listings.retain(|name, _| catalog.packages.contains_key(name));
+    Ok((catalog, listings))
+}
+
+/// The items under `key`, which holds a list or several documents.
+fn list(data: &BTreeMap<String, String>, key: &str) -> Result<Vec<Document>, Fault> {
+    let text = data.get(key).map_or("", String::as_str);
+    let documents = document::documents(text.as_bytes()).map_err(|error| error.in_file(key))?;
+    let items = |one: Document| {
+        if one.value.is_array() { one.into_items("") } else { vec![one] }
+    };
+    Ok(documents.into_iter().flat_map(items).collect())
+}
+
+/// The key that an object is under gives its kind, so its author may have left that out.
+fn by_name(documents: Vec<Document>, kind: &str) -> BTreeMap<String, Value> {
+    let named = documents.into_iter().filter_map(|Document { mut value, .. }| {
+        value.as_object_mut()?.entry("kind").or_insert(json!(kind));
+        Some((value["metadata"]["name"].as_str()?.to_owned(), value))
+    });
+    named.collect()
+}
+
+struct Contents {
+    csvs: BTreeMap<String, Value>,
+    crds: BTreeMap<String, Value>,
+    loader: Loader,
+    /// Each bundle gets its own copy of its CRDs, so a small ConfigMap can make a large catalog.
+    bytes: usize,
+}
+
+impl Contents {
+    fn add(&mut self, file: &PackageFile) -> Result<Listing, Fault> {
+        let package = file.name.as_str();
+        let edges = self.csvs.iter().map(|(name, csv)| {
+            let skips = csv["spec"]["skips"].as_array().into_iter().flatten();
+            (
+                name.as_str(),
+                skips.chain([&csv["spec"]["replaces"]]).filter_map(Value::as_str).collect(),
+            )
+        });
+        let edges = edges.collect();
+        file.check_heads(&edges)?;
+
+        let header =
+            json!({"schema": PACKAGE, "name": package, "defaultChannel": file.default_channel});
+        let (mut objects, mut bundles) = (vec![header], BTreeMap::new());
+        for (channel, head) in &file.heads {
+            let mut entries = Vec::new();
+            for name in legacy::reach(head, &edges) {
+                if !bundles.contains_key(name) {
+                    let bundle = self.bundle(package, name)?;
+                    let object = render(&bundle, "");
+                    self.bytes += object.to_string().len();
+                    objects.push(object);
+                    bundles.insert(name, Bundle { objects: Vec::new(), ..bundle });
+                }
+                entries.extend(bundles.get(name).map(entry));
+                self.bytes += 100;
+                if self.bytes > bundle::MAX_BYTES {
+                    let message =
+                        format!("the bundles pass the limit of {} MiB", bundle::MAX_BYTES >> 20);
+                    return Err(file.place.fatal(message).of_package(package));
+                }
+            }
+            objects.push(
+                json!({"schema": CHANNEL, "package": package, "name": channel, "entries": entries}),
+            );
+        }
+        objects.iter().for_each(|object| self.loader.add_value(object, Place::file(PACKAGES)));
+
+        let mut listing = Listing::default();
+        let heads = file.heads.get(&file.default_channel).into_iter().chain(file.heads.values());
+        for head in heads.filter_map(|head| bundles.get(head.as_str())) {
+            listing.add_csv(&head.name, &head.csv);
+        }
+        Ok(listing)
+    }
+
+    fn bundle(&self, package: &str, name: &str) -> Result<Bundle, Fault> {
+        let csv = self.csvs.get(name).cloned().unwrap_or_default();
+        let owned =
+            csv["spec"]["customresourcedefinitions"]["owned"].as_array().into_iter().flatten();
+        let crds: BTreeMap<_, _> =
+            owned.filter_map(|owned| self.crds.get_key_value(owned["name"].as_str()?)).collect();
+        let objects = [csv].into_iter().chain(crds.into_values().cloned()).collect();
+        Bundle::from_objects(package, objects).map_err(|error| {
+            Place::file(CSVS).fatal(format!("{name}: {error}")).of_package(package)
+        })
+    }
+}
+
+fn entry(bundle: &Bundle) -> Value {
+    json!({
+        "name": bundle.name,
+        "replaces": bundle.replaces(),
+        "skips": bundle.skips().collect::<Vec<_>>(),
+        "skipRange": bundle.skip_range(),
+    })
+}

@@ -1,0 +1,174 @@
+//! Reads a catalog from a server of OLM's gRPC interface, as `spec.address` names one.
+
+mod convert;
+mod messages;
+#[cfg(test)]
+mod tests;
+mod transport;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use http::Uri;
+use http::uri::{Authority, PathAndQuery};
+use prost::Message;
+use tonic::client::Grpc;
+use tonic::{Code, Request, Status, Streaming};
+use tonic_prost::ProstCodec;
+
+use self::convert::Outline;
+use self::messages::{Bounded, Bundle, GetBundleRequest, GetPackageRequest, Package};
+use self::transport::Connection;
+use crate::content::catalog::{Catalog, Listing, Loader};
+use crate::content::document::{self, Place, printable};
+use crate::sources::registry::Options;
+
+const LIST_BUNDLES: &str = "/api.Registry/ListBundles";
+const GET_PACKAGE: &str = "/api.Registry/GetPackage";
+const GET_BUNDLE: &str = "/api.Registry/GetBundle";
+
+/// The longest silence of a server.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The longest that reading one catalog may take.
+const DEADLINE: Duration = Duration::from_secs(300);
+const MAX_MESSAGE_BYTES: usize = 32 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read the catalog at {}: {}", printable(address), printable(cause))]
+pub struct Error {
+    address: String,
+    cause: String,
+}
+
+/// The catalog that the server at `HOST:PORT` serves. A bad package is skipped.
+pub async fn catalog(address: &str, options: &Options) -> Result<Catalog, Error> {
+    session(address, async { Client::connect(address, options).await?.catalog().await }).await
+}
+
+/// Hands over the listing of each package of `catalog`, which came from the same server.
+pub async fn listings(
+    address: &str,
+    options: &Options,
+    catalog: &Catalog,
+    take: &mut (dyn FnMut(&str, Listing) + Send),
+) -> Result<(), Error> {
+    let work = async {
+        let mut client = Client::connect(address, options).await?;
+        for (name, package) in &catalog.packages {
+            let mut listing = Listing::default();
+            for (channel, head) in package.head_names().collect::<Vec<_>>() {
+                let json = client.bundle(name, channel, head).await?.csv_json;
+                if let Some(csv) = document::parse(json.as_bytes()).unwrap_or_default().first() {
+                    listing.add_csv(head, csv);
+                }
+            }
+            take(name, listing);
+        }
+        Ok(())
+    };
+    session(address, work).await
+}
+
+async fn session<T>(
+    address: &str,
+    work: impl Future<Output = Result<T, String>>,
+) -> Result<T, Error> {
+    let outcome = within(DEADLINE, work).await.and_then(|outcome| outcome);
+    outcome.map_err(|cause| Error { address: address.to_owned(), cause })
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, String> {
+    let outcome = tokio::time::timeout(limit, work).await;
+    outcome.map_err(|_| format!("it did not answer within {} seconds", limit.as_secs()))
+}
+
+struct Client(Grpc<Connection>);
+
+impl Client {
+    async fn connect(address: &str, options: &Options) -> Result<Self, String> {
+        // Go's client, which OLM uses, also takes the address as a URL for its DNS resolver.
+        let address = address.trim().trim_start_matches("dns:///");
+        let authority = address.parse::<Authority>().ok();
+        let authority =
+            authority.filter(|parsed| parsed.port().is_some() && !address.contains('@'));
+        let origin = authority.and_then(|authority| {
+            Uri::builder().scheme("http").authority(authority).path_and_query("/").build().ok()
+        });
+        let origin = origin.ok_or("the address must be HOST:PORT")?;
+        if !options.allows(address) {
+            return Err("its host is not among those of --allow-registry".to_owned());
+        }
+        let connection = within(PATIENCE, Connection::open(address)).await?;
+        let client = Grpc::with_origin(connection.map_err(|error| error.to_string())?, origin);
+        Ok(Self(client.max_decoding_message_size(MAX_MESSAGE_BYTES)))
+    }
+
+    async fn catalog(mut self) -> Result<Catalog, String> {
+        let (mut loader, mut outlines) = (Loader::lenient(), BTreeMap::<_, Outline>::new());
+        let mut incomplete = Vec::new();
+        let mut entries = self.list_bundles().await?;
+        while let Some(bundle) = within(PATIENCE, entries.message()).await?.map_err(failure)? {
+            let bundle = bundle.whole()?;
+            loader.reserve(convert::outline_size(&bundle)).map_err(|error| error.to_string())?;
+            if !outlines.entry(bundle.package.clone()).or_default().add(&bundle) {
+                continue;
+            }
+            if bundle.image.is_empty() && bundle.objects.is_empty() {
+                incomplete.push((bundle.package, bundle.channel, bundle.csv_name));
+            } else {
+                loader.add_value(&convert::bundle_object(&bundle), Place::default());
+            }
+        }
+        // Not sooner: while the list is unread, it fills the connection's window.
+        for (package, channel, name) in incomplete {
+            let bundle = self.bundle(&package, &channel, &name).await?;
+            loader.add_value(&convert::bundle_object(&bundle), Place::default());
+            loader.reserve(0).map_err(|error| error.to_string())?;
+        }
+        for (name, outline) in outlines {
+            let package: Package =
+                self.call(GET_PACKAGE, GetPackageRequest { name: name.clone() }).await?;
+            for object in outline.objects(&name, &package) {
+                loader.add_value(&object, Place::default());
+            }
+            loader.reserve(0).map_err(|error| error.to_string())?;
+        }
+        loader.finish().0.serving().map_err(|fault| fault.to_string())
+    }
+
+    async fn list_bundles(&mut self) -> Result<Streaming<Bounded<Bundle>>, String> {
+        let path = PathAndQuery::from_static(LIST_BUNDLES);
+        let call = self.0.server_streaming(Request::new(()), path, ProstCodec::default());
+        Ok(within(PATIENCE, call).await?.map_err(failure)?.into_inner())
+    }
+
+    async fn bundle(&mut self, package: &str, channel: &str, name: &str) -> Result<Bundle, String> {
+        let [package, channel, csv_name] = [package, channel, name].map(str::to_owned);
+        self.call(GET_BUNDLE, GetBundleRequest { package, channel, csv_name }).await
+    }
+
+    /// What the server does not have comes back empty, and so fails its own package only.
+    async fn call<A>(
+        &mut self,
+        path: &'static str,
+        request: impl Message + 'static,
+    ) -> Result<A, String>
+    where
+        A: Message + Default + 'static,
+    {
+        let path = PathAndQuery::from_static(path);
+        let call = self.0.unary(Request::new(request), path, ProstCodec::default());
+        match within(PATIENCE, call).await? {
+            Ok(answer) => Bounded::whole(answer.into_inner()),
+            Err(status) if status.code() == Code::NotFound => Ok(A::default()),
+            Err(status) => Err(failure(status)),
+        }
+    }
+}
+
+fn failure(status: Status) -> String {
+    match status.code() {
+        Code::Unimplemented => "the server does not offer the service api.Registry".to_owned(),
+        code => format!("{} ({code:?})", status.message()),
+    }
+}

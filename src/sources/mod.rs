@@ -1,0 +1,5 @@
+//! Gets content from registries, servers and folders.
+
+pub mod fetch;
+pub mod grpc;
+pub mod registry;
