@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
 use super::position::Position;
-use crate::content::document::{make_utf8, printable};
+use crate::content::document::printable;
 
 const FORMAT: u64 = 1;
 
@@ -49,7 +49,7 @@ impl Checkpoint {
         let lock = lock(&target).with_context(unusable)?;
         let content = match fs::read(&target) {
             Err(error) if error.kind() == ErrorKind::NotFound => Self::in_memory().content,
-            bytes => parse(bytes.with_context(unusable)?).with_context(unusable)?,
+            bytes => parse(&bytes.with_context(unusable)?).with_context(unusable)?,
         };
         Ok(Self { content, file: Some((target, lock)) })
     }
@@ -86,7 +86,7 @@ fn lock(path: &Path) -> Result<File> {
     }
 }
 
-fn parse(mut bytes: Vec<u8>) -> Result<Content> {
+fn parse(bytes: &[u8]) -> Result<Content> {
     #[derive(Deserialize)]
     struct Header {
         format: u64,
@@ -98,14 +98,13 @@ fn parse(mut bytes: Vec<u8>) -> Result<Content> {
             printable(&error.to_string())
         )
     };
-    make_utf8(&mut bytes);
-    let Header { format } = serde_json::from_slice(&bytes).map_err(damaged)?;
+    let Header { format } = serde_json::from_slice(bytes).map_err(damaged)?;
     if format != FORMAT {
         bail!(
             "it has format {format}, and this keelson reads format {FORMAT}; use the one that wrote it"
         );
     }
-    serde_json::from_slice(&bytes).map_err(damaged)
+    serde_json::from_slice(bytes).map_err(damaged)
 }
 
 fn replace(path: &Path, content: &Content) -> io::Result<()> {

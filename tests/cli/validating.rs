@@ -94,7 +94,13 @@ rules:
 fn a_fault_has_the_line_of_its_field_however_the_file_was_saved() {
     let savings: [fn(&str) -> Vec<u8>; 2] = [
         |text| text.into(),
-        |text| text.replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| {
+            format!("\u{feff}{text}")
+                .replace('\n', "\r\n")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect()
+        },
     ];
     let work = Workspace::new();
     work.bundle("1.0.0", "stable", json!({}));

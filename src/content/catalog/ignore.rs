@@ -26,7 +26,7 @@ impl Ignores {
 
     pub fn add(&mut self, path: &str, reader: &mut dyn Read) -> io::Result<()> {
         let mut text = Vec::new();
-        document::decoded(reader)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut text)?;
+        document::decoded(reader).take(MAX_BYTES as u64 + 1).read_to_end(&mut text)?;
         self.bytes += path.len() + text.len();
         if self.bytes > MAX_BYTES {
             return Err(io::Error::other(format!(
@@ -35,9 +35,7 @@ impl Ignores {
             )));
         }
         let mut builder = GitignoreBuilder::new(".");
-        for line in
-            String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').split(['\r', '\n'])
-        {
+        for line in String::from_utf8_lossy(&text).split(['\r', '\n']) {
             // As in Git, a malformed pattern matches nothing.
             let _ = builder.add_line(None, line);
         }

@@ -5,7 +5,6 @@
 
 use std::io::{self, Read};
 
-use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 
@@ -24,35 +23,21 @@ pub trait Sink {
     fn is_done(&self) -> bool;
 }
 
-/// `reader` as UTF-8, also where it was saved as UTF-16.
-pub fn decoded<'a>(reader: &'a mut dyn Read) -> io::Result<Box<dyn Read + 'a>> {
-    let mut start = Vec::new();
-    reader.take(2).read_to_end(&mut start)?;
-    // Without a byte order mark, UTF-16 shows in the zero half of its first ASCII character.
-    let encoding = match start[..] {
-        [0xff, 0xfe] | [1..=255, 0] => Some(UTF_16LE),
-        [0xfe, 0xff] | [0, 1..=255] => Some(UTF_16BE),
-        _ => None,
-    };
-    let whole = io::Cursor::new(start).chain(reader);
-    Ok(match encoding {
-        Some(_) => Box::new(DecodeReaderBytesBuilder::new().encoding(encoding).build(whole)),
-        None => Box::new(whole),
-    })
+/// `reader` without its byte order mark, and as UTF-8 if that mark was UTF-16's.
+pub fn decoded(reader: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
 }
 
-/// Rewrites text as UTF-8 without a byte order mark.
+/// Rewrites text as UTF-8 without a byte order mark. What is not text stays as it is.
 pub fn make_utf8(bytes: &mut Vec<u8>) {
-    let mut text = String::new();
-    let read = decoded(&mut bytes.as_slice()).and_then(|mut all| all.read_to_string(&mut text));
-    if read.is_ok() {
-        *bytes = text.trim_start_matches('\u{feff}').into();
+    if let Ok(text) = io::read_to_string(decoded(bytes.as_slice())) {
+        *bytes = text.into();
     }
 }
 
 /// Hands each non-empty document of `reader` to `sink`. Only a failure to read is an `Err`.
 pub fn stream(reader: &mut dyn Read, sink: &mut impl Sink) -> io::Result<()> {
-    let reader = &mut *decoded(reader)?;
+    let reader = &mut decoded(reader);
     let mut window = Window { reader, buffer: Vec::new(), start: 0, line: 1, at_end: false };
     while !sink.is_done() {
         if window.next_document(sink) {

@@ -45,14 +45,12 @@ fn text_reads_the_same_however_it_was_saved() {
         let marked = format!("\u{feff}{text}");
         let utf16 =
             |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-        let forms: [Vec<u8>; 7] = [
+        let forms: [Vec<u8>; 5] = [
             text.into(),
             marked.clone().into(),
             text.replace('\n', "\r\n").into(),
             utf16(&marked, u16::to_le_bytes),
             utf16(&marked, u16::to_be_bytes),
-            utf16(text, u16::to_le_bytes),
-            utf16(text, u16::to_be_bytes),
         ];
         for form in forms {
             assert_eq!(
@@ -63,6 +61,29 @@ fn text_reads_the_same_however_it_was_saved() {
         }
     }
     assert!(parse(b"").unwrap().is_empty() && parse(b"# nothing").unwrap().is_empty());
+}
+
+#[test]
+fn utf_16_without_a_byte_order_mark_is_refused() {
+    for text in ["a: 1", "# note\nkind: Lamp\n", "{\"a\": 1}\n", "---\na: 1\n"] {
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            let outcome = parse(&Vec::from_iter(text.encode_utf16().flat_map(order)));
+            let error = outcome.expect_err(text).to_string();
+            assert!(
+                error.contains("UTF-8") || error.contains("not valid JSON"),
+                "{text:?}: {error}"
+            );
+        }
+    }
+}
+
+#[test]
+fn bytes_that_are_not_text_are_never_rewritten() {
+    for original in [&b"a\0b\0"[..], b"\0\x01\x02\x03", b"\xef\xbb\xbf\xff"] {
+        let mut bytes = original.to_vec();
+        make_utf8(&mut bytes);
+        assert_eq!(bytes, original);
+    }
 }
 
 #[test]

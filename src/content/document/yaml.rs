@@ -22,13 +22,16 @@ const MAX_SPELLINGS: usize = 1000;
 
 /// The non-empty documents of `text`, which starts on `first_line` of its file.
 pub fn read(text: &[u8], first_line: usize) -> Result<Vec<Document>, Error> {
-    let text = str::from_utf8(text).map_err(|error| {
-        let before = text.get(..error.valid_up_to()).unwrap_or_default();
+    let not_text = |at: usize| {
+        let before = text.get(..at).unwrap_or_default();
         Error::at(
             first_line + count_lines(before),
             "this is not UTF-8 text; save the file as UTF-8",
         )
-    })?;
+    };
+    // YAML allows no zero byte.
+    memchr::memchr(0, text).map_or(Ok(()), |at| Err(not_text(at)))?;
+    let text = str::from_utf8(text).map_err(|error| not_text(error.valid_up_to()))?;
     // Text from a web page or a chat often has one, and YAML takes it for part of a word.
     let explain = |mut error: Error| {
         let at = error.line.unwrap_or(first_line).saturating_sub(first_line);

@@ -194,7 +194,8 @@ async fn a_login_is_read_however_it_was_saved() {
     ] {
         assert_eq!(passwords(config, "a.example/app").await, ["p:q"], "{config}");
         // As Windows PowerShell writes it.
-        let (wide, mut read) = (config.encode_utf16().flat_map(u16::to_le_bytes), anonymous());
+        let marked = format!("\u{feff}{}", config.trim_start_matches('\u{feff}'));
+        let (wide, mut read) = (marked.encode_utf16().flat_map(u16::to_le_bytes), anonymous());
         read.add_docker_config(&Vec::from_iter(wide)).unwrap();
         let logins = read.logins_for(&Reference::parse("a.example/app").unwrap()).await.unwrap();
         assert_eq!(logins[0].secrets()[1], "p:q");
