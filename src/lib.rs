@@ -6,6 +6,7 @@
 mod admin;
 mod api;
 mod authoring;
+mod backoff;
 mod cli;
 mod cluster;
 mod compare;

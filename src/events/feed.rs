@@ -8,8 +8,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Note;
-use super::backoff::pause_after;
 use crate::api::{Error, ErrorKind, Result, kind};
+use crate::backoff;
 use crate::cluster::{Api, Collection, Update};
 use crate::json::Json;
 
@@ -112,7 +112,7 @@ impl Follower {
                 }
             };
             let Err(error) = outcome else { continue };
-            let pause = pause_after(failures);
+            let pause = backoff::pause(failures);
             if error.kind == ErrorKind::Expired {
                 self.resource_version = None;
                 let kind = &self.feed.collection.id.kind;

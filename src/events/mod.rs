@@ -4,7 +4,6 @@
 //! those are delivered, and only then does the checkpoint move. Nothing is queued: while the
 //! receiver is down the feeds stand still, and the cluster keeps what there is to tell.
 
-mod backoff;
 mod checkpoint;
 mod event;
 mod feed;

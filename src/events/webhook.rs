@@ -10,8 +10,8 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Client, Url};
 
 use super::Settings;
-use super::backoff::pause_after;
 use super::event::Event;
+use crate::backoff;
 use crate::sources::registry::{is_loopback, parse_retry_after, root_cause, tls_configuration};
 
 /// The name and form that webhook receivers, Event-Driven Ansible among them, check by default.
@@ -62,7 +62,7 @@ impl Webhook {
                 body = event.encode(&settings.source)?;
                 continue;
             }
-            let pause = pause_after(failures).max(refusal.retry_after.unwrap_or_default());
+            let pause = backoff::pause(failures).max(refusal.retry_after.unwrap_or_default());
             failures = failures.saturating_add(1);
             if settings.once && failures == TRIES_ONCE {
                 bail!("{trouble}");

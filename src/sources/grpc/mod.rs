@@ -4,7 +4,6 @@ mod convert;
 mod messages;
 #[cfg(test)]
 mod tests;
-mod transport;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,12 +12,12 @@ use http::Uri;
 use http::uri::{Authority, PathAndQuery};
 use prost::Message;
 use tonic::client::Grpc;
+use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use self::convert::Outline;
 use self::messages::{Bounded, Bundle, GetBundleRequest, GetPackageRequest, Package};
-use self::transport::Connection;
 use crate::content::catalog::{Catalog, Listing, Loader};
 use crate::content::document::{self, Place, printable};
 use crate::sources::registry::Options;
@@ -32,6 +31,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// The longest that reading one catalog may take.
 const DEADLINE: Duration = Duration::from_secs(300);
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
+const MAX_HEADER_BYTES: u32 = 64 << 10;
+/// How many bytes the server may send ahead.
+const WINDOW: u32 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot read the catalog at {}: {}", printable(address), printable(cause))]
@@ -82,7 +84,7 @@ async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, 
     outcome.map_err(|_| format!("it did not answer within {} seconds", limit.as_secs()))
 }
 
-struct Client(Grpc<Connection>);
+struct Client(Grpc<Channel>);
 
 impl Client {
     async fn connect(address: &str, options: &Options) -> Result<Self, String> {
@@ -98,9 +100,12 @@ impl Client {
         if !options.allows(address) {
             return Err("its host is not among those of --allow-registry".to_owned());
         }
-        let connection = within(PATIENCE, Connection::open(address)).await?;
-        let client = Grpc::with_origin(connection.map_err(|error| error.to_string())?, origin);
-        Ok(Self(client.max_decoding_message_size(MAX_MESSAGE_BYTES)))
+        let endpoint = Endpoint::from(origin)
+            .initial_stream_window_size(WINDOW)
+            .initial_connection_window_size(WINDOW)
+            .http2_max_header_list_size(MAX_HEADER_BYTES);
+        let channel = within(PATIENCE, endpoint.connect()).await?.map_err(root_cause)?;
+        Ok(Self(Grpc::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)))
     }
 
     async fn catalog(mut self) -> Result<Catalog, String> {
@@ -138,6 +143,7 @@ impl Client {
 
     async fn list_bundles(&mut self) -> Result<Streaming<Bounded<Bundle>>, String> {
         let path = PathAndQuery::from_static(LIST_BUNDLES);
+        within(PATIENCE, self.0.ready()).await?.map_err(root_cause)?;
         let call = self.0.server_streaming(Request::new(()), path, ProstCodec::default());
         Ok(within(PATIENCE, call).await?.map_err(failure)?.into_inner())
     }
@@ -157,6 +163,7 @@ impl Client {
         A: Message + Default + 'static,
     {
         let path = PathAndQuery::from_static(path);
+        within(PATIENCE, self.0.ready()).await?.map_err(root_cause)?;
         let call = self.0.unary(Request::new(request), path, ProstCodec::default());
         match within(PATIENCE, call).await? {
             Ok(answer) => Bounded::whole(answer.into_inner()),
@@ -169,6 +176,12 @@ impl Client {
 fn failure(status: Status) -> String {
     match status.code() {
         Code::Unimplemented => "the server does not offer the service api.Registry".to_owned(),
+        _ if std::error::Error::source(&status).is_some() => root_cause(status),
         code => format!("{} ({code:?})", status.message()),
     }
+}
+
+/// tonic's own message is only "transport error".
+fn root_cause(error: impl Into<anyhow::Error>) -> String {
+    error.into().root_cause().to_string()
 }

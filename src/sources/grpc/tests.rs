@@ -1,7 +1,7 @@
 use std::future::{Ready, ready};
 
 use futures::stream::{self, BoxStream, StreamExt};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, StreamBody};
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tonic::Response;
@@ -73,7 +73,7 @@ impl Served {
         socket.set_nodelay(true).unwrap();
         let mut connection = h2::server::handshake(socket).await.unwrap();
         while let Some(Ok((request, mut reply))) = connection.accept().await {
-            let answer = self.clone().answer(request.map(transport::body_of));
+            let answer = self.clone().answer(request.map(body_of));
             tokio::spawn(async move {
                 let (head, mut body) = answer.await.into_parts();
                 let mut out = reply.send_response(http::Response::from_parts(head, ()), false)?;
@@ -102,6 +102,11 @@ impl Served {
             }
         }
     }
+}
+
+fn body_of(mut incoming: h2::RecvStream) -> Body {
+    let data = stream::poll_fn(move |context| incoming.poll_data(context));
+    Body::new(StreamBody::new(data.map(|data| data.map(http_body::Frame::data))))
 }
 
 async fn catalog(address: &str) -> Result<Catalog, Error> {
@@ -213,6 +218,14 @@ async fn a_server_that_is_not_grpc_or_says_nothing_is_an_error() {
     tokio::spawn(async move { while listener.accept().await.is_ok() {} });
     let error = catalog(&address).await.unwrap_err().to_string();
     assert!(error.starts_with(&format!("cannot read the catalog at {address}: ")), "{error}");
+}
+
+#[tokio::test]
+async fn a_refused_connection_is_named_as_such() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let error = catalog(&socket.local_addr().unwrap().to_string()).await.unwrap_err().to_string();
+    assert!(error.contains("Connection refused"), "{error}");
 }
 
 #[tokio::test]

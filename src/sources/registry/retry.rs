@@ -2,44 +2,39 @@
 
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
 use super::error::Fault;
 
-const MAX_RETRIES: u32 = 3;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// Jitter keeps clients that failed together from returning together.
+pub const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(75))
+    .with_max_times(3)
+    .with_jitter();
 /// No retry starts later than this after the first try: callers have their own backoff.
 const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 /// Paces the retries of one operation.
 pub struct Backoff {
-    retries: u32,
+    pauses: ExponentialBackoff,
     started: Instant,
 }
 
 impl Backoff {
     pub fn new() -> Self {
-        Self { retries: 0, started: Instant::now() }
+        Self { pauses: PAUSES.build(), started: Instant::now() }
     }
 
     /// Waits for the next try, or gives `fault` back if there is to be none.
     pub async fn pause(&mut self, fault: Fault) -> Result<(), Fault> {
-        let pause = fault.retry_after().unwrap_or_default() + jittered(self.retries);
-        if !fault.is_transient()
-            || self.retries == MAX_RETRIES
-            || self.started.elapsed() + pause > PATIENCE
-        {
-            return Err(fault);
-        }
+        let pause = self.pauses.next().map(|pause| pause + fault.retry_after().unwrap_or_default());
+        let in_time = pause.filter(|pause| self.started.elapsed() + *pause <= PATIENCE);
+        let Some(pause) = in_time.filter(|_| fault.is_transient()) else { return Err(fault) };
         tracing::debug!(%fault, ?pause, "retrying a registry request");
-        self.retries += 1;
         tokio::time::sleep(pause).await;
         Ok(())
     }
-}
-
-/// Doubles with each retry, and varies so that clients that failed together do not return together.
-pub fn jittered(retries: u32) -> Duration {
-    (FIRST_PAUSE * (1 << retries)).mul_f64(0.5 + fastrand::f64())
 }
 
 /// Runs `attempt` until it succeeds, fails for good or has been tried often enough.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::sources::registry::pin;
-use crate::sources::registry::retry::{jittered, parse_retry_after};
+use crate::sources::registry::retry::{PAUSES, parse_retry_after};
 
 #[tokio::test]
 #[ignore = "needs a registry"]
@@ -185,7 +185,8 @@ async fn endless_answers_and_redirects_end() {
 #[test]
 fn pauses_grow_and_vary() {
     for (retries, range) in [(0, 50..=150), (1, 100..=300), (2, 200..=600)] {
-        let pauses = [(); 100].map(|()| jittered(retries).as_millis());
+        let pauses = [(); 100]
+            .map(|()| backon::BackoffBuilder::build(PAUSES).nth(retries).unwrap().as_millis());
         assert!(pauses.iter().all(|pause| range.contains(pause)), "{pauses:?}");
         assert!(pauses.iter().any(|pause| *pause != pauses[0]));
     }
