@@ -18,8 +18,19 @@ mod webhook;
 pub use checkpoint::Checkpoint;
 pub use feed::Feed;
 pub use sink::Sink;
-pub use stream::{Settings, Stream};
+pub use stream::Stream;
 pub use webhook::Webhook;
 
 /// Tells the user of progress or of a trouble that is being waited out.
 pub type Note = fn(&str);
+
+pub struct Settings {
+    /// The CloudEvents' `source`.
+    pub source: String,
+    /// For a feed that the checkpoint does not know: what happened up to then is not told.
+    pub since: jiff::Timestamp,
+    pub show_secrets: bool,
+    /// Compare the cluster with the checkpoint, and end.
+    pub once: bool,
+    pub note: Note,
+}

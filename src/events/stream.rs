@@ -5,7 +5,6 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::Result;
-use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -13,23 +12,12 @@ use tokio::time::{Instant, sleep_until};
 use super::event::{Event, Type};
 use super::feed::{Follower, Step};
 use super::position::{Position, key};
-use super::{Checkpoint, Feed, Note, Sink};
+use super::{Checkpoint, Feed, Settings, Sink};
 use crate::api::{ObjectId, kind};
 use crate::cluster::Api;
 use crate::json::Json;
 
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
-
-pub struct Settings {
-    /// The CloudEvents' `source`.
-    pub source: String,
-    /// For a feed that the checkpoint does not know: what happened up to then is not told.
-    pub since: Timestamp,
-    pub show_secrets: bool,
-    /// Compare the cluster with the checkpoint, and end.
-    pub once: bool,
-    pub note: Note,
-}
 
 pub struct Stream {
     courier: Courier,

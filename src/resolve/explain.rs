@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 
 use super::model::{Api, Model, Need, NodeId, Obstacle, Origin};
-use super::refusal::{MAX_FACTS, asked, nearest};
+use super::refusal::{MAX_FACTS, asked};
 use super::requirement::{Test, failure_message};
 use super::solver::Rule;
-use super::terms::{Bar, Terms};
 use super::{Fact, Problem, Refusal, RefusalKind, api_label, label};
 
 /// `assumed` are the nodes that `core` rules out; none if it rules out the requests themselves.
@@ -173,44 +172,4 @@ fn name(model: &Model, id: NodeId) -> String {
         Origin::Here => format!("{bundle} (installed)"),
         Origin::Elsewhere { namespace } => format!("{bundle} (installed in {namespace})"),
     }
-}
-
-/// Why a Subscription with nothing installed allows no bundle at all.
-pub fn no_offer(terms: &Terms, problem: &Problem) -> Refusal {
-    let request = terms.request;
-    let candidates = terms.candidates(None);
-    let in_range = candidates.iter().find(|(_, bar)| *bar != Some(Bar::Range));
-    if let Some((offer, Some(bar))) = in_range {
-        let mut fact = bar.describe(offer.entry, problem.kube_version.as_ref());
-        if candidates.len() > 1 {
-            fact.push_str("; no other version fits either");
-        }
-        return Refusal::of(RefusalKind::Clash, request, fact, bar.remedy().to_owned());
-    }
-    let entries = || (terms.channels()).flat_map(|all| (0..all.size()).map(|rank| all.entry(rank)));
-    let (fact, remedy) = match terms.starting_csv() {
-        Some(csv) if candidates.is_empty() => (
-            format!("startingCSV {csv} is not in the channel"),
-            match nearest(csv, entries().map(|entry| &*entry.name)) {
-                Some(name) => format!("Did you mean {name}?"),
-                None => "Correct or remove startingCSV.".to_owned(),
-            },
-        ),
-        Some(csv) => (
-            format!("startingCSV {csv} is outside the version range, and no upgrade leads into it"),
-            format!("Remove startingCSV, or change the {}.", request.its_range()),
-        ),
-        None => {
-            let versions = || entries().map(|entry| &entry.version);
-            let fact = match versions().min().zip(versions().max()) {
-                Some((low, high)) if low != high => {
-                    format!("no version is in that range; they run from {low} to {high}")
-                }
-                Some((only, _)) => format!("the only version is {only}"),
-                None => "the channel is empty".to_owned(),
-            };
-            (fact, format!("Change the {} or the channel.", request.its_range()))
-        }
-    };
-    Refusal::of(RefusalKind::NotFound, request, fact, remedy)
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashSet};
 use semver::Version;
 
 use super::upgrades::{self, Upgrades};
-use super::{Budget, Problem, Refusal, Request, label};
+use super::{Budget, Problem, Refusal, RefusalKind, Request, label, nearest};
 use crate::content::catalog::Entry;
 use crate::content::property;
 
@@ -223,4 +223,44 @@ impl<'p, 'a> Terms<'p, 'a> {
             leads
         })
     }
+}
+
+/// Why a Subscription with nothing installed allows no bundle at all.
+pub fn no_offer(terms: &Terms, problem: &Problem) -> Refusal {
+    let request = terms.request;
+    let candidates = terms.candidates(None);
+    let in_range = candidates.iter().find(|(_, bar)| *bar != Some(Bar::Range));
+    if let Some((offer, Some(bar))) = in_range {
+        let mut fact = bar.describe(offer.entry, problem.kube_version.as_ref());
+        if candidates.len() > 1 {
+            fact.push_str("; no other version fits either");
+        }
+        return Refusal::of(RefusalKind::Clash, request, fact, bar.remedy().to_owned());
+    }
+    let entries = || (terms.channels()).flat_map(|all| (0..all.size()).map(|rank| all.entry(rank)));
+    let (fact, remedy) = match terms.starting_csv() {
+        Some(csv) if candidates.is_empty() => (
+            format!("startingCSV {csv} is not in the channel"),
+            match nearest(csv, entries().map(|entry| &*entry.name)) {
+                Some(name) => format!("Did you mean {name}?"),
+                None => "Correct or remove startingCSV.".to_owned(),
+            },
+        ),
+        Some(csv) => (
+            format!("startingCSV {csv} is outside the version range, and no upgrade leads into it"),
+            format!("Remove startingCSV, or change the {}.", request.its_range()),
+        ),
+        None => {
+            let versions = || entries().map(|entry| &entry.version);
+            let fact = match versions().min().zip(versions().max()) {
+                Some((low, high)) if low != high => {
+                    format!("no version is in that range; they run from {low} to {high}")
+                }
+                Some((only, _)) => format!("the only version is {only}"),
+                None => "the channel is empty".to_owned(),
+            };
+            (fact, format!("Change the {} or the channel.", request.its_range()))
+        }
+    };
+    Refusal::of(RefusalKind::NotFound, request, fact, remedy)
 }

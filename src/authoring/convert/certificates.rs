@@ -1,15 +1,17 @@
 //! Puts the certificate that an install issues in the place of those that the manifests make.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::pool::{Item, Pool};
-use super::webhooks::Called;
 use crate::api::kind;
 use crate::content::document::Severity;
 use crate::json::Json;
 use crate::render::names;
+
+/// The ports at which webhooks are called, by Service.
+pub type Called = BTreeMap<String, BTreeSet<i64>>;
 
 const CERT_MANAGER: &str = "cert-manager.io";
 const VOLUMES: &str = "/spec/template/spec/volumes";

@@ -12,7 +12,7 @@ mod workloads;
 use std::collections::BTreeMap;
 
 use semver::Version;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use self::pool::Item;
 pub use self::pool::Pool;
@@ -53,7 +53,8 @@ pub fn bundle(pool: &mut Pool, details: &Details) -> Result<Files, Fault> {
     let hooks = webhooks::derive(pool, &mut deployments);
     certificates::name_missing(pool, &deployments);
     let [local, global] = permissions::derive(pool, &deployments, &home);
-    let is_told_targets = workloads::make_portable(pool, &mut deployments, &home, details);
+    let is_told_targets =
+        workloads::make_portable(pool, &mut deployments, &home, details.placeholder);
 
     let converts = hooks.iter().any(|hook| hook["type"] == webhooks::CONVERSION);
     let modes: &[InstallMode] = match () {
@@ -197,8 +198,4 @@ fn file_name(object: &Value, taken: &Files) -> String {
     let suffixes = [String::new()].into_iter().chain((2..).map(|n: u64| format!("-{n}")));
     let mut names = suffixes.map(|suffix| format!("manifests/{name}{suffix}.{kind}.yaml"));
     names.find(|it| !taken.contains_key(it)).unwrap_or_default()
-}
-
-fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    map.as_object().into_iter().flat_map(Map::iter)
 }

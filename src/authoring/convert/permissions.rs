@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::entries;
-use super::pool::{Item, Pool, is_home};
+use super::pool::{Item, Pool, entries, is_home};
 use crate::api::kind;
 use crate::json::Json;
 

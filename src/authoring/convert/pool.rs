@@ -55,7 +55,7 @@ impl Item {
     /// Whether this is a Service that leads to the pods of `deployment`.
     pub fn selects(&self, deployment: &Self) -> bool {
         let labels = deployment.value.at("/spec/template/metadata/labels");
-        let mut selector = super::entries(self.value.at("/spec/selector")).peekable();
+        let mut selector = entries(self.value.at("/spec/selector")).peekable();
         self.is(kind::SERVICE)
             && selector.peek().is_some()
             && selector.all(|(key, value)| labels[key] == *value)
@@ -202,4 +202,8 @@ fn tidy(object: &mut Value) {
         map.retain(|key, _| !FOREIGN_KEYS.iter().any(|start| key.starts_with(start)));
     }
     metadata.retain(|_, value| value.as_object().is_none_or(|map| !map.is_empty()));
+}
+
+pub fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    map.as_object().into_iter().flat_map(serde_json::Map::iter)
 }

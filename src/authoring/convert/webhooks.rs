@@ -1,12 +1,12 @@
 //! Turns webhook configurations into the CSV's definitions. An install brings a Service and a
 //! certificate for each, so the manifests' own are no longer needed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::pool::{Item, Pool};
-use super::{certificates, entries};
+use super::certificates::{self, Called};
+use super::pool::{Item, Pool, entries};
 use crate::api::{ObjectId, kind};
 use crate::content::document::Severity;
 use crate::json::Json;
@@ -18,9 +18,6 @@ const NOT_CARRIED: [(&str, &str); 2] = [
     ("namespaceSelector", "the OperatorGroup chooses the namespaces"),
     ("matchConditions", "it will be called for more requests"),
 ];
-
-/// The ports at which webhooks are called, by Service.
-pub type Called = BTreeMap<String, BTreeSet<i64>>;
 
 pub fn derive(pool: &mut Pool, deployments: &mut [Item]) -> Vec<Value> {
     let mut called = Called::new();

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::Details;
-use super::pool::{Item, Pool};
+use super::pool::{Item, Pool, entries};
 use crate::api::kind;
 use crate::content::bundle::{self, kinds, names};
 use crate::content::document::{Fault, Place, Severity};
@@ -43,7 +42,7 @@ pub fn make_portable(
     pool: &mut Pool,
     deployments: &mut [Item],
     home: &str,
-    details: &Details,
+    placeholder: Option<&str>,
 ) -> bool {
     let mut is_told = false;
     for list in CONTAINERS {
@@ -53,17 +52,17 @@ pub fn make_portable(
                 *variable = from_pod(WATCHED, "metadata.annotations['olm.targetNamespaces']");
                 is_told = true;
             }
-            if let Some(placeholder) = details.placeholder {
+            if let Some(placeholder) = placeholder {
                 ask_for_namespace(container, placeholder);
             }
         }
     }
-    let name = details.placeholder.unwrap_or(home);
+    let name = placeholder.unwrap_or(home);
     let shipped = pool.items.iter().filter(|it| kinds::lookup(it.group(), it.kind()).is_some());
     let bound = deployments.iter().chain(shipped);
-    let bound = bound.filter(|item| mentions(item, name, details.placeholder.is_some()));
+    let bound = bound.filter(|item| mentions(item, name, placeholder.is_some()));
     let warn = |item: &Item| {
-        let what = match details.placeholder {
+        let what = match placeholder {
             Some(_) => "holds the release's namespace, which a bundle cannot fill in".into(),
             None => format!("names the namespace {name}, so it may work only there"),
         };
@@ -138,7 +137,7 @@ pub fn images(deployments: &[Item]) -> Vec<Value> {
 
 pub fn in_csv(pool: &mut Pool, deployments: Vec<Item>) -> Vec<Value> {
     let describe = |item: Item| {
-        let annotations = super::entries(item.value.at("/metadata/annotations"));
+        let annotations = entries(item.value.at("/metadata/annotations"));
         let keys = Vec::from_iter(annotations.map(|(key, _)| key.as_str())).join(", ");
         if !keys.is_empty() {
             let what = format!("loses its annotations, for which a CSV has no place: {keys}");

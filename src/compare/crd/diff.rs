@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use super::Path;
+use super::finding::Path;
 use super::schema::{Bound, Schema};
 
 pub struct Difference {

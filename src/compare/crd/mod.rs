@@ -4,6 +4,7 @@
 //! worth listing, and each is put through what the API server would do: prune, default, validate.
 
 mod diff;
+mod finding;
 mod prune;
 mod schema;
 #[cfg(test)]
@@ -11,41 +12,16 @@ mod tests;
 mod validate;
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
 
 use serde_json::Value;
 
 use super::items;
 use crate::content::document::printable;
+pub use finding::{Finding, Harm};
 use schema::Schema;
 
 const MAX_CHANGES: usize = 40;
 const MAX_FINDINGS: usize = 20;
-
-/// What a new schema would do to one field of one object. It never holds a stored value.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Finding {
-    pub harm: Harm,
-    /// Such as `spec.tags[0].key`.
-    pub path: String,
-    /// The rest of a sentence that starts with the path.
-    pub detail: String,
-}
-
-/// The worse comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Harm {
-    /// The field is dropped, or its new type cannot hold the value.
-    Lost,
-    /// The object no longer passes validation.
-    Rejected,
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.path, self.detail)
-    }
-}
 
 struct ApiVersion<'v> {
     name: &'v str,
@@ -202,33 +178,5 @@ impl Passage {
         }
         findings.append(&mut violations);
         findings
-    }
-}
-
-/// A place in an object or a schema. It costs nothing until it is displayed.
-#[derive(Clone, Copy)]
-enum Path<'p> {
-    Root,
-    Field(&'p Path<'p>, &'p str),
-    Item(&'p Path<'p>, usize),
-    AnyItem(&'p Path<'p>),
-}
-
-impl Path<'_> {
-    fn finding(self, harm: Harm, detail: impl Into<String>) -> Finding {
-        Finding { harm, path: self.to_string(), detail: detail.into() }
-    }
-}
-
-impl fmt::Display for Path<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // A long key must not be copied once for everything beneath it.
-        match self {
-            Self::Root => f.write_str("the object"),
-            Self::Field(Self::Root, name) => write!(f, "{name:.100}"),
-            Self::Field(parent, name) => write!(f, "{parent}.{name:.100}"),
-            Self::Item(parent, index) => write!(f, "{parent}[{index}]"),
-            Self::AnyItem(parent) => write!(f, "{parent}[]"),
-        }
     }
 }

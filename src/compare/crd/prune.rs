@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::finding::{Finding, Harm, Path};
 use super::schema::Schema;
-use super::{Finding, Harm, Path};
 
 /// Changes `object` as the server would, and returns what is lost.
 ///

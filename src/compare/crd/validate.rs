@@ -6,8 +6,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use base64::Engine;
 use serde_json::Value;
 
+use super::finding::{Finding, Harm, Path};
 use super::schema::{Bound, Format, Junction, Measure, Schema, canonical};
-use super::{Finding, Harm, Path};
 
 /// For one object, in the units of [`crate::content::expression`]. Past it, nothing more is judged.
 const WORK: usize = 20_000_000;

@@ -1,7 +1,6 @@
 //! Finds what leaves a bundle readable but will disappoint whoever installs it.
 
-use serde_json::Value;
-
+use super::csv::DEPLOYMENTS;
 use super::manifests::{Manifest, Manifests, Part, is_crd};
 use super::{items, kinds, names, slips, text};
 use crate::content::document::{Fault, Place};
@@ -39,8 +38,6 @@ fn on_object(Manifest { value, place }: &Manifest) -> Option<Fault> {
         ))
     })
 }
-
-pub const DEPLOYMENTS: &str = "spec.install.spec.deployments";
 
 fn broken_rules(csv: &Manifest) -> Vec<Fault> {
     let (strategy, mut rules) = (csv.get("spec.install.strategy"), Vec::new());
@@ -136,19 +133,4 @@ fn doubts(csv: &Manifest) -> Vec<Fault> {
         }
     }
     doubts
-}
-
-/// The related images with their names, then the images of the CSV's containers.
-pub fn images(csv: &Value) -> impl Iterator<Item = (&str, &str)> {
-    let related = items(&csv["spec"]["relatedImages"]);
-    related
-        .map(|related| (text(&related["image"]), text(&related["name"])))
-        .chain(containers(csv).map(|container| (text(&container["image"]), "")))
-}
-
-pub fn containers(csv: &Value) -> impl Iterator<Item = &Value> {
-    items(&csv["spec"]["install"]["spec"]["deployments"]).flat_map(|deployment| {
-        let pod = &deployment["spec"]["template"]["spec"];
-        items(&pod["containers"]).chain(items(&pod["initContainers"]))
-    })
 }

@@ -1,6 +1,8 @@
 //! Reads and validates registry+v1 bundles.
 
 mod advice;
+mod csv;
+mod files;
 pub mod kinds;
 pub mod legacy;
 mod manifests;
@@ -13,16 +15,17 @@ mod slips;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::csv::{items, text};
+use self::files::{Reader, files_in};
 use self::manifests::Manifests;
 use self::metadata::Metadata;
-use crate::content::document::{self, Document, Fault, MAX_VALUES, Place};
+use crate::content::document::{self, Document, Fault, Place};
 use crate::content::property::{self, Property};
 
 pub use self::metadata::{
@@ -30,18 +33,15 @@ pub use self::metadata::{
 };
 
 pub use self::advice::MISPLACED;
+pub use self::csv::{NAMESPACE_PLACEHOLDER, operands};
+pub use self::files::Files;
 pub use self::mentions::{Mention, mentions};
 
 /// The most that a bundle's files may hold together, in bytes.
 pub const MAX_BYTES: usize = 64 << 20;
 pub const MAX_FILES: usize = 10_000;
-/// Charts are rendered for this namespace, so that each use of it can be found.
-pub const NAMESPACE_PLACEHOLDER: &str = "release-namespace-placeholder";
 /// The folders of a bundle that are read.
 pub const FOLDERS: [&str; 2] = ["manifests", "metadata"];
-
-/// A bundle's files by relative path, such as `manifests/etcd.clusterserviceversion.yaml`.
-pub type Files = BTreeMap<String, Vec<u8>>;
 
 /// A valid bundle. Its JSON form is kept in clusters as a revision, so it is a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -181,26 +181,18 @@ impl Bundle {
 
     /// The valid images that the CSV names, each with the name that it has there, if any.
     pub fn images(&self) -> impl Iterator<Item = (&str, &str)> {
-        advice::images(&self.csv).filter(|(image, _)| names::is_image(image))
+        csv::images(&self.csv).filter(|(image, _)| names::is_image(image))
     }
 
     /// What the operator is told to run, which its author may have forgotten to list as related.
     pub fn operand_images(&self) -> impl Iterator<Item = (&str, &str)> {
-        advice::containers(&self.csv).flat_map(operands)
+        csv::containers(&self.csv).flat_map(operands)
     }
 
     /// What looks like an image in the containers' commands, arguments and variables.
     pub fn mentioned_images(&self) -> impl Iterator<Item = Mention<'_>> {
-        advice::containers(&self.csv).flat_map(mentions)
+        csv::containers(&self.csv).flat_map(mentions)
     }
-}
-
-/// The images in a container's `RELATED_IMAGE_` variables, each with the rest of that name.
-pub fn operands(container: &Value) -> impl Iterator<Item = (&str, &str)> {
-    items(&container["env"]).filter_map(|variable| {
-        let name = text(&variable["name"]).strip_prefix("RELATED_IMAGE_")?;
-        Some((variable["value"].as_str()?, name))
-    })
 }
 
 /// The files that the bundle is read from. What else lies in its folders, perhaps through a link,
@@ -216,61 +208,4 @@ pub fn used_files(files: &Files) -> Files {
     };
     let used = holding("manifests", is_manifest).chain(holding("metadata", metadata::is_metadata));
     used.map(|(path, bytes)| (path.to_owned(), bytes.to_owned())).collect()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-/// The files directly in `folder`, without those that editors and file managers leave behind.
-fn files_in<'a>(files: &'a Files, folder: &'a str) -> impl Iterator<Item = (&'a str, &'a [u8])> {
-    files.iter().filter_map(move |(path, bytes)| {
-        let name = path.strip_prefix(folder)?.strip_prefix('/')?;
-        (!name.contains('/') && !names::is_stray(name)).then_some((path.as_str(), bytes.as_slice()))
-    })
-}
-
-/// Reads the files of one bundle, within its limit of values.
-#[derive(Default)]
-struct Reader {
-    values: usize,
-}
-
-impl Reader {
-    /// `None` if the file is needed and cannot be read. One that is not named as YAML or JSON may
-    /// well be something else.
-    fn documents(
-        &mut self,
-        path: &str,
-        bytes: &[u8],
-        faults: &mut Vec<Fault>,
-    ) -> Option<Vec<Document>> {
-        if self.values > MAX_VALUES {
-            return None;
-        }
-        let documents = match document::documents(bytes) {
-            Ok(documents) => documents,
-            Err(error) if names::is_yaml_or_json(path) => {
-                faults.push(error.in_file(path));
-                return None;
-            }
-            Err(_) => {
-                faults.push(
-                    Place::file(path).warning("this file is not YAML or JSON and is left out"),
-                );
-                Vec::new()
-            }
-        };
-        self.values += documents.iter().map(|document| document.size).sum::<usize>();
-        if self.values > MAX_VALUES {
-            let message = format!("the bundle holds more than the limit of {MAX_VALUES} values");
-            faults.push(Place::file(path).fatal(message));
-            return None;
-        }
-        Some(documents)
-    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::advice::{self, DEPLOYMENTS};
+use super::csv::{self, DEPLOYMENTS};
 use super::manifests::{Manifest, Part, is_crd};
 use super::{NAMESPACE_PLACEHOLDER, items, mentions, operands, text};
 use crate::content::document::Fault;
@@ -105,8 +105,8 @@ pub fn unknown_accounts(csv: &Manifest, objects: &[Manifest]) -> Vec<Fault> {
 }
 
 pub fn unlisted_images(csv: &Manifest) -> Vec<Fault> {
-    let containers = || advice::containers(&csv.value);
-    let listed = advice::images(&csv.value).chain(containers().flat_map(operands));
+    let containers = || csv::containers(&csv.value);
+    let listed = csv::images(&csv.value).chain(containers().flat_map(operands));
     let mut seen: BTreeSet<_> = listed.map(|(image, _)| image).collect();
     let unlisted =
         containers().flat_map(mentions).filter(|it| it.is_clear && seen.insert(it.image));

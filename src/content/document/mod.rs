@@ -3,6 +3,7 @@
 //! It gives the values that Kubernetes' own tools give, whatever editor saved the text, and holds
 //! one document in memory at a time.
 
+mod collect;
 mod fault;
 mod lines;
 mod object;
@@ -16,9 +17,9 @@ mod yaml;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 
+pub use collect::{documents, parse};
 pub use fault::{Fault, Place, Severity, printable};
 pub use lines::pinpoint;
 pub use object::{Lazy, Object, Plan, Step};
@@ -119,18 +120,6 @@ impl From<Value> for Document {
     }
 }
 
-/// Every non-empty document in `bytes`.
-pub fn parse(bytes: &[u8]) -> Result<Vec<Value>, Error> {
-    Ok(documents(bytes)?.into_iter().map(|document| document.value).collect())
-}
-
-/// As [`parse`], with what is known of each document's text.
-pub fn documents(mut bytes: &[u8]) -> Result<Vec<Document>, Error> {
-    let mut collector = Collector::default();
-    stream(&mut bytes, &mut collector).map_err(Error::whole)?;
-    collector.error.map_or(Ok(collector.documents), Err)
-}
-
 /// `value` as one YAML document that reads back to the same value.
 pub fn to_yaml(value: &Value) -> Result<String, Error> {
     serde_saphyr::to_string(value).map_err(Error::whole)
@@ -139,54 +128,6 @@ pub fn to_yaml(value: &Value) -> Result<String, Error> {
 /// An upper bound on the number of values in `json`, found without building them.
 pub fn count_values(json: &str) -> usize {
     1 + memchr::memchr3_iter(b'{', b'[', b',', json.as_bytes()).count()
-}
-
-#[derive(Default)]
-struct Collector {
-    documents: Vec<Document>,
-    size: usize,
-    error: Option<Error>,
-}
-
-impl Collector {
-    fn add_json(&mut self, json: &RawValue, line: usize) {
-        let size = count_values(json.get());
-        if self.size + size > MAX_VALUES {
-            return self.error(Error::too_many_values(line));
-        }
-        match serde_json::from_str(json.get()) {
-            Ok(value) if depth(&value) > MAX_DEPTH => self.error(Error::too_deep(line)),
-            Ok(mut value) => {
-                drop_zero_fractions(&mut value);
-                self.yaml(Document { value, line, size, ..Document::default() });
-            }
-            Err(error) => self.error(stream::json_error(&error, line)),
-        }
-    }
-}
-
-impl Sink for Collector {
-    fn json(&mut self, text: &[u8], line: usize) -> serde_json::Result<usize> {
-        let (json, length) = stream::first(text)?;
-        self.add_json(json, line);
-        Ok(length)
-    }
-
-    fn yaml(&mut self, document: Document) {
-        self.size += document.size;
-        if self.size > MAX_VALUES {
-            return self.error(Error::too_many_values(document.line));
-        }
-        self.documents.push(document);
-    }
-
-    fn error(&mut self, error: Error) {
-        self.error.get_or_insert(error);
-    }
-
-    fn is_done(&self) -> bool {
-        self.error.is_some()
-    }
 }
 
 /// Go's readers take `1.0` for the integer 1, which is what a typed field needs.
@@ -198,19 +139,14 @@ fn number(float: f64) -> Option<Number> {
     }
 }
 
-fn drop_zero_fractions(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
-        Value::Object(fields) => fields.values_mut().for_each(drop_zero_fractions),
-        Value::Number(float) if float.is_f64() => *value = float.as_f64().and_then(number).into(),
-        _ => {}
-    }
-}
-
 fn depth(value: &Value) -> usize {
     match value {
         Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
         Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
         _ => 0,
     }
+}
+
+fn count_lines(text: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', text).count()
 }

@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 
-use super::{Document, Error, MAX_BYTES, yaml};
+use super::{Document, Error, MAX_BYTES, count_lines, yaml};
 
 const READ_SIZE: usize = 512 << 10;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -160,10 +160,6 @@ fn filler(text: &[u8]) -> usize {
             None => return text.len() - rest.len(),
         }
     }
-}
-
-pub(super) fn count_lines(text: &[u8]) -> usize {
-    memchr::memchr_iter(b'\n', text).count()
 }
 
 /// `error` of a document that starts on `line`, placed in the whole text.

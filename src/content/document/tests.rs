@@ -144,7 +144,7 @@ fn input_past_a_limit_is_refused() {
     );
     assert!(error(format!("{{\"a\": [{}0]}}", "0,".repeat(MAX_VALUES))).contains("1000000 values"));
 
-    let mut endless = Collector::default();
+    let mut endless = collect::Collector::default();
     stream(&mut std::io::repeat(b'a'), &mut endless).unwrap();
     assert!(endless.error.unwrap().to_string().contains("64 MiB"));
 }

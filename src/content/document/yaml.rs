@@ -10,8 +10,7 @@ use std::fmt::Write;
 use serde_json::{Map, Number, Value};
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput, Tag};
 
-use super::stream::count_lines;
-use super::{Document, Error, MAX_DEPTH, MAX_VALUES, depth, number};
+use super::{Document, Error, MAX_DEPTH, MAX_VALUES, count_lines, depth, number};
 
 /// Anchors and aliases may copy this many bytes, plus a multiple of the length of the text.
 const COPY_ALLOWANCE: usize = 16 << 10;

@@ -5,7 +5,7 @@
 
 use semver::{Prerelease, Version};
 
-use super::{Operator, Parsed, Term, full_version, unknown_operator};
+use super::term::{Operator, Parsed, Term, full_version, unknown_operator};
 
 const OPERATOR_CHARACTERS: [char; 6] = ['<', '>', '=', '!', '^', '~'];
 

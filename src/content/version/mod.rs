@@ -6,13 +6,15 @@
 
 mod admin;
 mod olm;
+mod term;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Ordering;
 use std::fmt;
 
 use semver::Version;
+
+use self::term::{Parsed, Term};
 
 /// Real ranges are under 100 bytes; the limit keeps matching cheap whatever a catalog holds.
 const MAX_LENGTH: usize = 4096;
@@ -28,26 +30,6 @@ pub struct Range {
     /// Any group may hold; within a group every term must.
     groups: Vec<Vec<Term>>,
 }
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Term {
-    Compare(Operator, Version),
-    /// Below the first version, or at least the second.
-    Outside(Version, Version),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Operator {
-    Equal,
-    NotEqual,
-    Less,
-    AtMost,
-    Greater,
-    AtLeast,
-}
-
-/// A dialect's reading of a range, or what is wrong with it.
-type Parsed = Result<Vec<Vec<Term>>, String>;
 
 impl Range {
     /// A range as catalogs write it, read exactly as OLM reads it.
@@ -79,54 +61,6 @@ impl fmt::Display for Range {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
-}
-
-impl Term {
-    fn holds(&self, version: &Version) -> bool {
-        match self {
-            Self::Compare(operator, bound) => operator.accepts(version.cmp_precedence(bound)),
-            Self::Outside(low, high) => {
-                version.cmp_precedence(low).is_lt() || version.cmp_precedence(high).is_ge()
-            }
-        }
-    }
-}
-
-impl Operator {
-    fn parse(text: &str) -> Option<Self> {
-        Some(match text {
-            "" | "=" | "==" => Self::Equal,
-            "!" | "!=" => Self::NotEqual,
-            "<" => Self::Less,
-            "<=" => Self::AtMost,
-            ">" => Self::Greater,
-            ">=" => Self::AtLeast,
-            _ => return None,
-        })
-    }
-
-    fn accepts(self, ordering: Ordering) -> bool {
-        match self {
-            Self::Equal => ordering.is_eq(),
-            Self::NotEqual => ordering.is_ne(),
-            Self::Less => ordering.is_lt(),
-            Self::AtMost => ordering.is_le(),
-            Self::Greater => ordering.is_gt(),
-            Self::AtLeast => ordering.is_ge(),
-        }
-    }
-}
-
-fn unknown_operator(text: &str) -> String {
-    if text.ends_with(['v', 'V']) {
-        "write versions without the leading \"v\"".to_owned()
-    } else {
-        format!("{text:?} is not an operator")
-    }
-}
-
-fn full_version(text: &str) -> Result<Version, String> {
-    Version::parse(text).map_err(|_| format!("{text:?} is not a version such as 1.2.3 or 1.2.x"))
 }
 
 /// A version that may have a leading `v`, leading zeros, or only one or two numbers.

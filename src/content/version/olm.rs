@@ -3,7 +3,7 @@
 //! Published catalogs were tested against that reader, so its quirks decide which upgrades exist
 //! and are kept on purpose.
 
-use super::{Operator, Parsed, Term, full_version, unknown_operator};
+use super::term::{Operator, Parsed, Term, full_version, unknown_operator};
 
 pub(super) fn parse(text: &str) -> Parsed {
     tokens(text)

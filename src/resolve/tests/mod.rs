@@ -10,8 +10,12 @@ mod oracle;
 mod ownership;
 mod refusals;
 
+use semver::Version;
+
 use super::*;
-use crate::content::catalog::Loader;
+use crate::content::catalog::{Catalog, Loader};
+use crate::content::property::Gvk;
+use crate::content::version::Range;
 
 const HERE: &str = "apps";
 

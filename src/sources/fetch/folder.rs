@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Error, Gathered};
+use super::Error;
 use crate::content::bundle::{self, Files, names};
 use crate::content::catalog::{Ignores, Visit};
 
@@ -136,4 +136,31 @@ fn gather(source: &Path, folder: &str, gathered: &mut Gathered) -> Result<(), Er
         }
     }
     Ok(())
+}
+
+/// A bundle's files, within its limits.
+#[derive(Default)]
+pub(super) struct Gathered {
+    pub files: Files,
+    bytes: usize,
+}
+
+impl Gathered {
+    pub fn add(&mut self, path: &str, reader: &mut dyn Read) -> io::Result<()> {
+        if path.split('/').any(bundle::names::is_stray) {
+            return Ok(());
+        }
+        let mut content = Vec::new();
+        let room = bundle::MAX_BYTES.saturating_sub(self.bytes);
+        self.bytes += path.len() + reader.take(room as u64 + 1).read_to_end(&mut content)?;
+        if self.bytes > bundle::MAX_BYTES || self.files.len() == bundle::MAX_FILES {
+            return Err(io::Error::other(format!(
+                "the bundle passes the limit of {} MiB or {} files",
+                bundle::MAX_BYTES >> 20,
+                bundle::MAX_FILES
+            )));
+        }
+        self.files.insert(path.to_owned(), content);
+        Ok(())
+    }
 }

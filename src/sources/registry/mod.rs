@@ -16,6 +16,7 @@ mod ecr;
 mod error;
 mod image;
 mod limits;
+mod operations;
 mod options;
 mod pull;
 mod push;
@@ -44,9 +45,6 @@ pub use trust::PublicKeys;
 
 pub use crate::content::reference::pin;
 
-use auth::Access;
-use repository::Repository;
-
 /// A client for any number of registries. Share one: it keeps connections, tokens and blobs.
 pub struct Registry {
     options: Options,
@@ -68,86 +66,5 @@ impl Registry {
             cache: Arc::new(cache::Cache::new(cache, limits::CACHE_BYTES)),
             survey: Arc::default(),
         })
-    }
-
-    /// The digest that `reference` names now, found without a download.
-    pub async fn digest(
-        &self,
-        reference: &str,
-        credentials: &Credentials,
-    ) -> Result<String, Error> {
-        let work = async {
-            let repository = Repository::open(self, reference, Access::Pull, credentials).await?;
-            pull::digest(&repository).await
-        };
-        work.await.map_err(Error::during("look up", reference))
-    }
-
-    /// Downloads and verifies the image, or the Linux image of a multi-platform index.
-    pub async fn pull(&self, reference: &str, credentials: &Credentials) -> Result<Image, Error> {
-        let work = async {
-            let repository = Repository::open(self, reference, Access::Pull, credentials).await?;
-            pull::image(&repository, reference).await
-        };
-        // Boxed, so that callers' futures stay small.
-        Box::pin(work).await.map_err(Error::during("pull", reference))
-    }
-
-    /// Checks that one of `keys` signed `digest` in the repository of `reference`. A tag may move,
-    /// so use only the image that has this digest.
-    pub async fn verify(
-        &self,
-        reference: &str,
-        digest: &str,
-        keys: &PublicKeys,
-        credentials: &Credentials,
-    ) -> Result<(), Error> {
-        let work = async {
-            let repository = Repository::open(self, reference, Access::Pull, credentials).await?;
-            trust::verify(&repository, digest, keys).await
-        };
-        Box::pin(work).await.map_err(Error::during("verify", reference))
-    }
-
-    pub async fn push_built(
-        &self,
-        reference: &str,
-        image: &Built,
-        credentials: &Credentials,
-    ) -> Result<(), Error> {
-        let work = async {
-            let repository = Repository::open(self, reference, Access::Push, credentials).await?;
-            push::image(&repository, image).await
-        };
-        Box::pin(work).await.map_err(Error::during("push", reference))
-    }
-
-    /// The digest that a push to `reference` would replace. It is asked for as a writer, since
-    /// many registries tell a mere reader nothing of a repository that does not exist yet.
-    pub async fn occupant(
-        &self,
-        reference: &str,
-        credentials: &Credentials,
-    ) -> Result<Option<String>, Error> {
-        let work = async {
-            let repository = Repository::open(self, reference, Access::Push, credentials).await?;
-            error::if_found(pull::digest(&repository).await)
-        };
-        work.await.map_err(Error::during("look up", reference))
-    }
-
-    /// Pushes `image` to a tag whose [`Self::occupant`] is still `expected`.
-    pub async fn swap(
-        &self,
-        reference: &str,
-        image: &Built,
-        expected: Option<&str>,
-        credentials: &Credentials,
-    ) -> Result<Swap, Error> {
-        let work = async {
-            let repository = Repository::open(self, reference, Access::Push, credentials).await?;
-            push::swap(&repository, image, expected).await
-        };
-        Box::pin(work).await.map_err(Error::during("push", reference))
     }
 }

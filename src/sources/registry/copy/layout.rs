@@ -12,7 +12,6 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::Role;
 use super::raw::{self, Raw};
 use crate::content::bundle::names::split_registry;
 use crate::content::reference::is_digest;
@@ -27,6 +26,13 @@ const MARKER: &str = "oci-layout";
 const INDEX: &str = "index.json";
 const PARTIAL: &str = "partial";
 const MAX_INDEX_BYTES: u64 = 64 << 20;
+
+/// A catalog goes last, so that it never lists what has not arrived.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Content,
+    Catalog,
+}
 
 pub struct Layout {
     root: PathBuf,

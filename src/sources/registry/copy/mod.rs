@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use oci_client::manifest::OciDescriptor;
 
-pub use self::layout::Layout;
+pub use self::layout::{Layout, Role};
 use self::raw::Raw;
 use self::store::Store;
 use super::auth::Access;
@@ -30,13 +30,6 @@ pub enum Destination {
     /// `HOST/PATH` goes to `PREFIX/HOST/PATH`.
     Below(String),
     Layout(Layout),
-}
-
-/// A catalog goes last, so that it never lists what has not arrived.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Content,
-    Catalog,
 }
 
 impl Destination {

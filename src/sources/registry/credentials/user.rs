@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Mutex;
 
-use super::{Login, Scope, logins_of, matching, parse_json};
+use super::login::{Login, Scope, logins_of, matching, parse_json};
 use crate::content::reference::Reference;
 use crate::sources::registry::error::Fault;
 

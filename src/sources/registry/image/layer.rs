@@ -178,3 +178,17 @@ impl<R: Read> Read for Rationed<'_, R> {
         Ok(count)
     }
 }
+
+pub type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<()> + 'a;
+
+/// Hands a file to `visit`, whose error then names it.
+pub fn offer(visit: &mut Visit<'_>, path: &str, content: &mut dyn Read) -> Result<(), Fault> {
+    visit(path, content).map_err(|error| {
+        let text = error.to_string();
+        Fault::invalid(if text.starts_with(&format!("{path}:")) {
+            text
+        } else {
+            format!("{path}: {text}")
+        })
+    })
+}

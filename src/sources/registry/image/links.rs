@@ -4,9 +4,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read};
 
-use super::layer::{Budget, Kind, Layer};
+use super::layer::{Budget, Kind, Layer, Visit, offer};
 use super::tree::{Node, Tree};
-use super::{Visit, offer};
 use crate::sources::registry::error::Fault;
 use crate::sources::registry::limits;
 

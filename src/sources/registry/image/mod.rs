@@ -16,12 +16,10 @@ use parking_lot::Mutex;
 pub use layer::Layer;
 
 use super::error::{Error, Fault};
-use layer::{Budget, Kind};
+use layer::{Budget, Kind, Visit, offer};
 use tree::{Tree, below};
 
 const MAX_SURVEYED: usize = 4096;
-
-type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<()> + 'a;
 
 /// The layers known to have no bearing on a folder, as a hash of both. A catalog's base layers
 /// outlive many of its versions, and are decompressed for the first only.
@@ -113,15 +111,4 @@ impl Image {
         }
         Ok(tree)
     }
-}
-
-fn offer(visit: &mut Visit<'_>, path: &str, content: &mut dyn Read) -> Result<(), Fault> {
-    visit(path, content).map_err(|error| {
-        let text = error.to_string();
-        Fault::invalid(if text.starts_with(&format!("{path}:")) {
-            text
-        } else {
-            format!("{path}: {text}")
-        })
-    })
 }
