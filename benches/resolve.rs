@@ -156,9 +156,9 @@ fn crowded(catalog: &Catalog) -> Vec<Problem<'_>> {
     let behind: Vec<&Entry> = behind.collect();
     let spread = behind.iter().step_by((behind.len() / OPERATORS).max(1)).take(OPERATORS);
     let running: Vec<Installed> = spread.map(|entry| installed(entry)).collect();
-    let among_all = |one: &Installed| Problem {
+    let among_all = |operator: &Installed| Problem {
         installed: running.clone(),
-        ..problem(catalog, vec![request(&one.entry.package)])
+        ..problem(catalog, vec![request(&operator.entry.package)])
     };
     running.iter().map(among_all).collect()
 }

@@ -59,8 +59,8 @@ pub fn upgrade(old: &Bundle, new: &Bundle, samples: &[Value]) -> Result<Preview,
             hazards.extend(of_crd(&live.body, &definition.body, &samples, &to.version));
         }
     }
-    hazards.sort_by(|one, other| one.id.cmp(&other.id));
-    hazards.dedup_by(|one, other| one.id == other.id);
+    hazards.sort_by(|a, b| a.id.cmp(&b.id));
+    hazards.dedup_by(|a, b| a.id == b.id);
 
     let modes = old.csv.spec.install_modes.iter();
     let dropped = modes.filter(|mode| mode.supported && !new.supports(&mode.kind));

@@ -15,7 +15,7 @@ const FORMAT: u64 = 1;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Content {
+struct Bookmarks {
     format: u64,
     /// The UID of the namespace kube-system, if it could ever be read.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,7 +25,7 @@ struct Content {
 }
 
 pub struct Checkpoint {
-    content: Content,
+    bookmarks: Bookmarks,
     /// The path, and the lock that keeps a second stream from it.
     file: Option<(PathBuf, File)>,
 }
@@ -33,7 +33,7 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub fn in_memory() -> Self {
         Self {
-            content: Content { format: FORMAT, cluster: None, feeds: BTreeMap::new() },
+            bookmarks: Bookmarks { format: FORMAT, cluster: None, feeds: BTreeMap::new() },
             file: None,
         }
     }
@@ -47,16 +47,16 @@ impl Checkpoint {
             bail!("{}: it is not a file", unusable());
         }
         let lock = lock(&target).with_context(unusable)?;
-        let content = match fs::read(&target) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Self::in_memory().content,
+        let bookmarks = match fs::read(&target) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Self::in_memory().bookmarks,
             bytes => parse(&bytes.with_context(unusable)?).with_context(unusable)?,
         };
-        Ok(Self { content, file: Some((target, lock)) })
+        Ok(Self { bookmarks, file: Some((target, lock)) })
     }
 
     /// Refuses another cluster than before, where every object would seem to have been deleted.
     pub(super) fn belongs_to(&mut self, cluster: &str) -> Result<()> {
-        if self.content.cluster.get_or_insert_with(|| cluster.into()) != cluster {
+        if self.bookmarks.cluster.get_or_insert_with(|| cluster.into()) != cluster {
             bail!(
                 "the checkpoint was made on another cluster; give each cluster a file of its own"
             );
@@ -65,14 +65,14 @@ impl Checkpoint {
     }
 
     pub(super) fn positions(&mut self) -> &mut BTreeMap<String, Position> {
-        &mut self.content.feeds
+        &mut self.bookmarks.feeds
     }
 
     pub(super) fn save(&self) -> Result<()> {
         let Some((path, _)) = &self.file else {
             return Ok(());
         };
-        let written = replace(path, &self.content);
+        let written = replace(path, &self.bookmarks);
         written.with_context(|| format!("cannot write the checkpoint {}", path.display()))
     }
 }
@@ -86,7 +86,7 @@ fn lock(path: &Path) -> Result<File> {
     }
 }
 
-fn parse(bytes: &[u8]) -> Result<Content> {
+fn parse(bytes: &[u8]) -> Result<Bookmarks> {
     #[derive(Deserialize)]
     struct Header {
         format: u64,
@@ -107,12 +107,12 @@ fn parse(bytes: &[u8]) -> Result<Content> {
     serde_json::from_slice(bytes).map_err(damaged)
 }
 
-fn replace(path: &Path, content: &Content) -> io::Result<()> {
+fn replace(path: &Path, bookmarks: &Bookmarks) -> io::Result<()> {
     // One fixed name, so that kills leave no pile of drafts. The lock makes it this process's.
     let draft = path.with_added_extension("new");
     let _ = fs::remove_file(&draft);
     let mut writer = BufWriter::new(File::create_new(&draft)?);
-    serde_json::to_writer(&mut writer, content)?;
+    serde_json::to_writer(&mut writer, bookmarks)?;
     writer.write_all(b"\n")?;
     writer.into_inner()?.sync_all()?;
     // If a power cut undoes the renaming, events are repeated, which is allowed.

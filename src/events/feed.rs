@@ -58,8 +58,8 @@ impl Feed {
 }
 
 /// What a feed has found, in order.
-pub enum Step {
-    /// Every object follows, and then [`Step::Listed`], unless the list has to start again.
+pub enum Progress {
+    /// Every object follows, and then [`Progress::Listed`], unless the list has to start again.
     Listing,
     Present(Value),
     Deleted(Value),
@@ -74,9 +74,9 @@ pub enum Step {
 pub struct Follower {
     pub api: Api,
     pub feed: Feed,
-    /// Marks its steps.
+    /// Marks its reports.
     pub index: usize,
-    pub steps: mpsc::Sender<(usize, Step)>,
+    pub reports: mpsc::Sender<(usize, Progress)>,
     pub resource_version: Option<String>,
     pub note: Note,
 }
@@ -88,7 +88,7 @@ impl Follower {
             outcome = self.list().await;
         }
         if let Err(error) = outcome {
-            self.hand_over(Step::Failed(error)).await;
+            self.hand_over(Progress::Failed(error)).await;
         }
     }
 
@@ -122,7 +122,7 @@ impl Follower {
             } else if has_watched {
                 (self.note)(&format!("{error}; trying again in {pause:.1?}"));
             } else {
-                return self.hand_over(Step::Failed(error)).await;
+                return self.hand_over(Progress::Failed(error)).await;
             }
             failures = failures.saturating_add(1);
             sleep(pause).await;
@@ -130,16 +130,16 @@ impl Follower {
     }
 
     async fn list(&mut self) -> Result<()> {
-        self.hand_over(Step::Listing).await;
+        self.hand_over(Progress::Listing).await;
         let mut token = None;
         loop {
             let mut page = self.feed.collection.page(&self.api, PAGE_SIZE, token).await?;
             for object in std::mem::take(page.list_mut("/items")) {
-                self.hand_over(Step::Present(object)).await;
+                self.hand_over(Progress::Present(object)).await;
             }
             token = Some(page.text("/metadata/continue").to_owned()).filter(|it| !it.is_empty());
             if token.is_none() {
-                self.hand_over(Step::Listed).await;
+                self.hand_over(Progress::Listed).await;
                 self.reach(page.text("/metadata/resourceVersion").into()).await;
                 return Ok(());
             }
@@ -149,17 +149,17 @@ impl Follower {
     async fn watch(&mut self, version: &str, has_watched: &mut bool) -> Result<()> {
         let mut updates = self.feed.collection.watch(&self.api, version).await?;
         if !std::mem::replace(has_watched, true) {
-            self.hand_over(Step::Watching).await;
+            self.hand_over(Progress::Watching).await;
         }
         let version_of = |object: &Value| object.text("/metadata/resourceVersion").to_owned();
         while let Some(update) = updates.try_next().await? {
-            let (version, step) = match update {
-                Update::Present(object) => (version_of(&object), Some(Step::Present(object))),
-                Update::Deleted(object) => (version_of(&object), Some(Step::Deleted(object))),
+            let (version, progress) = match update {
+                Update::Present(object) => (version_of(&object), Some(Progress::Present(object))),
+                Update::Deleted(object) => (version_of(&object), Some(Progress::Deleted(object))),
                 Update::Bookmark(version) => (version, None),
             };
-            if let Some(step) = step {
-                self.hand_over(step).await;
+            if let Some(progress) = progress {
+                self.hand_over(progress).await;
             }
             self.reach(version).await;
         }
@@ -167,12 +167,12 @@ impl Follower {
     }
 
     async fn reach(&mut self, version: String) {
-        self.hand_over(Step::Reached(version.clone())).await;
+        self.hand_over(Progress::Reached(version.clone())).await;
         self.resource_version = Some(version);
     }
 
     /// Waits for as long as the stream is busy. A stream that has ended also ends this task.
-    async fn hand_over(&self, step: Step) {
-        let _ = self.steps.send((self.index, step)).await;
+    async fn hand_over(&self, progress: Progress) {
+        let _ = self.reports.send((self.index, progress)).await;
     }
 }

@@ -1,4 +1,4 @@
-//! Turns the feeds' steps into delivered events, and moves the checkpoint behind them.
+//! Turns the feeds' progress into delivered events, and moves the checkpoint behind them.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::event::{Event, Type};
-use super::feed::{Follower, Step};
+use super::feed::{Follower, Progress};
 use super::position::{Position, key};
 use super::{Checkpoint, Feed, Settings, Sink};
 use crate::api::{ObjectId, kind};
@@ -95,14 +95,14 @@ impl Stream {
     }
 
     async fn follow(&mut self) -> Result<()> {
-        let (mut steps, _followers) = self.start_followers();
+        let (mut reports, _followers) = self.start_followers();
         loop {
             let due = self.save_at;
             tokio::select! {
                 biased;
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => self.save()?,
-                step = steps.recv() => match step {
-                    Some((index, step)) => self.take(index, step).await?,
+                progress = reports.recv() => match progress {
+                    Some((index, progress)) => self.take(index, progress).await?,
                     None => return Ok(()),
                 },
             }
@@ -110,15 +110,15 @@ impl Stream {
     }
 
     /// The followers end when the set is dropped.
-    fn start_followers(&mut self) -> (mpsc::Receiver<(usize, Step)>, JoinSet<()>) {
-        let ((sender, steps), mut tasks) = (mpsc::channel(1), JoinSet::new());
+    fn start_followers(&mut self) -> (mpsc::Receiver<(usize, Progress)>, JoinSet<()>) {
+        let ((sender, reports), mut tasks) = (mpsc::channel(1), JoinSet::new());
         for (index, Followed { feed, name, .. }) in self.feeds.iter().enumerate() {
             let position = self.checkpoint.positions().get(name);
             let follower = Follower {
                 api: self.courier.api.clone(),
                 feed: feed.clone(),
                 index,
-                steps: sender.clone(),
+                reports: sender.clone(),
                 resource_version: position.and_then(|it| it.resource_version.clone()),
                 note: self.courier.settings.note,
             };
@@ -127,43 +127,43 @@ impl Stream {
                 false => tasks.spawn(follower.follow()),
             };
         }
-        (steps, tasks)
+        (reports, tasks)
     }
 
     /// It may be dropped at any wait, so each change of the position follows its delivery.
-    async fn take(&mut self, index: usize, step: Step) -> Result<()> {
+    async fn take(&mut self, index: usize, progress: Progress) -> Result<()> {
         let Followed { feed, name, unlisted, is_watching } = &mut self.feeds[index];
         let position = self.checkpoint.positions().entry(name.clone()).or_default();
-        match step {
-            Step::Listing => {
+        match progress {
+            Progress::Listing => {
                 position.resource_version = None;
                 *unlisted = position.objects.keys().cloned().collect();
             }
-            Step::Present(object) => {
+            Progress::Present(object) => {
                 let (events, seen) = position.present(feed, &object);
                 self.courier.deliver(events).await?;
                 unlisted.remove(&key(&object));
                 position.objects.insert(key(&object), seen);
             }
-            Step::Deleted(object) => {
+            Progress::Deleted(object) => {
                 self.courier.deliver(position.deleted(feed, &object)).await?;
                 position.objects.remove(&key(&object));
             }
-            Step::Listed => {
+            Progress::Listed => {
                 while let Some(key) = unlisted.pop_first() {
                     self.courier.deliver(position.missing(feed, &key)).await?;
                     position.objects.remove(&key);
                 }
                 position.since = None;
             }
-            Step::Reached(version) => position.resource_version = Some(version),
-            Step::Watching => {
+            Progress::Reached(version) => position.resource_version = Some(version),
+            Progress::Watching => {
                 *is_watching = true;
                 if self.feeds.iter().all(|followed| followed.is_watching) {
                     (self.courier.settings.note)("Watching for events.");
                 }
             }
-            Step::Failed(error) => return Err(error.into()),
+            Progress::Failed(error) => return Err(error.into()),
         }
         self.save_at.get_or_insert(Instant::now() + self.save_interval);
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::model::{Model, NodeId, Origin};
 use super::solver::{Selection, Solver};
-use super::terms::{Bar, Offer, Terms};
+use super::terms::{Bar, Candidate, Terms};
 use super::upgrades::Upgrades;
 use super::{Held, HeldReason, Outlook, Problem, explain, label};
 use crate::content::catalog::Entry;
@@ -25,8 +25,9 @@ pub fn of_requests<'a>(
         let better = &goal.moves[..goal.moves.iter().take_while(|other| **other != id).count()];
         let mut conflict = None;
         if !better.is_empty() {
-            let blocked = path.iter().enumerate().find_map(|(hops, offer)| {
-                let is_it = |other: &&NodeId| std::ptr::eq(model.nodes[**other].entry, offer.entry);
+            let blocked = path.iter().enumerate().find_map(|(hops, candidate)| {
+                let is_it =
+                    |other: &&NodeId| std::ptr::eq(model.nodes[**other].entry, candidate.entry);
                 let mut assumed = vec![*better.iter().find(is_it)?];
                 assumed.extend(selection.requested.iter().take(position));
                 (!solver.allows(&assumed)).then_some((hops, assumed))
@@ -41,9 +42,9 @@ pub fn of_requests<'a>(
                 path.truncate(hops);
             }
         }
-        let end = path.last().map_or(node.entry, |offer| offer.entry);
+        let end = path.last().map_or(node.entry, |candidate| candidate.entry);
         let channel = match (path.last(), node.origin) {
-            (Some(&Offer { channel, .. }), _) | (None, Origin::Catalog { channel, .. }) => {
+            (Some(&Candidate { channel, .. }), _) | (None, Origin::Catalog { channel, .. }) => {
                 terms.channels().find(|upgrades| upgrades.channel == channel)
             }
             (None, _) => terms.channels().find(|all| all.rank(&end.name).is_some()),
@@ -53,7 +54,7 @@ pub fn of_requests<'a>(
             current: node.entry,
             channel: channel.map_or("", |upgrades| upgrades.channel),
             head: channel.and_then(Upgrades::head).unwrap_or(end),
-            path: path.iter().map(|offer| offer.entry).collect(),
+            path: path.iter().map(|candidate| candidate.entry).collect(),
             held: conflict.or_else(|| held(terms, channel?, end, model.problem)),
         });
     }
@@ -61,8 +62,8 @@ pub fn of_requests<'a>(
 }
 
 /// The hops that the Subscription's own terms allow from `start`.
-fn path<'a>(terms: &Terms<'_, 'a>, start: &'a Entry) -> Vec<Offer<'a>> {
-    let mut path: Vec<Offer> = Vec::new();
+fn path<'a>(terms: &Terms<'_, 'a>, start: &'a Entry) -> Vec<Candidate<'a>> {
+    let mut path: Vec<Candidate> = Vec::new();
     // Two channels can order the same bundles in opposite ways.
     let mut seen = HashSet::from([&start.name]);
     let mut at = start;
@@ -82,7 +83,8 @@ fn held(terms: &Terms, channel: &Upgrades, end: &Entry, problem: &Problem) -> Op
         return None;
     }
     let candidates = terms.candidates(Some(end));
-    let barred = (candidates.iter()).filter_map(|(offer, bar)| Some((offer.entry, (*bar)?)));
+    let barred =
+        (candidates.iter()).filter_map(|(candidate, bar)| Some((candidate.entry, (*bar)?)));
     // The admin knows of the range, so any other cause is the news.
     let barred = barred.min_by_key(|(_, bar)| *bar == Bar::Range);
     let range = terms.request.range.as_ref().map(ToString::to_string).unwrap_or_default();

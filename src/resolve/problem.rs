@@ -16,7 +16,7 @@ pub struct Source<'a> {
 }
 
 /// What one Subscription asks for.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Request {
     pub package: String,
     /// A position in [`Problem::sources`].
@@ -120,7 +120,7 @@ pub struct Outlook<'a> {
     pub held: Option<Held>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Held {
     pub reason: HeldReason,
     pub message: String,

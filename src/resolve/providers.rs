@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use super::requirement::Test;
-use super::terms::Offer;
+use super::terms::Candidate;
 use super::{Budget, Problem, upgrades};
 use crate::content::catalog::{Entry, Package};
 
 #[derive(Default)]
 pub struct Found<'a> {
-    pub offers: Vec<Offer<'a>>,
+    pub candidates: Vec<Candidate<'a>>,
     /// Packages with a match that their channels skip, which only a Subscription can ask for.
     pub skipping: Vec<&'a str>,
 }
@@ -34,9 +34,9 @@ pub fn find<'a>(
     let mut found = Found::default();
     for (position, source) in sources {
         let packages = &source.catalog.packages;
-        let mut offers = Vec::new();
+        let mut candidates = Vec::new();
         let mut search = |package| {
-            let skipped = in_package(package, position, test, budget, &mut offers);
+            let skipped = in_package(package, position, test, budget, &mut candidates);
             found.skipping.extend(skipped.map(|entry| &*entry.package));
         };
         match test {
@@ -45,8 +45,8 @@ pub fn find<'a>(
             _ => packages.values().for_each(&mut search),
         }
         // The sort is stable, so packages and channels stay in order of name.
-        offers.sort_by_key(|(is_default, _)| !is_default);
-        found.offers.extend(offers.into_iter().map(|(_, offer)| offer));
+        candidates.sort_by_key(|(is_default, _)| !is_default);
+        found.candidates.extend(candidates.into_iter().map(|(_, candidate)| candidate));
     }
     found
 }
@@ -58,7 +58,7 @@ fn in_package<'a>(
     source: usize,
     test: &Test,
     budget: &Budget,
-    found: &mut Vec<(bool, Offer<'a>)>,
+    found: &mut Vec<(bool, Candidate<'a>)>,
 ) -> Option<&'a Entry> {
     let matches = package.bundles.iter().filter(|entry| test.is_met_by(entry, budget));
     let mut matches: HashSet<&str> = matches.map(|entry| &*entry.name).collect();
@@ -70,8 +70,8 @@ fn in_package<'a>(
         let channel = upgrades.channel;
         for entry in upgrades.chain() {
             if matches.remove(&*entry.name) {
-                let offer = Offer { entry, source, channel };
-                found.push((channel == package.default_channel, offer));
+                let candidate = Candidate { entry, source, channel };
+                found.push((channel == package.default_channel, candidate));
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::content::catalog::Entry;
 use crate::content::property;
 
 #[derive(Clone, Copy)]
-pub struct Offer<'a> {
+pub struct Candidate<'a> {
     pub entry: &'a Entry,
     pub source: usize,
     pub channel: &'a str,
@@ -121,16 +121,16 @@ impl<'p, 'a> Terms<'p, 'a> {
     }
 
     /// What may be installed next, best first, given what is installed.
-    pub fn offers(&self, installed: Option<&Entry>) -> Vec<Offer<'a>> {
+    pub fn allowed(&self, installed: Option<&Entry>) -> Vec<Candidate<'a>> {
         let mut seen = HashSet::new();
         (self.candidates(installed).into_iter())
-            .filter(|(offer, bar)| bar.is_none() && seen.insert(&*offer.entry.name))
-            .map(|(offer, _)| offer)
+            .filter(|(candidate, bar)| bar.is_none() && seen.insert(&*candidate.entry.name))
+            .map(|(candidate, _)| candidate)
             .collect()
     }
 
     /// What the edges allow next, best first, each with what rules it out.
-    pub fn candidates(&self, installed: Option<&Entry>) -> Vec<(Offer<'a>, Option<Bar>)> {
+    pub fn candidates(&self, installed: Option<&Entry>) -> Vec<(Candidate<'a>, Option<Bar>)> {
         // The way into the range may lead through versions outside it. The way out never does.
         let may_approach = match installed {
             Some(entry) => !self.in_range(entry),
@@ -149,9 +149,12 @@ impl<'p, 'a> Terms<'p, 'a> {
                 } else {
                     Bar::of(entry, self.kube_version)
                 };
-                let offer =
-                    Offer { entry, source: self.request.source, channel: lane.upgrades.channel };
-                candidates.push((offer, bar));
+                let candidate = Candidate {
+                    entry,
+                    source: self.request.source,
+                    channel: lane.upgrades.channel,
+                };
+                candidates.push((candidate, bar));
             }
         }
         self.budget.spend(candidates.len());
@@ -226,12 +229,12 @@ impl<'p, 'a> Terms<'p, 'a> {
 }
 
 /// Why a Subscription with nothing installed allows no bundle at all.
-pub fn no_offer(terms: &Terms, problem: &Problem) -> Refusal {
+pub fn no_candidate(terms: &Terms, problem: &Problem) -> Refusal {
     let request = terms.request;
     let candidates = terms.candidates(None);
     let in_range = candidates.iter().find(|(_, bar)| *bar != Some(Bar::Range));
-    if let Some((offer, Some(bar))) = in_range {
-        let mut fact = bar.describe(offer.entry, problem.kube_version.as_ref());
+    if let Some((candidate, Some(bar))) = in_range {
+        let mut fact = bar.describe(candidate.entry, problem.kube_version.as_ref());
         if candidates.len() > 1 {
             fact.push_str("; no other version fits either");
         }

@@ -18,7 +18,7 @@ use self::pool::Item;
 pub use self::pool::Pool;
 use crate::api::kind;
 use crate::content::bundle::{self, Files, kinds};
-use crate::content::document::{self, Fault, Place};
+use crate::content::document::{self, Fault, Location};
 use crate::json::{Json, compact};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -47,7 +47,7 @@ pub struct Details {
 
 /// The bundle's files. What could not be carried over is among the pool's faults.
 pub fn bundle(pool: &mut Pool, details: &Details) -> Result<Files, Fault> {
-    let fail = |message: String| Place::default().fatal(message);
+    let fail = |message: String| Location::default().fatal(message);
     let mut deployments = pool.take(|item| item.is(kind::DEPLOYMENT));
     let home = workloads::home(&deployments)?;
     let hooks = webhooks::derive(pool, &mut deployments);

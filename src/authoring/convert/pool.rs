@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::api::{ObjectId, kind};
 use crate::content::bundle::{self, kinds, shapes};
-use crate::content::document::{self, Document, Fault, MAX_VALUES, Place, Severity, Shape};
+use crate::content::document::{self, Document, Fault, Location, MAX_VALUES, Severity, Shape};
 use crate::json::Json;
 
 static DEPLOYMENT: LazyLock<Shape> = LazyLock::new(Shape::of::<Deployment>);
@@ -28,7 +28,7 @@ const FOREIGN_KEYS: [&str; 6] = [
 
 pub struct Item {
     pub value: Value,
-    pub place: Place,
+    pub place: Location,
 }
 
 impl Item {
@@ -94,14 +94,14 @@ impl Pool {
     pub fn read(&mut self, file: &str, bytes: &[u8]) -> Result<(), Fault> {
         let documents = document::documents(bytes).map_err(|error| error.in_file(file))?;
         let known = self.faults.len();
-        self.add_all(documents, &Place::file(file))?;
+        self.add_all(documents, &Location::file(file))?;
         document::pinpoint(self.faults.get_mut(known..).unwrap_or_default(), |_| Some(bytes));
         Ok(())
     }
 
     /// For text that `template` gave, whose lines are not the template's.
     pub fn read_generated(&mut self, template: &str, bytes: &[u8]) -> Result<(), Fault> {
-        let place = Place::file(template);
+        let place = Location::file(template);
         let documents = document::documents(bytes);
         let mut documents =
             documents.map_err(|error| place.fatal(format!("its output, {error}")))?;
@@ -109,7 +109,7 @@ impl Pool {
         self.add_all(documents, &place)
     }
 
-    fn add_all(&mut self, documents: Vec<Document>, place: &Place) -> Result<(), Fault> {
+    fn add_all(&mut self, documents: Vec<Document>, place: &Location) -> Result<(), Fault> {
         for document in documents {
             self.values += document.size;
             self.add(document, place);
@@ -123,7 +123,7 @@ impl Pool {
         Ok(())
     }
 
-    fn add(&mut self, document: Document, file: &Place) {
+    fn add(&mut self, document: Document, file: &Location) {
         let place = file.line(document.line);
         let field = |key| document.field(key).and_then(Value::as_str).unwrap_or_default();
         let (kind, api_version) = (field("kind").to_owned(), field("apiVersion").to_owned());

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::pool::{Item, Pool, entries};
 use crate::api::kind;
 use crate::content::bundle::{self, kinds, names};
-use crate::content::document::{Fault, Place, Severity};
+use crate::content::document::{Fault, Location, Severity};
 use crate::json::Json;
 
 const CONTAINERS: [&str; 2] =
@@ -20,7 +20,7 @@ const WATCHED: &str = "WATCH_NAMESPACE";
 pub fn home(deployments: &[Item]) -> Result<String, Fault> {
     if deployments.is_empty() {
         let message = "there is no Deployment (apps/v1); a bundle needs one to run the operator";
-        return Err(Place::default().fatal(message));
+        return Err(Location::default().fatal(message));
     }
     let mut named = deployments.iter().filter(|it| !it.namespace().is_empty());
     let home = named.next().map_or("", Item::namespace);

@@ -3,7 +3,7 @@
 use super::csv::DEPLOYMENTS;
 use super::manifests::{Manifest, Manifests, Part, is_crd};
 use super::{items, kinds, names, slips, text};
-use crate::content::document::{Fault, Place};
+use crate::content::document::{Fault, Location};
 use crate::content::version::{self, Range};
 
 pub fn give(manifests: &Manifests, faults: &mut Vec<Fault>) {
@@ -94,8 +94,9 @@ pub const MISPLACED: [&str; 2] = ["dependencies.yaml", "properties.yaml"];
 
 pub fn on_misplaced(files: &super::Files) -> impl Iterator<Item = Fault> {
     let found = MISPLACED.into_iter().filter(|name| files.contains_key(*name));
-    found
-        .map(|name| Place::file(name).warning("this file is not read here; move it into metadata/"))
+    found.map(|name| {
+        Location::file(name).warning("this file is not read here; move it into metadata/")
+    })
 }
 
 fn doubts(csv: &Manifest) -> Vec<Fault> {

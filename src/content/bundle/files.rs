@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::names;
-use crate::content::document::{self, Document, Fault, MAX_VALUES, Place};
+use crate::content::document::{self, Document, Fault, Location, MAX_VALUES};
 
 /// A bundle's files by relative path, such as `manifests/etcd.clusterserviceversion.yaml`.
 pub type Files = BTreeMap<String, Vec<u8>>;
@@ -45,7 +45,7 @@ impl Reader {
             }
             Err(_) => {
                 faults.push(
-                    Place::file(path).warning("this file is not YAML or JSON and is left out"),
+                    Location::file(path).warning("this file is not YAML or JSON and is left out"),
                 );
                 Vec::new()
             }
@@ -53,7 +53,7 @@ impl Reader {
         self.values += documents.iter().map(|document| document.size).sum::<usize>();
         if self.values > MAX_VALUES {
             let message = format!("the bundle holds more than the limit of {MAX_VALUES} values");
-            faults.push(Place::file(path).fatal(message));
+            faults.push(Location::file(path).fatal(message));
             return None;
         }
         Some(documents)

@@ -1,7 +1,7 @@
 //! The kinds of object that a bundle may ship.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Kind {
+pub struct Traits {
     pub namespaced: bool,
     /// Served only where some add-on is installed, so a cluster may lack it.
     pub add_on: bool,
@@ -10,13 +10,13 @@ pub struct Kind {
 pub const CSV: &str = "ClusterServiceVersion";
 pub const CRD: &str = "CustomResourceDefinition";
 
-const NAMESPACED: Kind = Kind { namespaced: true, add_on: false };
-const CLUSTER: Kind = Kind { namespaced: false, add_on: false };
-const NAMESPACED_ADD_ON: Kind = Kind { namespaced: true, add_on: true };
-const CLUSTER_ADD_ON: Kind = Kind { namespaced: false, add_on: true };
+const NAMESPACED: Traits = Traits { namespaced: true, add_on: false };
+const CLUSTER: Traits = Traits { namespaced: false, add_on: false };
+const NAMESPACED_ADD_ON: Traits = Traits { namespaced: true, add_on: true };
+const CLUSTER_ADD_ON: Traits = Traits { namespaced: false, add_on: true };
 
 /// Each kind with its current `apiVersion`.
-const KINDS: [(&str, &str, Kind); 22] = [
+const KINDS: [(&str, &str, Traits); 22] = [
     ("operators.coreos.com/v1alpha1", CSV, NAMESPACED),
     ("apiextensions.k8s.io/v1", CRD, CLUSTER),
     ("v1", "ConfigMap", NAMESPACED),
@@ -43,7 +43,7 @@ const KINDS: [(&str, &str, Kind); 22] = [
 ];
 
 /// What is known of an allowed kind. The core group is the empty string.
-pub fn lookup(group: &str, kind: &str) -> Option<Kind> {
+pub fn lookup(group: &str, kind: &str) -> Option<Traits> {
     let (.., found) =
         KINDS.iter().find(|(api, name, _)| *name == kind && group_of(api) == group)?;
     Some(*found)

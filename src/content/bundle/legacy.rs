@@ -5,10 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Bundle, Files, items, metadata, text};
-use crate::content::document::{Document, Fault, Place, Shape};
+use crate::content::document::{Document, Fault, Location, Shape};
 
 pub struct PackageFile {
-    pub place: Place,
+    pub place: Location,
     pub name: String,
     /// The name of each channel's newest CSV.
     pub heads: BTreeMap<String, String>,
@@ -20,7 +20,7 @@ impl PackageFile {
         document.field("packageName").is_some()
     }
 
-    pub fn read(document: Document, file: &Place) -> Result<Self, Fault> {
+    pub fn read(document: Document, file: &Location) -> Result<Self, Fault> {
         let (place, mut faults) = (file.line(document.line), Vec::new());
         let shape = Shape::texts(&["packageName", "defaultChannel"])
             .with([("channels", Shape::texts(&["name", "currentCSV"]).list())]);

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use super::kinds::{self, CRD, CSV};
 use super::{Files, Reader, files_in, items, names, shapes, text};
-use crate::content::document::{Document, Fault, Place};
+use crate::content::document::{Document, Fault, Location};
 use crate::content::property::Gvk;
 
 pub struct Manifest {
     pub value: Value,
-    pub place: Place,
+    pub place: Location,
 }
 
 impl Manifest {
@@ -24,7 +24,7 @@ impl Manifest {
 /// A value in a manifest, which is null if it is absent, and where it is written.
 pub struct Part<'a> {
     pub value: &'a Value,
-    pub place: Place,
+    pub place: Location,
 }
 
 impl<'a> Part<'a> {
@@ -64,7 +64,7 @@ impl Manifests {
     pub fn read(files: &Files, reader: &mut Reader, faults: &mut Vec<Fault>) -> Self {
         let mut manifests = Self::default();
         for (path, bytes) in files_in(files, "manifests") {
-            let (documents, file) = (reader.documents(path, bytes, faults), Place::file(path));
+            let (documents, file) = (reader.documents(path, bytes, faults), Location::file(path));
             manifests.is_partial |= documents.is_none();
             for document in documents.into_iter().flatten() {
                 manifests.add(document, &file, faults);
@@ -75,19 +75,19 @@ impl Manifests {
                 .is_some_and(|rest| rest.contains('/') && !rest.split('/').any(names::is_stray))
         });
         faults.extend(nested.map(|path| {
-            Place::file(path).warning("subfolders are not read; move this file up to manifests/")
+            Location::file(path).warning("subfolders are not read; move this file up to manifests/")
         }));
-        manifests.require_csv(&Place::file("manifests"), faults);
+        manifests.require_csv(&Location::file("manifests"), faults);
         manifests
     }
 
-    pub fn require_csv(&self, place: &Place, faults: &mut Vec<Fault>) {
+    pub fn require_csv(&self, place: &Location, faults: &mut Vec<Fault>) {
         if self.csv.is_none() && !self.is_partial {
             faults.push(place.fatal("there is no ClusterServiceVersion; a bundle needs one"));
         }
     }
 
-    pub fn add(&mut self, document: Document, file: &Place, faults: &mut Vec<Fault>) {
+    pub fn add(&mut self, document: Document, file: &Location, faults: &mut Vec<Fault>) {
         let place = document.place(file);
         let kind = document.field("kind").map(text).unwrap_or_default().to_owned();
         if kind.is_empty() {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::manifests::{Manifest, Part};
 use super::{Files, Reader, files_in, names};
-use crate::content::document::{self, Document, Fault, MAX_VALUES, Place, Shape};
+use crate::content::document::{self, Document, Fault, Location, MAX_VALUES, Shape};
 use crate::content::property::Property;
 
 const PREFIX: &str = "operators.operatorframework.io.bundle.";
@@ -19,16 +19,16 @@ pub struct Metadata {
     pub package: String,
     pub channels: Vec<String>,
     pub default_channel: Option<String>,
-    pub declared: Vec<(Place, Property)>,
+    pub declared: Vec<(Location, Property)>,
 }
 
 impl Metadata {
     pub fn read(files: &Files, reader: &mut Reader, faults: &mut Vec<Fault>) -> Self {
         let mut metadata = Self::default();
-        let mut annotated: Option<Place> = None;
+        let mut annotated: Option<Location> = None;
         let mut is_partial = false;
         for (path, bytes) in files_in(files, "metadata") {
-            let (documents, file) = (reader.documents(path, bytes, faults), Place::file(path));
+            let (documents, file) = (reader.documents(path, bytes, faults), Location::file(path));
             is_partial |= documents.is_none();
             for document in documents.into_iter().flatten() {
                 let place = file.line(document.line);
@@ -51,7 +51,7 @@ impl Metadata {
             }
         }
         if annotated.is_none() && !is_partial {
-            faults.push(Place::file(ANNOTATIONS_FILE).fatal(format!(
+            faults.push(Location::file(ANNOTATIONS_FILE).fatal(format!(
                 "no file in metadata/ has the key `annotations`; add one that sets \
                  {PREFIX}package.v1 and {PREFIX}channels.v1"
             )));
@@ -59,7 +59,7 @@ impl Metadata {
         metadata
     }
 
-    fn annotate(&mut self, annotations: &Annotations, place: &Place, faults: &mut Vec<Fault>) {
+    fn annotate(&mut self, annotations: &Annotations, place: &Location, faults: &mut Vec<Fault>) {
         let get = |key| annotations.get(&format!("{PREFIX}{key}")).map_or("", |value| value.trim());
         let at = |key| place.at(&format!(".annotations.{PREFIX}{key}"));
         self.package = get("package.v1").to_owned();
@@ -101,7 +101,11 @@ pub fn is_metadata(document: &Document) -> bool {
 
 type Annotations = BTreeMap<String, String>;
 
-fn annotations(document: &Document, file: &Place, faults: &mut Vec<Fault>) -> Option<Annotations> {
+fn annotations(
+    document: &Document,
+    file: &Location,
+    faults: &mut Vec<Fault>,
+) -> Option<Annotations> {
     document.field("annotations")?;
     let shape = Shape::object([("annotations", Shape::Text.map())]);
     let mut value = document.clone().mend(&shape, file, faults);
@@ -109,7 +113,11 @@ fn annotations(document: &Document, file: &Place, faults: &mut Vec<Fault>) -> Op
 }
 
 /// The properties and dependencies of `document`, both as a catalog writes them.
-fn declared(document: Document, file: &Place, faults: &mut Vec<Fault>) -> Vec<(Place, Property)> {
+fn declared(
+    document: Document,
+    file: &Location,
+    faults: &mut Vec<Fault>,
+) -> Vec<(Location, Property)> {
     if !document.value.is_object() {
         return Vec::new();
     }
@@ -122,7 +130,8 @@ fn declared(document: Document, file: &Place, faults: &mut Vec<Fault>) -> Vec<(P
         (item.place, property)
     };
     let dependencies = whole.get("dependencies").items().map(read);
-    let dependencies = dependencies.map(|(place, one)| (place, one.into_requirement()));
+    let dependencies =
+        dependencies.map(|(place, dependency)| (place, dependency.into_requirement()));
     dependencies.chain(whole.get("properties").items().map(read)).collect()
 }
 
@@ -136,7 +145,7 @@ pub fn is_annotations_file(bytes: &[u8]) -> bool {
 pub fn labels(files: &Files) -> BTreeMap<String, String> {
     let mut labels = files_in(files, "metadata")
         .flat_map(|(_, bytes)| document::documents(bytes).unwrap_or_default())
-        .find_map(|document| annotations(&document, &Place::default(), &mut Vec::new()))
+        .find_map(|document| annotations(&document, &Location::default(), &mut Vec::new()))
         .unwrap_or_default();
     labels.extend(layout());
     labels

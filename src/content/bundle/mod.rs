@@ -25,7 +25,7 @@ use self::csv::{items, text};
 use self::files::{Reader, files_in};
 use self::manifests::Manifests;
 use self::metadata::Metadata;
-use crate::content::document::{self, Document, Fault, Place};
+use crate::content::document::{self, Document, Fault, Location};
 use crate::content::property::{self, Property};
 
 pub use self::metadata::{
@@ -119,9 +119,9 @@ impl Bundle {
         let mut faults = Vec::new();
         let mut manifests = Manifests::default();
         for object in objects {
-            manifests.add(Document::from(object), &Place::default(), &mut faults);
+            manifests.add(Document::from(object), &Location::default(), &mut faults);
         }
-        manifests.require_csv(&Place::default(), &mut faults);
+        manifests.require_csv(&Location::default(), &mut faults);
         let metadata = Metadata { package: package.to_owned(), ..Metadata::default() };
         let noted = manifests.csv.iter().flat_map(|csv| properties::noted(&csv.value)).collect();
         let mut bundle = Self::assemble(metadata, manifests, faults).into_result()?;
@@ -158,7 +158,8 @@ impl Bundle {
 
     /// Adds properties that are known from elsewhere, such as the bundle's catalog.
     pub fn declare(&mut self, properties: Vec<Property>) {
-        let declared = properties.into_iter().filter(|one| !properties::is_derived_only(one));
+        let declared =
+            properties.into_iter().filter(|property| !properties::is_derived_only(property));
         self.properties.extend(declared);
         property::dedup(&mut self.properties);
     }
@@ -203,8 +204,9 @@ pub fn used_files(files: &Files) -> Files {
             document::documents(bytes).is_ok_and(|documents| documents.iter().any(is_used))
         })
     };
-    let is_manifest = |one: &Document| {
-        one.field("kind").is_some() && one.field("metadata").or(one.field("items")).is_some()
+    let is_manifest = |document: &Document| {
+        document.field("kind").is_some()
+            && document.field("metadata").or(document.field("items")).is_some()
     };
     let used = holding("manifests", is_manifest).chain(holding("metadata", metadata::is_metadata));
     used.map(|(path, bytes)| (path.to_owned(), bytes.to_owned())).collect()

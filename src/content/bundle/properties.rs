@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::manifests::{Manifest, Part, crd_apis, is_crd};
 use super::metadata::Metadata;
 use super::{items, names, text};
-use crate::content::document::{Fault, Place, slip_for};
+use crate::content::document::{Fault, Location, slip_for};
 use crate::content::property::{self, Gvk, Meaning, Property, Requirement};
 use crate::content::version::Range;
 
@@ -27,7 +27,9 @@ pub fn gather(
     let annotation = csv.get("metadata.annotations").key("olm.properties");
     let annotated = annotated(&annotation, faults);
     let declared = metadata.declared.iter().map(|(place, property)| (place, property));
-    for (place, property) in declared.chain(annotated.iter().map(|one| (&annotation.place, one))) {
+    for (place, property) in
+        declared.chain(annotated.iter().map(|property| (&annotation.place, property)))
+    {
         if !is_derived_only(property) {
             faults.extend(check(property, place));
             properties.push(property.clone());
@@ -91,11 +93,11 @@ pub fn noted(csv: &Value) -> Vec<Property> {
     let noted: Value = serde_json::from_str(json).unwrap_or_default();
     items(&noted["properties"])
         .map(|item| Property::new(text(&item["type"]), item["value"].clone()))
-        .filter(|property| check(property, &Place::default()).is_none())
+        .filter(|property| check(property, &Location::default()).is_none())
         .collect()
 }
 
-fn check(property: &Property, place: &Place) -> Option<Fault> {
+fn check(property: &Property, place: &Location) -> Option<Fault> {
     if property.kind.is_empty() {
         return Some(place.fatal("a property or dependency has no type"));
     }

@@ -327,7 +327,7 @@ fn an_installed_csv_is_a_bundle_with_the_properties_that_olm_noted() {
 
 #[test]
 fn kinds_are_matched_with_their_group() {
-    let kind = |namespaced, add_on| Some(kinds::Kind { namespaced, add_on });
+    let kind = |namespaced, add_on| Some(kinds::Traits { namespaced, add_on });
     assert_eq!(kinds::lookup("", "Secret"), kind(true, false));
     assert_eq!(kinds::lookup("console.openshift.io", "ConsoleLink"), kind(false, true));
     assert_eq!(kinds::lookup("iam.services.k8s.aws", "Role"), None);
@@ -369,7 +369,7 @@ fn every_real_bundle_is_valid_and_has_the_properties_that_opm_derives() {
         let name = text(&answer["bundle"]);
         let report = Source::below(&real_data("bundles").join(name)).unwrap()[0].inspect();
         assert!(
-            messages(&report).iter().all(|one| one.starts_with("Warning")),
+            messages(&report).iter().all(|message| message.starts_with("Warning")),
             "{:?}",
             report.faults
         );

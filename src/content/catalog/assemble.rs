@@ -8,13 +8,13 @@ use semver::Version;
 use super::graph::{self, Node};
 use super::record::{Deprecation, Record};
 use super::{BUNDLE, CHANNEL, Channel, Edge, Entry, PACKAGE, Package};
-use crate::content::document::{Fault, Place};
+use crate::content::document::{Fault, Location};
 use crate::wording::some_of;
 
 type Entries = Vec<(Arc<str>, Edge)>;
 
 /// The package, which is sound only if no fault is fatal, and all of its faults.
-pub fn package(records: Vec<(Place, Record)>, is_lenient: bool) -> (Package, Vec<Fault>) {
+pub fn package(records: Vec<(Location, Record)>, is_lenient: bool) -> (Package, Vec<Fault>) {
     let first_place = records.first().map(|(place, _)| place.clone()).unwrap_or_default();
     let mut assembly = Assembly { is_lenient, ..Assembly::default() };
     let (mut headers, mut channels, mut deprecations) = (Vec::new(), Vec::new(), Vec::new());
@@ -39,7 +39,7 @@ pub fn package(records: Vec<(Place, Record)>, is_lenient: bool) -> (Package, Vec
             let message = "a second olm.deprecations object; merge the two";
             assembly.faults.push(place.invalid(message));
         }
-        list.into_iter().for_each(|one| assembly.deprecate(&place, one));
+        list.into_iter().for_each(|deprecation| assembly.deprecate(&place, deprecation));
     }
     assembly.package.bundles.shrink_to_fit();
     (assembly.package, assembly.faults)
@@ -50,7 +50,7 @@ struct Assembly {
     is_lenient: bool,
     package: Package,
     /// Each bundle's position in the package, and where it is defined.
-    positions: HashMap<Arc<str>, (usize, Place)>,
+    positions: HashMap<Arc<str>, (usize, Location)>,
     versions: HashMap<(Version, Box<str>), Arc<str>>,
     in_a_channel: HashSet<Arc<str>>,
     /// The names of the objects that could not be read, by schema.
@@ -63,7 +63,7 @@ impl Assembly {
         self.broken.get(schema).is_some_and(|names| names.contains(name))
     }
 
-    fn add_bundle(&mut self, place: Place, entry: Entry, release: Box<str>) {
+    fn add_bundle(&mut self, place: Location, entry: Entry, release: Box<str>) {
         let name = Arc::clone(&entry.name);
         if let Some((_, first)) = self.positions.get(&name) {
             let message = format!("bundle {name} is also defined at {first}; keep one");
@@ -81,7 +81,7 @@ impl Assembly {
         self.package.bundles.push(entry);
     }
 
-    fn add_channel(&mut self, place: &Place, name: String, entries: Entries) {
+    fn add_channel(&mut self, place: &Location, name: String, entries: Entries) {
         let mut problems = Vec::new();
         let mut seen = HashSet::new();
         for (entry, _) in &entries {
@@ -111,7 +111,7 @@ impl Assembly {
         self.package.channels.insert(name, Channel { edges, head, deprecation: None });
     }
 
-    fn set_header(&mut self, headers: Vec<(Place, String)>, first_place: &Place) {
+    fn set_header(&mut self, headers: Vec<(Location, String)>, first_place: &Location) {
         let mut headers = headers.into_iter();
         let Some((place, default)) = headers.next() else {
             if !self.broken.contains_key(PACKAGE) {
@@ -149,7 +149,7 @@ impl Assembly {
     }
 
     /// A faulty deprecation is left out: it only informs, so its package may still serve.
-    fn deprecate(&mut self, place: &Place, Deprecation { schema, name, message }: Deprecation) {
+    fn deprecate(&mut self, place: &Location, Deprecation { schema, name, message }: Deprecation) {
         let is_empty = message.trim().is_empty();
         let message = Some(message).filter(|_| !is_empty);
         let package = &mut self.package;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{CHANNEL, Catalog, Listing, Loader, PACKAGE, render};
 use crate::content::bundle::legacy::{self, PackageFile};
 use crate::content::bundle::{self, Bundle, kinds};
-use crate::content::document::{self, Document, Fault, Place};
+use crate::content::document::{self, Document, Fault, Location};
 
 const PACKAGES: &str = "packages";
 const CSVS: &str = "clusterServiceVersions";
@@ -22,7 +22,7 @@ pub fn from_config_map(
     if !data.contains_key(PACKAGES) {
         let message =
             format!("the key {PACKAGES} is missing; a catalog has {PACKAGES}, {CSVS} and {CRDS}");
-        return Err(Place::default().fatal(message));
+        return Err(Location::default().fatal(message));
     }
     let mut contents = Contents {
         csvs: by_name(list(data, CSVS)?, kinds::CSV),
@@ -32,7 +32,7 @@ pub fn from_config_map(
     };
     let mut listings = BTreeMap::new();
     for document in list(data, PACKAGES)? {
-        let file = PackageFile::read(document, &Place::file(PACKAGES));
+        let file = PackageFile::read(document, &Location::file(PACKAGES));
         match file.and_then(|file| Ok((contents.add(&file)?, file.name))) {
             Ok((listing, name)) => drop(listings.insert(name, listing)),
             Err(fault) => contents.loader.report(fault),
@@ -47,8 +47,8 @@ pub fn from_config_map(
 fn list(data: &BTreeMap<String, String>, key: &str) -> Result<Vec<Document>, Fault> {
     let text = data.get(key).map_or("", String::as_str);
     let documents = document::documents(text.as_bytes()).map_err(|error| error.in_file(key))?;
-    let items = |one: Document| {
-        if one.value.is_array() { one.into_items("") } else { vec![one] }
+    let items = |document: Document| {
+        if document.value.is_array() { document.into_items("") } else { vec![document] }
     };
     Ok(documents.into_iter().flat_map(items).collect())
 }
@@ -108,7 +108,7 @@ impl Contents {
                 json!({"schema": CHANNEL, "package": package, "name": channel, "entries": entries}),
             );
         }
-        objects.iter().for_each(|object| self.loader.add_value(object, Place::file(PACKAGES)));
+        objects.iter().for_each(|object| self.loader.add_value(object, Location::file(PACKAGES)));
 
         let mut listing = Listing::default();
         let heads = file.heads.get(&file.default_channel).into_iter().chain(file.heads.values());
@@ -126,7 +126,7 @@ impl Contents {
             owned.filter_map(|owned| self.crds.get_key_value(owned["name"].as_str()?)).collect();
         let objects = [csv].into_iter().chain(crds.into_values().cloned()).collect();
         Bundle::from_objects(package, objects).map_err(|error| {
-            Place::file(CSVS).fatal(format!("{name}: {error}")).of_package(package)
+            Location::file(CSVS).fatal(format!("{name}: {error}")).of_package(package)
         })
     }
 }

@@ -69,9 +69,10 @@ impl Listing {
     fn add_head(&mut self, name: &str, object: &Object<'_>) -> usize {
         let properties = object.objects("properties").unwrap_or_default();
         let values = |kind: &'static str| {
-            let of_kind =
-                properties.iter().filter(move |one| one.text("type").is_ok_and(|t| t == kind));
-            of_kind.filter_map(|one| one.get("value"))
+            let of_kind = properties
+                .iter()
+                .filter(move |property| property.text("type").is_ok_and(|t| t == kind));
+            of_kind.filter_map(|property| property.get("value"))
         };
         if let Some(json) = values(property::CSV_METADATA).next() {
             self.heads.extend(small(json).map(|metadata| (name.to_owned(), metadata)));

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::entry::Store;
 use super::record::{Properties, Reader, Record, package_of};
 use super::{Catalog, Ignores, assemble};
-use crate::content::document::{self, Fault, Object, Place};
+use crate::content::document::{self, Fault, Location, Object};
 
 /// The most memory that one catalog's index may take, by estimate, in bytes.
 const MAX_INDEX_BYTES: usize = 256 << 20;
@@ -27,7 +27,7 @@ pub struct Loader {
     is_lenient: bool,
     store: Store,
     ignores: Ignores,
-    records: BTreeMap<Arc<str>, Vec<(Place, Record)>>,
+    records: BTreeMap<Arc<str>, Vec<(Location, Record)>>,
     faults: Vec<Fault>,
 }
 
@@ -51,7 +51,7 @@ impl Loader {
         if self.ignores.covers(path) {
             return Ok(());
         }
-        let (file, first_fault) = (Place::file(path), self.faults.len());
+        let (file, first_fault) = (Location::file(path), self.faults.len());
         let (mut errors, mut latest) = (0, None);
         document::objects::<Properties>(reader, |object| {
             match object {
@@ -80,7 +80,7 @@ impl Loader {
     }
 
     /// Takes in an object that comes from no file.
-    pub fn add_value(&mut self, object: &Value, place: Place) {
+    pub fn add_value(&mut self, object: &Value, place: Location) {
         match serde_json::from_str(&object.to_string()) {
             Ok(object) => drop(self.add(&object, place)),
             Err(error) => self.report(place.fatal(error.to_string())),
@@ -88,7 +88,7 @@ impl Loader {
     }
 
     /// Takes in one object and returns its package, if it names one.
-    fn add(&mut self, object: &Object<'_>, place: Place) -> Option<Arc<str>> {
+    fn add(&mut self, object: &Object<'_>, place: Location) -> Option<Arc<str>> {
         let package = package_of(object);
         let package = (!package.is_empty()).then(|| self.store.name(&package));
         let (store, is_thorough) = (&mut self.store, self.is_thorough);
@@ -128,11 +128,11 @@ impl Loader {
         let mut catalog = Catalog::default();
         for (name, mut records) in records {
             let mut verdicts = BTreeMap::new();
-            records.retain(|(Place { file, .. }, _)| {
+            records.retain(|(Location { file, .. }, _)| {
                 *verdicts.entry(Arc::clone(file)).or_insert_with(|| !ignores.covers(file))
             });
             // The result must not depend on the order in which the files came.
-            records.sort_by(|(one, _), (other, _)| one.cmp(other));
+            records.sort_by(|(a, _), (b, _)| a.cmp(b));
             if !records.is_empty() {
                 let (package, found) = assemble::package(records, is_lenient);
                 faults.extend(found.into_iter().map(|fault| fault.of_package(Arc::clone(&name))));
@@ -162,7 +162,7 @@ impl Catalog {
                 let message = format!(
                     "the catalog has no valid package; the first fault, of {name}: {fault}"
                 );
-                Err(Place::default().fatal(message))
+                Err(Location::default().fatal(message))
             }
         }
     }

@@ -8,7 +8,7 @@ use semver::{Prerelease, Version};
 use super::entry::{Draft, Head, Store};
 use super::{BUNDLE, CHANNEL, DEPRECATIONS, Edge, Entry, PACKAGE, Requirement};
 use crate::content::bundle::names;
-use crate::content::document::{Lazy, Object, Plan, Severity, Step};
+use crate::content::document::{Descent, Lazy, Object, Plan, Severity};
 use crate::content::property;
 use crate::content::version::Range;
 
@@ -54,10 +54,10 @@ pub struct CsvMetadata;
 impl Plan for Properties {
     type Items = CsvMetadata;
 
-    fn step(so_far: &Object<'_>, key: &str) -> Step {
+    fn descent(so_far: &Object<'_>, key: &str) -> Descent {
         match key == "properties" && so_far.keys().all(|earlier| earlier != key) {
-            true => Step::List,
-            false => Step::Keep,
+            true => Descent::List,
+            false => Descent::Keep,
         }
     }
 }
@@ -65,11 +65,11 @@ impl Plan for Properties {
 impl Plan for CsvMetadata {
     type Items = Lazy;
 
-    fn step(so_far: &Object<'_>, key: &str) -> Step {
+    fn descent(so_far: &Object<'_>, key: &str) -> Descent {
         let follows_type = key == "value" && so_far.keys().eq(["type"]);
         match follows_type && so_far.text("type").is_ok_and(|kind| kind == property::CSV_METADATA) {
-            true => Step::Object,
-            false => Step::Keep,
+            true => Descent::Object,
+            false => Descent::Keep,
         }
     }
 }
@@ -231,7 +231,7 @@ impl Reader<'_> {
 
     fn check_references(&mut self, object: &Object<'_>, entry: &Entry) {
         let related = object.objects("relatedImages").and_then(|related| {
-            related.iter().map(|one| one.text("image")).collect::<Result<Vec<_>, _>>()
+            related.iter().map(|related| related.text("image")).collect::<Result<Vec<_>, _>>()
         });
         for image in related.iter().flatten().filter(|image| !names::is_image(image)) {
             self.find(Severity::Invalid, not_an_image("related image", image));
@@ -255,9 +255,10 @@ impl Reader<'_> {
         for entry in object.objects("entries")? {
             let reference = entry.object("reference")?;
             let (schema, name) = (reference.text("schema")?.into(), reference.text("name")?.into());
-            let one = Deprecation { schema, name, message: entry.text("message")?.into() };
-            self.store.bytes += 128 + one.schema.len() + one.name.len() + one.message.len();
-            deprecations.push(one);
+            let deprecation = Deprecation { schema, name, message: entry.text("message")?.into() };
+            self.store.bytes +=
+                128 + deprecation.schema.len() + deprecation.name.len() + deprecation.message.len();
+            deprecations.push(deprecation);
         }
         Ok(Record::Deprecations(deprecations))
     }

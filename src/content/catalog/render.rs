@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::{BUNDLE, CHANNEL, Catalog, Loader, PACKAGE};
 use crate::content::bundle::Bundle;
-use crate::content::document::{Fault, Place};
+use crate::content::document::{Fault, Location};
 use crate::content::property::{self, Property};
 
 /// The fields of `olm.csv.metadata`, each with the place in the CSV that it comes from.
@@ -66,7 +66,7 @@ pub fn of_bundle(bundle: &Bundle, image: &str) -> Result<Catalog, Fault> {
     let mut loader = Loader::default();
     let objects = [header, channel(first), render(bundle, image)].into_iter();
     for object in objects.chain(others.map(channel)) {
-        loader.add_value(&object, Place::default());
+        loader.add_value(&object, Location::default());
     }
     loader.finish().0.serving()
 }

@@ -203,7 +203,8 @@ fn what_the_csv_owns_comes_from_its_metadata_or_from_itself() {
     let inline = Property::bundle_object(&crate::content::document::to_yaml(&csv).unwrap());
     let mut objects = package("a");
     for (object, more) in objects[2..].iter_mut().zip([Some(inline), Some(metadata), None]) {
-        let more = [api("Lamp"), api("Helper")].into_iter().chain(more).map(|one| json!(one));
+        let more =
+            [api("Lamp"), api("Helper")].into_iter().chain(more).map(|property| json!(property));
         object["properties"].as_array_mut().unwrap().extend(more);
     }
     objects[2]["image"] = json!("");

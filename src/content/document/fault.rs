@@ -17,7 +17,7 @@ pub enum Severity {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct Location {
     /// Empty where the input is no file.
     pub file: Arc<str>,
     pub line: Option<usize>,
@@ -25,7 +25,7 @@ pub struct Place {
     pub(super) field: Option<Arc<str>>,
 }
 
-impl Place {
+impl Location {
     pub fn file(file: &str) -> Self {
         Self { file: file.into(), ..Self::default() }
     }
@@ -63,7 +63,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&printable(&self.file))?;
         self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
@@ -72,7 +72,7 @@ impl fmt::Display for Place {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Fault {
-    pub place: Place,
+    pub place: Location,
     pub package: Option<Arc<str>>,
     pub severity: Severity,
     pub message: String,

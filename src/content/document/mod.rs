@@ -20,9 +20,10 @@ use std::fmt;
 use serde_json::{Number, Value};
 
 pub use collect::{documents, parse};
-pub use fault::{Fault, Place, Severity, printable};
+pub use fault::Location as Place;
+pub use fault::{Fault, Location, Severity, printable};
 pub use lines::pinpoint;
-pub use object::{Lazy, Object, Plan, Step};
+pub use object::{Descent, Lazy, Object, Plan};
 pub use objects::objects;
 pub use shape::{Shape, slip_for};
 pub use stream::{Sink, decoded, make_utf8, stream};
@@ -59,7 +60,7 @@ impl Error {
 
     /// This error as a fault of `file`.
     pub fn in_file(self, file: &str) -> Fault {
-        Place { file: file.into(), line: self.line, field: None }.fatal(self.message)
+        Location { file: file.into(), line: self.line, field: None }.fatal(self.message)
     }
 }
 
@@ -89,7 +90,7 @@ pub struct Document {
 
 impl Document {
     /// Where it is in `file`.
-    pub fn place(&self, file: &Place) -> Place {
+    pub fn place(&self, file: &Location) -> Location {
         file.line(self.line).at(&self.path)
     }
 

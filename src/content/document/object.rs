@@ -121,15 +121,15 @@ fn read<'a, T: Deserialize<'a>>(json: &'a RawValue, name: &str, wanted: &str) ->
 
 /// Which values to take apart at once. That saves a second scan of those that are always needed.
 pub trait Plan {
-    /// The plan for the objects in a [`Step::List`].
+    /// The plan for the objects in a [`Descent::List`].
     type Items: Plan;
 
     /// What to do with the value of `key`, which follows the fields of `so_far`.
-    fn step(so_far: &Object<'_>, key: &str) -> Step;
+    fn descent(so_far: &Object<'_>, key: &str) -> Descent;
 }
 
 /// A value that was taken apart is found by [`Object::object`] or [`Object::objects`] only.
-pub enum Step {
+pub enum Descent {
     Keep,
     Object,
     List,
@@ -141,8 +141,8 @@ pub struct Lazy;
 impl Plan for Lazy {
     type Items = Self;
 
-    fn step(_: &Object<'_>, _: &str) -> Step {
-        Step::Keep
+    fn descent(_: &Object<'_>, _: &str) -> Descent {
+        Descent::Keep
     }
 }
 
@@ -170,10 +170,10 @@ impl<'de, P: Plan> Visitor<'de> for Planned<'de, P> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(Text(key)) = map.next_key()? {
-            let field = match P::step(&self.0, &key) {
-                Step::Keep => Field::Text(map.next_value()?),
-                Step::Object => Field::Object(map.next_value()?),
-                Step::List => Field::List(map.next_value_seed(List::<P::Items>(PhantomData))?),
+            let field = match P::descent(&self.0, &key) {
+                Descent::Keep => Field::Text(map.next_value()?),
+                Descent::Object => Field::Object(map.next_value()?),
+                Descent::List => Field::List(map.next_value_seed(List::<P::Items>(PhantomData))?),
             };
             push(&mut self.0.0, (key, field))?;
         }

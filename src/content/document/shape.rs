@@ -9,7 +9,7 @@ use std::fmt::Write;
 use schemars::JsonSchema;
 use serde_json::{Map, Value};
 
-use super::{Document, Fault, Place};
+use super::{Document, Fault, Location};
 
 #[derive(Clone, Debug)]
 pub enum Shape {
@@ -84,7 +84,7 @@ impl Shape {
 
 impl Document {
     /// The value in `shape`. A part that cannot be mended is left out and reported in `faults`.
-    pub fn mend(self, shape: &Shape, place: &Place, faults: &mut Vec<Fault>) -> Value {
+    pub fn mend(self, shape: &Shape, place: &Location, faults: &mut Vec<Fault>) -> Value {
         let place = self.place(place);
         let mut mender = Mender { spellings: &self.spellings, path: String::new(), place, faults };
         mender.value(self.value, shape).unwrap_or_default()
@@ -109,7 +109,7 @@ pub fn slip_for<'a>(written: &str, names: impl IntoIterator<Item = &'a str>) -> 
 struct Mender<'a> {
     spellings: &'a BTreeMap<String, String>,
     path: String,
-    place: Place,
+    place: Location,
     faults: &'a mut Vec<Fault>,
 }
 

@@ -93,7 +93,7 @@ impl Window<'_> {
             Some(b'{') => self.json(sink),
             Some(_) => self.up_to(is_separator).map(|text| {
                 match yaml::read(text, self.line) {
-                    Ok(documents) => documents.into_iter().for_each(|one| sink.yaml(one)),
+                    Ok(documents) => documents.into_iter().for_each(|document| sink.yaml(document)),
                     Err(error) => sink.error(error),
                 }
                 text.len()
@@ -116,7 +116,7 @@ impl Window<'_> {
         // YAML's flow style starts with a brace too.
         let text = self.up_to(|line| is_separator(line) || line.starts_with(b"{"))?;
         match yaml::read(text, self.line) {
-            Ok(documents) => documents.into_iter().for_each(|one| sink.yaml(one)),
+            Ok(documents) => documents.into_iter().for_each(|document| sink.yaml(document)),
             Err(_) => sink.error(json_error(&error, self.line)),
         }
         Some(text.len())

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::*;
 
-fn one(text: &str) -> Value {
+fn parse_single(text: &str) -> Value {
     let mut values = parse(text.as_bytes()).unwrap();
     assert_eq!(values.len(), 1, "{text}");
     values.remove(0)
@@ -25,7 +25,7 @@ fn scalars_are_read_as_kubectl_reads_them() {
         "18446744073709551615": u64::MAX,
     });
     for (text, value) in cases.as_object().unwrap() {
-        assert_eq!(one(&format!("a: {text}")), json!({"a": value}), "{text}");
+        assert_eq!(parse_single(&format!("a: {text}")), json!({"a": value}), "{text}");
     }
 }
 
@@ -33,7 +33,7 @@ fn scalars_are_read_as_kubectl_reads_them() {
 fn the_last_key_wins_whether_written_or_merged() {
     let text =
         "base: &b {x: 1, y: 1}\nmore: &m {x: 2, z: 2}\nboth: {z: 0, <<: [*b, *m], y: 3, y: 4}";
-    assert_eq!(one(text)["both"], json!({"x": 1, "y": 4, "z": 2}));
+    assert_eq!(parse_single(text)["both"], json!({"x": 1, "y": 4, "z": 2}));
 }
 
 #[test]
@@ -174,7 +174,7 @@ proptest! {
     #[test]
     fn written_yaml_reads_back(value in value()) {
         let value = json!({"a": value});
-        prop_assert_eq!(one(&to_yaml(&value).unwrap()), value);
+        prop_assert_eq!(parse_single(&to_yaml(&value).unwrap()), value);
     }
 
     #[test]

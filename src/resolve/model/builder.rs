@@ -10,7 +10,7 @@ use std::rc::Rc;
 use super::{Api, Breadth, Goal, Model, Need, Node, NodeId, Obstacle, Origin, Outside};
 use crate::content::catalog::{Entry, Requirement};
 use crate::resolve::requirement::{self, Test};
-use crate::resolve::terms::{Bar, Offer, Terms, no_offer};
+use crate::resolve::terms::{Bar, Candidate, Terms, no_candidate};
 use crate::resolve::{Budget, Installed, Problem, Refusal, Request, providers};
 
 const NODE_COST: usize = 1000;
@@ -25,7 +25,7 @@ struct Slot<'p, 'a> {
     installed: Option<usize>,
     subscription: Option<&'p Request>,
     is_requested: bool,
-    offers: Option<Rc<[Offer<'a>]>>,
+    candidates: Option<Rc<[Candidate<'a>]>>,
 }
 
 struct Builder<'p, 'a> {
@@ -118,17 +118,17 @@ impl<'p, 'a> Builder<'p, 'a> {
         let slot = self.slots.entry(&request.package).or_default();
         let position = slot.installed;
         let installed = position.map(|position| problem.installed[position].entry);
-        let mut offers = terms.offers(installed);
-        if offers.is_empty() && installed.is_none() {
-            return Err(no_offer(&terms, problem));
+        let mut candidates = terms.allowed(installed);
+        if candidates.is_empty() && installed.is_none() {
+            return Err(no_candidate(&terms, problem));
         }
-        if breadth == Breadth::BestOnly && offers.len() > 1 {
-            offers.truncate(1);
+        if breadth == Breadth::BestOnly && candidates.len() > 1 {
+            candidates.truncate(1);
             self.model.is_complete = false;
         }
-        slot.offers.get_or_insert_with(|| offers.as_slice().into());
+        slot.candidates.get_or_insert_with(|| candidates.as_slice().into());
         let goal = Goal {
-            moves: offers.iter().map(|offer| self.offered(*offer)).collect(),
+            moves: candidates.iter().map(|candidate| self.catalog_node(*candidate)).collect(),
             installed: position.map(|position| self.running_node(position)),
         };
         self.model.requests.push((terms, goal));
@@ -136,30 +136,30 @@ impl<'p, 'a> Builder<'p, 'a> {
     }
 
     /// What a package's own Subscription allows next. A broken Subscription allows nothing.
-    fn offers(&mut self, package: &str) -> Rc<[Offer<'a>]> {
+    fn candidates(&mut self, package: &str) -> Rc<[Candidate<'a>]> {
         let (problem, budget) = (self.model.problem, self.budget);
         let Some(slot) = self.slots.get_mut(package) else {
             return Rc::default();
         };
         let installed = slot.installed.map(|at| problem.installed[at].entry);
         let terms = |request| Terms::new(problem, request, budget).ok();
-        let offers = slot.offers.get_or_insert_with(|| {
-            let offers = slot.subscription.and_then(terms);
-            let offers = offers.map(|terms| terms.offers(installed));
-            offers.unwrap_or_default().into()
+        let candidates = slot.candidates.get_or_insert_with(|| {
+            let candidates = slot.subscription.and_then(terms);
+            let candidates = candidates.map(|terms| terms.allowed(installed));
+            candidates.unwrap_or_default().into()
         });
-        offers.clone()
+        candidates.clone()
     }
 
-    fn moves(&mut self, position: usize) -> Rc<[Offer<'a>]> {
+    fn moves(&mut self, position: usize) -> Rc<[Candidate<'a>]> {
         match self.slot_of(position) {
-            Some(_) => self.offers(&self.installed(position).entry.package),
+            Some(_) => self.candidates(&self.installed(position).entry.package),
             None => Rc::default(),
         }
     }
 
-    fn offered(&mut self, offer: Offer<'a>) -> NodeId {
-        let Offer { entry, source, channel } = offer;
+    fn catalog_node(&mut self, candidate: Candidate<'a>) -> NodeId {
+        let Candidate { entry, source, channel } = candidate;
         let next = self.model.nodes.len();
         let key = (source, std::ptr::from_ref(entry));
         let id = *self.catalog_nodes.entry(key).or_insert(next);
@@ -208,7 +208,7 @@ impl<'p, 'a> Builder<'p, 'a> {
             self.add_needs(id, |_, _| true);
         } else {
             let goal = Goal {
-                moves: moves.iter().map(|offer| self.offered(*offer)).collect(),
+                moves: moves.iter().map(|candidate| self.catalog_node(*candidate)).collect(),
                 installed: Some(id),
             };
             self.model.bystanders.push(goal);
@@ -312,7 +312,7 @@ impl<'a> Builder<'_, 'a> {
             return need;
         }
         let found = providers::find(self.model.problem, &test, home, self.budget);
-        let offered = found.offers.iter().map(|offer| &*offer.entry.package);
+        let offered = found.candidates.iter().map(|candidate| &*candidate.entry.package);
         let packages: Vec<&str> = offered.chain(found.skipping).collect();
         if packages.iter().any(|name| self.provided.contains(name)) {
             need.outside = Some(Outside::Provided);
@@ -320,7 +320,7 @@ impl<'a> Builder<'_, 'a> {
         }
         need.options = installed.iter().map(|at| self.running_node(*at)).collect();
         self.add_subscribed(&mut need, packages);
-        self.add_unsubscribed(&mut need, &found.offers);
+        self.add_unsubscribed(&mut need, &found.candidates);
         self.budget.spend(20 * need.options.len());
         need
     }
@@ -330,26 +330,26 @@ impl<'a> Builder<'_, 'a> {
         let mut seen = HashSet::new();
         packages.retain(|package| self.slots.contains_key(package) && seen.insert(*package));
         for package in packages {
-            for offer in self.offers(package).iter() {
-                if need.test.is_met_by(offer.entry, self.budget) {
-                    need.options.push(self.offered(*offer));
+            for candidate in self.candidates(package).iter() {
+                if need.test.is_met_by(candidate.entry, self.budget) {
+                    need.options.push(self.catalog_node(*candidate));
                 }
             }
         }
     }
 
-    fn add_unsubscribed(&mut self, need: &mut Need<'a>, found: &[Offer<'a>]) {
+    fn add_unsubscribed(&mut self, need: &mut Need<'a>, found: &[Candidate<'a>]) {
         let kube_version = self.model.problem.kube_version.as_ref();
-        for offer in found {
-            let slot = self.slots.get(&*offer.entry.package);
-            let obstacle = match (Bar::of(offer.entry, kube_version), slot) {
+        for candidate in found {
+            let slot = self.slots.get(&*candidate.entry.package);
+            let obstacle = match (Bar::of(candidate.entry, kube_version), slot) {
                 (_, Some(Slot { installed: Some(at), .. })) => {
                     Obstacle::Installed(self.installed(*at).entry)
                 }
-                (Some(bar), _) => Obstacle::Barred(offer.entry, bar),
-                (None, Some(_)) => Obstacle::Subscribed(offer.entry),
+                (Some(bar), _) => Obstacle::Barred(candidate.entry, bar),
+                (None, Some(_)) => Obstacle::Subscribed(candidate.entry),
                 (None, None) => {
-                    need.options.push(self.offered(*offer));
+                    need.options.push(self.catalog_node(*candidate));
                     continue;
                 }
             };

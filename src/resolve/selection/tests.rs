@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::content::catalog::Loader;
 use crate::content::catalog::build::Draft;
-use crate::content::document::Place;
+use crate::content::document::Location;
 use crate::content::version::Range;
 
 /// One channel. An entry is a version, what it replaces, what it skips and what it requires.
@@ -41,7 +41,7 @@ fn request(package: &str, range: &str) -> Request {
 fn select(packages: &[Vec<Value>], range: &str) -> Result<(String, Selection), String> {
     let mut loader = Loader::default();
     for object in packages.concat() {
-        loader.add_value(&object, Place::default());
+        loader.add_value(&object, Location::default());
     }
     let catalog = loader.finish().0;
     let selection = Selection::of("test", &catalog, &[request("a", range)])?;
@@ -118,7 +118,7 @@ fn every_real_package_stays_valid_when_pruned() {
             });
             let listing = json!({"schema": "olm.channel", "name": channel_name, "entries": Value::from_iter(entries)});
             for object in bundles.chain([listing]) {
-                draft.keep(object.into(), &Place::default());
+                draft.keep(object.into(), &Location::default());
             }
             draft.retain(&[(channel_name.clone(), chosen)].into());
             assert_eq!(draft.finish().1, [], "{name}/{channel_name}");

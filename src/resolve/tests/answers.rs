@@ -74,7 +74,9 @@ fn every_query_gives_the_answer_of_olm() {
         }
         if outcome.as_ref().ok() != answer.install.as_ref() {
             report.push_str(&format!("{line}\n  gave {outcome:?}\n"));
-            differing.push(Vec::from_iter(answer.subscriptions.into_iter().map(|one| one.package)));
+            differing.push(Vec::from_iter(
+                answer.subscriptions.into_iter().map(|subscription| subscription.package),
+            ));
         }
     }
     assert_eq!(differing, DIFFERENCES.map(|(packages, _)| packages), "{report}");

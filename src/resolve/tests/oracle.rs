@@ -175,12 +175,12 @@ impl World {
         let owns =
             |(package, version): (usize, usize)| self.operators[package].bundles[version].owns;
         self.requested.iter().all(|package| state[*package].is_some())
-            && present(state).all(|one @ (package, version)| {
+            && present(state).all(|bundle @ (package, version)| {
                 let is_rival =
-                    |other: (usize, usize)| other.0 != package && owns(other) == owns(one);
+                    |other: (usize, usize)| other.0 != package && owns(other) == owns(bundle);
                 let is_new = now[package] != Some(version);
                 self.wants(package, version).all(|want| self.is_met(want, state))
-                    && !(is_new && owns(one).is_some() && present(state).any(is_rival))
+                    && !(is_new && owns(bundle).is_some() && present(state).any(is_rival))
             })
     }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::{Error, Origin, folder};
 use crate::content::bundle::legacy::PackageFile;
 use crate::content::bundle::{self, Bundle, Files, Report, names};
-use crate::content::document::{self, Fault, Place, printable};
+use crate::content::document::{self, Fault, Location, printable};
 use crate::sources::registry;
 
 /// A folder of packages is two levels above its bundles.
@@ -19,10 +19,10 @@ const MAX_DEPTH: usize = 2;
 pub struct Source {
     /// The folder or image, as messages call it.
     pub name: String,
-    content: Content,
+    storage: Storage,
 }
 
-enum Content {
+enum Storage {
     Folder(PathBuf),
     Image(Files),
     Legacy(Files, Arc<PackageFile>),
@@ -33,8 +33,8 @@ impl Source {
         match Origin::open(dir_or_ref, options).await? {
             Origin::Path(path) => Self::below(&path),
             Origin::Image(image) => {
-                let content = Content::Image(super::bundle_files(&image)?);
-                Ok(vec![Self { name: dir_or_ref.to_owned(), content }])
+                let storage = Storage::Image(super::bundle_files(&image)?);
+                Ok(vec![Self { name: dir_or_ref.to_owned(), storage }])
             }
         }
     }
@@ -58,34 +58,34 @@ impl Source {
     }
 
     pub fn folder(&self) -> Option<&Path> {
-        match &self.content {
-            Content::Folder(path) => Some(path),
-            Content::Image(_) | Content::Legacy(..) => None,
+        match &self.storage {
+            Storage::Folder(path) => Some(path),
+            Storage::Image(_) | Storage::Legacy(..) => None,
         }
     }
 
     pub fn is_image(&self) -> bool {
-        matches!(self.content, Content::Image(_))
+        matches!(self.storage, Storage::Image(_))
     }
 
     pub fn package_file(&self) -> Option<&PackageFile> {
-        match &self.content {
-            Content::Legacy(_, file) => Some(file),
-            Content::Folder(_) | Content::Image(_) => None,
+        match &self.storage {
+            Storage::Legacy(_, file) => Some(file),
+            Storage::Folder(_) | Storage::Image(_) => None,
         }
     }
 
     pub fn files(&self) -> Result<Files, Error> {
-        match &self.content {
-            Content::Folder(path) => folder::bundle_files(path),
-            Content::Image(files) | Content::Legacy(files, _) => Ok(files.clone()),
+        match &self.storage {
+            Storage::Folder(path) => folder::bundle_files(path),
+            Storage::Image(files) | Storage::Legacy(files, _) => Ok(files.clone()),
         }
     }
 
     pub fn inspect(&self) -> Report {
         self.files().map(|files| self.inspect_files(&files)).unwrap_or_else(|error| Report {
             bundle: None,
-            faults: vec![Place::default().fatal(error.to_string())],
+            faults: vec![Location::default().fatal(error.to_string())],
         })
     }
 
@@ -93,7 +93,7 @@ impl Source {
     pub fn inspect_files(&self, files: &Files) -> Report {
         let Report { bundle, faults } = Bundle::inspect(files);
         let place = |mut fault: Fault| {
-            if let Content::Legacy(..) = self.content {
+            if let Storage::Legacy(..) = self.storage {
                 let file = fault.place.file.strip_prefix("manifests/");
                 fault.place.file = file.unwrap_or_default().into();
             }
@@ -105,8 +105,8 @@ impl Source {
 
 fn search(dir: &Path, depth: usize, found: &mut Vec<Source>) -> Result<(), Error> {
     if is_bundle(dir) {
-        let content = Content::Folder(dir.to_owned());
-        found.push(Source { name: dir.display().to_string(), content });
+        let storage = Storage::Folder(dir.to_owned());
+        found.push(Source { name: dir.display().to_string(), storage });
     } else if depth < MAX_DEPTH {
         let (files, folders) = folder::children(dir)?;
         // A package that moved to bundles may have kept its package file.
@@ -138,7 +138,7 @@ fn package_file(files: &[PathBuf]) -> Result<Option<PackageFile>, Error> {
             documents => documents.unwrap_or_default(),
         };
         if let Some(document) = documents.into_iter().find(PackageFile::is) {
-            return Ok(Some(PackageFile::read(document, &Place::file(&name))?));
+            return Ok(Some(PackageFile::read(document, &Location::file(&name))?));
         }
     }
     Ok(None)
@@ -150,7 +150,7 @@ fn legacy_package(file: PackageFile, folders: Vec<PathBuf>) -> Result<Vec<Source
     let file = Arc::new(file);
     let sources = folders.iter().zip(converted).map(|(folder, files)| Source {
         name: folder.display().to_string(),
-        content: Content::Legacy(files, Arc::clone(&file)),
+        storage: Storage::Legacy(files, Arc::clone(&file)),
     });
     Ok(sources.collect())
 }

@@ -19,7 +19,7 @@ use tonic_prost::ProstCodec;
 use self::convert::Outline;
 use self::messages::{Bounded, Bundle, GetBundleRequest, GetPackageRequest, Package};
 use crate::content::catalog::{Catalog, Listing, Loader};
-use crate::content::document::{self, Place, printable};
+use crate::content::document::{self, Location, printable};
 use crate::sources::registry::Options;
 
 const LIST_BUNDLES: &str = "/api.Registry/ListBundles";
@@ -121,20 +121,20 @@ impl Client {
             if bundle.image.is_empty() && bundle.objects.is_empty() {
                 incomplete.push((bundle.package, bundle.channel, bundle.csv_name));
             } else {
-                loader.add_value(&convert::bundle_object(&bundle), Place::default());
+                loader.add_value(&convert::bundle_object(&bundle), Location::default());
             }
         }
         // Not sooner: while the list is unread, it fills the connection's window.
         for (package, channel, name) in incomplete {
             let bundle = self.bundle(&package, &channel, &name).await?;
-            loader.add_value(&convert::bundle_object(&bundle), Place::default());
+            loader.add_value(&convert::bundle_object(&bundle), Location::default());
             loader.reserve(0).map_err(|error| error.to_string())?;
         }
         for (name, outline) in outlines {
             let package: Package =
                 self.call(GET_PACKAGE, GetPackageRequest { name: name.clone() }).await?;
             for object in outline.objects(&name, &package) {
-                loader.add_value(&object, Place::default());
+                loader.add_value(&object, Location::default());
             }
             loader.reserve(0).map_err(|error| error.to_string())?;
         }

@@ -37,7 +37,8 @@ impl UnaryService<GetBundleRequest> for Served {
     type Future = Ready<Result<Response<Bundle>, Status>>;
 
     fn call(&mut self, request: Request<GetBundleRequest>) -> Self::Future {
-        let found = self.bundles.iter().find(|one| one.csv_name == request.get_ref().csv_name);
+        let found =
+            self.bundles.iter().find(|bundle| bundle.csv_name == request.get_ref().csv_name);
         ready(found.cloned().map(Response::new).ok_or(Status::not_found("no such bundle")))
     }
 }

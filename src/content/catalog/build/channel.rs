@@ -48,16 +48,16 @@ pub enum Skipping {
 /// Replaces the edges of `entries` by ones that follow from their versions.
 pub fn link_by_version(entries: &mut Ranked, skipping: Skipping) -> Result<(), String> {
     let mut pairs = entries.iter().zip(entries.iter().skip(1));
-    if let Some(((rank, one), (_, other))) = pairs.find(|(one, other)| one.0 == other.0) {
+    if let Some(((rank, a), (_, b))) = pairs.find(|(a, b)| a.0 == b.0) {
         return Err(format!(
             "{} and {} are both version {} apart from build metadata, so neither is newer; give \
              one a higher version",
-            one.name, other.name, rank.version
+            a.name, b.name, rank.version
         ));
     }
     let (mut lower, mut previous_top) = (Vec::new(), String::new());
-    let is_one_hop = |(one, _): &(Rank, _), (other, _): &(Rank, _)| {
-        skipping != Skipping::Nothing && one.series() == other.series()
+    let is_one_hop = |(a, _): &(Rank, _), (b, _): &(Rank, _)| {
+        skipping != Skipping::Nothing && a.series() == b.series()
     };
     for series in entries.chunk_by_mut(is_one_hop) {
         let Some(((_, top), rest)) = series.split_last_mut() else {

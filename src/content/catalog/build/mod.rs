@@ -14,7 +14,7 @@ use serde_json::Value;
 pub use self::package::Draft;
 pub use self::template::Template;
 use crate::content::bundle::Bundle;
-use crate::content::document::{self, Fault, Place};
+use crate::content::document::{self, Fault, Location};
 
 /// How a channel's upgrade graph is drawn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -34,7 +34,7 @@ impl Mode {
         let documents = document::documents(bytes).map_err(|error| error.in_file(path))?;
         if let Some(other) = documents.iter().find(|document| !document.value.is_object()) {
             let message = "this is not a map; write `updateGraph: MODE`, with a plain space";
-            return Err(Place::file(path).line(other.line).fatal(message));
+            return Err(Location::file(path).line(other.line).fatal(message));
         }
         let named = documents.iter().find_map(|document| document.field("updateGraph"));
         let Some(named) = named.filter(|named| !named.is_null()) else {
@@ -42,7 +42,7 @@ impl Mode {
         };
         let name = named.as_str().unwrap_or_default().trim().trim_end_matches("-mode");
         clap::ValueEnum::from_str(name, true).map(Some).map_err(|_| {
-            Place::file(path).fatal(format!(
+            Location::file(path).fatal(format!(
                 "updateGraph is {named}; use replaces-mode, semver-mode or semver-skippatch"
             ))
         })
@@ -53,7 +53,7 @@ impl Mode {
 #[derive(Clone)]
 pub struct Member {
     pub package: String,
-    pub place: Place,
+    pub place: Location,
     rank: Rank,
     channels: Vec<String>,
     default_channel: Option<String>,
@@ -64,7 +64,7 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(bundle: &Bundle, image: &str, place: Place) -> Self {
+    pub fn new(bundle: &Bundle, image: &str, place: Location) -> Self {
         let icon = bundle.csv.pointer("/spec/icon/0");
         let has_data = |icon: &&Value| icon["base64data"].as_str().is_some_and(|d| !d.is_empty());
         Self {

@@ -8,7 +8,7 @@ use super::channel::{self, Ranked, Skipping};
 use super::{ChannelEntry, Member, Mode, Rank};
 use crate::content::bundle::legacy::PackageFile;
 use crate::content::catalog::{BUNDLE, CHANNEL, Loader, PACKAGE};
-use crate::content::document::{Document, Fault, Place, Shape};
+use crate::content::document::{Document, Fault, Location, Shape};
 use crate::content::property::{self, Meaning, Property};
 
 type Fields = Map<String, Value>;
@@ -39,7 +39,7 @@ impl Draft {
     }
 
     /// Takes in an object of a catalog or a template.
-    pub fn keep(&mut self, document: Document, place: &Place) {
+    pub fn keep(&mut self, document: Document, place: &Location) {
         let schema = document.field("schema").and_then(Value::as_str).unwrap_or_default();
         if ![PACKAGE, CHANNEL, BUNDLE].contains(&schema) {
             return self.others.push(document.value);
@@ -68,9 +68,7 @@ impl Draft {
         mode: Mode,
         package_file: Option<&PackageFile>,
     ) {
-        members.sort_by(|one, other| {
-            (&one.rank, &one.entry.name).cmp(&(&other.rank, &other.entry.name))
-        });
+        members.sort_by(|a, b| (&a.rank, &a.entry.name).cmp(&(&b.rank, &b.entry.name)));
         self.admit(&members);
         let channels: BTreeSet<_> = members.iter().flat_map(|member| &member.channels).collect();
         let mut known: BTreeMap<_, _> =
@@ -151,7 +149,7 @@ impl Draft {
             None => Rank::new(&semver::Version::new(0, 0, 0), ""),
         };
         let mut ranked: Ranked = entries.into_iter().map(|entry| (rank(&entry), entry)).collect();
-        ranked.sort_by(|(one, _), (other, _)| one.cmp(other));
+        ranked.sort_by(|(a, _), (b, _)| a.cmp(b));
         ranked
     }
 
@@ -163,7 +161,7 @@ impl Draft {
     ) -> Vec<ChannelEntry> {
         let mut entries = self.joined(channel, joining);
         if let Err(cause) = channel::link_by_version(&mut entries, skipping) {
-            self.faults.push(Place::default().fatal(format!("channel {channel}: {cause}")));
+            self.faults.push(Location::default().fatal(format!("channel {channel}: {cause}")));
         }
         entries.into_iter().map(|(_, entry)| entry).collect()
     }
@@ -188,7 +186,7 @@ impl Draft {
         let lost = held.filter(|entry| !reached.contains(&entry.name)).map(|entry| &*entry.name);
         let lost = crate::wording::some_of(lost, 4);
         if !lost.is_empty() {
-            self.faults.push(Place::default().fatal(format!(
+            self.faults.push(Location::default().fatal(format!(
                 "channel {channel} would lose {lost}, as no upgrade leads from there to {head}; \
                  {advice}, or drop them with `catalog build --replace`"
             )));
@@ -238,7 +236,7 @@ impl Draft {
             Value::Object(fields)
         });
         let mut bundles: Vec<_> = bundles.into_values().collect();
-        bundles.sort_by(|(one, _), (other, _)| one.cmp(other));
+        bundles.sort_by(|(a, _), (b, _)| a.cmp(b));
         let bundles = bundles.into_iter().map(|(_, object)| object);
         let objects: Vec<_> = [Value::Object(header)]
             .into_iter()
@@ -249,7 +247,7 @@ impl Draft {
 
         if !faults.iter().any(Fault::is_fatal) {
             let mut loader = Loader::thorough();
-            objects.iter().for_each(|object| loader.add_value(object, Place::default()));
+            objects.iter().for_each(|object| loader.add_value(object, Location::default()));
             faults.extend(loader.finish().1);
         }
         (objects, faults.into_iter().map(|fault| fault.of_package(name.as_str())).collect())

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use super::channel::{self, Ranked, Skipping};
 use super::{ChannelEntry, Draft, Member, package};
 use crate::content::catalog::{BUNDLE, CHANNEL, PACKAGE};
-use crate::content::document::{self, Document, Fault, Place, Shape};
+use crate::content::document::{self, Document, Fault, Location, Shape};
 
 const BASIC: &str = "olm.template.basic";
 const SEMVER: &str = "olm.semver";
 
 pub struct Template {
-    place: Place,
+    place: Location,
     form: Form,
 }
 
@@ -51,12 +51,12 @@ struct Reference {
 
 impl Template {
     pub fn read(path: &str, bytes: &[u8]) -> Result<Self, Fault> {
-        let place = Place::file(path);
+        let place = Location::file(path);
         let documents = document::documents(bytes).map_err(|error| error.in_file(path))?;
         let schema = documents.first().and_then(|first| first.field("schema")?.as_str());
         let mut faults = Vec::new();
         let mut mend = |shape: Shape| {
-            let mend = |one: &Document| one.clone().mend(&shape, &place, &mut faults);
+            let mend = |document: &Document| document.clone().mend(&shape, &place, &mut faults);
             documents.iter().map(mend).collect::<Vec<_>>()
         };
         let form = match schema {
@@ -216,9 +216,9 @@ impl Semver {
         }
         let mut channels = Vec::new();
         for (major, mut entries) in majors {
-            entries.sort_by(|(one, _), (other, _)| one.cmp(other));
+            entries.sort_by(|(a, _), (b, _)| a.cmp(b));
             channel::link_by_version(&mut entries, Skipping::AllLower)?;
-            let minors = entries.chunk_by(|(one, _), (other, _)| one.series() == other.series());
+            let minors = entries.chunk_by(|(a, _), (b, _)| a.series() == b.series());
             for series in minors.filter(|_| self.has_minor_channels()) {
                 let minor = series.first().map_or(0, |(rank, _)| rank.version.minor);
                 channels.push((format!("{tier}-v{major}.{minor}"), true, series.to_vec()));

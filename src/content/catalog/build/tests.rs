@@ -8,7 +8,7 @@ use crate::content::bundle::tests::real_data;
 fn member(package: &str, name: &str, version: &str, image: &str) -> (String, Member) {
     let csv = json!({"kind": "ClusterServiceVersion", "metadata": {"name": name}, "spec": {"version": version}});
     let bundle = Bundle::from_objects(package, vec![csv]).unwrap();
-    (image.to_owned(), Member::new(&bundle, image, Place::default()))
+    (image.to_owned(), Member::new(&bundle, image, Location::default()))
 }
 
 fn objects(template: &Template, members: &BTreeMap<String, Member>) -> Result<Vec<Value>, Fault> {
@@ -28,7 +28,9 @@ fn expand(text: &str) -> Result<Vec<Value>, Fault> {
 
 fn channels(objects: &[Value]) -> Value {
     let channels = objects.iter().filter(|object| object["schema"] == "olm.channel");
-    channels.map(|one| (one["name"].as_str().unwrap(), one["entries"].clone())).collect()
+    channels
+        .map(|channel| (channel["name"].as_str().unwrap(), channel["entries"].clone()))
+        .collect()
 }
 
 fn tier(versions: &str) -> Value {
@@ -119,13 +121,15 @@ fn real_templates_give_the_channels_that_their_authors_published() {
     for name in ["kairos-operator.semver.yaml", "kube-green.basic-template.yaml"] {
         let package = name.split('.').next().unwrap();
         let published = document::parse(&read(format!("catalog/{package}/catalog.yaml"))).unwrap();
-        let members = published.iter().filter_map(|object| {
-            let properties = object["properties"].as_array()?;
-            let version =
-                properties.iter().find(|one| one["type"] == "olm.package")?["value"]["version"]
+        let members =
+            published.iter().filter_map(|object| {
+                let properties = object["properties"].as_array()?;
+                let version = properties
+                    .iter()
+                    .find(|property| property["type"] == "olm.package")?["value"]["version"]
                     .as_str()?;
-            Some(member(package, object["name"].as_str()?, version, object["image"].as_str()?))
-        });
+                Some(member(package, object["name"].as_str()?, version, object["image"].as_str()?))
+            });
         let template = Template::read(name, &read(format!("templates/{name}"))).unwrap();
         let ours = objects(&template, &members.collect()).unwrap();
         assert_eq!(channels(&ours), channels(&published), "{name}");

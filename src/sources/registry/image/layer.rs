@@ -21,11 +21,11 @@ pub struct Entry {
     pub position: usize,
     /// From the top of the image, with no `.`, `..` or outer slashes.
     pub path: String,
-    pub kind: Kind,
+    pub kind: FileType,
 }
 
 #[derive(Clone)]
-pub enum Kind {
+pub enum FileType {
     File,
     Folder,
     /// With its target as written.
@@ -40,7 +40,7 @@ pub enum Kind {
     Opaque,
 }
 
-impl Kind {
+impl FileType {
     pub fn is_link(&self) -> bool {
         matches!(self, Self::Symlink(_) | Self::Hardlink(_))
     }
@@ -133,17 +133,17 @@ fn describe(
     let target = || budget.spend_name(&raw.link_name_bytes().unwrap_or_default());
     let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
     let (kind, path) = match (name.strip_prefix(".wh."), raw.header().entry_type()) {
-        (Some(".wh..opq"), _) => (Kind::Opaque, folder.to_owned()),
-        (Some(deleted), _) => (Kind::Whiteout, clean(&format!("{folder}/{deleted}"))?),
-        (_, EntryType::Directory) => (Kind::Folder, path),
+        (Some(".wh..opq"), _) => (FileType::Opaque, folder.to_owned()),
+        (Some(deleted), _) => (FileType::Whiteout, clean(&format!("{folder}/{deleted}"))?),
+        (_, EntryType::Directory) => (FileType::Folder, path),
         // How the oldest archives mark a folder.
-        _ if written.ends_with('/') || path.is_empty() => (Kind::Folder, path),
+        _ if written.ends_with('/') || path.is_empty() => (FileType::Folder, path),
         (_, EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse) => {
-            (Kind::File, path)
+            (FileType::File, path)
         }
-        (_, EntryType::Symlink) => (Kind::Symlink(target()?), path),
-        (_, EntryType::Link) => (Kind::Hardlink(clean(&target()?)?), path),
-        _ => (Kind::Special, path),
+        (_, EntryType::Symlink) => (FileType::Symlink(target()?), path),
+        (_, EntryType::Link) => (FileType::Hardlink(clean(&target()?)?), path),
+        _ => (FileType::Special, path),
     };
     Ok(Entry { position, path, kind })
 }

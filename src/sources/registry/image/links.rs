@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read};
 
-use super::layer::{Budget, Kind, Layer, Visit, offer};
+use super::layer::{Budget, FileType, Layer, Visit, offer};
 use super::tree::{Node, Tree};
 use crate::sources::registry::error::Fault;
 use crate::sources::registry::limits;
@@ -22,8 +22,8 @@ pub fn visit(layers: &[Layer], root: &str, visit: &mut Visit<'_>) -> Result<(), 
     for (path, node) in tree.below(&real_root) {
         let target = match node.kind {
             // Unless the root is a link, the first pass has visited these.
-            Kind::File if real_root != root => Some(node),
-            Kind::Symlink(_) | Kind::Hardlink(_) => {
+            FileType::File if real_root != root => Some(node),
+            FileType::Symlink(_) | FileType::Hardlink(_) => {
                 tree.resolve(&format!("{real_root}/{path}")).and_then(|target| tree.get(&target))
             }
             _ => continue,
@@ -56,8 +56,8 @@ fn whole_tree(layers: &[Layer]) -> Result<Tree, Fault> {
         let mut files = HashMap::new();
         layer.scan(&budget, &mut |entry, _| {
             let content = match &entry.kind {
-                Kind::File => Some(entry.position),
-                Kind::Hardlink(target) => files.get(target).copied(),
+                FileType::File => Some(entry.position),
+                FileType::Hardlink(target) => files.get(target).copied(),
                 _ => None,
             };
             files.extend(content.map(|position| (entry.path.clone(), position)));

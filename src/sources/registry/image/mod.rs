@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 pub use layer::Layer;
 
 use super::error::{Error, Fault};
-use layer::{Budget, Kind, Visit, offer};
+use layer::{Budget, FileType, Visit, offer};
 use tree::{Tree, below};
 
 const MAX_SURVEYED: usize = 4096;
@@ -95,9 +95,9 @@ impl Image {
                     return Ok(());
                 }
                 // Most layers list the top folder, which can be nothing else.
-                has_bearing |= !(entry.path.is_empty() && matches!(entry.kind, Kind::Folder));
+                has_bearing |= !(entry.path.is_empty() && matches!(entry.kind, FileType::Folder));
                 match (tree.add(index, &entry, None)?, &entry.kind, relative) {
-                    (true, Kind::File, Some(path)) => offer(visit, path, content),
+                    (true, FileType::File, Some(path)) => offer(visit, path, content),
                     _ => Ok(()),
                 }
             })?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::layer::{Entry, Kind};
+use super::layer::{Entry, FileType};
 use crate::sources::registry::error::Fault;
 
 /// As many links as Linux follows for one path.
@@ -12,7 +12,7 @@ pub struct Node {
     pub layer: usize,
     /// The position in the layer of the entry that holds its bytes.
     pub content: Option<usize>,
-    pub kind: Kind,
+    pub kind: FileType,
 }
 
 #[derive(Default)]
@@ -33,14 +33,14 @@ impl Tree {
         content: Option<usize>,
     ) -> Result<bool, Fault> {
         let path = &entry.path;
-        let is_folder = matches!(entry.kind, Kind::Folder);
+        let is_folder = matches!(entry.kind, FileType::Folder);
         if !is_folder {
             self.emptied.entry(path.clone()).or_insert(layer);
         }
-        if matches!(entry.kind, Kind::Whiteout) {
+        if matches!(entry.kind, FileType::Whiteout) {
             self.deleted.entry(path.clone()).or_insert(layer);
         }
-        if matches!(entry.kind, Kind::Whiteout | Kind::Opaque) {
+        if matches!(entry.kind, FileType::Whiteout | FileType::Opaque) {
             return Ok(false);
         }
         let parent = path.rsplit_once('/').map_or("", |(parent, _)| parent);
@@ -52,7 +52,7 @@ impl Tree {
             _ if hidden => Ok(false),
             // The later entry would win, but the earlier one has been streamed.
             Some(node)
-                if node.layer == layer && !(is_folder && matches!(node.kind, Kind::Folder)) =>
+                if node.layer == layer && !(is_folder && matches!(node.kind, FileType::Folder)) =>
             {
                 Err(Fault::invalid(format!(
                     "a layer holds {path} twice, which the image format forbids"
@@ -107,7 +107,7 @@ impl Tree {
                 _ if resolved.is_empty() => resolved.push_str(part),
                 _ => resolved.extend(["/", part]),
             }
-            if let Some(Kind::Symlink(target)) = self.get(&resolved).map(|node| &node.kind) {
+            if let Some(FileType::Symlink(target)) = self.get(&resolved).map(|node| &node.kind) {
                 followed += 1;
                 if followed > MAX_LINKS {
                     return None;
