@@ -124,11 +124,9 @@ fn real_templates_give_the_channels_that_their_authors_published() {
         let members =
             published.iter().filter_map(|object| {
                 let properties = object["properties"].as_array()?;
-                let version = properties
-                    .iter()
-                    .find(|property| property["type"] == "olm.package")?["value"]["version"]
-                    .as_str()?;
-                Some(member(package, object["name"].as_str()?, version, object["image"].as_str()?))
+                let own = properties.iter().find(|property| property["type"] == "olm.package")?;
+            let version = own["value"]["version"].as_str()?;
+            Some(member(package, object["name"].as_str()?, version, object["image"].as_str()?))
             });
         let template = Template::read(name, &read(format!("templates/{name}"))).unwrap();
         let ours = objects(&template, &members.collect()).unwrap();
