@@ -8,14 +8,11 @@ use serde::Serialize;
 
 use super::{Notice, Shown, installed, read};
 use crate::api::{
-    BundleLookup, Hazard, InstallPlan, Parsed, PermissionChanges, PlanPhase, Result, Subscription,
-    Time, kind, labels,
+    BundleLookup, Change, Hazard, InstallPlan, PackageMove, Parsed, PermissionDetail, PlanPhase,
+    Result, Subscription, Time, Verb, kind, labels,
 };
 use crate::cluster::Api;
 use crate::json::Json;
-
-/// How the first line of each package's changes starts.
-const MOVES: [&str; 3] = ["install ", "upgrade ", "roll back "];
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +25,8 @@ pub struct Plan {
     pub csvs: Vec<String>,
     /// Such as `upgrade greeter 1.0.0 → 1.1.0`.
     pub headline: String,
+    #[serde(skip)]
+    own_move: Option<PackageMove>,
     pub phase: PlanPhase,
     pub state: PlanState,
     pub approved: bool,
@@ -75,13 +74,33 @@ pub struct Review {
     pub bundles: Vec<Bundle>,
     pub hazards: Vec<Hazard>,
     #[serde(rename = "permissionChanges")]
-    pub permissions: PermissionChanges,
-    pub crd_changes: Vec<String>,
-    pub changes: Vec<String>,
+    pub permissions: Permissions,
+    pub crd_changes: Vec<Line<Change>>,
+    pub changes: Vec<Line<Change>>,
     pub warnings: Vec<String>,
     /// Every changed field, below a line `=== KIND NAME` for each object.
     pub diff: Option<String>,
     pub gaps: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Permissions {
+    pub gained: Vec<Line<PermissionDetail>>,
+    pub lost: Vec<Line<PermissionDetail>>,
+}
+
+/// A line of a plan's status. The one that ends a cut list has no data, nor has any in an old plan.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct Line<T> {
+    pub text: String,
+    #[serde(skip)]
+    pub data: Option<T>,
+}
+
+fn lines<T>(texts: Vec<String>, data: Vec<T>) -> Vec<Line<T>> {
+    let mut data = data.into_iter();
+    texts.into_iter().map(|text| Line { text, data: data.next() }).collect()
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -98,10 +117,11 @@ impl Plan {
         let status = object.status.clone().unwrap_or_default();
         let package = object.labels().get(labels::PACKAGE).cloned().unwrap_or_default();
         let csvs = object.spec.cluster_service_version_names.clone();
-        let is_own_move = |line: &&String| {
-            MOVES.iter().any(|verb| line.starts_with(&format!("{verb}{package} ")))
-        };
-        let headline = status.changes.iter().find(is_own_move).cloned();
+        let own_move = status.moves.iter().find(|step| step.package == package).cloned();
+        // An old plan lists no moves, but its changes start with the first.
+        let sole = || status.moves.is_empty() && status.bundle_lookups.len() == 1;
+        let headline = (own_move.as_ref().map(|step| step.change().to_string()))
+            .or_else(|| status.changes.first().filter(|_| sole()).cloned());
         let rejection = object.annotation(labels::REJECTED).map(str::to_owned);
         let held = Notice::raised(&status.conditions, "Held");
         let state = match status.phase {
@@ -120,6 +140,7 @@ impl Plan {
             name: object.name_any(),
             uid: object.uid().unwrap_or_default(),
             headline: headline.unwrap_or_else(|| format!("install {}", csvs.join(", "))),
+            own_move,
             package,
             csvs,
             phase: status.phase,
@@ -136,7 +157,8 @@ impl Plan {
     }
 
     pub fn rolls_back_to(&self, version: &semver::Version) -> bool {
-        self.headline.starts_with("roll back ") && self.headline.ends_with(&format!(" {version}"))
+        let step = self.own_move.as_ref();
+        step.is_some_and(|step| step.change().verb == Verb::RollBack && step.to == *version)
     }
 
     pub fn shown(&self) -> Shown<'_> {
@@ -174,13 +196,18 @@ pub async fn review(api: &Api, namespace: &str, name: &str) -> Result<Review> {
         map.items("/metadata/ownerReferences").iter().any(|owner| owner["uid"] == plan.uid)
     };
     let map = read::permitted(map, &mut gaps)?.flatten().filter(is_own);
-    let lines = status.changes.into_iter().filter(|line| *line != plan.headline);
+    let mut changes = lines(status.changes, status.change_details);
+    changes.retain(|line| line.text != plan.headline);
+    let is_crd = |change: &Change| change.kind.as_deref() == Some(kind::CRD.1);
     let (crd_changes, changes) =
-        lines.partition(|line| line.split(' ').nth(1) == Some(kind::CRD.1));
+        changes.into_iter().partition(|line| line.data.as_ref().is_some_and(is_crd));
     Ok(Review {
         bundles: status.bundle_lookups.into_iter().map(bundle).collect(),
         hazards: status.hazards,
-        permissions: status.permission_changes,
+        permissions: Permissions {
+            gained: lines(status.permission_changes.gained, status.permission_details.gained),
+            lost: lines(status.permission_changes.lost, status.permission_details.lost),
+        },
         crd_changes,
         changes,
         warnings: status.warnings,
@@ -220,4 +247,38 @@ async fn find(api: &Api, namespace: &str, name: &str) -> Result<Parsed<InstallPl
     };
     let none = || read::missing(format!("{name} has no plan. {}", operator.summary.message));
     latest.map(Parsed::read).ok_or_else(none)
+}
+
+#[cfg(test)]
+mod tests {
+    use semver::Version;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn plan(status: Value) -> Plan {
+        let metadata = json!({"name": "install-1", "labels": {labels::PACKAGE: "app"}});
+        Plan::of(&Parsed::read(json!({"metadata": metadata, "status": status})))
+    }
+
+    #[test]
+    fn a_plan_is_known_by_the_move_of_its_own_package() {
+        let plan = plan(json!({"moves": [
+            {"package": "base", "to": "3.0.0"},
+            {"package": "app", "from": "2.0.0", "to": "1.0.0"},
+        ]}));
+        assert_eq!(plan.headline, "roll back app 2.0.0 → 1.0.0");
+        assert!(plan.rolls_back_to(&Version::new(1, 0, 0)));
+        assert!(!plan.rolls_back_to(&Version::new(3, 0, 0)));
+    }
+
+    #[test]
+    fn a_plan_with_only_lines_keeps_its_headline_and_hazards() {
+        let plan = plan(json!({
+            "bundleLookups": [{"identifier": "app.v2.0.0"}],
+            "changes": ["upgrade app 1.0.0 → 2.0.0", "add ConfigMap a"],
+            "hazards": [{"id": "data-loss:a.example.com@2.0.0", "message": "", "accepted": false}],
+        }));
+        assert_eq!((plan.headline.as_str(), plan.open_hazards), ("upgrade app 1.0.0 → 2.0.0", 1));
+    }
 }

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Reference, Time};
+use super::{Change, Condition, Hazard, PackageMove, PermissionDetails, Reference, Time};
 
 /// What the plan installs, and whether it may.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,10 +67,16 @@ pub struct InstallPlanStatus {
     pub bundle_lookups: Vec<BundleLookup>,
     /// The objects to write, in order.
     pub plan: Vec<PlanStep>,
+    /// The packages that move, dependencies first.
+    pub moves: Vec<PackageMove>,
     /// What will be different afterwards, a line each.
     pub changes: Vec<String>,
+    /// The lines of changes as data, in the same order.
+    pub change_details: Vec<Change>,
     /// Permissions that the operators gain and lose.
     pub permission_changes: PermissionChanges,
+    /// The lines of permissionChanges as data, in the same order.
+    pub permission_details: PermissionDetails,
     /// Harm that the plan could do. Each holds the plan until it is gone or accepted.
     pub hazards: Vec<Hazard>,
     /// Things to know that do not hold the plan.
@@ -125,15 +131,4 @@ pub struct PermissionChanges {
     pub gained: Vec<String>,
     /// What is allowed now and will not be.
     pub lost: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Hazard {
-    /// Add this to the Subscription's spec.upgrade.acceptHazards to go ahead regardless.
-    pub id: String,
-    /// What would happen, and the remedy.
-    pub message: String,
-    /// Whether the Subscription accepts it.
-    pub accepted: bool,
 }

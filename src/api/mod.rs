@@ -2,12 +2,14 @@
 //! comments are what `kubectl explain` shows.
 
 mod catalog_source;
+mod change;
 mod condition;
 mod config;
 pub mod crds;
 mod csv;
 mod error;
 mod fields;
+mod hazard;
 mod install_plan;
 pub mod labels;
 pub mod manifests;
@@ -24,7 +26,7 @@ mod subscription;
 use self::fields::Embedded;
 pub use self::labels::HOME_NAMESPACE;
 pub use self::{
-    catalog_source::*, condition::*, config::*, csv::*, error::*, fields::*, install_plan::*,
-    object_id::*, olm_config::*, operator::*, operator_condition::*, operator_group::*,
-    package_manifest::*, parsed::*, reason::*, subscription::*,
+    catalog_source::*, change::*, condition::*, config::*, csv::*, error::*, fields::*, hazard::*,
+    install_plan::*, object_id::*, olm_config::*, operator::*, operator_condition::*,
+    operator_group::*, package_manifest::*, parsed::*, reason::*, subscription::*,
 };

@@ -155,8 +155,18 @@ pub struct SubscriptionStatus {
     pub conditions: Vec<Condition>,
     /// The latest installs, upgrades, failures and rollbacks, oldest first.
     pub history: Vec<HistoryEntry>,
+    /// Present while a purge waits for its confirmation.
+    pub purge: Option<PendingPurge>,
     /// When this status last changed.
     pub last_updated: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PendingPurge {
+    /// How many custom resources it would delete.
+    pub resources: u64,
+    /// The value of the annotation keelson.dev/confirm-purge that confirms it.
+    pub token: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,7 +9,9 @@ use semver::Version;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::{Config, Csv, Hazard, ObjectId, PermissionChanges};
+use crate::api::{
+    Config, Csv, Hazard, HazardId, HazardKind, ObjectId, PermissionChanges, PermissionDetail,
+};
 use crate::compare::changes;
 use crate::compare::crd::Risk;
 use crate::content::bundle::Bundle;
@@ -82,10 +84,10 @@ pub fn upgrade(old: &Bundle, new: &Bundle, samples: &[Value]) -> Result<Preview,
 }
 
 /// What an install of `bundle` would allow, in the widest install mode that it supports.
-pub fn permissions(bundle: &Bundle) -> Result<Vec<String>, String> {
+pub fn permissions(bundle: &Bundle) -> Result<Vec<PermissionDetail>, String> {
     let side = Side::of(bundle)?;
     let rendered = side.render(&scope(side.supports("AllNamespaces")))?;
-    Ok(changes::permissions(&[], &rendered.objects).gained)
+    Ok(changes::permission_details(&[], &rendered.objects).gained)
 }
 
 /// Why no cluster would install `bundle`, if that is so.
@@ -153,7 +155,11 @@ fn of_crd(old: &Value, new: &Value, samples: &[&Value], version: &Version) -> Ve
         }
         hazards = towards.stored_objects(name, &harms);
         hazards.push(Hazard {
-            id: format!("risky-schema:{name}@{version}"),
+            id: HazardId {
+                kind: HazardKind::RiskySchema,
+                object: name.into(),
+                version: version.clone(),
+            },
             message: format!(
                 "The new schema of {name} can reject stored objects or lose data from them. A \
                  cluster that has such an object holds the upgrade."

@@ -7,8 +7,8 @@ use super::connection::Place;
 use super::format::Data;
 use super::screen::{self, BAD, GOOD, PLAIN, STRONG, Span, WARN};
 use super::{output, plans};
-use crate::admin::{self, Bundle, Review};
-use crate::api::Hazard;
+use crate::admin::{self, Bundle, Line, Review};
+use crate::api::{Hazard, PermissionDetail};
 
 /// Show what a plan would change: hazards, permissions, CRDs and other objects
 #[derive(clap::Args)]
@@ -62,8 +62,8 @@ pub fn summarise(review: &Review) -> Result<()> {
     let gained = review.permissions.gained.iter().map(|line| permission("+ ", line, WARN));
     let lost = review.permissions.lost.iter().map(|line| permission("- ", line, PLAIN));
     screen::section("Permissions", gained.chain(lost))?;
-    screen::section("CRDs", &review.crd_changes)?;
-    screen::section("Changes", &review.changes)?;
+    screen::section("CRDs", review.crd_changes.iter().map(|line| &line.text))?;
+    screen::section("Changes", review.changes.iter().map(|line| &line.text))?;
     screen::section("Warnings", review.warnings.iter().map(|line| Span(WARN, line.clone())))?;
     let bundle = |Bundle { csv, catalog, digest, .. }: &Bundle| {
         format!("{csv} from {catalog}, {}", digest.as_deref().unwrap_or("with no digest"))
@@ -74,15 +74,15 @@ pub fn summarise(review: &Review) -> Result<()> {
 fn hazard(hazard: &Hazard) -> [Span; 2] {
     let id = match hazard.accepted {
         true => Span(WARN, format!("{} (accepted)", hazard.id)),
-        false => Span(BAD, hazard.id.clone()),
+        false => Span(BAD, hazard.id.to_string()),
     };
     [id, format!("  {}", hazard.message).into()]
 }
 
-/// A far-reaching one, which has flags in brackets, stands out.
-pub fn permission(sign: &str, line: &str, usual: Style) -> Span {
-    let is_flagged = line.starts_with('[') || line.ends_with(']');
-    Span(if is_flagged { BAD } else { usual }, format!("{sign}{line}"))
+/// A far-reaching one stands out.
+pub fn permission(sign: &str, line: &Line<PermissionDetail>, usual: Style) -> Span {
+    let is_flagged = line.data.as_ref().is_some_and(|it| !it.flags.is_empty());
+    Span(if is_flagged { BAD } else { usual }, format!("{sign}{}", line.text))
 }
 
 fn field(line: &str) -> Span {

@@ -7,7 +7,8 @@ use super::connection::Place;
 use super::format::Data;
 use super::screen::{self, PLAIN, Span, WARN};
 use super::{diff, output};
-use crate::admin::{self, Channel, Package, ProvidedApi};
+use crate::admin::{self, Channel, Line, Package, ProvidedApi};
+use crate::api::PermissionDetail;
 use crate::authoring::preview;
 use crate::sources::fetch;
 use crate::sources::registry::{self, Credentials, Registry};
@@ -45,7 +46,7 @@ struct Shown<'a> {
     package: &'a Package,
     /// The channel whose head has the `permissions`.
     channel: &'a str,
-    permissions: Option<Vec<String>>,
+    permissions: Option<Vec<Line<PermissionDetail>>>,
     gaps: Vec<String>,
 }
 
@@ -86,12 +87,16 @@ impl Command {
     }
 }
 
-async fn permissions(channel: &Channel, options: &registry::Options) -> Result<Vec<String>> {
+async fn permissions(
+    channel: &Channel,
+    options: &registry::Options,
+) -> Result<Vec<Line<PermissionDetail>>> {
     let reference =
         channel.image.as_deref().context("the catalog names no image for its bundle")?;
     let pulled = Registry::new(options, None)?.pull(reference, &Credentials::of_user()).await;
     let bundle = fetch::bundle(&pulled.context("its bundle cannot be pulled from here")?)?;
-    preview::permissions(&bundle).map_err(|why| anyhow!(why))
+    let granted = preview::permissions(&bundle).map_err(|why| anyhow!(why))?;
+    Ok(granted.into_iter().map(|it| Line { text: it.to_string(), data: Some(it) }).collect())
 }
 
 fn describe(package: &Package, channel: &Channel, in_full: bool) -> Result<()> {

@@ -5,15 +5,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::connection::Place;
-use super::waiting::{Patience, Progress, Waiter, condition, is_answered};
+use super::waiting::{Patience, Progress, Waiter, condition, is_answered, reason};
 use super::{output, prompt, screen};
 use crate::admin::{self, Installed};
-use crate::api::{DeletionPolicy, ObjectId, kind, labels};
+use crate::api::{DeletionPolicy, ObjectId, PendingPurge, Reason, kind, labels};
 use crate::cluster::Api;
-use crate::json::Json;
+use crate::json::{Json, typed};
 use crate::wording::some_of;
-
-const UNCONFIRMED: &str = "PurgeNeedsConfirmation";
 
 /// Remove an operator, and the dependencies that only it needs
 ///
@@ -152,10 +150,10 @@ impl Command {
         asks: bool,
     ) -> Result<()> {
         let mut waiter = self.patience.start(api);
-        let Some(demand) = until_gone(&waiter, id, uid).await? else {
+        let Some((purge, demand)) = until_gone(&waiter, id, uid).await? else {
             return Ok(());
         };
-        let (total, token) = read_demand(&demand).with_context(|| demand.clone())?;
+        let PendingPurge { resources: total, token } = purge;
         if total > shown {
             let way_out = "the purge waits; to keep the data, run this again without --purge";
             output::note(format_args!("There is more to delete than was shown. {demand}"));
@@ -180,30 +178,27 @@ fn ask_for_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Returns early with the controller's message if it asks for a confirmation that it lacks.
-async fn until_gone(waiter: &Waiter<'_>, id: &ObjectId, uid: &str) -> Result<Option<String>> {
+/// Returns early, with the controller's message, if that asks for a confirmation that it lacks.
+async fn until_gone(
+    waiter: &Waiter<'_>,
+    id: &ObjectId,
+    uid: &str,
+) -> Result<Option<(PendingPurge, String)>> {
     let is_gone = |object: &Value| object["metadata"]["uid"] != uid;
+    let pending = |object: &Value| typed::<PendingPurge>("", object.at("/status/purge")).ok();
     let judge = |object: &Value| {
         let ready = condition(object, "Ready");
-        let message = ready.text("/message");
-        let given = object["metadata"]["annotations"][labels::CONFIRM_PURGE].as_str();
-        let is_new_demand = read_demand(message).is_none_or(|(_, token)| Some(token) != given);
-        match ready.text("/reason") {
+        let given = &object["metadata"]["annotations"][labels::CONFIRM_PURGE];
+        match (pending(object), reason(ready)) {
             _ if is_gone(object) => Progress::Done,
             _ if !is_answered(object) => Progress::Unanswered,
-            UNCONFIRMED if is_new_demand => Progress::Done,
-            UNCONFIRMED => Progress::Unanswered,
-            "StillRequired" => Progress::Failed(message.into()),
-            _ => Progress::Waiting(message.into()),
+            (Some(purge), _) if *given == purge.token => Progress::Unanswered,
+            (Some(_), _) => Progress::Done,
+            (_, Some(Reason::StillRequired)) => Progress::Failed(ready.text("/message").into()),
+            _ => Progress::waiting(ready),
         }
     };
     let last = waiter.follow(id, &judge).await?;
-    Ok((!is_gone(&last)).then(|| condition(&last, "Ready").text("/message").to_owned()))
-}
-
-/// The count and the token in the controller's request for a confirmation.
-fn read_demand(message: &str) -> Option<(u64, &str)> {
-    let total = message.split(' ').find_map(|word| word.parse().ok())?;
-    let (_, rest) = message.split_once(&format!("{}=", labels::CONFIRM_PURGE))?;
-    Some((total, rest.split(|c: char| !c.is_ascii_alphanumeric()).next()?))
+    let message = condition(&last, "Ready").text("/message").to_owned();
+    Ok(pending(&last).filter(|_| !is_gone(&last)).map(|purge| (purge, message)))
 }

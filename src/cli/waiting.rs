@@ -6,12 +6,12 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::output;
-use crate::api::{ObjectId, parse_duration};
+use crate::api::{ObjectId, Reason, parse_duration};
 use crate::cluster::Api;
 use crate::json::Json;
 
-/// How the API server refuses a write that lost a race. The controller just writes again.
-const CONFLICT: &str = "the object has been modified";
+/// A retry that is over sooner, as after a write that lost a race, is not worth a line.
+const QUIET_RETRY: Duration = Duration::from_secs(3);
 
 // A doc comment here would become the help's text.
 #[derive(Clone, Copy, clap::Args)]
@@ -26,7 +26,23 @@ pub enum Progress {
     /// The controller has not spoken of the object as it is now.
     Unanswered,
     Waiting(String),
+    Retrying(String),
     Failed(String),
+}
+
+impl Progress {
+    /// Of a condition that says why the work is not done.
+    pub fn waiting(condition: &Value) -> Self {
+        let message = condition.text("/message").into();
+        match reason(condition) {
+            Some(Reason::Retrying) => Self::Retrying(message),
+            _ => Self::Waiting(message),
+        }
+    }
+}
+
+pub fn reason(condition: &Value) -> Option<Reason> {
+    Reason::parse(condition.text("/reason"))
 }
 
 /// The condition of that type, or null.
@@ -54,19 +70,25 @@ impl Patience {
 impl Waiter<'_> {
     /// Gives the object once `judge` finds it done. An object that is gone is judged as null.
     pub async fn follow(&self, id: &ObjectId, judge: &dyn Fn(&Value) -> Progress) -> Result<Value> {
-        let mut latest = String::new();
+        let (mut latest, mut calm) = (String::new(), Instant::now());
         loop {
             let object = self.api.get(id).await?.unwrap_or_default();
-            match judge(&object) {
+            let progress = judge(&object);
+            if !matches!(progress, Progress::Retrying(_)) {
+                calm = Instant::now();
+            }
+            match progress {
                 Progress::Done => return Ok(object),
                 _ if object.is_null() => bail!("{id} was deleted"),
                 Progress::Failed(why) => bail!("{id}: {why}"),
-                Progress::Waiting(news) if news.contains(CONFLICT) => {}
-                Progress::Waiting(news) if !news.is_empty() && news != latest => {
+                Progress::Retrying(_) if calm.elapsed() < QUIET_RETRY.min(self.patience / 2) => {}
+                Progress::Waiting(news) | Progress::Retrying(news)
+                    if !news.is_empty() && news != latest =>
+                {
                     output::note(format_args!("{}: {news}", id.name));
                     latest = news;
                 }
-                Progress::Waiting(_) | Progress::Unanswered => {}
+                _ => {}
             }
             match self.pause().await {
                 true => {}

@@ -5,7 +5,7 @@ use semver::Version;
 use serde_json::Value;
 
 use super::needs::Unmet;
-use crate::api::{Hazard, ObjectId, cap_message};
+use crate::api::{Hazard, HazardId, HazardKind, ObjectId, cap_message};
 use crate::compare::crd::{Finding, Harm};
 use crate::json::Json;
 use crate::wording::some_of;
@@ -67,9 +67,9 @@ impl Harmed {
 }
 
 impl Towards<'_> {
-    fn hazard(self, kind: &str, object: &str, message: String) -> Hazard {
+    fn hazard(self, kind: HazardKind, object: &str, message: String) -> Hazard {
         Hazard {
-            id: format!("{kind}:{object}@{}", self.0),
+            id: HazardId { kind, object: object.into(), version: self.0.clone() },
             message: cap_message(&message),
             accepted: false,
         }
@@ -80,12 +80,12 @@ impl Towards<'_> {
             let message = format!(
                 "The new schema would lose data from {objects}. Move or remove those values."
             );
-            self.hazard("data-loss", crd, message)
+            self.hazard(HazardKind::DataLoss, crd, message)
         });
         let rejected = harms.rejected.describe().map(|objects| {
             let message =
                 format!("The new schema would reject {objects}. Mend or delete those objects.");
-            self.hazard("rejected-objects", crd, message)
+            self.hazard(HazardKind::RejectedObjects, crd, message)
         });
         lost.into_iter().chain(rejected).collect()
     }
@@ -95,7 +95,7 @@ impl Towards<'_> {
             "Objects of {crd} are stored as {stored}, which the new CRD drops. They would be \
              rewritten as {next} with no conversion. Upgrade through a release that has both."
         );
-        self.hazard("dropped-version", crd, message)
+        self.hazard(HazardKind::DroppedVersion, crd, message)
     }
 
     pub fn changed_scope(self, crd: &str, old: &Value, new: &Value) -> Option<Hazard> {
@@ -104,18 +104,18 @@ impl Towards<'_> {
             "CRD {crd} is {old} and would become {new}, which Kubernetes does not allow. Export \
              and delete its objects and accept this hazard; the upgrade then creates the CRD anew."
         );
-        (old != new).then(|| self.hazard("changed-scope", crd, message))
+        (old != new).then(|| self.hazard(HazardKind::ChangedScope, crd, message))
     }
 
     pub fn in_use(self, what: &str, user: &str) -> Hazard {
         let message = format!(
             "{user} requires {what}, which this version does not provide. Upgrade or remove it first."
         );
-        self.hazard("api-in-use", what, message)
+        self.hazard(HazardKind::ApiInUse, what, message)
     }
 
     pub fn missing_config(self, unmet: Unmet) -> Hazard {
-        self.hazard("missing-config", &unmet.what, unmet.message)
+        self.hazard(HazardKind::MissingConfig, &unmet.what, unmet.message)
     }
 
     /// `manager` completes "is managed by".
@@ -126,7 +126,7 @@ impl Towards<'_> {
              its objects."
         );
         self.hazard(
-            "foreign-object",
+            HazardKind::ForeignObject,
             &format!("{}/{}", object.kind.to_lowercase(), object.name),
             message,
         )

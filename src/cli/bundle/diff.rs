@@ -65,7 +65,7 @@ impl Diff {
         let preview = preview::upgrade(&old, &new, &self.samples()?);
         let mut preview = preview.map_err(|why| anyhow!(printable(&why)))?;
         for hazard in &mut preview.hazards {
-            hazard.accepted = self.accept_hazard.contains(&hazard.id);
+            hazard.accepted = hazard.id.is_among(&self.accept_hazard);
         }
         match self.output {
             Format::Json => output::result(serde_json::to_string(&preview)?)?,

@@ -128,6 +128,6 @@ fn progress(subscription: &Value, is_ours: bool) -> Progress {
             Progress::Failed(message(refusal))
         }
         () if hopeless.contains(&ready.text("/reason")) => Progress::Failed(message(ready)),
-        () => Progress::Waiting(message(ready)),
+        () => Progress::waiting(ready),
     }
 }

@@ -27,7 +27,7 @@ fn blocks(review: &Review) -> Vec<String> {
     );
     let hazards = review.hazards.iter().map(|hazard| {
         let state = if hazard.accepted { "accepted" } else { "**open**" };
-        format!("- {} ({state}): {}", code(&hazard.id), code(&hazard.message))
+        format!("- {} ({state}): {}", code(&hazard.id.to_string()), code(&hazard.message))
     });
     section("Hazards", joined(hazards));
     let steps = review.path.iter().map(|step| {

@@ -1,12 +1,12 @@
 //! The permissions that two revisions hand out, compared.
 
-use std::collections::BTreeSet;
+use std::collections::btree_set::{BTreeSet, Difference};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use serde_json::Value;
 
-use crate::api::{PermissionChanges, kind};
+use crate::api::{PermissionChanges, PermissionDetail, PermissionDetails, kind};
 use crate::compare::permissions;
 use crate::json::{Json, typed};
 use crate::render::rbac::role_of;
@@ -65,7 +65,7 @@ fn grants(objects: &[Object]) -> (Vec<permissions::Grant>, BTreeSet<String>) {
             let subject = format!("{} {}", subject.text("/kind"), subject.text("/name"));
             let scope = if cluster_wide { " (cluster-wide)" } else { "" };
             let mut unknown = |roles: String| {
-                outside.insert(format!("{subject}{scope}: whatever {roles} allows [existing role]"))
+                outside.insert(format!("{subject}{scope}: whatever {roles} allows"))
             };
             match objects.iter().find(|other| other.id == role) {
                 Some(role) => {
@@ -81,20 +81,26 @@ fn grants(objects: &[Object]) -> (Vec<permissions::Grant>, BTreeSet<String>) {
     (grants, outside)
 }
 
-pub fn permissions(old: &[Object], new: &[Object]) -> PermissionChanges {
+pub fn permission_details(old: &[Object], new: &[Object]) -> PermissionDetails {
     let ((old, old_outside), (new, new_outside)) = (grants(old), grants(new));
-    let lines = |changes: Vec<permissions::Change>, outside: Vec<&String>| {
-        let line = |change: permissions::Change| match change.flags.join(", ") {
-            flags if flags.is_empty() => change.to_string(),
-            flags => format!("[{flags}] {change}"),
+    let list = |changes: Vec<permissions::Change>, outside: Difference<String>| {
+        let flags = vec![PermissionDetail::EXISTING_ROLE.into()];
+        let unknown = |rule: &String| PermissionDetail { rule: rule.clone(), flags: flags.clone() };
+        let known = |change: permissions::Change| PermissionDetail {
+            rule: change.to_string(),
+            flags: change.flags.into_iter().map(Into::into).collect(),
         };
-        outside.into_iter().cloned().chain(changes.into_iter().map(line)).collect()
+        outside.map(unknown).chain(changes.into_iter().map(known)).collect()
     };
-    PermissionChanges {
-        gained: lines(
-            permissions::gained(&old, &new),
-            new_outside.difference(&old_outside).collect(),
-        ),
-        lost: lines(permissions::lost(&old, &new), old_outside.difference(&new_outside).collect()),
+    PermissionDetails {
+        gained: list(permissions::gained(&old, &new), new_outside.difference(&old_outside)),
+        lost: list(permissions::lost(&old, &new), old_outside.difference(&new_outside)),
     }
+}
+
+pub fn permissions(old: &[Object], new: &[Object]) -> PermissionChanges {
+    let PermissionDetails { gained, lost } = permission_details(old, new);
+    let [gained, lost] =
+        [gained, lost].map(|it| it.iter().map(PermissionDetail::to_string).collect());
+    PermissionChanges { gained, lost }
 }

@@ -2,6 +2,7 @@
 
 mod diff;
 mod grants;
+mod status;
 #[cfg(test)]
 mod tests;
 
@@ -12,8 +13,9 @@ use semver::Version;
 use serde_json::Value;
 
 pub use self::diff::write_diff;
-pub use self::grants::permissions;
-use crate::api::{ObjectId, kind};
+pub use self::grants::{permission_details, permissions};
+pub use self::status::{cap, describe};
+use crate::api::{Change, ObjectId, PackageMove, Verb, kind};
 use crate::compare;
 use crate::json::Json;
 use crate::render::{CONDITION_VARIABLE, Object, Part, containers};
@@ -28,6 +30,10 @@ const IMMUTABLE: [(kind::Kind, &str); 4] = [
     (kind::ROLE_BINDING, "/roleRef"),
     (kind::CLUSTER_ROLE_BINDING, "/roleRef"),
 ];
+
+fn lines(items: &[impl ToString]) -> Vec<String> {
+    items.iter().map(ToString::to_string).collect()
+}
 
 /// Bounds a list for a status.
 pub fn capped(mut lines: Vec<String>) -> Vec<String> {
@@ -48,11 +54,7 @@ fn shorten(line: &str) -> String {
 
 /// One package's move, in a phrase.
 pub fn headline(package: &str, from: Option<&Version>, to: &Version) -> String {
-    match from {
-        None => format!("install {package} {to}"),
-        Some(from) if to < from => format!("roll back {package} {from} → {to}"),
-        Some(from) => format!("upgrade {package} {from} → {to}"),
-    }
+    PackageMove::new(package, from, to).change().to_string()
 }
 
 /// An object of the new revision that stays as the cluster has it.
@@ -64,8 +66,16 @@ pub struct Kept {
 
 impl Kept {
     pub fn line(&self) -> String {
-        format!("keep {} {}: {}", self.id.kind, self.id.name, self.why)
+        self.change().to_string()
     }
+
+    fn change(&self) -> Change {
+        change(Verb::Keep, &self.id, Some(self.why.clone()))
+    }
+}
+
+fn change(verb: Verb, id: &ObjectId, detail: Option<String>) -> Change {
+    Change { verb, kind: Some(id.kind.clone()), name: id.name.clone(), detail }
 }
 
 /// `objects` without those that are `kept`, as there is no change to show for them.
@@ -94,21 +104,25 @@ fn pairs<'a>(
 }
 
 pub fn objects(old: &[Object], new: &[Object]) -> Vec<String> {
-    let mut lines = Vec::new();
+    lines(&object_changes(old, new))
+}
+
+fn object_changes(old: &[Object], new: &[Object]) -> Vec<Change> {
+    let mut changes = Vec::new();
     for (id, old, new) in pairs(old, new) {
-        let name = format!("{} {}", id.kind, id.name);
         let (verb, details) = match (old, new) {
-            (None, Some(new)) => {
-                ("add", containers(new).map(|c| format!("image {}", c.text("/image"))).collect())
-            }
+            (None, Some(new)) => (
+                Verb::Add,
+                containers(new).map(|c| format!("image {}", c.text("/image"))).collect(),
+            ),
             (Some(_), None) if id.is(kind::CRD) => {
-                ("keep", vec!["no longer shipped; its objects stay".into()])
+                (Verb::Keep, vec!["no longer shipped; its objects stay".into()])
             }
             (Some(old), Some(new)) if id.is(kind::CRD) => {
-                ("change", compare::crd::changes(old, new))
+                (Verb::Change, compare::crd::changes(old, new))
             }
             (Some(old), Some(new)) if id.is(kind::SERVICE_ACCOUNT) => {
-                ("change", annotation_changes(old, new))
+                (Verb::Change, annotation_changes(old, new))
             }
             (Some(old), Some(new)) => {
                 let frozen = IMMUTABLE
@@ -117,16 +131,16 @@ pub fn objects(old: &[Object], new: &[Object]) -> Vec<String> {
                 let mut details = container_changes(old, new);
                 let field = frozen.map(|(_, path)| path.trim_start_matches('/').replace('/', "."));
                 details.splice(..0, field.map(|field| format!("{field} cannot change in place")));
-                (if frozen.is_some() { "replace" } else { "change" }, details)
+                (if frozen.is_some() { Verb::Replace } else { Verb::Change }, details)
             }
-            _ => ("remove", Vec::new()),
+            _ => (Verb::Remove, Vec::new()),
         };
         if details.is_empty() {
-            lines.push(format!("{verb} {name}"));
+            changes.push(change(verb, id, None));
         }
-        lines.extend(details.iter().map(|detail| format!("{verb} {name}: {detail}")));
+        changes.extend(details.into_iter().map(|detail| change(verb, id, Some(detail))));
     }
-    lines
+    changes
 }
 
 /// On a ServiceAccount these decide which cloud role the operator gets.

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::api::InstallPlanStatus;
 use crate::api::kind::{self, Kind};
 use crate::render::{Object, Part};
 
@@ -124,4 +125,25 @@ fn lines_for_a_status_are_few_short_and_plain() {
     let lines = capped(vec!["\u{1b}é".repeat(1000); 150]);
     assert_eq!((lines.len(), lines[100].as_str()), (101, "… and 50 more"));
     assert!(lines[0].chars().count() == 301 && !lines[0].contains('\u{1b}'));
+}
+
+#[test]
+fn a_status_has_each_line_as_data_too_and_bounds_both() {
+    let map = |number| shipped(kind::CONFIG_MAP, &format!("map-{number:03}"), json!({}));
+    let new = Vec::from_iter((0..150).map(map).chain([binding("ClusterRole", "admin")]));
+    let step = PackageMove::new("app", Some(&Version::new(2, 0, 0)), &Version::new(1, 0, 0));
+    let kept = Kept { id: new[0].id.clone(), why: "x".repeat(1000) };
+    let mut status = InstallPlanStatus::default();
+
+    describe(&mut status, &mut String::new(), step.clone(), (&[], &new), &[kept]);
+    cap(&mut status);
+
+    let details = &status.change_details;
+    assert_eq!(status.moves, [step]);
+    assert_eq!((details.len(), status.changes.len()), (MAX_LINES, MAX_LINES + 1));
+    assert_eq!(capped(lines(details)), status.changes[..MAX_LINES]);
+    assert_eq!([0, 1, 2].map(|at| details[at].verb), [Verb::RollBack, Verb::Keep, Verb::Add]);
+    assert_eq!(details[1].detail.as_ref().unwrap().chars().count(), MAX_LINE_CHARS + 1);
+    assert_eq!(status.permission_details.gained[0].flags, ["existing role"]);
+    assert_eq!(lines(&status.permission_details.gained), status.permission_changes.gained);
 }

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::propose::{Move, Proposal, render_all};
 use super::{Pass, dry_run, foreign, hazards, missing, tenant};
 use crate::api::{
-    BundleLookup, Config, InstallPlanStatus, ObjectId, PlanStep, Reference, Result, StepResource,
-    kind, optional,
+    BundleLookup, Config, InstallPlanStatus, ObjectId, PackageMove, PlanStep, Reference, Result,
+    StepResource, kind, optional,
 };
 use crate::compare::changes::{self, Kept};
 use crate::controller::{Context, Problem, csv};
@@ -105,14 +105,7 @@ pub async fn against(
     summary.hazards.sort_by_key(|hazard| hazard.accepted);
     summary.hazards.truncate(MAX_HAZARDS);
     summary.plan.truncate(MAX_STEPS);
-    for lines in [
-        &mut summary.changes,
-        &mut summary.warnings,
-        &mut summary.permission_changes.gained,
-        &mut summary.permission_changes.lost,
-    ] {
-        *lines = changes::capped(std::mem::take(lines));
-    }
+    changes::cap(&mut summary);
     Ok(Assessment {
         subject: subject(proposal, scope),
         since: made,
@@ -139,7 +132,7 @@ async fn examine(
     summary.plan.extend(steps(context, one));
     for mut hazard in hazards::of(pass, one, scope, before, &foreign).await? {
         let mut policies = pass.policy.iter().chain([&one.policy]);
-        hazard.accepted = policies.any(|policy| policy.upgrade.accept_hazards.contains(&hazard.id));
+        hazard.accepted = policies.any(|policy| hazard.id.is_among(&policy.upgrade.accept_hazards));
         summary.hazards.push(hazard);
     }
     if let Err(unfit) = csv::check_spec(&one.csv.spec, scope) {
@@ -196,13 +189,9 @@ fn describe(
     diff: &mut String,
 ) {
     let (revision, objects) = (&one.revision, &one.rendered.objects);
-    summary.changes.push(one.headline());
-    let (old, new) = (changes::without(before, kept), changes::without(objects, kept));
-    summary.changes.extend(kept.iter().map(Kept::line).chain(changes::objects(&old, &new)));
-    changes::write_diff(diff, &old, &new);
-    let permissions = changes::permissions(before, objects);
-    summary.permission_changes.gained.extend(permissions.gained);
-    summary.permission_changes.lost.extend(permissions.lost);
+    let from = one.from().map(Revision::version);
+    let step = PackageMove::new(&one.key().package, from, revision.version());
+    changes::describe(summary, diff, step, (before, objects), kept);
     summary.warnings.extend(one.rendered.warnings.clone());
     let origin = revision.origin.as_ref();
     summary.catalog_sources.extend(origin.map(|origin| origin.catalog.clone()));

@@ -82,7 +82,7 @@ pub async fn config_hazards(
     let lost = newly_unmet(context, revision, &before, &after).await?.into_iter();
     let hazards = lost.filter(|unmet| used.contains(&unmet.what)).map(|unmet| {
         let hazard = Towards(revision.version()).missing_config(unmet);
-        Hazard { accepted: policy.upgrade.accept_hazards.contains(&hazard.id), ..hazard }
+        Hazard { accepted: hazard.id.is_among(&policy.upgrade.accept_hazards), ..hazard }
     });
     Ok(hazards.collect())
 }

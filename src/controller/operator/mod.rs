@@ -48,7 +48,7 @@ pub use self::content::sweep;
 use self::room::{Place, Room};
 use self::standing::{RETRYING, Standing};
 use super::{Context, Problem};
-use crate::api::{Parsed, Reference, Result, Subscription, labels};
+use crate::api::{Parsed, PendingPurge, Reference, Result, Subscription, labels};
 use crate::cluster::{Install, Packed, Task};
 use crate::lifecycle::{Key, Policy, Record};
 use crate::render::Content;
@@ -74,6 +74,7 @@ struct Memory {
     assessment: Option<Arc<assess::Assessment>>,
     /// The Operator object's status as last written or seen.
     components: Option<String>,
+    purge: Option<PendingPurge>,
 }
 
 /// One pass over one package in one namespace.

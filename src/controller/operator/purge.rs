@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{Pass, custom_resources, living_installs};
-use crate::api::{Error, ObjectId, Parsed, Result, Subscription, kind, labels};
+use crate::api::{Error, ObjectId, Parsed, PendingPurge, Result, Subscription, kind, labels};
 use crate::cluster::{Api, Install};
 use crate::content::catalog::Requirement;
 use crate::controller::writer::actor;
@@ -87,6 +87,7 @@ pub async fn run(
          keep them, change spec.deletionPolicy.",
         labels::CONFIRM_PURGE
     );
+    pass.remember(|memory| memory.purge = Some(PendingPurge { resources: total as u64, token }));
     Ok(Some(Problem::new("PurgeNeedsConfirmation", message)))
 }
 

@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 
 use super::decision;
-use crate::admin::{self, PlanState, Review};
-use crate::api::{ErrorKind, Hazard, PermissionChanges, Result};
+use crate::admin::{self, Line, Permissions, PlanState, Review};
+use crate::api::{Change, ErrorKind, Hazard, PermissionDetail, Result, Verb};
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone, fact};
 use crate::web::place::{self, Place};
@@ -12,8 +12,6 @@ use crate::web::site::Site;
 
 /// A longer part of the diff starts folded.
 const MAX_OPEN_LINES: usize = 20;
-/// How the last line of a list starts that was too long for the plan's status.
-const CUT_MARK: &str = "… and";
 
 pub async fn page(site: &Site, place: &Place) -> Result<Page> {
     let (namespace, name) = place.object()?;
@@ -51,10 +49,17 @@ fn sections(review: &Review) -> [(&'static str, Markup); 5] {
     } else {
         (review.plan.state == PlanState::Planning).then_some("The plan is still being made.")
     };
-    let cut = review.changes.last().filter(|line| line.starts_with(CUT_MARK));
-    let crd_changes = Vec::from_iter(review.crd_changes.iter().cloned().chain(
-        cut.map(|_| format!("{CUT_MARK} perhaps more: the plan's list of changes is cut short")),
-    ));
+    let caveat = match (review.changes.first(), review.changes.last()) {
+        (Some(Line { data: None, .. }), _) if review.crd_changes.is_empty() => {
+            Some("Any are among the object changes.")
+        }
+        (_, Some(Line { data: None, .. })) => {
+            Some("… and perhaps more: the plan's list of changes is cut short")
+        }
+        _ => None,
+    };
+    let mut crd_changes = review.crd_changes.clone();
+    crd_changes.extend(caveat.map(|text| Line { text: text.into(), data: None }));
     let mut sections = [
         ("hazards", hazards(review)),
         ("permissions", permissions(&review.permissions)),
@@ -103,14 +108,14 @@ fn hazards(review: &Review) -> Markup {
     section("Hazards", review.hazards.is_empty(), content)
 }
 
-fn permissions(PermissionChanges { gained, lost }: &PermissionChanges) -> Markup {
-    let line = |tone: Tone, verb: &str, line: &str| {
-        let flagged = line.strip_prefix('[').and_then(|rest| rest.split_once("] "));
-        let (flags, text) = flagged.unwrap_or(("", line));
+fn permissions(Permissions { gained, lost }: &Permissions) -> Markup {
+    let line = |tone: Tone, verb: &str, line: &Line<PermissionDetail>| {
+        let text = line.data.as_ref().map_or(&line.text, |it| &it.rule);
+        let flags = line.data.as_ref().map(|it| it.flags.join(", ")).unwrap_or_default();
         html! {
             li {
                 span.verb.(tone.class()) { (verb) }
-                div { (text) @if !flags.is_empty() { " " (parts::badge(Tone::Bad, flags)) } }
+                div { (text) @if !flags.is_empty() { " " (parts::badge(Tone::Bad, &flags)) } }
             }
         }
     };
@@ -123,26 +128,33 @@ fn permissions(PermissionChanges { gained, lost }: &PermissionChanges) -> Markup
     section("Permissions", gained.is_empty() && lost.is_empty(), content)
 }
 
-/// Lines read `VERB OBJECT: DETAIL`. Those of one object are shown together.
-fn changes(title: &str, lines: &[String]) -> Markup {
-    let lines: Vec<_> = lines.iter().map(|it| it.split_once(": ").unwrap_or((it, ""))).collect();
-    let object = |lines: &[(&str, &str)]| {
-        let whole = lines.first().map_or("", |(start, _)| *start);
-        let (tone, verb, object) = match whole.split_once(' ') {
-            Some((verb @ ("add" | "install"), object)) => (Tone::Good, verb, object),
-            Some((verb @ ("change" | "upgrade"), object)) => (Tone::Busy, verb, object),
-            Some((verb @ ("remove" | "replace"), object)) => (Tone::Bad, verb, object),
-            Some((verb @ "keep", object)) => (Tone::Quiet, verb, object),
-            _ => (Tone::Quiet, "", whole),
+/// The lines of one object are shown together.
+fn changes(title: &str, lines: &[Line<Change>]) -> Markup {
+    fn subject(line: &Line<Change>) -> Option<(Verb, &Option<String>, &String)> {
+        line.data.as_ref().map(|it| (it.verb, &it.kind, &it.name))
+    }
+    let object = |lines: &[Line<Change>]| {
+        let Some((verb, kind, name)) = lines.first().and_then(subject) else {
+            return html! { @for line in lines { li { div { (line.text) } } } };
         };
+        let tone = match verb {
+            Verb::Add | Verb::Install => Tone::Good,
+            Verb::Change | Verb::Upgrade | Verb::RollBack => Tone::Busy,
+            Verb::Remove | Verb::Replace => Tone::Bad,
+            Verb::Keep => Tone::Quiet,
+        };
+        let details = lines.iter().filter_map(|line| line.data.as_ref()?.detail.as_ref());
         html! {
             li {
                 span.verb.(tone.class()) { (verb) }
-                div { (object) @for (_, detail) in lines { small { (detail) } } }
+                div {
+                    @if let Some(kind) = kind { (kind) " " }
+                    (name) @for detail in details { small { (detail) } }
+                }
             }
         }
     };
-    let objects: Vec<_> = lines.chunk_by(|a, b| a.0 == b.0).map(object).collect();
+    let objects: Vec<_> = lines.chunk_by(|a, b| subject(a) == subject(b)).map(object).collect();
     section(title, objects.is_empty(), html! { ul.lines.changes { @for it in &objects { (it) } } })
 }
 

@@ -51,6 +51,12 @@ fn a_plan_lists_versions_images_args_env_objects_and_crd_fields() {
             "spec.colour",
         ],
     );
+    let step = &plan["status"]["moves"][0];
+    assert_eq!(
+        ["package", "from", "to"].map(|it| step[it].text()),
+        [&v1.package, "1.0.0", "1.1.0"]
+    );
+    assert_eq!(plan["status"]["changeDetails"][0]["verb"], "upgrade");
     let beside = t.wait(CONFIG_MAP, plan.name(), Object::exists);
     let diff = beside["data"]["diff"].text();
     assert_mentions(diff, &["- .data.key: \"before\"", "+ .data.key: \"after\"", "(hidden)"]);

@@ -108,6 +108,7 @@ fn a_purge_counts_asks_and_then_deletes_the_data_while_its_operator_runs() {
 
     let asking = t.shows(&app, "Ready", "PurgeNeedsConfirmation").messages();
     assert_mentions(&asking, &["2 custom resources", widget.name()]);
+    assert_eq!(t.get(SUBSCRIPTION, &app.package)["status"]["purge"]["resources"], 2);
     assert!(is_untouched(&t, &widget));
     let (_, command) = asking.split_once("kubectl ").expect("it gives the command");
     let (command, _) = command.split_once(". To keep").expect("it gives the way out");
@@ -115,6 +116,7 @@ fn a_purge_counts_asks_and_then_deletes_the_data_while_its_operator_runs() {
 
     t.gone(widget.kind(), "b");
     t.reports(&app, &["Waiting for 1 ", &format!("{}/a, held by finalizer", t.name)]);
+    assert!(!t.get(SUBSCRIPTION, &app.package)["status"]["purge"].exists());
     assert!(t.get(DEPLOYMENT, &app.package).runs(&app));
     t.patch(widget.kind(), "a", json!({"metadata": {"finalizers": null}}));
     t.gone(SUBSCRIPTION, &app.package);

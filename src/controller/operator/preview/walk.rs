@@ -10,7 +10,7 @@ use super::super::gate::{self, Approval};
 use super::super::propose::Proposal;
 use super::super::{Pass, configure, conflicts, missing};
 use super::{Review, Step};
-use crate::api::{Hazard, Result};
+use crate::api::{Hazard, HazardKind, Result};
 use crate::compare::changes::{self, Kept};
 use crate::controller::{Problem, catalog, group, now};
 use crate::lifecycle::{Intent, Key, Policy, Record, Revision, intent};
@@ -235,6 +235,6 @@ impl Walk<'_> {
 }
 
 /// A hazard, but for the version that it belongs to.
-fn cause(hazard: &Hazard) -> (Option<&str>, &str) {
-    (hazard.id.rsplit_once('@').map(|(what, _)| what), &hazard.message)
+fn cause(hazard: &Hazard) -> (&HazardKind, &str, &str) {
+    (&hazard.id.kind, &hazard.id.object, &hazard.message)
 }

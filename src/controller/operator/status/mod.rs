@@ -78,6 +78,7 @@ pub async fn report(
         installed_version,
         kept_versions: record.kept.iter().map(|kept| kept.version().to_string()).collect(),
         history: record.history.clone(),
+        purge: pass.remember(|memory| memory.purge.take()),
         conditions: vec![ready],
         last_updated: before.last_updated.clone(),
         ..Default::default()
