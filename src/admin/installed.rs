@@ -5,16 +5,15 @@ use std::collections::BTreeMap;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::Health;
 use super::read::{self, Shared};
-use crate::api::{Condition, Csv, CsvPhase, Parsed, Result, Subscription, Time, kind, labels};
+use crate::api::{
+    Condition, Csv, CsvPhase, Health, Parsed, Reason, Result, Subscription, Time, kind, labels,
+};
 use crate::cluster::Api;
 use crate::lifecycle::outline;
 use crate::render::names;
 use crate::wording::some_of;
 
-/// The reason of a second Subscription to a package, which has no say over the operator.
-pub const DUPLICATE: &str = "DuplicateSubscription";
 const NOTEWORTHY: [&str; 6] = [
     "CatalogSourcesUnhealthy",
     "ResolutionFailed",
@@ -143,7 +142,8 @@ pub(super) fn join(
         let label = names::operator_label(&subscription.spec.package, &namespace);
         let installed = subscription.status.as_ref().and_then(|it| it.installed_csv.as_ref());
         let mut conditions = subscription.status.iter().flat_map(|status| &status.conditions);
-        let is_first = conditions.all(|it| it.reason.as_deref() != Some(DUPLICATE));
+        let is_first =
+            conditions.all(|it| it.reason.as_deref() != Some(Reason::DuplicateSubscription.name()));
         let is_own = |csv: &mut Shared<Csv>| {
             csv.metadata.name.as_ref() == installed
                 || (is_first && csv.labels().contains_key(&label))
@@ -170,8 +170,9 @@ fn subscribed(subscription: &Parsed<Subscription>, csvs: &[Shared<Csv>]) -> Inst
     let reason = ready.and_then(|ready| ready.reason.as_deref()).unwrap_or("NotReported");
     let message = ready.and_then(|ready| ready.message.as_deref());
     let csv = csvs.iter().find(|csv| csv.metadata.name == status.installed_csv);
-    let waits_for =
-        raised("InstallPlanPending").map(|it| it.reason).filter(|it| it != "Installing");
+    let waits_for = raised("InstallPlanPending")
+        .map(|it| it.reason)
+        .filter(|it| it != Reason::Installing.name());
     Installed {
         namespace: subscription.id().namespace,
         name: subscription.name_any(),
@@ -197,7 +198,7 @@ fn subscribed(subscription: &Parsed<Subscription>, csvs: &[Shared<Csv>]) -> Inst
             .clone()
             .and_then(|it| it.name)
             .filter(|_| waits_for.is_some()),
-        needs_approval: waits_for.as_deref() == Some("RequiresApproval"),
+        needs_approval: waits_for.as_deref() == Some(Reason::RequiresApproval.name()),
         held: raised("UpgradeHeld"),
         notices: NOTEWORTHY.into_iter().filter_map(raised).collect(),
         created: subscription.creation_timestamp(),

@@ -6,7 +6,6 @@
 
 mod decision;
 mod diagnosis;
-mod health;
 mod history;
 mod installed;
 mod package;
@@ -18,6 +17,6 @@ mod search;
 mod usage;
 
 pub use self::{
-    decision::*, diagnosis::*, health::*, history::*, installed::*, package::*, plans::*,
-    removal::*, search::*, usage::*,
+    decision::*, diagnosis::*, history::*, installed::*, package::*, plans::*, removal::*,
+    search::*, usage::*,
 };

@@ -22,6 +22,8 @@ mod package_manifest;
 mod parsed;
 mod reason;
 mod subscription;
+#[cfg(test)]
+mod tests;
 
 use self::fields::Embedded;
 pub use self::labels::HOME_NAMESPACE;

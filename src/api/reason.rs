@@ -31,6 +31,20 @@ pub enum Health {
     Unknown,
 }
 
+impl Health {
+    /// Of an operator that is not ready. A reason that is not known here is a fault.
+    pub fn of_unready(reason: &str) -> Self {
+        let health = Reason::parse(reason).map(Reason::health);
+        health.filter(|health| *health != Self::Healthy).unwrap_or(Self::Failing)
+    }
+}
+
+impl fmt::Display for Health {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// The type of a Kubernetes Event.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Severity {
@@ -41,6 +55,8 @@ pub enum Severity {
 /// The way from a catalog to a running pod.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Stage {
+    /// What the Subscription itself asks for. A diagnosis shows it as part of `Resolution`.
+    Spec,
     Catalog,
     Resolution,
     OperatorGroup,
@@ -49,6 +65,12 @@ pub enum Stage {
     Csv,
     Deployment,
     Pod,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 macro_rules! reasons {
@@ -72,6 +94,17 @@ macro_rules! reasons {
 }
 
 reasons! {
+    Spec {
+        ConfigHeld: Decision, Warning;
+        DuplicateSubscription: Remedy, Warning;
+        InvalidSpec: Remedy, Warning;
+        PresetInvalid: Remedy, Warning;
+        PresetNotFound: Remedy, Warning;
+        PresetRollingOut: Work, Warning;
+        PurgeNeedsConfirmation: Decision, Warning;
+        Purging: Decision, Warning;
+        StillRequired: Decision, Warning;
+    }
     Catalog {
         AllCatalogSourcesHealthy: Nothing, Normal;
         CatalogLoading: Work, Normal;
@@ -92,22 +125,13 @@ reasons! {
     Resolution {
         BundleInvalid: Remedy, Warning;
         BundleUnpackFailed: Remedy, Warning;
-        ConfigHeld: Decision, Warning;
         Conflict: Remedy, Warning;
         ConstraintsNotSatisfiable: Remedy, Warning;
-        DuplicateSubscription: Remedy, Warning;
         ErrorPreventedResolution: Remedy, Warning;
         FailedBefore: Remedy, Warning;
-        InvalidSpec: Remedy, Warning;
         KubernetesVersion: Remedy, Warning;
         NoUpgradePath: Remedy, Warning;
         OperatorOrphaned: Remedy, Warning;
-        PresetInvalid: Remedy, Warning;
-        PresetNotFound: Remedy, Warning;
-        PresetRollingOut: Work, Warning;
-        PurgeNeedsConfirmation: Decision, Warning;
-        Purging: Decision, Warning;
-        StillRequired: Decision, Warning;
         Suspended: Decision, Warning;
         UnpackingInProgress: Work, Normal;
         VersionNotReached: Remedy, Warning;
@@ -190,6 +214,7 @@ impl Reason {
         self.traits().1
     }
 
+    #[allow(dead_code)]
     pub fn severity(self) -> Severity {
         self.traits().2
     }
@@ -207,6 +232,7 @@ impl Reason {
         }
     }
 
+    #[allow(dead_code)]
     pub fn because(self, message: impl Into<String>) -> Problem {
         Problem { reason: self, message: message.into() }
     }
@@ -219,6 +245,7 @@ impl fmt::Display for Reason {
 }
 
 /// Why something is not as wanted: one word for programs, and the cause and remedy for people.
+#[allow(dead_code)]
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub reason: Reason,

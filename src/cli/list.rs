@@ -3,7 +3,8 @@
 use super::connection::{Scope, within};
 use super::format::{Listing, Table};
 use super::screen::{self, BAD, GOOD, PLAIN, Span, WARN, row};
-use crate::admin::{self, Health, Installed};
+use crate::admin::{self, Installed};
+use crate::api::{Health, Reason};
 
 /// List installed operators, their health and the upgrades that wait
 #[derive(clap::Args)]
@@ -72,7 +73,7 @@ fn note(operator: &Installed) -> Span {
     let all =
         ((operator.health != Health::Healthy).then_some(operator.reason.as_str()).into_iter())
             .chain(operator.held.iter().map(|held| held.reason.as_str()))
-            .chain(operator.needs_approval.then_some("RequiresApproval"))
+            .chain(operator.needs_approval.then_some(Reason::RequiresApproval.name()))
             .chain((!operator.subscribed).then_some("NoSubscription"));
     // The reason for not being ready says what these would.
     let notices = operator.notices.iter().filter(|_| operator.health == Health::Healthy);

@@ -7,7 +7,8 @@ use super::connection::Place;
 use super::format::Data;
 use super::screen::{self, BAD, GOOD, PLAIN, Span, WARN, row};
 use super::{list, output};
-use crate::admin::{self, Diagnosis, Health, Link, LinkState};
+use crate::admin::{self, Diagnosis, Link, LinkState};
+use crate::api::Health;
 
 /// Follow an operator from its catalog to its pods, and name the first broken link
 ///

@@ -57,7 +57,7 @@ impl Command {
         let operator = admin::operator(&api, &namespace, &self.name).await?;
         let name = &operator.name;
         ensure!(
-            operator.reason != admin::DUPLICATE,
+            operator.reason != Reason::DuplicateSubscription.name(),
             "{name} runs no operator. {}",
             operator.message
         );

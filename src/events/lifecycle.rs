@@ -11,7 +11,7 @@ use semver::Version;
 use serde_json::Value;
 
 use super::event::{Details, Event, Type, outline};
-use crate::admin::Health;
+use crate::api::Health;
 use crate::api::{kind, labels};
 use crate::json::Json;
 

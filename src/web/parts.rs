@@ -3,8 +3,8 @@
 use maud::{Markup, Render, html};
 
 use super::place::Offer;
-use crate::admin::{Health, Installed, PlanState};
-use crate::api::Time;
+use crate::admin::{Installed, PlanState};
+use crate::api::{Health, Time};
 
 /// A colour, and with it a shape: colour alone must not carry the meaning.
 #[derive(Clone, Copy)]

@@ -3,25 +3,15 @@
 
 use kube::ResourceExt;
 
+use super::Link;
 use super::LinkState::{Broken, Ok, Waiting};
-use super::{Link, Stage};
 use crate::admin::read::Shared;
-use crate::admin::{Health, Installed, Notice, Plan, PlanState};
-use crate::api::{Condition, HOME_NAMESPACE, OperatorGroup, Subscription, SubscriptionStatus};
+use crate::admin::{Installed, Notice, Plan, PlanState};
+use crate::api::{
+    Condition, HOME_NAMESPACE, Health, OperatorGroup, Reason, Stage, Subscription,
+    SubscriptionStatus,
+};
 use crate::wording::some_of;
-
-const GROUP_FAULTS: [&str; 5] = [
-    "UnsupportedOperatorGroup",
-    "NoTargetNamespaces",
-    "ServiceAccountNotFound",
-    "ServiceAccountRequired",
-    "Forbidden",
-];
-const SPEC_FAULTS: [&str; 4] =
-    ["InvalidSpec", "DuplicateSubscription", "PresetNotFound", "PresetInvalid"];
-/// What the spec asks for waits, and no plan is the cause. Each message has its remedy.
-const SPEC_HOLDS: [&str; 5] =
-    ["ConfigHeld", "PresetRollingOut", "PurgeNeedsConfirmation", "Purging", "StillRequired"];
 
 pub fn links(
     operator: &Installed,
@@ -45,10 +35,10 @@ fn catalog(operator: &Installed, status: &SubscriptionStatus) -> Link {
     let [name, namespace] = [&operator.catalog, &operator.catalog_namespace]
         .map(|it| it.as_deref().unwrap_or_default());
     let is = |state| Stage::Catalog.is(state, found.message.clone().unwrap_or_default()).of(name);
-    match found.reason.as_deref() {
+    match found.reason.as_deref().and_then(Reason::parse) {
         _ if !found.holds() => is(Ok),
-        _ if operator.reason == "CatalogLoading" => is(Waiting),
-        Some("NoCatalogSourcesFound") => is(Broken).remedy(format!(
+        _ if operator.reason == Reason::CatalogLoading.name() => is(Waiting),
+        Some(Reason::NoCatalogSourcesFound) => is(Broken).remedy(format!(
             "Create it, or set spec.source to one of: kubectl -n {namespace} get catalogsources"
         )),
         _ => is(Broken).remedy(format!(
@@ -72,18 +62,21 @@ fn resolution(operator: &Installed, status: &SubscriptionStatus, is_blocked: boo
             "If this lasts, see that the controller runs: kubectl -n {HOME_NAMESPACE} logs deployment/keelson"
         ));
     }
-    if SPEC_FAULTS.contains(&operator.reason.as_str()) {
-        return unmet_spec(operator, &operator.message);
-    }
-    if SPEC_HOLDS.contains(&operator.reason.as_str()) {
-        return stage.is(Waiting, &operator.message);
+    match Reason::parse(&operator.reason).filter(|reason| reason.stage() == Stage::Spec) {
+        Some(_) if operator.health == Health::Failing => {
+            return unmet_spec(operator, &operator.message);
+        }
+        // Each message has its remedy.
+        Some(_) => return stage.is(Waiting, &operator.message),
+        None => {}
     }
     if let Some(failure) = raised("BundleUnpackFailed") {
         let remedy = "See that the cluster can pull the bundle with the catalog's pull Secrets.";
         return stage.is(Broken, failure.message).remedy(remedy);
     }
+    let is_refusal = |it: &Notice| it.reason == Reason::ConstraintsNotSatisfiable.name();
     match (raised("ResolutionFailed"), raised("BundleUnpacking"), &status.current_csv) {
-        (Some(failure), ..) if !is_blocked || failure.reason == "ConstraintsNotSatisfiable" => {
+        (Some(failure), ..) if !is_blocked || is_refusal(&failure) => {
             unmet_spec(operator, &failure.message)
         }
         (None, Some(pulling), _) => stage.is(Waiting, pulling.message),
@@ -94,11 +87,16 @@ fn resolution(operator: &Installed, status: &SubscriptionStatus, is_blocked: boo
 
 pub fn group(operator: &Installed, groups: &[Shared<OperatorGroup>]) -> Link {
     let (stage, namespace) = (Stage::OperatorGroup, &operator.namespace);
+    // A report on the number of groups may be older than `groups`.
+    let is_unfit = Reason::parse(&operator.reason).is_some_and(|it| {
+        it.stage() == stage
+            && !matches!(it, Reason::NoOperatorGroup | Reason::TooManyOperatorGroups)
+    });
     match groups {
         [] => stage
             .is(Broken, format!("Namespace {namespace} has no OperatorGroup."))
             .remedy("Create one. With an empty spec, its operators watch all namespaces."),
-        [only] if GROUP_FAULTS.contains(&operator.reason.as_str()) => {
+        [only] if is_unfit => {
             let name = only.name_any();
             stage.is(Broken, &operator.message).of(&name).remedy(format!(
                 "Mend its targets or its account: kubectl -n {namespace} edit operatorgroup {name}"
@@ -129,10 +127,11 @@ fn plan(operator: &Installed, status: &SubscriptionStatus, open: Option<PlanStat
         |verb| format!("keelson {verb} -n {} {}", operator.namespace, name.unwrap_or_default());
     let pending = raised("InstallPlanPending");
     // Some holds, such as a version range, have no plan that waits.
-    let hold = operator
-        .held
-        .as_ref()
-        .filter(|hold| pending.as_ref().is_some_and(|pending| pending.message == hold.message));
+    let is_of_a_plan = |hold: &&Notice| {
+        let reason = Reason::parse(&hold.reason);
+        reason.is_none_or(|it| it.stage() != Stage::Resolution && it != Reason::RolledBack)
+    };
+    let hold = operator.held.as_ref().filter(|_| pending.is_some()).filter(is_of_a_plan);
     match (hold, pending, raised("InstallPlanFailed")) {
         _ if open == Some(PlanState::Approved) => {
             is(Waiting, "It is approved, and has not started.").remedy(format!(
@@ -141,7 +140,7 @@ fn plan(operator: &Installed, status: &SubscriptionStatus, open: Option<PlanStat
             ))
         }
         (Some(hold), ..) => {
-            let is_refused = ["DryRunFailed", "Forbidden"].contains(&hold.reason.as_str());
+            let is_refused = Health::of_unready(&hold.reason) == Health::Failing;
             is(if is_refused { Broken } else { Waiting }, &hold.message)
                 .remedy(format!("Read the plan: {}", command("diff")))
         }
@@ -158,5 +157,36 @@ fn plan(operator: &Installed, status: &SubscriptionStatus, open: Option<PlanStat
         _ if name.is_some() => is(Ok, "It has ended."),
         _ if operator.csv.is_some() => is(Ok, "None is needed."),
         _ => Stage::Plan.not_reached(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::admin::LinkState;
+
+    fn state_with_hold(reason: Reason) -> LinkState {
+        let raised = |kind: &str, reason: Reason| Condition {
+            kind: kind.into(),
+            status: "True".into(),
+            reason: Some(reason.to_string()),
+            ..Condition::default()
+        };
+        let conditions =
+            vec![raised("UpgradeHeld", reason), raised("InstallPlanPending", Reason::Installing)];
+        let held = Notice::raised(&conditions, "UpgradeHeld");
+        let status = SubscriptionStatus { conditions, ..Default::default() };
+        plan(&Installed { held, ..Default::default() }, &status, None).state
+    }
+
+    #[test]
+    fn a_hold_shows_on_the_plan_only_if_it_is_the_plans_and_is_broken_only_if_a_fault() {
+        for (state, reasons) in [
+            (Ok, [Reason::VersionRange, Reason::RolledBack, Reason::Suspended]),
+            (Waiting, [Reason::Hazard, Reason::ConfigHeld, Reason::Soaking]),
+            (Broken, [Reason::DryRunFailed, Reason::Forbidden, Reason::NewerCrd]),
+        ] {
+            assert_eq!(reasons.map(state_with_hold), [state; 3], "{reasons:?}");
+        }
     }
 }

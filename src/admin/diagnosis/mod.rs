@@ -10,8 +10,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Health, Installed, installed, latest_plan, read};
-use crate::api::{HOME_NAMESPACE, Result, kind};
+use super::{Installed, installed, latest_plan, read};
+use crate::api::{HOME_NAMESPACE, Health, Reason, Result, Stage, kind};
 use crate::cluster::Api;
 
 #[derive(Clone, Debug, Serialize)]
@@ -31,18 +31,6 @@ pub struct Link {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Stage {
-    Catalog,
-    Resolution,
-    OperatorGroup,
-    Plan,
-    #[serde(rename = "CSV")]
-    Csv,
-    Deployment,
-    Pod,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum LinkState {
     Ok,
     Waiting,
@@ -50,15 +38,6 @@ pub enum LinkState {
     /// The caller may not read it.
     Unknown,
     NotReached,
-}
-
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Csv => f.write_str("CSV"),
-            other => fmt::Debug::fmt(other, f),
-        }
-    }
 }
 
 impl fmt::Display for LinkState {
@@ -75,7 +54,7 @@ impl Diagnosis {
             && let Some(Link { stage, .. }) = links.iter().filter(runs).find(|it| it.is_broken())
         {
             operator.health = Health::Failing;
-            operator.reason = "ComponentUnhealthy".into();
+            operator.reason = Reason::ComponentUnhealthy.to_string();
             operator.message = format!(
                 "A {stage} is broken, though the last report says healthy. The controller may not \
                  be reporting: kubectl -n {HOME_NAMESPACE} logs deployment/keelson"

@@ -3,10 +3,10 @@
 use kube::ResourceExt;
 use serde_json::Value;
 
+use super::Link;
 use super::LinkState::{self, Broken, Waiting};
-use super::{Link, Stage};
 use crate::admin::read;
-use crate::api::{Csv, CsvPhase, Parsed, Result, kind};
+use crate::api::{Csv, CsvPhase, Parsed, Result, Stage, kind};
 use crate::cluster::{Api, pods};
 use crate::json::Json;
 

@@ -12,9 +12,9 @@ use super::connection::{Place, parse_namespace};
 use super::format::Data;
 use super::output;
 use super::resolve::query;
-use super::waiting::{Patience, Progress, condition, is_answered};
+use super::waiting::{Patience, Progress, condition, is_answered, reason};
 use crate::admin;
-use crate::api::ObjectId;
+use crate::api::{ObjectId, Reason};
 use crate::cluster::Api;
 use crate::content::bundle::names;
 use crate::json::Json;
@@ -116,7 +116,8 @@ async fn create(api: &Api, object: &Value) -> Result<()> {
 
 /// How a Subscription's install stands. `is_ours` says whether a failure is of this very attempt.
 fn progress(subscription: &Value, is_ours: bool) -> Progress {
-    let hopeless = ["InvalidSpec", "DuplicateSubscription", "UnsupportedOperatorGroup"];
+    let hopeless =
+        [Reason::InvalidSpec, Reason::DuplicateSubscription, Reason::UnsupportedOperatorGroup];
     let [ready, failure, refusal] =
         ["Ready", "InstallPlanFailed", "ResolutionFailed"].map(|it| condition(subscription, it));
     let message = |of: &Value| of.text("/message").to_owned();
@@ -124,10 +125,10 @@ fn progress(subscription: &Value, is_ours: bool) -> Progress {
         () if !is_answered(subscription) => Progress::Unanswered,
         () if ready["status"] == "True" => Progress::Done,
         () if is_ours && failure["status"] == "True" => Progress::Failed(message(failure)),
-        () if refusal["reason"] == "ConstraintsNotSatisfiable" => {
+        () if reason(refusal) == Some(Reason::ConstraintsNotSatisfiable) => {
             Progress::Failed(message(refusal))
         }
-        () if hopeless.contains(&ready.text("/reason")) => Progress::Failed(message(ready)),
+        () if hopeless.map(Some).contains(&reason(ready)) => Progress::Failed(message(ready)),
         () => Progress::waiting(ready),
     }
 }

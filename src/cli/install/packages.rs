@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::site::Site;
 use super::{create, progress};
 use crate::admin;
-use crate::api::{ObjectId, kind, labels};
+use crate::api::{ObjectId, Reason, kind, labels};
 use crate::cli::output;
-use crate::cli::waiting::{Progress, condition, is_answered};
+use crate::cli::waiting::{Progress, condition, is_answered, reason};
 use crate::json::Json;
 use crate::resolve::Request;
 use crate::wording::some_of;
@@ -87,7 +87,8 @@ async fn wait_for_all(site: &Site<'_>, subscriptions: &[Value]) -> Result<()> {
     let (waiter, namespace) = (site.flags.patience.start(site.api), site.namespace);
     let is_ready = |it: &Value| condition(it, "Ready")["status"] == "True";
     let needs_approval = |it: &Value| {
-        is_answered(it) && condition(it, "InstallPlanPending")["reason"] == "RequiresApproval"
+        is_answered(it)
+            && reason(condition(it, "InstallPlanPending")) == Some(Reason::RequiresApproval)
     };
     let judge = |it: &Value| if needs_approval(it) { Progress::Done } else { progress(it, true) };
     let mut failed = Vec::new();

@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 
-use crate::admin::{self, Health, Installed};
-use crate::api::Result;
+use crate::admin::{self, Installed};
+use crate::api::{Health, Result};
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone};
 use crate::web::place::{self, Offer};

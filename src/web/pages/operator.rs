@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 
-use crate::admin::{self, Happening, Health, Installed, Link, LinkState};
-use crate::api::{Outcome, Result};
+use crate::admin::{self, Happening, Installed, Link, LinkState};
+use crate::api::{Health, Outcome, Result};
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone, fact};
 use crate::web::place::{self, Offer, Place};
