@@ -61,12 +61,12 @@ impl Plan {
 
     pub fn check_approvable(&self) -> Result<()> {
         let Self { name, message, .. } = self;
-        let standing = match self.state {
+        let status = match self.state {
             PlanState::Held => format!("held. {message}"),
             PlanState::Approved => "has not started; `keelson status` says why".into(),
             _ => return self.check_waiting(),
         };
-        Err(conflict(format!("plan {name} is approved already, and {standing}")))
+        Err(conflict(format!("plan {name} is approved already, and {status}")))
     }
 }
 

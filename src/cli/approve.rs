@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::connection::Place;
+use super::connection::NamespaceFlags;
 use super::{diff, output, prompt};
 use crate::admin;
 
@@ -24,7 +24,7 @@ pub struct Command {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    place: Place,
+    namespace: NamespaceFlags,
 }
 
 impl Command {
@@ -33,7 +33,7 @@ impl Command {
         if asks {
             prompt::require_terminal("--yes");
         }
-        let (api, namespace) = self.place.open().await?;
+        let (api, namespace) = self.namespace.open().await?;
         let review = admin::review(&api, &namespace, &self.name).await?;
         let plan = &review.plan;
         plan.check_approvable()?;

@@ -49,7 +49,7 @@ impl Connection {
 
 // A cluster and one namespace of it.
 #[derive(clap::Args)]
-pub struct Place {
+pub struct NamespaceFlags {
     /// The namespace [default: the context's]
     #[arg(short, long, value_name = "NAME", value_parser = parse_namespace)]
     namespace: Option<String>,
@@ -58,7 +58,7 @@ pub struct Place {
     connection: Connection,
 }
 
-impl Place {
+impl NamespaceFlags {
     pub async fn open(&self) -> anyhow::Result<(Api, String)> {
         let api = self.connection.open().await?;
         let namespace = self.namespace.clone();
@@ -75,13 +75,13 @@ pub struct Scope {
     all_namespaces: bool,
 
     #[command(flatten)]
-    place: Place,
+    namespace: NamespaceFlags,
 }
 
 impl Scope {
     /// No namespace stands for all. As with kubectl, `-A` wins over `-n`.
     pub async fn open(&self) -> anyhow::Result<(Api, Option<String>)> {
-        let (api, namespace) = self.place.open().await?;
+        let (api, namespace) = self.namespace.open().await?;
         Ok((api, Some(namespace).filter(|_| !self.all_namespaces)))
     }
 }

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use anyhow::{Result, bail};
 
-use super::connection::Place;
+use super::connection::NamespaceFlags;
 use super::format::Data;
 use super::screen::{self, BAD, GOOD, PLAIN, STRONG, Span, WARN};
 use super::{output, plans};
@@ -25,12 +25,12 @@ pub struct Command {
     #[arg(short, long, value_enum, value_name = "FORMAT")]
     output: Option<Data>,
     #[command(flatten)]
-    place: Place,
+    namespace: NamespaceFlags,
 }
 
 impl Command {
     pub async fn run(self) -> Result<()> {
-        let (api, namespace) = self.place.open().await?;
+        let (api, namespace) = self.namespace.open().await?;
         let review = admin::review(&api, &namespace, &self.name).await?;
         if let Some(format) = self.output {
             output::warn_of(&review.gaps);

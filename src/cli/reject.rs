@@ -1,6 +1,6 @@
 //! `keelson reject`.
 
-use super::connection::Place;
+use super::connection::NamespaceFlags;
 use super::output;
 use crate::admin;
 
@@ -21,12 +21,12 @@ pub struct Command {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    place: Place,
+    namespace: NamespaceFlags,
 }
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (api, namespace) = self.place.open().await?;
+        let (api, namespace) = self.namespace.open().await?;
         let plan = admin::review(&api, &namespace, &self.name).await?.plan;
         let reason = self.reason.unwrap_or_default();
         let user = admin::reject(&api, plan.shown(), &reason, self.dry_run).await?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use semver::Version;
 use serde_json::json;
 
-use super::connection::Place;
+use super::connection::NamespaceFlags;
 use super::output;
 use super::waiting::{Patience, condition};
 use crate::admin::{self, PlanState};
@@ -52,7 +52,7 @@ pub struct Command {
     timeout: Duration,
 
     #[command(flatten)]
-    place: Place,
+    namespace: NamespaceFlags,
 }
 
 fn parse_version(text: &str) -> Result<Version, &'static str> {
@@ -61,7 +61,7 @@ fn parse_version(text: &str) -> Result<Version, &'static str> {
 
 impl Command {
     pub async fn run(self) -> Result<()> {
-        let (api, namespace) = self.place.open().await?;
+        let (api, namespace) = self.namespace.open().await?;
         let id = kind::SUBSCRIPTION.id(&namespace, &self.subscription);
         let found = api.get(&id).await?;
         let subscription =

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 
-use super::connection::Place;
+use super::connection::NamespaceFlags;
 use super::format::Data;
 use super::screen::{self, PLAIN, Span, WARN};
 use super::{diff, output};
@@ -37,7 +37,7 @@ pub struct Command {
     #[arg(short, long, value_enum, value_name = "FORMAT")]
     output: Option<Data>,
     #[command(flatten)]
-    place: Place,
+    namespace: NamespaceFlags,
 }
 
 #[derive(Serialize)]
@@ -56,7 +56,7 @@ impl Command {
             Some((name, channel)) => (name, Some(channel)),
             None => (self.package.as_str(), None),
         };
-        let (api, namespace) = self.place.open().await?;
+        let (api, namespace) = self.namespace.open().await?;
         let package = admin::package(&api, &namespace, name, self.catalog.as_deref()).await?;
         let channel = package.channel_or_error(channel)?;
         if self.output.is_none() {

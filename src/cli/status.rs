@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::connection::Place;
+use super::connection::NamespaceFlags;
 use super::format::Data;
 use super::screen::{self, BAD, GOOD, PLAIN, Span, WARN, row};
 use super::{list, output};
@@ -24,12 +24,12 @@ pub struct Command {
     #[arg(short, long, value_enum, value_name = "FORMAT")]
     output: Option<Data>,
     #[command(flatten)]
-    place: Place,
+    namespace: NamespaceFlags,
 }
 
 impl Command {
     pub async fn run(self) -> Result<()> {
-        let (api, namespace) = self.place.open().await?;
+        let (api, namespace) = self.namespace.open().await?;
         let diagnosis = admin::diagnose(&api, &namespace, &self.name).await?;
         let Diagnosis { operator, links } = &diagnosis;
         match self.output {

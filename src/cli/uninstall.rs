@@ -4,7 +4,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::connection::Place;
+use super::connection::NamespaceFlags;
 use super::waiting::{Patience, Progress, Waiter, condition, is_answered, reason};
 use super::{output, prompt, screen};
 use crate::admin::{self, Installed};
@@ -40,7 +40,7 @@ pub struct Command {
     #[command(flatten)]
     patience: Patience,
     #[command(flatten)]
-    place: Place,
+    namespace: NamespaceFlags,
 }
 
 impl Command {
@@ -53,7 +53,7 @@ impl Command {
         if asks {
             prompt::require_terminal(flag);
         }
-        let (api, namespace) = self.place.open().await?;
+        let (api, namespace) = self.namespace.open().await?;
         let operator = admin::operator(&api, &namespace, &self.name).await?;
         let name = &operator.name;
         ensure!(

@@ -7,7 +7,7 @@ use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use maud::html;
 
 use super::Site;
-use super::place::{Offer, Place};
+use super::address::{ObjectQuery, PackageRef};
 use crate::admin::{Icon, Packages};
 
 const SVG: &str = "image/svg+xml";
@@ -18,10 +18,11 @@ const POLICY: &str = "sandbox; default-src 'none'; style-src 'unsafe-inline'; im
 const COLOURS: [&str; 6] = ["#0f6b78", "#3b5bab", "#7048a8", "#a23e6b", "#9a5418", "#35713f"];
 
 /// A package that has no usable icon gets its initials.
-pub async fn of_package(site: &Site, place: &Place) -> Response {
-    let (namespace, name) = place.object().unwrap_or_default();
-    let offer = Offer { namespace, name, catalog: place.catalog.as_deref().unwrap_or_default() };
-    let icon = find(site, offer).await.as_ref().and_then(decoded);
+pub async fn of_package(site: &Site, query: &ObjectQuery) -> Response {
+    let (namespace, name) = query.object().unwrap_or_default();
+    let reference =
+        PackageRef { namespace, name, catalog: query.catalog.as_deref().unwrap_or_default() };
+    let icon = find(site, reference).await.as_ref().and_then(decoded);
     let (media_type, content) = icon.unwrap_or_else(|| (SVG, initials(name).into_bytes()));
     let headers = [
         (CONTENT_TYPE, media_type),
@@ -31,12 +32,12 @@ pub async fn of_package(site: &Site, place: &Place) -> Response {
     (headers, content).into_response()
 }
 
-async fn find(site: &Site, offer: Offer<'_>) -> Option<Icon> {
-    if offer.catalog.is_empty() || offer.name.is_empty() {
+async fn find(site: &Site, reference: PackageRef<'_>) -> Option<Icon> {
+    if reference.catalog.is_empty() || reference.name.is_empty() {
         return None;
     }
     let icon_in = |packages: &Packages| {
-        packages.items.iter().find(|it| offer.is(Offer::of(it))).map(|it| it.icon.clone())
+        packages.items.iter().find(|it| reference.is(PackageRef::of(it))).map(|it| it.icon.clone())
     };
     match site.kept_packages().await.and_then(|kept| icon_in(&kept)) {
         Some(known) => known,

@@ -3,6 +3,7 @@
 //! All that a cluster holds is untrusted. Maud escapes text, and only [`markdown`] and [`icon`]
 //! pass anything else on. [`guard`] decides who is answered at all.
 
+mod address;
 mod frame;
 mod graphs;
 mod guard;
@@ -10,7 +11,6 @@ mod icon;
 mod markdown;
 mod pages;
 mod parts;
-mod place;
 mod routes;
 mod site;
 

@@ -2,7 +2,7 @@
 
 use maud::{Markup, Render, html};
 
-use super::place::Offer;
+use super::address::PackageRef;
 use crate::admin::{Installed, PlanState};
 use crate::api::{Health, Time};
 
@@ -71,8 +71,8 @@ pub fn gaps(gaps: &[String]) -> Markup {
     html! { @for gap in gaps { (notice(Tone::Quiet, "Not shown.", gap)) } }
 }
 
-pub fn icon(offer: Offer) -> Markup {
-    html! { img.icon src=(offer.icon()) alt="" loading="lazy" width="40" height="40"; }
+pub fn icon(reference: PackageRef) -> Markup {
+    html! { img.icon src=(reference.icon()) alt="" loading="lazy" width="40" height="40"; }
 }
 
 pub fn time(time: &Time) -> Markup {

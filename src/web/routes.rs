@@ -9,9 +9,9 @@ use axum::{Router, middleware};
 use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 
+use super::address::ObjectQuery;
 use super::frame::{Section, respond};
 use super::pages::{decision, dependencies, hub, installed, operator, package, plan, plans};
-use super::place::Place;
 use super::{Guard, Site, guard, icon};
 use crate::api::ErrorKind;
 
@@ -45,22 +45,23 @@ fn asset(media_type: &str, content: &'static str) -> MethodRouter {
 fn pages() -> Router<Arc<Site>> {
     let installed =
         async |site: Shared| respond(&site, Section::Installed, installed::page(&site).await);
-    let operator = async |site: Shared, place: Query<Place>| {
-        respond(&site, Section::Installed, operator::page(&site, &place).await)
+    let operator = async |site: Shared, query: Query<ObjectQuery>| {
+        respond(&site, Section::Installed, operator::page(&site, &query).await)
     };
     let plans = async |site: Shared| respond(&site, Section::Plans, plans::page(&site).await);
-    let plan = async |site: Shared, place: Query<Place>| {
-        respond(&site, Section::Plans, plan::page(&site, &place).await)
+    let plan = async |site: Shared, query: Query<ObjectQuery>| {
+        respond(&site, Section::Plans, plan::page(&site, &query).await)
     };
     let hub = async |site: Shared, search: Query<hub::Search>| {
         respond(&site, Section::Hub, hub::page(&site, &search).await)
     };
-    let package = async |site: Shared, place: Query<Place>| {
-        respond(&site, Section::Hub, package::page(&site, &place).await)
+    let package = async |site: Shared, query: Query<ObjectQuery>| {
+        respond(&site, Section::Hub, package::page(&site, &query).await)
     };
     let dependencies =
         async |site: Shared| respond(&site, Section::Dependencies, dependencies::page(&site).await);
-    let icon = async |site: Shared, place: Query<Place>| icon::of_package(&site, &place).await;
+    let icon =
+        async |site: Shared, query: Query<ObjectQuery>| icon::of_package(&site, &query).await;
     let missing = async |site: Shared| {
         let error = ErrorKind::NotFound.because("there is no such page");
         respond(&site, Section::Installed, Err(error))
@@ -77,8 +78,12 @@ fn pages() -> Router<Arc<Site>> {
         .fallback(missing)
 }
 
-async fn decide(site: Shared, place: Query<Place>, decision: Form<decision::Decision>) -> Response {
-    match decision.carry_out(&site, &place).await {
+async fn decide(
+    site: Shared,
+    query: Query<ObjectQuery>,
+    decision: Form<decision::Decision>,
+) -> Response {
+    match decision.carry_out(&site, &query).await {
         Ok(plan) => Redirect::to(&plan).into_response(),
         Err(error) => respond(&site, Section::Plans, Err(error)),
     }

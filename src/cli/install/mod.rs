@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use self::site::Site;
-use super::connection::{Place, parse_namespace};
+use super::connection::{NamespaceFlags, parse_namespace};
 use super::format::Data;
 use super::output;
 use super::resolve::query;
@@ -67,7 +67,7 @@ pub struct Command {
     #[command(flatten)]
     patience: Patience,
     #[command(flatten)]
-    place: Place,
+    namespace: NamespaceFlags,
 }
 
 fn bundle_image(text: &str) -> Result<String, &'static str> {
@@ -79,7 +79,7 @@ fn bundle_image(text: &str) -> Result<String, &'static str> {
 
 impl Command {
     pub async fn run(self, options: &registry::Options) -> Result<()> {
-        let (api, namespace) = self.place.open().await?;
+        let (api, namespace) = self.namespace.open().await?;
         let subscriptions = admin::subscriptions(&api, &namespace).await?;
         let site = Site { api: &api, namespace: &namespace, subscriptions, flags: &self };
         site.check_flags().await?;

@@ -1,13 +1,13 @@
 //! `keelson mirror`: copies operators to where a cluster without the internet can get them.
 
-mod content;
+mod image_set;
 mod run;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use self::content::Content;
+use self::image_set::ImageSet;
 use self::run::{Finale, Work};
 use super::catalog::image_of_files;
 use super::output;
@@ -118,17 +118,15 @@ impl Command {
         for warning in skipped.chain(selection.warnings.iter().cloned()) {
             output::note(format_args!("warning: {}", printable(&warning)));
         }
-        let mut content = Content::of(&origin, &selection)?;
-        content.add_operator_images(&catalog, &selection, client).await?;
+        let mut set = ImageSet::of(&origin, &selection)?;
+        set.add_operator_images(&catalog, &selection, client).await?;
         let finale = match &origin {
             Origin::Image(image) if self.all => Finale::Copy(name.into(), image.digest.clone()),
-            Origin::Image(_) => Finale::Write(name.into(), image_of_files(content.catalog)?),
-            Origin::Path(_) => {
-                Finale::Write(UNNAMED_CATALOG.into(), image_of_files(content.catalog)?)
-            }
+            Origin::Image(_) => Finale::Write(name.into(), image_of_files(set.catalog)?),
+            Origin::Path(_) => Finale::Write(UNNAMED_CATALOG.into(), image_of_files(set.catalog)?),
         };
         Ok(Work {
-            images: content.images.into_iter().map(|it| (it, None)).collect(),
+            images: set.images.into_iter().map(|it| (it, None)).collect(),
             catalogs: vec![finale],
         })
     }

@@ -129,7 +129,7 @@ impl Command {
         }
         publishing::stop_on(errors, "published")?;
         releases.sort_by_cached_key(|it| (it.bundle.version.clone(), it.tag.clone()));
-        releases.dedup_by(|one, other| one.bundle == other.bundle);
+        releases.dedup_by(|later, earlier| later.bundle == earlier.bundle);
         Ok(releases)
     }
 }

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 
 use super::relations::Operator;
 use super::{figure, fitted};
-use crate::web::place;
+use crate::web::address;
 use crate::wording::some_of;
 
 const ROW: usize = 62;
@@ -73,7 +73,7 @@ pub fn draw(operators: &[Operator]) -> Markup {
         }
         @for (operator, &row) in operators.iter().zip(&rows) {
             a.operator.unmet[operator.needs.iter().any(|need| need.provider.is_none())]
-                href=(place::operator(&operator.namespace, &operator.csv)) {
+                href=(address::operator(&operator.namespace, &operator.csv)) {
                 (labelled(OPERATORS, row, &operator.label, &operator.namespace))
             }
         }

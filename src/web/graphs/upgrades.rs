@@ -41,7 +41,7 @@ pub fn draw(channel: &Channel, installed: &[&str]) -> Markup {
         }
         @for (row, entry) in entries.iter().enumerate() {
             @let next = hops.iter().filter(|(from, _)| *from == row);
-            (version(entry, (x, middle(row)), Standing {
+            (version(entry, (x, middle(row)), Marks {
                 is_head: entry.name == channel.head,
                 is_installed: installed.contains(&entry.name.as_str()),
                 next: next.map(|(_, to)| &*entries[*to].version).collect(),
@@ -78,15 +78,15 @@ fn detour(x: usize, lane: usize, (from, to): (usize, usize)) -> String {
     format!("M{x} {from}H{side}Q{lane} {from} {lane} {start}V{end}Q{lane} {to} {side} {to}H{x}")
 }
 
-struct Standing<'a> {
+struct Marks<'a> {
     is_head: bool,
     is_installed: bool,
     /// The versions that it upgrades to.
     next: Vec<&'a str>,
 }
 
-fn version(entry: &Entry, (x, y): (usize, usize), standing: Standing) -> Markup {
-    let Standing { is_head, is_installed, next } = standing;
+fn version(entry: &Entry, (x, y): (usize, usize), marks: Marks) -> Markup {
+    let Marks { is_head, is_installed, next } = marks;
     let remarks = [
         (is_installed, "installed"),
         (is_head, "head"),

@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use crate::admin::{self, Plan, PlanState, Shown};
 use crate::api::Result;
+use crate::web::address::{self, ObjectQuery};
 use crate::web::parts::{self, Tone};
-use crate::web::place::{self, Place};
 use crate::web::site::Site;
 
 #[derive(Deserialize)]
@@ -27,21 +27,21 @@ enum Verdict {
 
 impl Decision {
     /// Gives the address of the plan's page.
-    pub async fn carry_out(&self, site: &Site, place: &Place) -> Result<String> {
-        let (namespace, name) = place.object()?;
+    pub async fn carry_out(&self, site: &Site, query: &ObjectQuery) -> Result<String> {
+        let (namespace, name) = query.object()?;
         let shown = Shown { namespace, name, uid: &self.uid };
         match self.verdict {
             Verdict::Approve => admin::approve(&site.api, shown, false).await?,
             Verdict::Reject => admin::reject(&site.api, shown, self.reason.trim(), false).await?,
         };
-        Ok(place::plan(namespace, name))
+        Ok(address::plan(namespace, name))
     }
 }
 
 pub fn card(plan: &Plan) -> Markup {
     let form = |verdict: &str, fields: Markup| {
         html! {
-            form method="post" action=(place::plan(&plan.namespace, &plan.name)) {
+            form method="post" action=(address::plan(&plan.namespace, &plan.name)) {
                 input type="hidden" name="uid" value=(plan.uid);
                 input type="hidden" name="verdict" value=(verdict);
                 (fields)
@@ -73,7 +73,7 @@ pub fn card(plan: &Plan) -> Markup {
                 }
                 @if is_own {
                     p {
-                        a href=(place::operator(&plan.namespace, &plan.package)) {
+                        a href=(address::operator(&plan.namespace, &plan.package)) {
                             "See the operator"
                         }
                     }

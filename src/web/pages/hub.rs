@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use crate::admin::{Package, Query};
 use crate::api::Result;
+use crate::web::address::{self, PackageRef};
 use crate::web::frame::Page;
 use crate::web::markdown;
 use crate::web::parts::{self, Tone};
-use crate::web::place::{self, Offer};
 use crate::web::site::Site;
 
 /// So many cards make a page, which keeps typing quick with any number of packages.
@@ -70,13 +70,13 @@ pub async fn page(site: &Site, search: &Search) -> Result<Page> {
 }
 
 fn card(package: &Package) -> Markup {
-    let offer = Offer::of(package);
+    let reference = PackageRef::of(package);
     html! {
         li.card {
             div.named {
-                (parts::icon(offer))
+                (parts::icon(reference))
                 div {
-                    a.clamped href=(offer.page("")) { (super::package::title(package)) }
+                    a.clamped href=(reference.page("")) { (super::package::title(package)) }
                     small.clamped { (package.name) " " (package.version) }
                 }
             }
@@ -96,7 +96,7 @@ fn card(package: &Package) -> Markup {
 fn pager(search: &Search, total: usize) -> Markup {
     let link = |from: usize| {
         let from = from.to_string();
-        place::link("hub", &[("q", &search.q), ("category", &search.category), ("from", &from)])
+        address::link("hub", &[("q", &search.q), ("category", &search.category), ("from", &from)])
     };
     let end = search.from.saturating_add(PAGE_SIZE).min(total);
     html! {

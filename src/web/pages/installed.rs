@@ -4,9 +4,9 @@ use maud::{Markup, html};
 
 use crate::admin::{self, Installed};
 use crate::api::{Health, Result};
+use crate::web::address::{self, PackageRef};
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone};
-use crate::web::place::{self, Offer};
 use crate::web::site::Site;
 
 pub async fn page(site: &Site) -> Result<Page> {
@@ -69,9 +69,9 @@ fn row(operator: &Installed) -> Markup {
     html! {
         tr {
             td { div.named {
-                (parts::icon(Offer::behind(operator)))
+                (parts::icon(PackageRef::behind(operator)))
                 div {
-                    a href=(place::operator(namespace, name)) { (parts::title_of(operator)) }
+                    a href=(address::operator(namespace, name)) { (parts::title_of(operator)) }
                     small { (name) @if let Some(channel) = &operator.channel { " · " (channel) } }
                 }
             } }
@@ -86,7 +86,7 @@ fn row(operator: &Installed) -> Markup {
             }
             td.action {
                 @if let Some(plan) = &operator.waiting_plan {
-                    a.button href=(place::plan(namespace, plan)) {
+                    a.button href=(address::plan(namespace, plan)) {
                         "Review" span.unseen { " the plan for " (name) }
                     }
                 }

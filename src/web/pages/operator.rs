@@ -4,13 +4,13 @@ use maud::{Markup, html};
 
 use crate::admin::{self, Happening, Installed, Link, LinkState};
 use crate::api::{Health, Outcome, Result};
+use crate::web::address::{self, ObjectQuery, PackageRef};
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone, fact};
-use crate::web::place::{self, Offer, Place};
 use crate::web::site::Site;
 
-pub async fn page(site: &Site, place: &Place) -> Result<Page> {
-    let (namespace, name) = place.object()?;
+pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
+    let (namespace, name) = query.object()?;
     let diagnosis = admin::diagnose(&site.api, namespace, name).await?;
     let operator = &diagnosis.operator;
     let history = match operator.subscribed {
@@ -22,7 +22,7 @@ pub async fn page(site: &Site, place: &Place) -> Result<Page> {
     let notices = notices.filter(|notice| !is_in_chain(&notice.message));
     let content = html! {
         header.heading.named #title data-region {
-            (parts::icon(Offer::behind(operator)))
+            (parts::icon(PackageRef::behind(operator)))
             div {
                 h1 { (parts::title_of(operator)) " " (parts::health(operator.health)) }
                 p.muted { (operator.name) " in " (namespace) }
@@ -53,7 +53,7 @@ pub async fn page(site: &Site, place: &Place) -> Result<Page> {
         }
     };
     let title = parts::title_of(operator).into();
-    Ok(Page { title, live: Some(place::operator(namespace, name)), content })
+    Ok(Page { title, live: Some(address::operator(namespace, name)), content })
 }
 
 fn link(link: &Link) -> Markup {
@@ -119,10 +119,10 @@ fn facts(operator: &Installed) -> Markup {
                 (fact("Approval", approval))
             }
             @if let Some(plan) = &operator.waiting_plan {
-                a.button.primary href=(place::plan(&operator.namespace, plan)) { "Review the plan" }
+                a.button.primary href=(address::plan(&operator.namespace, plan)) { "Review the plan" }
             }
             @if operator.catalog.is_some() {
-                a.button href=(Offer::behind(operator).page(&text(&operator.channel))) {
+                a.button href=(PackageRef::behind(operator).page(&text(&operator.channel))) {
                     "Package and upgrades"
                 }
             }

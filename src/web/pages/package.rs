@@ -4,9 +4,9 @@ use maud::{Markup, html};
 
 use crate::admin::{self, Channel, Installed, Package, ProvidedApi};
 use crate::api::{Error, ErrorKind, HOME_NAMESPACE, Result};
+use crate::web::address::{self, ObjectQuery, PackageRef};
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone, fact};
-use crate::web::place::{self, Offer, Place};
 use crate::web::site::Site;
 use crate::web::{graphs, markdown};
 
@@ -22,14 +22,14 @@ pub fn origin(package: &Package) -> String {
     }
 }
 
-pub async fn page(site: &Site, place: &Place) -> Result<Page> {
-    let (namespace, name) = place.object()?;
+pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
+    let (namespace, name) = query.object()?;
     let (package, operators) = tokio::join!(
-        admin::package(&site.api, namespace, name, place.catalog.as_deref()),
+        admin::package(&site.api, namespace, name, query.catalog.as_deref()),
         admin::operators(&site.api, site.scope())
     );
     let package = package?;
-    let channel = package.channel(place.channel.as_deref());
+    let channel = package.channel(query.channel.as_deref());
     let channel = channel
         .ok_or_else(|| ErrorKind::NotFound.because(format!("{name} has no such channel")))?;
     let gaps = Vec::from_iter(operators.as_ref().err().map(Error::to_string));
@@ -37,7 +37,7 @@ pub async fn page(site: &Site, place: &Place) -> Result<Page> {
     operators.retain(|it| it.package == package.name);
     let content = html! {
         header.heading.named {
-            (parts::icon(Offer::of(&package)))
+            (parts::icon(PackageRef::of(&package)))
             div { h1 { (title(&package)) } p.muted { (package.summary) } }
         }
         div.columns {
@@ -94,7 +94,7 @@ fn installing(package: &Package, channel: &Channel, operators: &[Installed]) -> 
             p {
                 (parts::health(it.health)) " "
                 (it.version.as_deref().unwrap_or("Subscribed")) " in "
-                a href=(place::operator(&it.namespace, &it.name)) { (it.namespace) }
+                a href=(address::operator(&it.namespace, &it.name)) { (it.namespace) }
             }
         }
     }
@@ -160,7 +160,7 @@ fn upgrades(package: &Package, channel: &Channel, operators: &[Installed]) -> Ma
             h2 { "Upgrades" }
             nav.chips aria-label="Channels" {
                 @for it in &package.channels {
-                    a href=(Offer::of(package).page(&it.name))
+                    a href=(PackageRef::of(package).page(&it.name))
                         aria-current=[(it.name == channel.name).then_some("true")] {
                         (it.name) @if it.name == package.default_channel { " (default)" }
                     }

@@ -5,20 +5,20 @@ use maud::{Markup, html};
 use super::decision;
 use crate::admin::{self, Line, Permissions, PlanState, Review};
 use crate::api::{Change, ErrorKind, Hazard, PermissionDetail, Result, Verb};
+use crate::web::address::{self, ObjectQuery};
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone, fact};
-use crate::web::place::{self, Place};
 use crate::web::site::Site;
 
 /// A longer part of the diff starts folded.
 const MAX_OPEN_LINES: usize = 20;
 
-pub async fn page(site: &Site, place: &Place) -> Result<Page> {
-    let (namespace, name) = place.object()?;
+pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
+    let (namespace, name) = query.object()?;
     let review = admin::review(&site.api, namespace, name).await?;
     let plan = &review.plan;
     // Polling must never slip another plan under the Approve button.
-    if place.uid.as_ref().is_some_and(|shown| *shown != plan.uid) {
+    if query.uid.as_ref().is_some_and(|shown| *shown != plan.uid) {
         let message = "another plan has taken this one's place; reload to read it";
         return Err(ErrorKind::Conflict.because(message));
     }
@@ -39,7 +39,7 @@ pub async fn page(site: &Site, place: &Place) -> Result<Page> {
         }
     };
     let shown = [("namespace", namespace), ("name", &plan.name), ("uid", &plan.uid)];
-    Ok(Page { title, live: Some(place::link("plan", &shown)), content })
+    Ok(Page { title, live: Some(address::link("plan", &shown)), content })
 }
 
 /// "None" is said only of what has been looked for, and listed in full.

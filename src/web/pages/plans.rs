@@ -4,9 +4,9 @@ use maud::{Markup, html};
 
 use crate::admin::{self, Plan};
 use crate::api::Result;
+use crate::web::address;
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone};
-use crate::web::place;
 use crate::web::site::Site;
 
 pub async fn page(site: &Site) -> Result<Page> {
@@ -39,7 +39,7 @@ fn row(plan: &Plan) -> Markup {
     html! {
         tr {
             td {
-                a href=(place::plan(&plan.namespace, &plan.name)) {
+                a href=(address::plan(&plan.namespace, &plan.name)) {
                     (parts::capitalised(&plan.headline))
                 }
                 small { (plan.name) }

@@ -21,15 +21,15 @@ use crate::sources::registry::{Credentials, Registry};
 
 const CONCURRENT_PULLS: usize = 8;
 
-pub struct Content {
+pub struct ImageSet {
     pub catalog: Files,
     pub images: BTreeSet<String>,
 }
 
-impl Content {
+impl ImageSet {
     /// With the images that the catalog itself names.
     pub fn of(origin: &Origin, selection: &Selection) -> Result<Self> {
-        let mut content = Self { catalog: Files::new(), images: BTreeSet::new() };
+        let mut set = Self { catalog: Files::new(), images: BTreeSet::new() };
         for (package, draft) in drafts(origin, selection)? {
             let (objects, faults) = draft.finish();
             let fatal = faults.iter().filter(|fault| fault.is_fatal());
@@ -40,12 +40,12 @@ impl Content {
             );
             let bundles = objects.iter().filter(|it| it["schema"] == catalog::BUNDLE);
             let named = bundles.flat_map(|it| it.items("/relatedImages").iter().chain([it]));
-            content.add(named.map(|holder| holder.text("/image")));
+            set.add(named.map(|holder| holder.text("/image")));
             let lines: String = objects.iter().map(|it| format!("{it}\n")).collect();
             let path = format!("{package}/catalog.json");
-            content.catalog.insert(path, lines.into_bytes());
+            set.catalog.insert(path, lines.into_bytes());
         }
-        Ok(content)
+        Ok(set)
     }
 
     /// Adds the images that the bundles name, which a catalog need not repeat.

@@ -7,7 +7,7 @@ use crate::api::{ErrorKind, Result};
 /// What an address's query says of the object to show.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Place {
+pub struct ObjectQuery {
     namespace: String,
     name: String,
     pub catalog: Option<String>,
@@ -16,7 +16,7 @@ pub struct Place {
     pub uid: Option<String>,
 }
 
-impl Place {
+impl ObjectQuery {
     /// The namespace and the name.
     pub fn object(&self) -> Result<(&str, &str)> {
         let is_legal = |c: char| c.is_ascii_alphanumeric() || c == '-';
@@ -51,13 +51,13 @@ pub fn plan(namespace: &str, name: &str) -> String {
 
 /// A package in one catalog.
 #[derive(Clone, Copy)]
-pub struct Offer<'a> {
+pub struct PackageRef<'a> {
     pub namespace: &'a str,
     pub catalog: &'a str,
     pub name: &'a str,
 }
 
-impl<'a> Offer<'a> {
+impl<'a> PackageRef<'a> {
     pub fn of(package: &'a crate::admin::Package) -> Self {
         let (namespace, catalog) = (&package.catalog_namespace, &package.catalog);
         Self { namespace, catalog, name: &package.name }
@@ -72,7 +72,7 @@ impl<'a> Offer<'a> {
         }
     }
 
-    pub fn is(self, other: Offer) -> bool {
+    pub fn is(self, other: PackageRef) -> bool {
         (self.namespace, self.catalog, self.name) == (other.namespace, other.catalog, other.name)
     }
 
