@@ -27,7 +27,7 @@ pub struct Parsed<K> {
     pub fault: Option<String>,
     /// The user, or else the field manager, that last changed the spec.
     pub changed_by: Option<String>,
-    /// Likewise, who wrote the hold.
+    /// Likewise, who wrote the pin.
     pub held_by: Option<String>,
 }
 

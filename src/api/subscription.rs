@@ -204,7 +204,7 @@ pub struct HistoryEntry {
     pub approved_by: Option<String>,
     /// When the plan's approval was seen.
     pub approved_at: Option<Time>,
-    /// The user, or else the program, that had last changed the spec or set the hold.
+    /// The user, or else the program, that had last changed the spec or set the pin.
     pub changed_by: Option<String>,
     /// Detail, such as why it failed.
     pub message: Option<String>,

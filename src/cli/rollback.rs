@@ -17,13 +17,13 @@ use crate::cluster::Api;
 use crate::content::document::printable;
 use crate::json::Json;
 
-/// A manager that writes no spec, so that the name on a hold is never taken for the spec's author.
+/// A manager that writes no spec, so that the name on a pin is never taken for the spec's author.
 const FIELD_MANAGER: &str = "keelson-rollback";
 
-/// Return an operator to an earlier version, and hold it there
+/// Return an operator to an earlier version, and pin it there
 ///
 /// The version comes from the revisions kept in the cluster, so no registry is needed. The spec is
-/// left as it is, and the hold outlasts a GitOps tool's syncs. Under Manual approval the plan for
+/// left as it is, and the pin outlasts a GitOps tool's syncs. Under Manual approval the plan for
 /// the rollback has to be approved like any other, unless upgrade.approve covers the version,
 /// so the command waits until that plan is there, and names it.
 #[derive(clap::Args)]
@@ -39,7 +39,7 @@ pub struct Command {
     #[arg(long, value_name = "VERSION", value_parser = parse_version)]
     to: Option<Version>,
 
-    /// End the hold, so that the Subscription follows its spec again
+    /// Release the pin, so that the Subscription follows its spec again
     #[arg(long, conflicts_with = "to")]
     release: bool,
 
@@ -66,7 +66,7 @@ impl Command {
         let found = api.get(&id).await?;
         let subscription =
             Parsed::<Subscription>::read(found.with_context(|| format!("{id} does not exist"))?);
-        let hold = async |value: &str| {
+        let pin = async |value: &str| {
             let user = admin::whoami(&api).await?;
             // The choice rests on the status that was read, so that must be of the same object.
             let metadata = json!({
@@ -80,14 +80,14 @@ impl Command {
             api.rehearsing(self.dry_run).apply_as(FIELD_MANAGER, &fields).await
         };
         if self.release {
-            hold(labels::RELEASED).await?;
+            pin(labels::RELEASED).await?;
             return Ok(output::done(format_args!("{id} follows its spec again."), self.dry_run)?);
         }
         let status = subscription.status.clone().unwrap_or_default();
         let is_moving = is_moving(&api, &namespace, &status).await?;
         let version = choose(&status, is_moving, self.to)
             .with_context(|| format!("cannot roll back {id}"))?;
-        hold(&version.to_string()).await?;
+        pin(&version.to_string()).await?;
         let release = format!("keelson rollback -n {namespace} {} --release", id.name);
         output::done(
             format_args!("{id} goes back to {version}, and stays there until: {release}"),
@@ -132,7 +132,7 @@ async fn await_plan(
             }
             _ if waiter.pause().await => {}
             _ => bail!(
-                "the hold is set, but no plan for the rollback came in time, so approve nothing \
+                "the pin is set, but no plan for the rollback came in time, so approve nothing \
                  yet; see that the controller runs, and run this again. Its last report: {report}"
             ),
         }
