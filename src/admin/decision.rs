@@ -2,21 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Plan, PlanState};
+use super::{Plan, PlanState, Shown};
 use crate::api::{Error, ErrorKind, Parsed, Result, kind, labels};
 use crate::cluster::Api;
 use crate::json::Json;
 
 const MAX_REASON_CHARS: usize = 1000;
 const ATTEMPTS: usize = 5;
-
-/// The plan that the caller has seen. Its content is fixed, so another UID means another plan.
-#[derive(Clone, Copy, Debug)]
-pub struct Shown<'a> {
-    pub namespace: &'a str,
-    pub name: &'a str,
-    pub uid: &'a str,
-}
 
 /// The caller's name, as the API server knows it.
 pub async fn whoami(api: &Api) -> Result<String> {

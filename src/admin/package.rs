@@ -220,14 +220,14 @@ impl Channel {
 
 /// The namespaces whose catalogs serve `namespace`. The global one comes first, so that a tenant's
 /// package never passes for the cluster's.
-pub(super) fn catalog_namespaces(namespace: &str) -> Vec<&str> {
+fn catalog_namespaces(namespace: &str) -> Vec<&str> {
     let mut namespaces = vec![HOME_NAMESPACE, namespace];
     namespaces.dedup();
     namespaces
 }
 
 /// Adds to a refusal in the global catalogs' namespace what lifts it.
-pub(super) fn with_remedy<T>(result: Result<T>, namespace: Option<&str>) -> Result<T> {
+fn with_remedy<T>(result: Result<T>, namespace: Option<&str>) -> Result<T> {
     result.map_err(|mut error| {
         if error.is_forbidden() && namespace == Some(HOME_NAMESPACE) {
             error.message.push_str(&format!(
@@ -237,6 +237,30 @@ pub(super) fn with_remedy<T>(result: Result<T>, namespace: Option<&str>) -> Resu
         }
         error
     })
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Packages {
+    pub items: Vec<Package>,
+    pub gaps: Vec<String>,
+}
+
+/// The packages of the global catalogs and of those in `scope`.
+pub async fn packages(api: &Api, scope: Option<&str>) -> Result<Packages> {
+    let namespaces = match scope {
+        Some(namespace) => catalog_namespaces(namespace).into_iter().map(Some).collect(),
+        None => vec![None],
+    };
+    let Packages { mut items, mut gaps } = Packages::default();
+    for namespace in &namespaces {
+        let mut keep = |manifest| items.push(Package::of(&manifest));
+        let listed = read::each(api, kind::PACKAGE_MANIFEST, *namespace, "", &mut keep).await;
+        read::permitted(with_remedy(listed, *namespace), &mut gaps)?;
+    }
+    if gaps.len() == namespaces.len() {
+        return Err(ErrorKind::Forbidden.because(gaps.join("; ")));
+    }
+    Ok(Packages { items, gaps })
 }
 
 /// The package as `namespace` would get it: from `catalog`, or else the one of highest priority.
@@ -264,7 +288,7 @@ pub async fn package(
     if !gaps.is_empty() {
         return Err(ErrorKind::Forbidden.because(gaps.join("; ")));
     }
-    let offered = super::packages(api, Some(namespace)).await?.items;
+    let offered = packages(api, Some(namespace)).await?.items;
     let others = offered.iter().map(|it| it.name.as_str()).filter(|other| *other != name);
     let hint = match nearest(name, others) {
         Some(near) => format!("did you mean {near}?"),

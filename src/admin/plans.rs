@@ -6,7 +6,7 @@ use std::fmt;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::{Notice, Shown, installed, read};
+use super::{Notice, installed, read};
 use crate::api::{
     BundleLookup, Change, Hazard, InstallPlan, PackageMove, Parsed, PermissionDetail, PlanPhase,
     Result, Subscription, Time, Verb, kind, labels,
@@ -63,6 +63,14 @@ impl fmt::Display for PlanState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
     }
+}
+
+/// The plan that the caller has seen. Its content is fixed, so another UID means another plan.
+#[derive(Clone, Copy, Debug)]
+pub struct Shown<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub uid: &'a str,
 }
 
 /// All that there is to know before approving a plan.

@@ -1,17 +1,6 @@
 //! Finding packages.
 
-use serde::Serialize;
-
-use super::package::{catalog_namespaces, with_remedy};
-use super::{Package, ProvidedApi, read};
-use crate::api::{ErrorKind, Result, kind};
-use crate::cluster::Api;
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Packages {
-    pub items: Vec<Package>,
-    pub gaps: Vec<String>,
-}
+use super::{Package, Packages, ProvidedApi};
 
 /// A package must match all of it. Case never matters.
 #[derive(Clone, Debug, Default)]
@@ -23,24 +12,6 @@ pub struct Query {
     /// A kind, a plural, a group, or one of the first two with its group.
     pub api: Option<String>,
     pub catalog: Option<String>,
-}
-
-/// The packages of the global catalogs and of those in `scope`.
-pub async fn packages(api: &Api, scope: Option<&str>) -> Result<Packages> {
-    let places = match scope {
-        Some(namespace) => catalog_namespaces(namespace).into_iter().map(Some).collect(),
-        None => vec![None],
-    };
-    let Packages { mut items, mut gaps } = Packages::default();
-    for place in &places {
-        let mut keep = |manifest| items.push(Package::of(&manifest));
-        let listed = read::each(api, kind::PACKAGE_MANIFEST, *place, "", &mut keep).await;
-        read::permitted(with_remedy(listed, *place), &mut gaps)?;
-    }
-    if gaps.len() == places.len() {
-        return Err(ErrorKind::Forbidden.because(gaps.join("; ")));
-    }
-    Ok(Packages { items, gaps })
 }
 
 impl Packages {

@@ -1,8 +1,6 @@
 //! Completion in shells, and for kubectl's plugins.
 
-use clap::CommandFactory;
-
-use super::{Cli, output};
+use super::output;
 
 /// Tells kubectl's completion whether to offer the names of files.
 const FILES: &str = ":0";
@@ -21,16 +19,15 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub fn run(self, mut root: clap::Command) -> anyhow::Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "keelson", &mut script);
+        clap_complete::generate(self.shell, &mut root, "keelson", &mut script);
         Ok(output::result(String::from_utf8(script)?.trim_end())?)
     }
 }
 
 /// Answers kubectl, which passes the words so far and last the one to complete.
-pub fn for_kubectl(words: &[String]) -> std::io::Result<()> {
-    let mut root = Cli::command();
+pub fn for_kubectl(mut root: clap::Command, words: &[String]) -> std::io::Result<()> {
     root.build();
     let (partial, before) = words.split_last().map_or(("", words), |(last, rest)| (last, rest));
     let command = before.iter().fold(&root, |at, word| at.find_subcommand(word).unwrap_or(at));

@@ -106,7 +106,7 @@ pub fn run() -> ExitCode {
     let command = match program.file_stem().and_then(|name| name.to_str()) {
         Some("kubectl_complete-keelson") => {
             let words = Vec::from_iter(arguments.map(|word| word.to_string_lossy().into_owned()));
-            return completion::for_kubectl(&words)
+            return completion::for_kubectl(Cli::command(), &words)
                 .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
         }
         Some("kubectl-keelson") => as_plugin(Cli::command()).bin_name("kubectl keelson"),
@@ -153,7 +153,7 @@ async fn dispatch(cli: Cli) -> anyhow::Result<()> {
         Command::Uninstall(command) => command.run().await,
         Command::Usage(command) => command.run().await,
         Command::Show(command) => command.run(&cli.registry).await,
-        Command::Completion(command) => command.run(),
+        Command::Completion(command) => command.run(Cli::command()),
         Command::Controller(command) => command.run(cli.registry).await,
         Command::Manifests(command) => command.run(&cli.registry),
         Command::Migrate(command) => command.run().await,

@@ -4,12 +4,12 @@
 //! or `NotReached`.
 
 mod choice;
+mod link;
 mod workload;
-
-use std::fmt;
 
 use serde::Serialize;
 
+pub use self::link::{Link, LinkState};
 use super::{Installed, installed, latest_plan, read};
 use crate::api::{HOME_NAMESPACE, Health, Reason, Result, Stage, kind};
 use crate::cluster::Api;
@@ -18,32 +18,6 @@ use crate::cluster::Api;
 pub struct Diagnosis {
     pub operator: Installed,
     pub links: Vec<Link>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Link {
-    pub stage: Stage,
-    /// The name of the object that stands for it.
-    pub object: Option<String>,
-    pub state: LinkState,
-    pub message: String,
-    pub remedy: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum LinkState {
-    Ok,
-    Waiting,
-    Broken,
-    /// The caller may not read it.
-    Unknown,
-    NotReached,
-}
-
-impl fmt::Display for LinkState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
 }
 
 impl Diagnosis {
@@ -67,40 +41,6 @@ impl Diagnosis {
     pub fn first_broken(&self) -> Option<&Link> {
         let first = |state| self.links.iter().find(|link| link.state == state);
         first(LinkState::Broken).or_else(|| first(LinkState::Waiting))
-    }
-}
-
-impl Stage {
-    fn is(self, state: LinkState, message: impl Into<String>) -> Link {
-        Link { stage: self, object: None, state, message: message.into(), remedy: None }
-    }
-
-    fn not_reached(self) -> Link {
-        self.is(LinkState::NotReached, "")
-    }
-
-    /// `judge`'s links, unless what it needs may not be read.
-    fn judged<T>(self, found: Result<T>, judge: impl FnOnce(T) -> Vec<Link>) -> Result<Vec<Link>> {
-        match found {
-            Err(error) if error.is_forbidden() => {
-                Ok(vec![self.is(LinkState::Unknown, error.message)])
-            }
-            found => found.map(judge),
-        }
-    }
-}
-
-impl Link {
-    fn of(self, object: &str) -> Self {
-        Self { object: read::non_empty(object), ..self }
-    }
-
-    fn remedy(self, remedy: impl Into<String>) -> Self {
-        Self { remedy: Some(remedy.into()), ..self }
-    }
-
-    fn is_broken(&self) -> bool {
-        self.state == LinkState::Broken
     }
 }
 

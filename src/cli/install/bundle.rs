@@ -4,8 +4,7 @@ use anyhow::{Context, Result, ensure};
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::site::Site;
-use super::{create, progress};
+use super::site::{Site, create, progress};
 use crate::api::{ObjectId, kind};
 use crate::cli::output;
 use crate::cli::waiting::{Progress, condition};

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::site::Site;
-use super::{create, progress};
+use super::site::{Site, create, progress};
 use crate::admin;
 use crate::api::{ObjectId, Reason, kind, labels};
 use crate::cli::output;

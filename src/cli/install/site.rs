@@ -1,4 +1,4 @@
-//! The namespace that is installed into, and what it still needs.
+//! The namespace that is installed into, what it still needs, and how an install in it stands.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +6,9 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::Command;
-use crate::api::{ObjectId, kind};
+use crate::api::{ObjectId, Reason, kind};
 use crate::cli::output;
+use crate::cli::waiting::{Progress, condition, is_answered, reason};
 use crate::cluster::Api;
 use crate::json::{Json, compact};
 use crate::render::Targets;
@@ -142,5 +143,35 @@ impl Site<'_> {
             }
             _ => Ok(()),
         }
+    }
+}
+
+pub async fn create(api: &Api, object: &Value) -> Result<()> {
+    let id = ObjectId::of(object);
+    match api.create(object).await {
+        Ok(_) => output::note(format_args!("created {id}")),
+        // Another install into the same new namespace has come first.
+        Err(error) if error.is_conflict() => output::note(format_args!("{id} exists already")),
+        Err(error) => bail!(error),
+    }
+    Ok(())
+}
+
+/// How a Subscription's install stands. `is_ours` says whether a failure is of this very attempt.
+pub fn progress(subscription: &Value, is_ours: bool) -> Progress {
+    let hopeless =
+        [Reason::InvalidSpec, Reason::DuplicateSubscription, Reason::UnsupportedOperatorGroup];
+    let [ready, failure, refusal] =
+        ["Ready", "InstallPlanFailed", "ResolutionFailed"].map(|it| condition(subscription, it));
+    let message = |of: &Value| of.text("/message").to_owned();
+    match () {
+        () if !is_answered(subscription) => Progress::Unanswered,
+        () if ready["status"] == "True" => Progress::Done,
+        () if is_ours && failure["status"] == "True" => Progress::Failed(message(failure)),
+        () if reason(refusal) == Some(Reason::ConstraintsNotSatisfiable) => {
+            Progress::Failed(message(refusal))
+        }
+        () if hopeless.map(Some).contains(&reason(ready)) => Progress::Failed(message(ready)),
+        () => Progress::waiting(ready),
     }
 }

@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 
-use super::Inventory;
+use super::inventory::Inventory;
 use super::leftovers::{PACKAGE_SERVER, addressed_catalog};
 use crate::api::{CsvPhase, HOME_NAMESPACE, PlanPhase, Result, kind, labels};
 use crate::cluster::Api;

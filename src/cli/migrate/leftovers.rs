@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::Inventory;
+use super::inventory::Inventory;
 use crate::api::kind::{self, Kind};
 use crate::api::{CatalogSource, ObjectId, Parsed, Result, labels, optional};
 use crate::cli::output;

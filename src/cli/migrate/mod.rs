@@ -1,19 +1,17 @@
 //! `keelson migrate`: checks a cluster that ran OLM v0, reports, and removes what OLM has left.
 
 mod checks;
+mod inventory;
 mod leftovers;
 
 use anyhow::bail;
 use serde_json::Value;
 
+use self::inventory::Inventory;
 use super::clear_finalizers::remove_items;
 use super::connection::Connection;
 use super::output;
-use crate::api::{
-    CatalogSource, Csv, InstallPlan, OlmConfig, OperatorGroup, OwnResource, Parsed, Result,
-    Subscription, kind, labels, optional,
-};
-use crate::cluster::Api;
+use crate::api::labels;
 
 const EXAMPLES: &str = "\
 It changes nothing while OLM runs or before Keelson's manifest is applied, and then exits with 1.
@@ -33,41 +31,6 @@ pub struct Command {
     dry_run: bool,
     #[command(flatten)]
     connection: Connection,
-}
-
-/// The cluster's objects of OLM's kinds.
-struct Inventory {
-    subscriptions: Vec<Parsed<Subscription>>,
-    plans: Vec<Parsed<InstallPlan>>,
-    /// Without the copies.
-    csvs: Vec<Parsed<Csv>>,
-    catalogs: Vec<Parsed<CatalogSource>>,
-    groups: Vec<Parsed<OperatorGroup>>,
-    settings: Vec<Parsed<OlmConfig>>,
-}
-
-impl Inventory {
-    async fn take(api: &Api) -> Result<Self> {
-        Ok(Self {
-            subscriptions: list(api, kind::SUBSCRIPTION, "").await?,
-            plans: list(api, kind::INSTALL_PLAN, "").await?,
-            csvs: list(api, kind::CSV, &format!("!{}", labels::COPIED_FROM)).await?,
-            catalogs: list(api, kind::CATALOG_SOURCE, "").await?,
-            groups: list(api, kind::OPERATOR_GROUP, "").await?,
-            settings: list(api, kind::OLM_CONFIG, "").await?,
-        })
-    }
-}
-
-async fn list<K: OwnResource>(
-    api: &Api,
-    kind: kind::Kind,
-    selector: &str,
-) -> Result<Vec<Parsed<K>>> {
-    let mut all = Vec::new();
-    let mut keep = |object| all.push(Parsed::read(object));
-    optional(api.each(&kind.id("", ""), selector, &mut keep).await)?;
-    Ok(all)
 }
 
 fn section(heading: &str, lines: &[String]) -> std::io::Result<()> {

@@ -1,0 +1,84 @@
+//! The arguments of `keelson install`.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::api::ObjectId;
+use crate::cli::connection::{NamespaceFlags, parse_namespace};
+use crate::cli::format::Data;
+use crate::cli::output;
+use crate::cli::resolve::query;
+use crate::cli::waiting::Patience;
+use crate::content::bundle::names;
+use crate::resolve::Request;
+
+/// Install packages from the cluster's catalogs, or try a single bundle
+///
+/// Creates the namespace and a fitting OperatorGroup if they are missing, then a Subscription for
+/// each package, and waits until the operators are healthy or their plans ask for approval.
+///
+/// With --bundle it also creates a CatalogSource for that image, and running it again with a later
+/// bundle upgrades. Deleting such a Subscription uninstalls the operator and keeps its data.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  keelson install etcd -n etcd
+  keelson install etcd/stable@1.x -n etcd --manual --dry-run -o yaml > etcd.yaml
+  keelson install ack-s3-controller ack-iam-controller -n ack-system --preset aws
+  keelson install --bundle registry.example/operators/etcd:1.2.0 -n etcd --pull-secret registry")]
+pub struct Command {
+    /// What to subscribe to
+    #[arg(value_name = "PACKAGE[/CHANNEL][@RANGE]", value_parser = query::request)]
+    #[arg(required_unless_present = "bundle")]
+    pub packages: Vec<Request>,
+    /// The CatalogSource to take them from [default: the one of highest priority]
+    #[arg(long, value_name = "NAME")]
+    pub catalog: Option<String>,
+    /// Make this install and every upgrade wait for approval
+    #[arg(long)]
+    pub manual: bool,
+    /// The image of a bundle, which the cluster must be able to pull too
+    #[arg(long, value_name = "REF", value_parser = bundle_image)]
+    #[arg(conflicts_with_all = ["packages", "catalog", "manual"])]
+    pub bundle: Option<String>,
+    /// A ConfigMap in the namespace with a config for all of them
+    #[arg(long, value_name = "NAME")]
+    pub preset: Option<String>,
+    /// A namespace to watch (repeatable) [default: all, or else the operator's own]
+    #[arg(long, value_name = "NAME", value_parser = parse_namespace)]
+    pub target_namespace: Vec<String>,
+    /// A pull Secret in the namespace, for the operator's images and a --bundle (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub pull_secret: Vec<String>,
+    /// Only say what would be written
+    #[arg(long)]
+    pub dry_run: bool,
+    /// With --dry-run, print the objects
+    #[arg(short, long, value_enum, value_name = "FORMAT", requires = "dry_run")]
+    pub output: Option<Data>,
+    #[command(flatten)]
+    pub patience: Patience,
+    #[command(flatten)]
+    pub namespace: NamespaceFlags,
+}
+
+fn bundle_image(text: &str) -> Result<String, &'static str> {
+    match names::is_image(text) && names::has_registry(text) {
+        true => Ok(text.to_owned()),
+        false => Err("it must be an image, as HOST/PATH:TAG; `keelson bundle push` makes one"),
+    }
+}
+
+impl Command {
+    /// All that a dry run does.
+    pub fn print(&self, objects: &[Value]) -> Result<()> {
+        match self.output {
+            Some(Data::Json) => Data::Json
+                .print(&serde_json::json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+            Some(Data::Yaml) => objects.iter().try_for_each(|object| {
+                output::result("---")?;
+                Data::Yaml.print(object)
+            }),
+            None => Ok(objects.iter().try_for_each(|it| output::done(ObjectId::of(it), true))?),
+        }
+    }
+}
