@@ -654,7 +654,7 @@ spec:
                       nullable: true
                       type: string
                     changedBy:
-                      description: The user, or else the program, that had last changed the spec or set the hold.
+                      description: The user, or else the program, that had last changed the spec or set the pin.
                       nullable: true
                       type: string
                     digest:
@@ -749,6 +749,23 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              purge:
+                description: Present while a purge waits for its confirmation.
+                nullable: true
+                properties:
+                  resources:
+                    description: How many custom resources it would delete.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  token:
+                    description: The value of the annotation keelson.dev/confirm-purge that confirms it.
+                    type: string
+                required:
+                - resources
+                - token
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               reason:
                 description: Not set by Keelson.
                 nullable: true
@@ -915,6 +932,29 @@ spec:
                 items:
                   type: string
                 type: array
+              changeDetails:
+                description: The lines of changes as data, in the same order.
+                items:
+                  properties:
+                    detail:
+                      description: What differs, for people.
+                      nullable: true
+                      type: string
+                    kind:
+                      description: The object's kind. A package has none.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The object or the package.
+                      type: string
+                    verb:
+                      description: |-
+                        Of a package: install, upgrade or roll back. Of an object: add, change, replace, remove or
+                        keep.
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               changes:
                 description: What will be different afterwards, a line each.
                 items:
@@ -969,6 +1009,8 @@ spec:
                     message:
                       description: What would happen, and the remedy.
                       type: string
+                  required:
+                  - id
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
@@ -976,6 +1018,25 @@ spec:
                 description: Where the plan stands, in words.
                 nullable: true
                 type: string
+              moves:
+                description: The packages that move, dependencies first.
+                items:
+                  properties:
+                    from:
+                      description: The version that runs. A first install has none.
+                      nullable: true
+                      type: string
+                    package:
+                      type: string
+                    to:
+                      description: The version to install.
+                      type: string
+                  required:
+                  - package
+                  - to
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               permissionChanges:
                 description: Permissions that the operators gain and lose.
                 properties:
@@ -988,6 +1049,39 @@ spec:
                     description: What is allowed now and will not be.
                     items:
                       type: string
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              permissionDetails:
+                description: The lines of permissionChanges as data, in the same order.
+                properties:
+                  gained:
+                    items:
+                      properties:
+                        flags:
+                          description: "What makes it far-reaching: wildcard, secrets, escalate, bind, impersonate, existing role."
+                          items:
+                            type: string
+                          type: array
+                        rule:
+                          description: Who may do what, for people.
+                          type: string
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  lost:
+                    items:
+                      properties:
+                        flags:
+                          description: "What makes it far-reaching: wildcard, secrets, escalate, bind, impersonate, existing role."
+                          items:
+                            type: string
+                          type: array
+                        rule:
+                          description: Who may do what, for people.
+                          type: string
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     type: array
                 type: object
                 x-kubernetes-preserve-unknown-fields: true

@@ -408,7 +408,7 @@ spec:
                       nullable: true
                       type: string
                     changedBy:
-                      description: The user, or else the program, that had last changed the spec or set the hold.
+                      description: The user, or else the program, that had last changed the spec or set the pin.
                       nullable: true
                       type: string
                     digest:
@@ -503,6 +503,23 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              purge:
+                description: Present while a purge waits for its confirmation.
+                nullable: true
+                properties:
+                  resources:
+                    description: How many custom resources it would delete.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  token:
+                    description: The value of the annotation keelson.dev/confirm-purge that confirms it.
+                    type: string
+                required:
+                - resources
+                - token
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               reason:
                 description: Not set by Keelson.
                 nullable: true
