@@ -1,14 +1,16 @@
-//! What the controller will make of an uninstall, as far as the CSVs tell.
+//! What the controller will make of an uninstall, by its own rules and as far as the CSVs tell.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::installed::{self, Sources};
+use super::read::Shared;
 use super::{Installed, read};
-use crate::api::{DeletionPolicy, Result, labels};
+use crate::api::{HOME_NAMESPACE, OperatorGroup, Result, kind, labels};
 use crate::cluster::Api;
 use crate::content::catalog::Entry;
-use crate::lifecycle::outline;
-use crate::lifecycle::reliance::{is_sole_provider, may_need};
+use crate::lifecycle::reliance::{self, Neighbour};
+use crate::lifecycle::{Key, outline};
+use crate::render::{Scope, Targets};
 
 #[derive(Debug, Default)]
 pub struct Removal {
@@ -19,101 +21,64 @@ pub struct Removal {
     pub gaps: Vec<String>,
 }
 
-struct Running<'a> {
-    summary: &'a Installed,
-    entry: Entry,
-    /// None stands for all namespaces.
-    targets: Option<BTreeSet<&'a str>>,
-    is_generated: bool,
-    is_deleting: bool,
-    policy: Option<DeletionPolicy>,
-}
-
-impl<'a> Running<'a> {
-    fn of(sources: &'a Sources) -> Option<Self> {
-        let (csv, subscription) = (sources.csv()?, sources.subscription.as_ref());
-        let targets = csv.annotation(labels::TARGET_NAMESPACES).filter(|it| !it.is_empty());
-        Some(Self {
-            summary: &sources.summary,
-            entry: Entry::of(&outline::of_csv(csv, &sources.summary.package)),
-            targets: targets.map(|names| names.split(',').collect()),
-            is_generated: subscription
-                .is_some_and(|it| it.annotation(labels::GENERATED_BY).is_some()),
-            is_deleting: subscription.is_some_and(|it| it.is_deleting()),
-            policy: subscription.and_then(|it| it.spec.deletion_policy),
-        })
-    }
-
-    fn is_beside(&self, other: &Self) -> bool {
-        self.summary.namespace == other.summary.namespace
-    }
-
-    fn is(&self, other: &Self) -> bool {
-        std::ptr::eq(self.summary, other.summary)
-    }
-
-    fn serves(&self, user: &Self) -> bool {
-        let covers = |own| user.targets.as_ref().is_some_and(|theirs| theirs.is_subset(own));
-        self.is_beside(user) || self.targets.as_ref().is_none_or(covers)
-    }
-}
-
 pub async fn removal(api: &Api, operator: &Installed) -> Result<Removal> {
     let mut removal = Removal::default();
     // A CSV is simply deleted.
     if !operator.subscribed {
         return Ok(removal);
     }
-    let Installed { namespace, name, .. } = operator;
+    let namespace = &operator.namespace;
     let sources = match read::permitted(installed::gather(api, None).await, &mut removal.gaps)? {
         Some(everywhere) => everywhere,
         None => installed::gather(api, Some(namespace)).await?,
     };
+    let groups = read::list(api, kind::OPERATOR_GROUP, None, "").await;
+    let groups = read::permitted(groups, &mut Vec::new())?.unwrap_or_default();
     for gap in &mut removal.gaps {
         *gap = format!("operators in other namespaces may require it, or its dependencies: {gap}");
     }
-    let all = Vec::from_iter(sources.iter().filter_map(Running::of));
-    let is_it = |it: &&Running| it.summary.namespace == *namespace && it.summary.name == *name;
-    if let Some(own) = all.iter().find(is_it) {
-        removal.required_by = required_by(own, &all);
-        removal.dependencies = released(own, &all);
+    let all = Vec::from_iter(sources.iter().filter_map(|it| neighbour(it, &groups)));
+    let subscription = |key: &Key| {
+        let mut all = sources.iter().filter_map(|it| it.subscription.as_ref());
+        all.find(|it| it.home() == key.namespace && it.spec.package == key.package).cloned()
+    };
+    let own = Key::new(namespace, &operator.package);
+    let (mut going, mut staying): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.key == own);
+    if let Some((own, scope)) = going.first().and_then(|it| Some((&it.entry, it.scope.as_ref()?))) {
+        let users = reliance::required_by((own, scope), &staying, &subscription);
+        removal.required_by = users.into_iter().map(Neighbour::describe).collect();
+    }
+    // Each dependency that goes releases its own in turn.
+    while let Some(gone) = going.pop() {
+        for (next, its) in reliance::released((&gone.entry, namespace), &staying, &subscription) {
+            staying.retain(|other| other.key != next.key);
+            removal.dependencies.push(its.name().into());
+            going.push(next);
+        }
     }
     Ok(removal)
 }
 
-fn required_by(own: &Running, all: &[Running]) -> Vec<String> {
-    let others = all.iter().filter(|other| !other.is(own));
-    let depends = |user: &&Running| {
-        let stand_ins = others.clone().filter(|it| it.serves(own) || it.is_beside(user));
-        let goes_too = may_need(&own.entry, &user.entry) && (user.is_deleting || user.is_generated);
-        own.serves(user)
-            && is_sole_provider(&own.entry, &user.entry, stand_ins.map(|it| &it.entry))
-            && !goes_too
+/// Users cannot read the records, so the catalog is taken from the Subscription.
+fn neighbour(sources: &Sources, groups: &[Shared<OperatorGroup>]) -> Option<Neighbour> {
+    let (csv, Installed { namespace, package, .. }) = (sources.csv()?, &sources.summary);
+    let targets = csv.annotation(labels::TARGET_NAMESPACES).filter(|names| !names.is_empty());
+    let targets = targets.map(|names| names.split(',').map(Into::into).collect());
+    let is_tenants = groups.iter().any(|it| it.home() == namespace && it.account().is_some());
+    let source = sources.subscription.as_ref().map(|it| &it.spec.source_namespace);
+    let scope = Scope {
+        namespace: namespace.clone(),
+        group: String::new(),
+        targets: targets.map_or(Targets::All, Targets::Only),
+        absent: Default::default(),
+        webhook_selector: None,
+        service_account: None,
     };
-    let users = others.clone().filter(depends);
-    users.map(|user| format!("{} in {}", user.entry.name, user.summary.namespace)).collect()
-}
-
-/// Each dependency that goes releases its own in turn.
-fn released(own: &Running, all: &[Running]) -> Vec<String> {
-    let mut going = vec![own];
-    loop {
-        let staying = || all.iter().filter(|it| !going.iter().any(|gone| gone.is(it)));
-        let is_released = |it: &&Running| {
-            let has_its_own = |user: &Running| {
-                let is_twin = |twin: &Running| twin.entry.package == it.entry.package;
-                !user.is_beside(it) && all.iter().any(|twin| twin.is_beside(user) && is_twin(twin))
-            };
-            let needs = |user: &Running| may_need(&user.entry, &it.entry);
-            it.is_beside(own)
-                && it.is_generated
-                && it.policy.is_none_or(|policy| policy == DeletionPolicy::Uninstall)
-                && going.iter().any(|user| needs(user))
-                && !staying().any(|user| !user.is(it) && !has_its_own(user) && needs(user))
-        };
-        let Some(next) = staying().find(is_released) else {
-            return going.iter().skip(1).map(|it| it.summary.name.clone()).collect();
-        };
-        going.push(next);
-    }
+    Some(Neighbour {
+        key: Key::new(namespace, package),
+        entry: Arc::new(Entry::of(&outline::of_csv(csv, package))),
+        scope: Some(Arc::new(scope)),
+        is_trusted: source.map_or(!is_tenants, |source| source == HOME_NAMESPACE),
+        install: None,
+    })
 }

@@ -10,8 +10,9 @@ use super::installed::{self, Sources};
 use super::quantity::requested;
 use super::read::Shared;
 use crate::api::{ApiDescription, Csv, Error, ObjectId, Result, Subscription, kind, labels};
-use crate::cluster::{Api, pods};
+use crate::cluster::Api;
 use crate::json::Json;
+use crate::lifecycle::pods;
 
 const REQUESTS_AT_ONCE: usize = 8;
 /// With operators in more namespaces than this, all pods are listed in one go.

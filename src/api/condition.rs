@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Time;
+use super::{Problem, Reason, Time};
 
 const MAX_MESSAGE_CHARS: usize = 4096;
 
@@ -27,14 +27,24 @@ pub struct Condition {
 }
 
 impl Condition {
-    pub fn new(kind: &str, holds: bool, reason: &str, message: &str) -> Self {
+    pub fn new(kind: &str, holds: bool, reason: Reason, message: &str) -> Self {
         Self {
             kind: kind.into(),
             status: if holds { "True" } else { "False" }.into(),
-            reason: Some(reason.into()),
+            reason: Some(reason.name().into()),
             message: Some(cap_message(message)),
             ..Self::default()
         }
+    }
+
+    pub fn of(kind: &str, holds: bool, problem: &Problem) -> Self {
+        Self::new(kind, holds, problem.reason, &problem.message)
+    }
+
+    /// Its reason and message, unless the reason is not one of Keelson's.
+    pub fn problem(&self) -> Option<Problem> {
+        let reason = Reason::parse(self.reason.as_deref()?)?;
+        Some(reason.because(self.message.as_deref().unwrap_or_default()))
     }
 
     pub fn holds(&self) -> bool {

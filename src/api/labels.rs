@@ -46,7 +46,7 @@ pub const APPROVED_BY: &str = "keelson.dev/approved-by";
 pub const REJECTED: &str = "keelson.dev/rejected";
 pub const CHANGED_BY: &str = "keelson.dev/changed-by";
 /// On a Subscription, the pin: a kept version to go back to and stay at, or [`RELEASED`].
-pub const HOLD: &str = "keelson.dev/hold";
+pub const PIN: &str = "keelson.dev/hold";
 pub const RELEASED: &str = "released";
 pub const CONFIRM_PURGE: &str = "keelson.dev/confirm-purge";
 pub const SUBSCRIPTION_FINALIZER: &str = "keelson.dev/uninstall";

@@ -12,7 +12,7 @@ use crate::json::Json;
 pub mod kind {
     use super::ObjectId;
 
-    #[derive(Clone, Copy, Debug, PartialEq)]
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
     pub struct Kind(pub &'static str, pub &'static str);
 
     impl Kind {

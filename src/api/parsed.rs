@@ -28,7 +28,7 @@ pub struct Parsed<K> {
     /// The user, or else the field manager, that last changed the spec.
     pub changed_by: Option<String>,
     /// Likewise, who wrote the pin.
-    pub held_by: Option<String>,
+    pub pinned_by: Option<String>,
 }
 
 impl<K> Deref for Parsed<K> {
@@ -42,7 +42,7 @@ impl<K> Deref for Parsed<K> {
 impl<K: OwnResource> Parsed<K> {
     pub fn read(mut value: Value) -> Self {
         let changed_by = last_writer(&value, |fields| fields.get("f:spec").is_some());
-        let held_by = last_writer(&value, |fields| has_annotation(fields, labels::HOLD));
+        let pinned_by = last_writer(&value, |fields| has_annotation(fields, labels::PIN));
         value.unset("/metadata/managedFields");
         value.map_mut("/spec");
         let mut read = typed::<K>("", &value);
@@ -59,7 +59,7 @@ impl<K: OwnResource> Parsed<K> {
                 object
             })
         });
-        Self { object, fault, changed_by, held_by }
+        Self { object, fault, changed_by, pinned_by }
     }
 
     pub fn id(&self) -> ObjectId {
@@ -69,6 +69,15 @@ impl<K: OwnResource> Parsed<K> {
             namespace: self.namespace().unwrap_or_default(),
             name: self.name_any(),
         }
+    }
+
+    pub fn name(&self) -> &str {
+        self.meta().name.as_deref().unwrap_or_default()
+    }
+
+    /// Its namespace.
+    pub fn home(&self) -> &str {
+        self.meta().namespace.as_deref().unwrap_or_default()
     }
 
     pub fn is_deleting(&self) -> bool {

@@ -214,7 +214,6 @@ impl Reason {
         self.traits().1
     }
 
-    #[allow(dead_code)]
     pub fn severity(self) -> Severity {
         self.traits().2
     }
@@ -232,7 +231,6 @@ impl Reason {
         }
     }
 
-    #[allow(dead_code)]
     pub fn because(self, message: impl Into<String>) -> Problem {
         Problem { reason: self, message: message.into() }
     }
@@ -245,7 +243,6 @@ impl fmt::Display for Reason {
 }
 
 /// Why something is not as wanted: one word for programs, and the cause and remedy for people.
-#[allow(dead_code)]
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub reason: Reason,

@@ -17,7 +17,7 @@ use crate::compare::crd::Risk;
 use crate::content::bundle::Bundle;
 use crate::content::reference::Mirrors;
 use crate::json::Json;
-use crate::lifecycle::hazards::{Harms, Towards};
+use crate::lifecycle::hazards::{Harms, Hazards};
 use crate::lifecycle::needs;
 use crate::render::{self, Content, Object, Part, Rendered, Scope, Site, Targets, crd};
 
@@ -145,7 +145,7 @@ fn defines(definition: &Value, object: &Value) -> bool {
 }
 
 fn of_crd(old: &Value, new: &Value, samples: &[&Value], version: &Version) -> Vec<Hazard> {
-    let (towards, name) = (Towards(version), old.text("/metadata/name"));
+    let (of_version, name) = (Hazards { version }, old.text("/metadata/name"));
     let mut hazards = Vec::new();
     if let Some(risk) = Risk::between(old, new) {
         let mut harms = Harms::default();
@@ -153,7 +153,7 @@ fn of_crd(old: &Value, new: &Value, samples: &[&Value], version: &Version) -> Ve
             let id = ObjectId::of(sample);
             harms.add(sample, &risk.check(id.group_and_version().1, sample));
         }
-        hazards = towards.stored_objects(name, &harms);
+        hazards = of_version.stored_objects(name, &harms);
         hazards.push(Hazard {
             id: HazardId {
                 kind: HazardKind::RiskySchema,
@@ -167,10 +167,10 @@ fn of_crd(old: &Value, new: &Value, samples: &[&Value], version: &Version) -> Ve
             accepted: false,
         });
     }
-    hazards.extend(towards.changed_scope(name, old, new));
+    hazards.extend(of_version.changed_scope(name, old, new));
     let stored = crd::storage_version(old);
     if !crd::has_version(new, stored) {
-        hazards.push(towards.dropped_version(name, stored, crd::storage_version(new)));
+        hazards.push(of_version.dropped_version(name, stored, crd::storage_version(new)));
     }
     hazards
 }
@@ -185,6 +185,6 @@ fn missing_config(before: &[Object], after: &[Object], version: &Version) -> Vec
     };
     let (known, mut new) = (unmet(before), unmet(after));
     new.retain(|unmet| known.iter().all(|old| old.what != unmet.what));
-    let hazard = |unmet| Towards(version).missing_config(unmet);
+    let hazard = |unmet| Hazards { version }.missing_config(unmet);
     new.into_iter().map(hazard).collect()
 }

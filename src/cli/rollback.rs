@@ -73,7 +73,7 @@ impl Command {
                 "namespace": id.namespace,
                 "name": id.name,
                 "uid": subscription.metadata.uid,
-                "annotations": {labels::HOLD: value, labels::CHANGED_BY: user},
+                "annotations": {labels::PIN: value, labels::CHANGED_BY: user},
             });
             let fields =
                 json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": metadata});

@@ -1,5 +1,6 @@
 //! Requests to the API server, for objects of any kind, as Keelson or as a tenant's account.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,12 +16,12 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::lease::Fence;
-use super::{Collection, Error, Result, optional};
-use crate::api::{ErrorKind, ObjectId};
+use super::fence::Fence;
+use crate::api::{Error, ErrorKind, ObjectId, Result, optional};
 use crate::json::{Json, escaping};
+use crate::lifecycle::Account;
+use crate::lifecycle::fields::{FIELD_MANAGER, drop_unknown};
 
-pub const FIELD_MANAGER: &str = "keelson";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 200;
 
@@ -47,18 +48,18 @@ impl Api {
         Self { fence: Some(fence), ..self }
     }
 
-    /// The same client. If `dry_run`, the server checks its writes and keeps none.
+    /// The same client. If `dry_run`, the server checks its writes and keeps none, for good.
     pub fn rehearsing(&self, dry_run: bool) -> Self {
-        Self { dry_run, ..self.clone() }
+        Self { dry_run: dry_run || self.dry_run, ..self.clone() }
     }
 
     pub fn client(&self) -> Client {
         self.client.clone()
     }
 
-    pub fn as_account(&self, namespace: &str, account: &str) -> Self {
-        let user = format!("system:serviceaccount:{namespace}:{account}");
-        Self { impersonated: Some(user), ..self.clone() }
+    pub fn acting_as(&self, account: Option<&Account>) -> Self {
+        let user = account.map(|it| format!("system:serviceaccount:{}:{}", it.namespace, it.name));
+        Self { impersonated: user, ..self.clone() }
     }
 
     pub async fn server_version(&self) -> Result<String> {
@@ -106,7 +107,7 @@ impl Api {
         }
     }
 
-    pub(super) async fn send<T: DeserializeOwned>(
+    async fn send<T: DeserializeOwned>(
         &self,
         verb: &str,
         id: &ObjectId,
@@ -145,6 +146,32 @@ impl Api {
         optional(self.send("read", id, |r| r.get_metadata(&id.name, &GetParams::default())).await)
     }
 
+    /// One page as the server gives it, but with each item's `apiVersion` and `kind`. The selectors
+    /// are of labels and of fields.
+    pub async fn list(
+        &self,
+        collection: &ObjectId,
+        selectors: [&str; 2],
+        limit: u32,
+        token: Option<String>,
+    ) -> Result<Value> {
+        let [label_selector, field_selector] =
+            selectors.map(|it| (!it.is_empty()).then(|| it.into()));
+        let params = ListParams {
+            label_selector,
+            field_selector,
+            continue_token: token,
+            ..ListParams::default().limit(limit)
+        };
+        let mut list: Value =
+            self.send("list", collection, |request| request.list(&params)).await?;
+        for item in list.items_mut("/items") {
+            item.set("/apiVersion", collection.api_version.as_str());
+            item.set("/kind", collection.kind.as_str());
+        }
+        Ok(list)
+    }
+
     /// One page of a collection, and the token for the next if there is one.
     pub async fn page(
         &self,
@@ -152,9 +179,7 @@ impl Api {
         label_selector: &str,
         token: Option<String>,
     ) -> Result<(Vec<Value>, Option<String>)> {
-        let chosen =
-            Collection { labels: label_selector.into(), ..Collection::all(collection.clone()) };
-        let mut list = chosen.page(self, PAGE_SIZE, token).await?;
+        let mut list = self.list(collection, [label_selector, ""], PAGE_SIZE, token).await?;
         let next = Some(list.text("/metadata/continue").to_owned()).filter(|t| !t.is_empty());
         Ok((std::mem::take(list.list_mut("/items")), next))
     }
@@ -214,13 +239,29 @@ impl Api {
     }
 
     /// Server-side apply. Keelson wins a field that another manager has set otherwise.
-    pub async fn apply<T: DeserializeOwned>(&self, object: &Value, dry_run: bool) -> Result<T> {
-        let id = ObjectId::of(object);
-        let dry_run = dry_run || self.dry_run;
+    pub async fn apply<T: DeserializeOwned>(&self, object: &Value) -> Result<T> {
+        let (id, dry_run) = (ObjectId::of(object), self.dry_run);
         let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force() };
         let build =
             |r: Request| Ok(r.patch(&id.name, &params, &Patch::Apply(object))?.map(as_yaml));
         self.send("apply", &id, build).await
+    }
+
+    /// Likewise, but fields that the cluster does not know are left out, and their paths returned.
+    pub async fn apply_known<T: DeserializeOwned>(
+        &self,
+        object: &Value,
+    ) -> Result<(T, Vec<String>)> {
+        let (mut object, mut dropped) = (Cow::Borrowed(object), Vec::new());
+        loop {
+            match self.apply(&object).await {
+                Ok(answer) => return Ok((answer, dropped)),
+                Err(error) => match drop_unknown(object.to_mut(), &error.message) {
+                    unknown if unknown.is_empty() => return Err(error),
+                    unknown => dropped.extend(unknown),
+                },
+            }
+        }
     }
 
     pub async fn merge(&self, id: &ObjectId, patch: &Value) -> Result<Value> {

@@ -13,9 +13,9 @@ use rcgen::{
     KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 
-use super::{Cluster, Error, Result};
-use crate::api::{ObjectId, kind};
-use crate::render::names;
+use super::Api;
+use crate::api::{Error, ObjectId, Result};
+use crate::lifecycle::Issued;
 use crate::render::serving::Certificate;
 
 /// Certificates are dated back by this much, for clocks that differ.
@@ -30,7 +30,7 @@ pub struct Authority {
 }
 
 /// When `certificate` was issued and when it is due for renewal.
-pub fn dates(certificate: &Certificate) -> Option<(Timestamp, Timestamp)> {
+fn dates(certificate: &Certificate) -> Option<(Timestamp, Timestamp)> {
     let (_, pem) = x509_parser::pem::parse_x509_pem(certificate.certificate.as_bytes()).ok()?;
     let parsed = pem.parse_x509().ok()?;
     let validity = parsed.validity();
@@ -46,42 +46,34 @@ impl Authority {
         Self { lifetime, issued: Mutex::default() }
     }
 
-    /// The certificate that `deployment` should serve. It is renewed when due, and when someone
-    /// deletes its Secret. Writing the Secret is up to the caller.
+    /// Answers [`Query::Certificate`](crate::lifecycle::Query).
     pub async fn current(
         &self,
-        cluster: &Cluster,
-        namespace: &str,
-        deployment: &str,
-    ) -> Result<Certificate> {
-        let id = kind::SECRET.id(namespace, &names::certificate(deployment));
-        let exists = cluster.managed.get(&id).is_some();
-        let mut known = self.issued.lock().get(&id).cloned();
+        api: &Api,
+        secret: &ObjectId,
+        service: &str,
+        exists: bool,
+    ) -> Result<Issued> {
+        let mut known = self.issued.lock().get(secret).cloned();
         if known.is_none() && exists {
-            let secret = cluster.api.get(&id).await?.unwrap_or_default();
-            known = Certificate::from_secret(&secret).map(|certificate| (certificate, true));
+            let found = api.get(secret).await?.unwrap_or_default();
+            known = Certificate::from_secret(&found).map(|certificate| (certificate, true));
         }
-        let now = Timestamp::now();
-        let fresh =
-            |certificate: &Certificate| dates(certificate).is_some_and(|(_, due)| now < due);
-        let entry = match known {
-            Some((certificate, existed)) if fresh(&certificate) && (exists || !existed) => {
-                (certificate, exists)
+        let is_fresh = |it: &Certificate| dates(it).is_some_and(|(_, due)| Timestamp::now() < due);
+        let failed = |why: String| Error::other(format!("cannot issue a certificate: {why}"));
+        let certificate = match known {
+            Some((certificate, existed)) if is_fresh(&certificate) && (exists || !existed) => {
+                certificate
             }
             outgoing => {
                 let previous = outgoing.as_ref().map(|(certificate, _)| certificate);
-                let issued = self.issue(namespace, &names::service(deployment), previous);
-                (
-                    issued.map_err(|e| Error::other(format!("cannot issue a certificate: {e}")))?,
-                    exists,
-                )
+                self.issue(&secret.namespace, service, previous)
+                    .map_err(|it| failed(it.to_string()))?
             }
         };
-        if let Some((_, due)) = dates(&entry.0) {
-            cluster.tasks.again_in(due.duration_since(now).unsigned_abs());
-        }
-        self.issued.lock().insert(id, entry.clone());
-        Ok(entry.0)
+        let (at, due) = dates(&certificate).ok_or_else(|| failed("it has no dates".into()))?;
+        self.issued.lock().insert(secret.clone(), (certificate.clone(), exists));
+        Ok(Issued { certificate, at, due })
     }
 
     pub fn forget(&self, secret: &ObjectId) {

@@ -5,14 +5,13 @@
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use kube::Resource;
-use kube::api::{DynamicObject, ListParams, WatchEvent, WatchParams};
+use kube::api::{DynamicObject, WatchEvent, WatchParams};
 use kube::core::Request;
 use serde_json::Value;
 
+use super::Api;
 use super::api::{failed, within_time};
-use super::{Api, Result};
-use crate::api::{ErrorKind, ObjectId};
-use crate::json::Json;
+use crate::api::{ErrorKind, ObjectId, Result};
 
 /// The objects of one kind that match two selectors, either of which may be empty.
 #[derive(Clone, Debug)]
@@ -72,19 +71,7 @@ impl Collection {
 
     /// One page as the server gives it, but with each item's `apiVersion` and `kind`.
     pub async fn page(&self, api: &Api, limit: u32, token: Option<String>) -> Result<Value> {
-        let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
-        let params = ListParams {
-            label_selector: given(&self.labels),
-            field_selector: given(&self.fields),
-            continue_token: token,
-            ..ListParams::default().limit(limit)
-        };
-        let mut list: Value = api.send("list", &self.id, |request| request.list(&params)).await?;
-        for item in list.items_mut("/items") {
-            item.set("/apiVersion", self.id.api_version.as_str());
-            item.set("/kind", self.id.kind.as_str());
-        }
-        Ok(list)
+        api.list(&self.id, [&self.labels, &self.fields], limit, token).await
     }
 
     /// What changes after `version`, for some minutes. A version that is too old fails with 410.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::Api;
-use crate::api::{Reference, Severity, Time, cap_message, kind};
+use crate::api::{Problem, Reference, Severity, Time, cap_message, kind};
 use crate::json::compact;
 
 const BACKLOG: usize = 1024;
@@ -25,8 +25,9 @@ impl Events {
     }
 
     /// Also writes the event to the log.
-    pub fn publish(&self, about: Reference, severity: Severity, reason: &str, message: &str) {
-        let message = cap_message(message);
+    pub fn publish(&self, about: Reference, news: &Problem) {
+        let (severity, reason) = (news.reason.severity(), news.reason.name());
+        let message = cap_message(&news.message);
         let (namespace, name) = (about.namespace.as_deref(), about.name.as_deref());
         let kind = about.kind.as_deref();
         match severity {

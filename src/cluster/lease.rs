@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Api, Error, Result};
-use crate::api::HOME_NAMESPACE;
+use super::Api;
+use super::fence::Fence;
 use crate::api::kind::Kind;
+use crate::api::{Error, HOME_NAMESPACE, Result};
 use crate::json::Json;
 use crate::render::{Object, Part};
 
@@ -32,27 +33,6 @@ const _: () = assert!(
     DURATION.as_secs() + 2 * RETRY_EVERY.as_secs() + READ_TIMEOUT.as_secs() <= 20,
     "a takeover is promised within 20 seconds"
 );
-
-/// The moment after which this process may write no more.
-#[derive(Clone)]
-pub struct Fence(Arc<Mutex<Instant>>);
-
-impl Fence {
-    fn deadline(&self) -> Instant {
-        *self.0.lock()
-    }
-
-    /// Runs `write`, but never past the deadline: the client retries on its own, and this process
-    /// may have been paused at any point.
-    pub async fn guard<T>(&self, write: impl Future<Output = T>) -> Option<T> {
-        let mut write = std::pin::pin!(write);
-        let checked = |context: &mut std::task::Context| match Instant::now() < self.deadline() {
-            true => write.as_mut().poll(context).map(Some),
-            false => std::task::Poll::Ready(None),
-        };
-        std::future::poll_fn(checked).await
-    }
-}
 
 pub struct Lease {
     api: Api,

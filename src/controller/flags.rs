@@ -1,10 +1,12 @@
-//! The flags of `keelson controller` that the reconcilers read.
+//! The flags of `keelson controller`.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::api::parse_duration;
+use crate::lifecycle::Options;
+use crate::sources::registry;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
@@ -35,6 +37,18 @@ pub struct Settings {
     /// How long the certificates of webhooks and aggregated APIs are valid
     #[arg(long, value_name = "DURATION", default_value = "17520h", value_parser = parse_lifetime)]
     pub(super) certificate_lifetime: Duration,
+}
+
+impl Settings {
+    pub(super) fn options(&self, registry: &registry::Options) -> Options {
+        Options {
+            require_service_account: self.require_service_account,
+            trusted_namespaces: self.trusted_namespace.clone(),
+            pull_secrets: self.pull_secret.clone(),
+            mirrors: registry.mirrors(),
+            supposed: None,
+        }
+    }
 }
 
 fn parse_lifetime(text: &str) -> Result<Duration, String> {

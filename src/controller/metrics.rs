@@ -10,16 +10,15 @@ use std::time::Duration;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 
-use super::Context;
 use super::usage::Count;
 use crate::admin::OperatorUsage;
 use crate::api::{Condition, CsvPhase};
-use crate::lifecycle::Key;
+use crate::lifecycle::{CatalogState, Key, Notice, View};
 
 #[derive(Default)]
 pub struct Counters {
-    pub upgrades: AtomicU64,
-    pub plan_warnings: AtomicU64,
+    upgrades: AtomicU64,
+    plan_warnings: AtomicU64,
     /// Counts and seconds, by whether there was a solution.
     resolutions: Mutex<BTreeMap<bool, (u64, f64)>>,
     syncs: Mutex<BTreeMap<Key, u64>>,
@@ -33,12 +32,21 @@ impl Counters {
         *seconds += took.as_secs_f64();
     }
 
-    pub fn count_sync(&self, key: &Key) {
-        *self.syncs.lock().entry(key.clone()).or_default() += 1;
+    pub fn count_sync(&self, key: &Key, is_subscribed: bool) {
+        match is_subscribed {
+            true => *self.syncs.lock().entry(key.clone()).or_default() += 1,
+            false => drop(self.syncs.lock().remove(key)),
+        }
     }
 
-    pub fn forget(&self, key: &Key) {
-        self.syncs.lock().remove(key);
+    pub fn count(&self, notice: &Notice) {
+        match notice {
+            Notice::Upgraded => self.upgrades.fetch_add(1, Ordering::Relaxed),
+            Notice::Started(warnings) => {
+                self.plan_warnings.fetch_add(*warnings as u64, Ordering::Relaxed)
+            }
+            _ => 0,
+        };
     }
 }
 
@@ -70,16 +78,15 @@ impl Page {
     }
 }
 
-pub fn render(context: &Context, count: Option<&Count>) -> String {
+pub fn render(view: &View, counters: &Counters, count: Option<&Count>) -> String {
     let mut page = Page::default();
-    csvs(&mut page, context);
-    catalogs(&mut page, context);
-    subscriptions(&mut page, context);
+    csvs(&mut page, view);
+    catalogs(&mut page, view);
+    subscriptions(&mut page, view, counters);
     if let Some(count) = count {
         usage(&mut page, count);
     }
-    let counters = &context.counters;
-    let plans = context.watched.plans.peek_list("").len();
+    let plans = view.plans.all().count();
     page.family("install_plan_count", "gauge", "InstallPlans.").sample(&[], plans);
     page.family("csv_upgrade_count", "counter", "Upgrades that became healthy.")
         .sample(&[], counters.upgrades.load(Ordering::Relaxed));
@@ -94,8 +101,8 @@ pub fn render(context: &Context, count: Option<&Count>) -> String {
     page.text
 }
 
-fn csvs(page: &mut Page, context: &Context) {
-    let csvs = context.watched.csvs.peek_list("");
+fn csvs(page: &mut Page, view: &View) {
+    let csvs = Vec::from_iter(view.csvs.all());
     page.family("csv_count", "gauge", "ClusterServiceVersions, without copies.")
         .sample(&[], csvs.len());
     for abnormal in [false, true] {
@@ -123,22 +130,19 @@ fn csvs(page: &mut Page, context: &Context) {
     }
 }
 
-fn catalogs(page: &mut Page, context: &Context) {
-    let ids: Vec<_> =
-        context.watched.catalogs.peek_list("").iter().map(|source| source.id()).collect();
+fn catalogs(page: &mut Page, view: &View) {
+    let ids: Vec<_> = view.sources.all().map(|source| source.id()).collect();
     page.family("catalog_source_count", "gauge", "CatalogSources.").sample(&[], ids.len());
-    let states: Vec<_> = ids
-        .iter()
-        .map(|id| context.catalogs.peek(&id.namespace, &id.name).unwrap_or_default())
-        .collect();
-    let mut each = |name, kind, help, value: fn(&super::catalog::State) -> u64| {
+    let states: Vec<_> =
+        ids.iter().map(|id| view.catalog(id).cloned().unwrap_or_default()).collect();
+    let mut each = |name, kind, help, value: fn(&CatalogState) -> u64| {
         page.family(name, kind, help);
         for (id, state) in ids.iter().zip(&states) {
             page.sample(&[("name", &id.name), ("namespace", &id.namespace)], value(state));
         }
     };
     each("catalogsource_ready", "gauge", "Whether a catalog serves.", |state| {
-        state.snapshot.is_some().into()
+        state.served.is_some().into()
     });
     each("catalog_source_snapshots_total", "counter", "Times a catalog was read.", |state| {
         state.loads
@@ -148,8 +152,8 @@ fn catalogs(page: &mut Page, context: &Context) {
     });
 }
 
-fn subscriptions(page: &mut Page, context: &Context) {
-    let subscriptions = context.watched.subscriptions.peek_list("");
+fn subscriptions(page: &mut Page, view: &View, counters: &Counters) {
+    let subscriptions = Vec::from_iter(view.subscriptions.all());
     page.family("subscription_count", "gauge", "Subscriptions.").sample(&[], subscriptions.len());
     let mut syncs: BTreeMap<[String; 5], u64> = BTreeMap::new();
     for subscription in &subscriptions {
@@ -157,8 +161,7 @@ fn subscriptions(page: &mut Page, context: &Context) {
         let installed =
             subscription.status.as_ref().and_then(|status| status.installed_csv.clone());
         let approval = if spec.is_manual() { "Manual" } else { "Automatic" };
-        let count =
-            context.counters.syncs.lock().get(&Key::new(&id.namespace, &spec.package)).copied();
+        let count = counters.syncs.lock().get(&Key::new(&id.namespace, &spec.package)).copied();
         // OLM's labels have no namespace, so Subscriptions that look alike share a sample.
         let labels = [
             approval.into(),

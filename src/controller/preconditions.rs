@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Context;
+use super::reader::Reader;
 use crate::api::{HOME_NAMESPACE, ObjectId, Result, kind, optional};
 use crate::cluster::Api;
 use crate::json::Json;
+use crate::lifecycle::OWN_KINDS;
 
 const POLL: Duration = Duration::from_secs(2);
 /// Only Deployments here count as OLM, or any tenant could halt Keelson with a well-named one.
@@ -19,17 +20,7 @@ const INSTALL_CRDS: [&str; 2] =
 
 /// The controller's pod may start before the CRDs of the same `kubectl apply` are served.
 pub(super) async fn await_crds(api: &Api) -> Result<()> {
-    let kinds = [
-        kind::CATALOG_SOURCE,
-        kind::CSV,
-        kind::INSTALL_PLAN,
-        kind::OLM_CONFIG,
-        kind::OPERATOR,
-        kind::OPERATOR_CONDITION,
-        kind::OPERATOR_GROUP,
-        kind::SUBSCRIPTION,
-    ];
-    for kind in kinds {
+    for kind in OWN_KINDS.into_iter().chain([kind::OPERATOR]) {
         while optional(api.resource(&kind.id("", "")).await)?.is_none() {
             tracing::warn!(
                 "kind {} is not served; apply the output of `keelson manifests`",
@@ -54,9 +45,9 @@ pub fn has_pods(deployment: &Value) -> bool {
 }
 
 /// Returns once it is safe to reconcile.
-pub(super) async fn await_all_clear(context: &Context) {
+pub(super) async fn await_all_clear(reader: &Reader) {
     let mut said = None;
-    while let Some(obstacle) = obstacle(context).await {
+    while let Some(obstacle) = obstacle(reader).await {
         if said.replace(obstacle.clone()).as_ref() != Some(&obstacle) {
             tracing::warn!("nothing is reconciled: {obstacle}");
         }
@@ -64,18 +55,16 @@ pub(super) async fn await_all_clear(context: &Context) {
     }
 }
 
-async fn obstacle(context: &Context) -> Option<String> {
+async fn obstacle(reader: &Reader) -> Option<String> {
+    let view = reader.picture.view();
     // Every Subscription, CSV or record is about to be deleted, and not so that operators go.
-    let is_going = |crd: &&str| {
-        let live = context.managed.peek(&kind::CRD.id("", crd));
-        live.is_none_or(|live| live.deleting)
-    };
-    if !context.is_open(HOME_NAMESPACE) || INSTALL_CRDS.iter().any(is_going) {
+    let is_going = |crd: &&str| view.live(&kind::CRD.id("", crd)).is_none_or(|live| live.deleting);
+    if !view.is_open(HOME_NAMESPACE) || INSTALL_CRDS.iter().any(is_going) {
         return Some("Keelson is being removed; stop it and run `keelson clear-finalizers`".into());
     }
     // Two lifecycle managers would undo each other's work.
-    for id in olm_deployments().filter(|id| context.is_open(&id.namespace)) {
-        match context.named.get(&id).await {
+    for id in olm_deployments().filter(|id| view.is_open(&id.namespace)) {
+        match reader.named.watch(&id).await.map(|watch| watch?.object()) {
             Ok(Some(deployment)) if has_pods(&deployment) => {
                 return Some(format!("OLM is running; scale {id} to 0 or delete it"));
             }

@@ -9,13 +9,14 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 
-use super::{Context, metrics, usage};
+use super::reader::Reader;
+use super::{metrics, usage};
 
 #[derive(Default)]
 pub struct Serving {
     pub ready: AtomicBool,
     /// Set once the controller has its picture of the cluster. A standby has none.
-    pub context: OnceLock<Arc<Context>>,
+    pub reader: OnceLock<Arc<Reader>>,
     usage: usage::Meter,
 }
 
@@ -27,10 +28,12 @@ pub async fn start(address: SocketAddr) -> std::io::Result<Arc<Serving>> {
             false => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
         };
     let metrics = async |State(serving): State<Arc<Serving>>| {
-        let render = |context: &Arc<Context>| {
-            metrics::render(context, serving.usage.read(context).as_deref())
+        let render = |reader: &Arc<Reader>| {
+            let view = reader.picture.view();
+            let count = serving.usage.read(&reader.api, &view);
+            metrics::render(&view, &reader.counters, count.as_deref())
         };
-        serving.context.get().map(render).unwrap_or_default()
+        serving.reader.get().map(render).unwrap_or_default()
     };
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))

@@ -8,8 +8,9 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
-use super::Context;
 use crate::admin::{self, Usage};
+use crate::cluster::Api;
+use crate::lifecycle::View;
 
 const FRESH_FOR: Duration = Duration::from_secs(300);
 /// An operator that comes, goes or is upgraded makes the next count due this soon.
@@ -31,17 +32,17 @@ pub struct Meter {
 
 impl Meter {
     /// The last count, at once. If another is due, it starts.
-    pub fn read(&self, context: &Context) -> Option<Arc<Count>> {
+    pub fn read(&self, api: &Api, view: &View) -> Option<Arc<Count>> {
         let mut counting = self.counting.lock();
         let is_idle = counting.as_ref().is_none_or(JoinHandle::is_finished);
-        let (latest, csvs) = (self.latest.lock().clone(), context.watched.csvs.peek_list(""));
+        let (latest, csvs) = (self.latest.lock().clone(), Vec::from_iter(view.csvs.all().cloned()));
         let uids = Vec::from_iter(csvs.iter().map(|csv| csv.uid()));
         let is_due = latest.as_ref().is_none_or(|count| {
             count.ended.elapsed() > if count.csvs == uids { FRESH_FOR } else { SHORTEST_PAUSE }
         });
         if is_idle && is_due {
-            let (api, slot) = (context.api.clone(), self.latest.clone());
-            let subscriptions = context.watched.subscriptions.peek_list("");
+            let (api, slot) = (api.clone(), self.latest.clone());
+            let subscriptions = view.subscriptions.all().cloned().collect();
             *counting = Some(tokio::spawn(async move {
                 let usage = admin::usage_of(&api, subscriptions, csvs).await;
                 for gap in &usage.gaps {

@@ -1,20 +1,31 @@
-//! Decides what to do next and says what it would change. No client and no clock: the cluster's
-//! state and the time are passed in.
+//! Everything that the controller decides, with no client and no clock.
+//!
+//! A [`Pass`] gives a [`Snapshot`] to [`decide`], which stops at the first thing that it needs: a
+//! costly fact, or writes that the [`guard`] permits. The caller gets that done and the pass decides
+//! again, until nothing is left to do. The controller, `keelson plan` and the simulator are three
+//! such callers. An install's states are in [`state`].
 
-pub mod access;
-pub mod claims;
-pub mod hazards;
-mod intent;
-pub mod needs;
-pub mod outline;
-mod policy;
+mod apply;
+mod catalog;
+mod csv;
+mod decide;
+mod decision;
+mod group;
+pub mod guard;
+mod housekeeping;
+mod install;
+mod observe;
+mod pass;
+mod plan;
+pub mod preview;
+mod queue;
 mod record;
-pub mod reliance;
+mod rules;
+mod snapshot;
+mod state;
+mod status;
 #[cfg(test)]
 mod tests;
-mod transitions;
-mod window;
 
-pub use self::intent::{Intent, intent};
-pub use self::policy::{Hop, Policy};
-pub use self::record::*;
+pub use self::plan::{choice::*, choose::resolve};
+pub use self::{decision::*, pass::*, queue::*, record::*, rules::*, snapshot::*, state::*};

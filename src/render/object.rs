@@ -30,7 +30,7 @@ pub enum Part {
     Copy,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Object {
     pub id: ObjectId,
     pub part: Part,

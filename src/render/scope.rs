@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use kube::core::Selector;
 use serde_json::{Value, json};
 
-use crate::api::{CsvSpec, OperatorGroup, labels};
+use crate::api::{CsvSpec, OperatorGroup, Problem, Reason, labels};
 use crate::json::typed;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -137,17 +137,17 @@ impl Scope {
         }
     }
 
-    /// The reason and the message if `csv` cannot work under this group.
-    pub fn admits(&self, csv: &CsvSpec) -> Result<(), (&'static str, String)> {
+    /// Why `csv` cannot work under this group, if it cannot.
+    pub fn admits(&self, csv: &CsvSpec) -> Result<(), Problem> {
         let group = format!("OperatorGroup {}/{}", self.namespace, self.group);
         let mut modes = BTreeSet::new();
         if let Some(mode) = csv.install_modes.iter().find(|mode| !modes.insert(&mode.kind)) {
             let message = format!("spec.installModes lists {} twice.", mode.kind);
-            return Err(("InvalidInstallModes", message));
+            return Err(Reason::InvalidInstallModes.because(message));
         }
         if matches!(&self.targets, Targets::Only(names) if names.is_empty()) {
             let message = format!("The selector of {group} matches no namespace.");
-            return Err(("NoTargetNamespaces", message));
+            return Err(Reason::NoTargetNamespaces.because(message));
         }
         let needed = self.targets.install_modes(&self.namespace);
         let Some(lacking) = needed.iter().find(|mode| !csv.supports(mode)) else {
@@ -160,6 +160,6 @@ impl Scope {
             "{group} calls for install mode {lacking}, and the operator supports {supported}. \
              Change the group's targets, or install in another namespace."
         );
-        Err(("UnsupportedOperatorGroup", message))
+        Err(Reason::UnsupportedOperatorGroup.because(message))
     }
 }

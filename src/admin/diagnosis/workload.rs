@@ -7,8 +7,9 @@ use super::Link;
 use super::LinkState::{self, Broken, Waiting};
 use crate::admin::read;
 use crate::api::{Csv, CsvPhase, Parsed, Result, Stage, kind};
-use crate::cluster::{Api, pods};
+use crate::cluster::Api;
 use crate::json::Json;
+use crate::lifecycle::pods;
 
 pub async fn links(api: &Api, csv: Option<&Parsed<Csv>>) -> Result<Vec<Link>> {
     let Some(csv) = csv else {

@@ -53,7 +53,7 @@ pub async fn install(site: &Site<'_>, reference: &str, options: &registry::Optio
 }
 
 async fn apply(api: &Api, object: &Value) -> Result<ObjectId> {
-    api.apply::<serde::de::IgnoredAny>(object, false).await?;
+    api.apply::<serde::de::IgnoredAny>(object).await?;
     let id = ObjectId::of(object);
     output::note(format_args!("applied {id}"));
     Ok(id)

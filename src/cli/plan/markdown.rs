@@ -3,7 +3,7 @@
 
 use crate::api::cap_message;
 use crate::content::document::printable;
-use crate::controller::preview::Review;
+use crate::lifecycle::preview::Review;
 
 pub fn report(reviews: &[Review]) -> String {
     if reviews.is_empty() {

@@ -3,6 +3,7 @@
 mod needs;
 mod policy;
 mod record;
+mod stored_formats;
 
 use semver::Version;
 use serde_json::{Value, json};
@@ -49,12 +50,18 @@ fn target(text: &str) -> Target {
     serde_json::from_value(target).unwrap()
 }
 
+impl Record {
+    fn go(&mut self, transition: Transition) {
+        *self = self.after(transition, &now());
+    }
+}
+
 /// A record in which these versions have been healthy, one after another.
 fn after(versions: &[&str]) -> Record {
     let mut record = Record::default();
     for text in versions {
-        record.begin(&now(), target(text));
-        record.arrive(&now(), Vec::new());
+        record.go(Transition::Join(target(text).into()));
+        record.go(Transition::Arrive(Vec::new()));
     }
     record
 }

@@ -50,7 +50,7 @@ fn approval_from_git_covers_hops_up_to_its_version_if_the_digest_is_the_pinned_o
 fn the_resolver_aims_at_the_approved_version_until_it_is_reached_and_a_hold_overrides_all() {
     let policy = policy(json!({"version": "1.x", "upgrade": {"approve": {"version": "1.2.0"}}}));
     let range = |record: &Record| policy.request(record, 0).range.unwrap().to_string();
-    let held = Record { hold: Some(version("1.0.0")), ..after(&["1.0.0"]) };
+    let held = Record { pin: Some(version("1.0.0")), ..after(&["1.0.0"]) };
     assert_eq!(
         [after(&["1.0.0"]), after(&["1.2.0"]), held].each_ref().map(range),
         ["1.2.0", "1.x", "1.0.0"]

@@ -19,9 +19,13 @@ fn history(record: &Record) -> Vec<String> {
     entries.map(|entry| format!("{:?} {}", entry.event, entry.version)).collect()
 }
 
+fn time_out() -> Transition {
+    Transition::TimeOut { attempt: "attempt".into(), why: "why".into(), roll_back: true }
+}
+
 fn moving(healthy: &[&str], to: &str) -> Record {
     let mut record = after(healthy);
-    record.begin(&now(), target(to));
+    record.go(Transition::Join(target(to).into()));
     record
 }
 
@@ -37,24 +41,24 @@ fn kept_revisions_and_history_are_bounded_and_the_newest_stay() {
 #[test]
 fn a_failed_upgrade_turns_back_and_is_remembered_until_it_is_overtaken() {
     let mut record = moving(&["1.0.0"], "2.0.0");
-    record.time_out(&now(), "attempt", "why", true);
+    record.go(time_out());
     assert_eq!(record.active().unwrap().csv(), "app.v1.0.0");
     assert!(record.has_csv("app.v2.0.0"));
 
-    record.arrive(&now(), Vec::new());
+    record.go(Transition::Arrive(Vec::new()));
     assert_eq!(history(&record), ["Installed 1.0.0", "Failed 2.0.0", "RolledBack 1.0.0"]);
     assert!(!record.has_csv("app.v2.0.0") && record.kept.is_empty());
     assert_eq!(policy(json!({})).request(&record, 0).failed, ["app.v2.0.0"]);
 
-    record.begin(&now(), target("3.0.0"));
-    record.arrive(&now(), Vec::new());
+    record.go(Transition::Join(target("3.0.0").into()));
+    record.go(Transition::Arrive(Vec::new()));
     assert!(record.failed.is_empty());
 }
 
 #[test]
 fn a_first_install_that_runs_out_of_time_is_still_pursued() {
     let mut record = moving(&[], "1.0.0");
-    record.time_out(&now(), "attempt", "why", true);
+    record.go(time_out());
     assert!(record.failed.is_empty() && record.has_csv("app.v1.0.0"));
     assert_eq!(next(&record, json!({})), "Resolve(None)");
 }
@@ -62,8 +66,8 @@ fn a_first_install_that_runs_out_of_time_is_still_pursued() {
 #[test]
 fn a_rollback_that_has_failed_is_not_tried_again() {
     let mut record = moving(&["1.0.0", "2.0.0"], "1.0.0");
-    record.time_out(&now(), "attempt", "why", true);
-    record.arrive(&now(), Vec::new());
+    record.go(time_out());
+    record.go(Transition::Arrive(Vec::new()));
     assert_eq!(next(&record, pinned("1.0.0")), "resolve from 2.0.0");
 }
 
@@ -73,7 +77,7 @@ fn a_range_below_the_running_version_restores_the_newest_kept_one_in_it() {
     assert_eq!(next(&record, pinned("1.x")), "restore 1.1.0");
     assert_eq!(next(&record, pinned("0.9.0")), "resolve from 2.0.0");
     assert_eq!(next(&record, pinned(">=1.0.0")), "resolve from 2.0.0");
-    record.hold = Some(version("1.0.0"));
+    record.pin = Some(version("1.0.0"));
     assert_eq!(next(&record, pinned("2.0.0")), "restore 1.0.0");
 }
 
@@ -86,17 +90,17 @@ fn a_move_goes_on_unless_the_spec_has_fallen_behind_it() {
         ["Continue", "Continue", "TurnBack", "TurnBack"]
     );
 
-    record.turn_back(&now(), "why");
+    record.go(Transition::TurnBack);
     assert_eq!(history(&record)[2], "Superseded 1.2.0");
     assert_eq!(next(&record, pinned("1.0.0")), "Continue");
-    record.arrive(&now(), Vec::new());
+    record.go(Transition::Arrive(Vec::new()));
     assert_eq!(next(&record, pinned("1.0.0")), "restore 1.0.0");
 }
 
 #[test]
 fn a_rollback_turns_round_when_the_spec_has_moved_past_both_versions() {
     let mut record = after(&["1.0.0", "1.1.0"]);
-    record.begin(&now(), Target { rollback: true, ..target("1.0.0") });
+    record.go(Transition::Join(Target { rollback: true, ..target("1.0.0") }.into()));
     assert_eq!(next(&record, pinned("1.0.0")), "Continue");
     assert_eq!(next(&record, pinned("2.0.0")), "TurnBack");
 }

@@ -121,13 +121,12 @@ fn real_templates_give_the_channels_that_their_authors_published() {
     for name in ["kairos-operator.semver.yaml", "kube-green.basic-template.yaml"] {
         let package = name.split('.').next().unwrap();
         let published = document::parse(&read(format!("catalog/{package}/catalog.yaml"))).unwrap();
-        let members =
-            published.iter().filter_map(|object| {
-                let properties = object["properties"].as_array()?;
-                let own = properties.iter().find(|property| property["type"] == "olm.package")?;
+        let members = published.iter().filter_map(|object| {
+            let properties = object["properties"].as_array()?;
+            let own = properties.iter().find(|property| property["type"] == "olm.package")?;
             let version = own["value"]["version"].as_str()?;
             Some(member(package, object["name"].as_str()?, version, object["image"].as_str()?))
-            });
+        });
         let template = Template::read(name, &read(format!("templates/{name}"))).unwrap();
         let ours = objects(&template, &members.collect()).unwrap();
         assert_eq!(channels(&ours), channels(&published), "{name}");

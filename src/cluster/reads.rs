@@ -1,0 +1,56 @@
+//! The costly reads that decisions ask for. Each takes bounded memory, however many objects there are.
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::Api;
+use crate::api::{ObjectId, Result, kind};
+use crate::compare::crd::Risk;
+use crate::json::Json;
+use crate::lifecycle::hazards::Harms;
+use crate::lifecycle::stored_objects::{self, Census};
+use crate::lifecycle::{Account, Listing};
+use crate::render::Object;
+
+pub async fn list(api: &Api, listing: &Listing) -> Result<Vec<Value>> {
+    let ((collection, selector), mut kept) = (listing.source(), Vec::new());
+    match listing {
+        // A few tell as much as all.
+        Listing::Pods { .. } => kept = api.page(&collection, &selector, None).await?.0,
+        _ => api.each(&collection, &selector, &mut |it| kept.extend(listing.keep(it))).await?,
+    }
+    Ok(kept)
+}
+
+pub async fn any_object(api: &Api, collection: &ObjectId) -> Result<bool> {
+    Ok(!api.page(collection, "", None).await?.0.is_empty())
+}
+
+pub async fn census(api: &Api, collection: &ObjectId) -> Result<Census> {
+    let mut census = Census::default();
+    api.each(collection, "", &mut |object| census.add(&object)).await.map(|()| census)
+}
+
+pub async fn scan(api: &Api, live: &Value, new: &Value) -> Result<Harms> {
+    let mut harms = Harms::default();
+    let Some(risk) = Risk::between(live, new) else { return Ok(harms) };
+    for version in risk.versions() {
+        let mut check = |object: Value| harms.add(&object, &risk.check(version, &object));
+        api.each(&stored_objects::at_version(live, version), "", &mut check).await?;
+    }
+    Ok(harms)
+}
+
+pub async fn dry_run(
+    api: &Api,
+    object: &Object,
+    account: Option<&Account>,
+) -> Result<(Value, Vec<String>)> {
+    let api = api.acting_as(account).rehearsing(true);
+    if !object.id.is(kind::DEPLOYMENT) {
+        let (IgnoredAny, unknown) = api.apply_known(&object.body).await?;
+        return Ok((Value::Null, unknown));
+    }
+    let (mut stored, unknown) = api.apply_known::<Value>(&object.body).await?;
+    Ok((stored.unset("/spec/template").unwrap_or_default(), unknown))
+}

@@ -1,0 +1,185 @@
+//! The watches that keep a [`Picture`] up to date.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::Resource;
+use kube::api::{ApiResource, DynamicObject, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
+
+use super::{Api, Picture};
+use crate::api::{Error, ObjectId, Result, kind};
+use crate::json::Json;
+use crate::lifecycle::{Feed, Sight, Summary, Update};
+
+const LIST_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Watches {
+    api: Api,
+    picture: Arc<Picture>,
+    running: Mutex<HashMap<Feed, Arc<Watch>>>,
+}
+
+impl Watches {
+    /// Returns once each has listed what is there.
+    pub async fn start(api: &Api, picture: &Arc<Picture>) -> Result<Self> {
+        let watches =
+            Self { api: api.clone(), picture: picture.clone(), running: Mutex::default() };
+        futures::future::try_join_all(Feed::initial().map(|feed| watches.follow(feed))).await?;
+        Ok(watches)
+    }
+
+    pub async fn follow(&self, feed: Feed) -> Result<()> {
+        let collection = feed.collection();
+        let resource = self.api.resource(&collection).await?;
+        let start = || {
+            // CSVs and CRDs are large, so a long page would be the process's peak of memory.
+            let page = match feed.reads_only_metadata() {
+                true => 100,
+                false if collection.is(kind::DEPLOYMENT) || feed == Feed::Records => 50,
+                false => 20,
+            };
+            let mut config = watcher::Config::default().page_size(page);
+            config.label_selector = Some(feed.selector().to_string()).filter(|it| !it.is_empty());
+            let (picture, own) = (self.picture.clone(), feed.clone());
+            let take_in =
+                move |update| picture.change(|view, changes| view.take_in(&own, update, changes));
+            let source = (&self.api, &resource, &collection);
+            Arc::new(if feed.reads_whole() {
+                Watch::start(source, config, move |update| take_in(update.map(whole)))
+            } else if feed.reads_only_metadata() {
+                Watch::start(source, config, move |update| take_in(update.map(Seen::<true>::sight)))
+            } else {
+                Watch::start(source, config, move |update| {
+                    take_in(update.map(Seen::<false>::sight))
+                })
+            })
+        };
+        let watch = self.running.lock().entry(feed.clone()).or_insert_with(start).clone();
+        watch.listed().await
+    }
+}
+
+fn whole(DynamicObject { metadata, mut data, .. }: DynamicObject) -> Sight {
+    data.set("/metadata", json!(metadata));
+    Sight::Whole(data)
+}
+
+/// It ends when it is dropped.
+pub(super) struct Watch {
+    kind: String,
+    /// Whether the first list is complete, or why not.
+    listed: watch::Receiver<Result<bool, String>>,
+    follower: AbortHandle,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.follower.abort();
+    }
+}
+
+impl Watch {
+    pub fn start<W>(
+        (api, resource, collection): (&Api, &ApiResource, &ObjectId),
+        config: watcher::Config,
+        mut take_in: impl FnMut(Update<W>) + Send + 'static,
+    ) -> Self
+    where
+        W: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+        W: Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let source = match collection.namespace.as_str() {
+            "" => kube::Api::<W>::all_with(api.client(), resource),
+            namespace => kube::Api::namespaced_with(api.client(), namespace, resource),
+        };
+        let ((progress, listed), kind) = (watch::channel(Ok(false)), resource.kind.clone());
+        let follow = async move {
+            let mut events = watcher::watcher(source, config).default_backoff().boxed();
+            while let Some(event) = events.next().await {
+                match event {
+                    Ok(Event::Init) => take_in(Update::Listing),
+                    Ok(Event::InitApply(object) | Event::Apply(object)) => {
+                        take_in(Update::Seen(object))
+                    }
+                    Ok(Event::Delete(object)) => take_in(Update::Gone(object)),
+                    Ok(Event::InitDone) => {
+                        take_in(Update::Listed);
+                        progress.send_modify(|listed| *listed = Ok(true));
+                    }
+                    Err(error) => {
+                        tracing::warn!(kind, %error, "watch failed; trying again");
+                        if is_hopeless(&error) && *progress.borrow() != Ok(true) {
+                            progress.send_modify(|listed| *listed = Err(error.to_string()));
+                        }
+                    }
+                }
+            }
+        };
+        Self { kind: resource.kind.clone(), listed, follower: tokio::spawn(follow).abort_handle() }
+    }
+
+    pub async fn listed(&self) -> Result<()> {
+        let mut listed = self.listed.clone();
+        let settled =
+            tokio::time::timeout(LIST_TIMEOUT, listed.wait_for(|it| *it != Ok(false))).await;
+        let outcome = match settled {
+            Ok(Ok(listed)) => listed.clone().map(drop),
+            _ => Err("the API server did not answer in time".into()),
+        };
+        outcome.map_err(|cause| Error::other(format!("cannot watch kind {}: {cause}", self.kind)))
+    }
+}
+
+fn is_hopeless(error: &watcher::Error) -> bool {
+    matches!(error, watcher::Error::InitialListFailed(kube::Error::Api(status))
+        if matches!(status.code, 401 | 403 | 404))
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Seen<const METADATA_ONLY: bool>(Summary);
+
+impl<const METADATA_ONLY: bool> Seen<METADATA_ONLY> {
+    fn sight(self) -> Sight {
+        Sight::Summary(Box::new(self.0))
+    }
+}
+
+impl<const METADATA_ONLY: bool> Resource for Seen<METADATA_ONLY> {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+    fn metadata_api() -> bool {
+        METADATA_ONLY
+    }
+    fn meta(&self) -> &ObjectMeta {
+        &self.0.metadata
+    }
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.0.metadata
+    }
+}

@@ -1,0 +1,131 @@
+//! Writes a PackageManifest for each package of a namespace's catalogs, and only when it changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tokio::sync::mpsc;
+
+use super::catalogs::{Catalogs, Logins};
+use super::reader::Reader;
+use crate::api::{CatalogSource, Error, Parsed, Result, kind, labels};
+use crate::cluster::{self, Api};
+use crate::content::catalog::{self, Listing};
+use crate::digest;
+use crate::json::Json;
+use crate::lifecycle::{Location, Operation, Served, Write, guard, owner_reference};
+use crate::render::{names, package_manifest};
+use crate::sources::{fetch, grpc, registry};
+
+/// The catalog and the digest of each PackageManifest.
+type Existing = BTreeMap<String, (String, String)>;
+
+pub async fn publish(api: &Api, reader: &Reader, namespace: &str) -> Result<()> {
+    let (view, collection) = (reader.picture.view(), kind::PACKAGE_MANIFEST.id(namespace, ""));
+    if !view.is_open(namespace) {
+        return Ok(());
+    }
+    // Listed and not watched: there are hundreds, and nothing depends on them.
+    let listed = api.list_metadata(&collection, &format!("{}=true", labels::MANAGED)).await?;
+    let existing = Existing::from_iter(listed.into_iter().map(|manifest| {
+        let label = |key: &str| manifest.at("/metadata/labels")[key].text("").to_owned();
+        (manifest.text("/metadata/name").to_owned(), (label("catalog"), label(labels::APPLIED)))
+    }));
+    let mut sources = Vec::from_iter(view.sources.within(namespace));
+    sources.sort_by_key(|source| std::cmp::Reverse(source.spec.priority.unwrap_or_default()));
+    let (mut named, mut outcome) = (BTreeSet::new(), Ok(()));
+    for source in sources {
+        let Some(served) = view.catalog(&source.id()).and_then(|state| state.served.as_ref())
+        else {
+            // Its packages stay as they are until it can be read.
+            let label = names::label_value(source.name());
+            named.extend(
+                existing.iter().filter(|(_, it)| it.0 == label).map(|(name, _)| name.clone()),
+            );
+            continue;
+        };
+        let names = BTreeMap::from_iter(served.index.catalog.packages.keys().map(|package| {
+            let is_taken = named.contains(package);
+            let name =
+                if is_taken { format!("{package}.{}", source.name()) } else { package.clone() };
+            named.insert(name.clone());
+            (package.clone(), name)
+        }));
+        let (sender, receiver) = mpsc::channel(4);
+        let list = async { list(&reader.catalogs, served, sender).await.map_err(Error::other) };
+        let apply = apply(api, (source, served), receiver, &names, &existing);
+        outcome = outcome.and(tokio::try_join!(list, apply).map(drop));
+    }
+    for name in Vec::from_iter(existing.keys().filter(|name| !named.contains(*name))) {
+        write(api, Operation::Delete { uid: None }.on(collection.sibling(namespace, name))).await?;
+    }
+    outcome
+}
+
+async fn write(api: &Api, write: Write) -> Result<()> {
+    let permit = guard::permit_listing(write).ok_or(Error::other("that is no PackageManifest"))?;
+    cluster::carry_out(api, &permit).await.map(drop)
+}
+
+async fn apply(
+    api: &Api,
+    (source, served): (&Parsed<CatalogSource>, &Served),
+    mut listings: mpsc::Receiver<(String, Listing)>,
+    names: &BTreeMap<String, String>,
+    existing: &Existing,
+) -> Result<()> {
+    while let Some((package, listing)) = listings.recv().await {
+        let found = names.get(&package).zip(served.index.catalog.packages.get(&package));
+        let Some((name, indexed)) = found else { continue };
+        let mut manifest = package_manifest::render(source, name, (&package, indexed), &listing);
+        manifest.body.list_mut("/metadata/ownerReferences").push(owner_reference(source));
+        let digest = digest::short(manifest.body.to_string());
+        if existing.get(name).is_none_or(|(_, applied)| *applied != digest) {
+            manifest.label(labels::APPLIED, &digest);
+            match write(api, Write::apply(manifest)).await {
+                Err(error) if error.is_refusal() => {
+                    tracing::warn!(%error, "a package is not listed")
+                }
+                other => other?,
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Reads the catalog a second time, for what the index leaves out.
+async fn list(
+    catalogs: &Catalogs,
+    served: &Served,
+    sender: mpsc::Sender<(String, Listing)>,
+) -> Result<(), String> {
+    let (index, mut gathered) = (served.index.clone(), Vec::new());
+    match index.location.clone() {
+        Location::Image(reference) => {
+            let logins = Logins::of(&served.access).map_err(|problem| problem.message)?;
+            let pinned = registry::pin(&reference, &index.digest);
+            let image = catalogs.registry.pull(&pinned, &logins.credentials).await;
+            let image = image.map_err(|error| error.to_string())?;
+            let read = tokio::task::spawn_blocking(move || {
+                let mut send =
+                    |package: &str, listing| drop(sender.blocking_send((package.into(), listing)));
+                fetch::listings(&image, &index.catalog, &mut send)
+                    .map_err(|error| error.to_string())
+            });
+            return read.await.map_err(|error| error.to_string())?;
+        }
+        // A bundle on trial is not on offer.
+        Location::Bundle(_) => {}
+        Location::Server(address) => {
+            let mut gather = |package: &str, listing| gathered.push((package.to_owned(), listing));
+            let listed =
+                grpc::listings(&address, &catalogs.options, &index.catalog, &mut gather).await;
+            listed.map_err(|error| error.to_string())?;
+        }
+        Location::ConfigMap(_, data) => {
+            gathered.extend(catalogs.index(move || catalog::from_config_map(&data)).await?.1);
+        }
+    }
+    for listing in gathered {
+        drop(sender.send(listing).await);
+    }
+    Ok(())
+}

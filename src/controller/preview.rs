@@ -1,0 +1,56 @@
+//! Gives [`lifecycle::preview`] a real cluster to read, and no client that can write.
+
+use std::time::Duration;
+
+use clap::{Args, FromArgMatches};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::Settings;
+use super::reader::Reader;
+use crate::api::{Reason, Result, kind, optional};
+use crate::cluster::Api;
+use crate::lifecycle::preview::{self, Review};
+use crate::lifecycle::{Answer, Attempt, Clock, Query, View};
+use crate::sources::registry;
+
+const PULL_POLL: Duration = Duration::from_millis(100);
+
+pub async fn review(
+    api: Api,
+    registry: registry::Options,
+    pull_secret: Vec<String>,
+    manifests: Vec<Value>,
+) -> anyhow::Result<Vec<Review>> {
+    anyhow::ensure!(
+        optional(api.resource(&kind::SUBSCRIPTION.id("", "")).await)?.is_some(),
+        "Keelson is not installed in this cluster; apply the output of `keelson manifests`"
+    );
+    let defaults = Settings::augment_args(clap::Command::new("")).try_get_matches_from([""])?;
+    let settings = Settings { pull_secret, ..Settings::from_arg_matches(&defaults)? };
+    let options = settings.options(&registry);
+    let reader = Reader::start(&api, &settings, registry).await?;
+    Ok(preview::review(&reader, reader.picture.view(), options, manifests).await?)
+}
+
+impl preview::Reader for Reader {
+    fn clock(&self) -> Clock {
+        self.picture.clock()
+    }
+
+    /// A preview runs alone, so it holds on to nothing, and it can wait for a pull.
+    async fn answer(&self, queries: &[Query], view: &mut View) -> Vec<Result<Answer>> {
+        let is_pulling = |answer: &Result<Answer>| {
+            matches!(answer, Ok(Answer::Pulled(Attempt { outcome: Err(problem), .. }))
+                if problem.reason == Reason::UnpackingInProgress)
+        };
+        loop {
+            let answers = self.answer(queries, view, &Mutex::default()).await;
+            if !answers.iter().any(is_pulling) {
+                view.watch_like(&self.picture.view());
+                return answers;
+            }
+            tokio::time::sleep(PULL_POLL).await;
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Applies what differs from the cluster, so that at rest nothing is written.
+
+use std::sync::Arc;
+
+use crate::api::{ObjectId, Reason, Reference, labels};
+use crate::lifecycle::guard::Author;
+use crate::lifecycle::{Draft, Flow, Marked, Marks, Operation, Topic, fields, fingerprint};
+use crate::render::{Object, Part};
+
+pub fn marked(draft: &Draft, object: Arc<Object>, marks: Marks) -> Marked {
+    let digest = match object.part {
+        // There may be one for each of thousands of namespaces.
+        Part::Copy => marks.digest_with(&object),
+        _ => {
+            let inputs = (object.clone(), marks.clone());
+            draft.memo.get(&object.id, inputs, |(object, marks)| marks.digest_with(object))
+        }
+    };
+    Marked { object, marks, digest: Some(digest) }
+}
+
+/// Whether the cluster has the object just as given.
+pub fn is_in_order(draft: &Draft, Marked { object, marks, digest }: &Marked) -> bool {
+    let live = draft.live(&object.id).filter(|it| it.label(labels::APPLIED) == digest.as_deref());
+    let (Some(live), Some(digest)) = (live, digest) else {
+        return false;
+    };
+    let mut memory = draft.memory();
+    let (topic, state) =
+        (Topic::object(&object.id), (fingerprint(digest), live.fields_fingerprint));
+    // This also covers the few objects whose owned fields never cover all that was applied.
+    if memory.objects.get(&topic).is_some_and(|known| (known.digest, known.fields) == state) {
+        return true;
+    }
+    let owned = live.fields.as_deref().and_then(|owned| serde_json::from_str(owned).ok());
+    let is_in_order = owned.is_some_and(|it| fields::all_owned(&it, &marks.put_on(object).body));
+    if is_in_order {
+        let upkeep = memory.objects.entry(topic).or_default();
+        (upkeep.digest, upkeep.fields) = state;
+    }
+    is_in_order
+}
+
+/// Stops expecting `id` to exist, so that its next writing is not taken for a repair.
+pub fn release(draft: &Draft, id: &ObjectId) {
+    draft.memory().objects.remove(&Topic::object(id));
+}
+
+/// Writes in order of dependence, and what does not depend on each other at once. Repairs are
+/// announced to `audience`. Returns the objects whose repair has to wait, each with what was done
+/// to it.
+pub fn ensure(
+    draft: &Draft,
+    author: Option<&Author>,
+    objects: Vec<Marked>,
+    audience: Option<&Reference>,
+) -> Flow<Vec<(ObjectId, String)>> {
+    let (mut writes, mut contested) = (Vec::new(), Vec::new());
+    for marked in objects.into_iter().filter(|marked| !is_in_order(draft, marked)) {
+        let (id, stage) = (marked.object.id.clone(), stage(&marked.object));
+        let live = draft.live(&id);
+        let how = match live.map(|live| &live.other_writer) {
+            None => "deleted".into(),
+            Some(None) => "changed".into(),
+            Some(Some(manager)) => format!("changed by field manager {manager}"),
+        };
+        let upkeep = draft.memory().objects.get(&Topic::object(&id)).copied();
+        let upkeep = upkeep.filter(|it| Some(it.digest) == marked.digest.as_ref().map(fingerprint));
+        let delay = upkeep.map(|upkeep| upkeep.delay(draft.clock.elapsed)).unwrap_or_default();
+        if !delay.is_zero() {
+            draft.wake_in(delay);
+            contested.push((id, how));
+            continue;
+        }
+        if live.is_some_and(|live| live.written_by_olm) {
+            writes.push(Operation::TakeOver.on(id.clone()));
+        }
+        let news = Reason::DriftRepaired.because(format!("Restored {id}, which had been {how}."));
+        let write = Operation::Apply { marked, is_repair: upkeep.is_some() }.on(id).in_stage(stage);
+        writes.push(match audience.filter(|_| upkeep.is_some()) {
+            Some(audience) => write.announcing(audience.clone(), [news]),
+            None => write,
+        });
+    }
+    writes.sort_by_key(|write| write.stage);
+    draft.write_for(author, writes).map(|_| contested)
+}
+
+fn stage(object: &Object) -> Part {
+    match object.part {
+        Part::Certificate | Part::Deployment | Part::Copy | Part::Endpoint => object.part,
+        // The API server checks a tenant's binding against its role.
+        _ if object.body.get("roleRef").is_some() => Part::Endpoint,
+        _ => Part::Crd,
+    }
+}

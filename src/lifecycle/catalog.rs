@@ -1,0 +1,157 @@
+//! The task of a CatalogSource: when to read it, and what to serve.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::ResourceExt;
+
+use crate::api::{CatalogSource, HOME_NAMESPACE, Parsed, Problem, Reason, kind, parse_duration};
+use crate::json::{Json, typed};
+use crate::lifecycle::{
+    Access, CatalogState, Catch, Draft, Flow, Load, Location, Operation, Poll, Same, Served,
+    Snapshot, fingerprint, gather, status,
+};
+
+const FALLBACK_INTERVAL: Duration = Duration::from_secs(15 * 60);
+/// A server has no digest to ask for, and nothing tells when it changes.
+const SERVER_INTERVAL: Duration = Duration::from_secs(5 * 60);
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+
+pub fn decide(draft: &Draft, namespace: &str, name: &str) -> Flow<()> {
+    let id = kind::CATALOG_SOURCE.id(namespace, name);
+    let Some(source) = draft.sources.get(namespace, name) else {
+        return draft.write(draft.catalog(&id).map(|_| Operation::Serve(None).on(id.clone())));
+    };
+    let (interval, interval_fault) = interval(source);
+    let located = locate(draft, source).or_wait()?;
+    let content = located.as_ref().map(|(at, access)| (at.fingerprint(), &access.pull_secrets));
+    let content = content.map_err(|problem| &problem.message);
+    let inputs = fingerprint((&source.metadata.uid, source.metadata.generation, content));
+    let before = draft.catalog(&id).filter(|state| state.uid == source.uid());
+    let poll = draft.memory().poll;
+    // Once in a pass, however long that takes.
+    let now = draft.conclude("start", || Ok(draft.clock.elapsed))?;
+    if inputs != poll.inputs || poll.due.is_some_and(|due| due <= now) {
+        let mut state = CatalogState { uid: source.uid(), ..before.cloned().unwrap_or_default() };
+        let again_in = refresh(draft, source, &mut state, located, interval)?;
+        let due = again_in.and_then(|pause| draft.clock.elapsed.checked_add(pause));
+        let failures = if state.fault.is_some() { poll.failures + 1 } else { 0 };
+        draft.memory().poll = Poll { inputs, due, failures };
+        if inputs != poll.inputs || before != Some(&state) {
+            return draft.write([Operation::Serve(Some(state)).on(id)]);
+        }
+    }
+    let due = draft.memory().poll.due;
+    due.inspect(|due| draft.wake_in(due.saturating_sub(draft.clock.elapsed)));
+    draft.write(before.and_then(|state| status::of_catalog(draft, source, state, interval_fault)))
+}
+
+/// Returns when to look again. Where the spec is at fault, each thing that could mend it is watched.
+fn refresh(
+    draft: &Draft,
+    source: &Parsed<CatalogSource>,
+    state: &mut CatalogState,
+    located: Result<(Location, Access), Problem>,
+    interval: Option<Duration>,
+) -> Flow<Option<Duration>> {
+    let verify = &source.spec.verify;
+    // What was read under other keys has not been verified by these, nor have its bundles.
+    state.served.take_if(|served| verify.is_some() && *verify != served.access.signers);
+    let (location, access) = match located {
+        Ok(located) => located,
+        Err(problem) => {
+            state.fault = Some(problem);
+            return Ok(None);
+        }
+    };
+    let known = state.served.as_ref().map(|served| served.index.clone());
+    let (failures, has_fault) = (draft.memory().poll.failures, state.fault.is_some());
+    let load = Load {
+        location,
+        access: access.clone(),
+        known: known.clone(),
+        failures,
+        has_fault,
+        interval,
+    };
+    let attempt = draft.load(load)?;
+    let fresh = attempt.outcome.clone().ok().flatten();
+    state.fault = attempt.outcome.clone().err();
+    state.loads += u64::from(fresh.is_some());
+    let (id, priority) = (source.id(), source.spec.priority.unwrap_or_default());
+    let index = fresh.map(Same).or(known);
+    state.served =
+        index.map(|index| Arc::new(Served { source: id, priority, index, access, interval }));
+    Ok(attempt.again_in)
+}
+
+/// Templates often leave an empty string where nothing is meant.
+fn given(field: &Option<String>) -> Option<String> {
+    field.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+fn locate(snapshot: &Snapshot, source: &Parsed<CatalogSource>) -> Flow<(Location, Access)> {
+    let (spec, namespace) = (&source.spec, source.home());
+    let invalid = |message: &str| Err(Reason::SpecInvalidError.because(message).into());
+    if let Some(fault) = &source.fault {
+        return invalid(fault);
+    }
+    let fields = (given(&spec.image), given(&spec.address), given(&spec.config_map));
+    let location = match (spec.source_type.as_str(), fields) {
+        ("grpc", (Some(image), ..)) => Location::Image(image),
+        ("grpc", (_, Some(address), _)) => Location::Server(address),
+        ("grpc", _) => return invalid("spec.image: sourceType grpc needs an image or an address"),
+        ("bundle", (Some(image), ..)) => Location::Bundle(image),
+        ("bundle", _) => return invalid("spec.image: sourceType bundle needs a bundle's image"),
+        ("configmap" | "internal", (.., Some(name))) => {
+            let id = kind::CONFIG_MAP.id(namespace, &name);
+            let missing = || Reason::ConfigMapError.because(format!("{id} does not exist"));
+            let data = typed("", snapshot.watch(&id)?.ok_or_else(missing)?.at("/data"));
+            Location::ConfigMap(id, Arc::new(data.unwrap_or_default()))
+        }
+        ("configmap" | "internal", _) => {
+            return invalid("spec.configMap: this sourceType needs the name of a ConfigMap");
+        }
+        (other, _) => {
+            let message =
+                format!("spec.sourceType: {other:?} is none of grpc, configmap and bundle");
+            return invalid(&message);
+        }
+    };
+    if spec.verify.is_some() && !matches!(location, Location::Image(_) | Location::Bundle(_)) {
+        return invalid("spec.verify: only an image can be signed");
+    }
+    // Secrets are read only from the catalog's own namespace, so the controller's serve no tenant.
+    // Nor does its AWS identity.
+    let is_global = namespace == HOME_NAMESPACE;
+    let names =
+        spec.secrets.iter().chain(snapshot.options.pull_secrets.iter().filter(|_| is_global));
+    let pull_secrets = gather(names.map(|name| {
+        let id = kind::SECRET.id(namespace, name);
+        let config = snapshot.watch(&id)?.map(|secret| {
+            let mut keys = [".dockerconfigjson", ".dockercfg"].into_iter();
+            let encoded = keys.find_map(|key| secret["data"][key].as_str());
+            encoded.and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default()
+        });
+        Ok((id, config))
+    }))?;
+    Ok((
+        location,
+        Access { pull_secrets, uses_aws_identity: is_global, signers: spec.verify.clone() },
+    ))
+}
+
+fn interval(CatalogSource { spec, .. }: &CatalogSource) -> (Option<Duration>, Option<Problem>) {
+    let poll = spec.update_strategy.as_ref().and_then(|strategy| strategy.registry_poll.as_ref());
+    let is_server = given(&spec.image).is_none() && spec.address.is_some();
+    match poll.and_then(|poll| poll.interval.as_deref()).map(parse_duration) {
+        Some(Ok(interval)) => (Some(interval.max(SHORTEST_INTERVAL)), None),
+        Some(Err(fault)) => {
+            let message = format!("spec.updateStrategy.registryPoll.interval: {fault}; using 15m");
+            (Some(FALLBACK_INTERVAL), Some(Reason::InvalidIntervalError.because(message)))
+        }
+        None if poll.is_some() => (Some(FALLBACK_INTERVAL), None),
+        None => (is_server.then_some(SERVER_INTERVAL), None),
+    }
+}

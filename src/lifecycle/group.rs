@@ -1,0 +1,79 @@
+//! The task of a namespace's OperatorGroups: their status, their roles, and the marks on their targets.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::api::{CsvPhase, ObjectId, OperatorGroup, Parsed, kind, labels};
+use crate::lifecycle::csv::verdict::is_shut_out;
+use crate::lifecycle::{Draft, Flow, Marks, Operation, Topic, apply, scope, status};
+use crate::render::{Owner, Scope, aggregated};
+
+const LONGEST_BURST: Duration = Duration::from_secs(60);
+
+pub fn decide(draft: &Draft, namespace: &str) -> Flow<()> {
+    let groups = Vec::from_iter(draft.groups.within(namespace));
+    let mut roles = BTreeSet::new();
+    for group in &groups {
+        draft.write(status::of_group(draft, group, groups.len())?)?;
+        let owner = Some(Owner::new(kind::OPERATOR_GROUP, namespace, group.name()));
+        let wanted = aggregated::for_group(group, &provided_apis(draft, group)?);
+        roles.extend(wanted.iter().map(|role| role.id.clone()));
+        let marks = Marks { owner, ..Marks::default() };
+        let marked =
+            wanted.into_iter().map(|role| apply::marked(draft, role.into(), marks.clone()));
+        apply::ensure(draft, None, marked.collect(), None)?;
+    }
+    let made = draft.live_under(Topic::group_roles(namespace));
+    let left_over =
+        made.filter(|it| it.group_namespace() == Some(namespace) && !roles.contains(&it.id));
+    draft.write(left_over.map(|role| {
+        apply::release(draft, &role.id);
+        Operation::Delete { uid: Some(role.uid.clone()) }.on(ObjectId::clone(&role.id))
+    }))?;
+    mark_targets(draft, &groups)
+}
+
+/// Brings the annotation that lists the group's APIs up to date, unless that is the admin's.
+fn provided_apis(draft: &Draft, group: &Parsed<OperatorGroup>) -> Flow<Vec<String>> {
+    let (listed, csvs) = (scope::listed_apis(group), draft.csvs.within(group.home()));
+    let members = csvs.filter(|csv| csv.phase() != CsvPhase::Unknown && !is_shut_out(csv));
+    let apis = members.flat_map(|csv| csv.spec.owned_apis()).map(|api| api.gvk().to_string());
+    let apis = Vec::from_iter(BTreeSet::from_iter(apis));
+    if group.spec.static_provided_apis || apis == listed {
+        return Ok(listed);
+    }
+    // While new Subscriptions await their first pass, one later write can cover them all.
+    let mut subscriptions = draft.subscriptions.within(group.home());
+    if subscriptions.any(|it| it.status.is_none() && draft.is_younger(&it.metadata, LONGEST_BURST))
+    {
+        draft.wake_in(Duration::from_secs(1));
+        return Ok(listed);
+    }
+    let patch = json!({"metadata": {"annotations": {labels::PROVIDED_APIS: apis.join(",")}}});
+    draft.write([Operation::Patch(patch).on(group.id())]).map(|()| apis)
+}
+
+/// Labels the named targets of `groups`, which is how webhooks select them, and takes the labels of
+/// groups that are gone off every namespace.
+fn mark_targets(draft: &Draft, groups: &[&Arc<Parsed<OperatorGroup>>]) -> Flow<()> {
+    let existing = BTreeSet::from_iter(draft.groups.all().map(|group| Scope::marker(group)));
+    let own =
+        Vec::from_iter(groups.iter().map(|it| (Scope::marker(it), &it.spec.target_namespaces)));
+    draft.write(draft.namespaces.all().filter_map(|namespace| {
+        let keys = namespace.labels.iter().map(|(key, _)| key);
+        let markers = keys.filter(|key| key.starts_with(labels::GROUP_UID_PREFIX));
+        let stale = markers.clone().filter(|key| !existing.contains(*key));
+        let mut changes = BTreeMap::from_iter(stale.map(|key| (key, Value::Null)));
+        for (marker, targets) in &own {
+            let is_wanted = targets.contains(&namespace.name);
+            if markers.clone().any(|key| key == marker) != is_wanted {
+                changes.insert(marker, json!(is_wanted.then_some("")));
+            }
+        }
+        let patch = (!changes.is_empty()).then(|| json!({"metadata": {"labels": changes}}))?;
+        Some(Operation::Patch(patch).on(kind::NAMESPACE.id("", &namespace.name)))
+    }))
+}

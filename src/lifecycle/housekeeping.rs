@@ -1,0 +1,88 @@
+//! The small tasks: settings, OperatorConditions, and plans and revisions that belong to nothing.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::api::{Error, OlmConfig, kind, labels};
+use crate::lifecycle::install::restore;
+use crate::lifecycle::{
+    Catch, Draft, Flow, Listing, Packed, StoredRecord, Task, Topic, Write, status,
+};
+use crate::render::{Object, Part};
+
+const STRAY_PLAN_POLL: Duration = Duration::from_secs(2);
+
+/// On a new cluster, makes the OLMConfig and the stock OperatorGroup, which cannot be in the same
+/// `kubectl apply` as their CRDs.
+pub fn settings(draft: &Draft) -> Flow<()> {
+    // Groups that were deleted while Keelson was down have left their roles.
+    let homes = draft.all_live(kind::CLUSTER_ROLE).filter_map(|role| role.group_namespace());
+    homes.for_each(|namespace| draft.wake(Task::Groups(namespace.into())));
+    if let Some(config) = draft.settings.get("", OlmConfig::NAME) {
+        return draft.write(status::of_settings(draft, config));
+    }
+    let lacks_group = draft.is_open("operators") && draft.groups.within("operators").count() == 0;
+    let group = lacks_group.then(|| kind::OPERATOR_GROUP.id("operators", "global-operators"));
+    for id in group.into_iter().chain([kind::OLM_CONFIG.id("", OlmConfig::NAME)]) {
+        let create = Write::create(Object::new(id, Part::Config, json!({"spec": {}})));
+        let outcome = draft.write([create]).or_fail()?;
+        outcome.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })?;
+    }
+    Ok(())
+}
+
+pub fn condition(draft: &Draft, namespace: &str, name: &str) -> Flow<()> {
+    draft.write(draft.conditions.get(namespace, name).and_then(|it| status::of_condition(it)))
+}
+
+/// An InstallPlan that Keelson did not make is never carried out, even if it is marked approved.
+pub fn stray_plan(draft: &Draft, namespace: &str, name: &str) -> Flow<()> {
+    let Some(plan) = draft.plans.get(namespace, name).filter(|plan| {
+        let is_over = plan.status.as_ref().is_some_and(|status| status.phase.is_over());
+        !is_over && !plan.labels().contains_key(labels::PACKAGE)
+    }) else {
+        return Ok(());
+    };
+    if plan.owner_references().iter().all(|owner| owner.kind != kind::SUBSCRIPTION.1) {
+        return draft.write([status::of_void_plan(draft, plan)]);
+    }
+    // OLM left it waiting. It goes once each Subscription that it held back has taken note of that.
+    if draft.subscriptions.within(namespace).any(|it| it.latest_plan() == Some(name)) {
+        draft.wake_in(STRAY_PLAN_POLL);
+        return Ok(());
+    }
+    draft.write([Write::delete(plan)])
+}
+
+/// Removes content that no record has named for as long as a restore waits for a record. Content is
+/// stored before its plan starts, so some is left if Keelson is killed and the plan then lapses.
+pub fn sweep(draft: &Draft) -> Flow<()> {
+    let parts = draft.live_under(Topic::REVISIONS);
+    let parts = parts.filter(|part| part.label(labels::STORE) == Some("revision"));
+    let mut unnamed = BTreeSet::from_iter(parts.filter_map(|part| Packed::key_in(&part.id)));
+    for digest in draft.installs().flat_map(|install| install.contents()) {
+        unnamed.remove(Packed::key(digest));
+    }
+    let now = draft.clock.elapsed;
+    let known = std::mem::take(&mut draft.memory().strays);
+    let strays = unnamed.iter().map(|key| (key.to_string(), *known.get(*key).unwrap_or(&now)));
+    draft.memory().strays = strays.collect();
+    unnamed.retain(|key| known.get(*key).is_some_and(|since| now >= *since + restore::PATIENCE));
+    if !draft.memory().strays.is_empty() {
+        draft.wake_in(restore::PATIENCE);
+    }
+    if unnamed.is_empty() || !draft.is_every_record_readable() {
+        return Ok(());
+    }
+    draft.locked(|| {
+        // The watch may be behind.
+        for secret in draft.list(Listing::Records)? {
+            let install = StoredRecord::read(secret).install.map_err(Error::other)?;
+            unnamed.retain(|key| install.contents().all(|digest| Packed::key(digest) != *key));
+        }
+        draft.write(unnamed.iter().flat_map(|key| draft.discarding(key)))
+    })
+}

@@ -1,0 +1,92 @@
+//! Copies a Subscription's config, preset and pin into its record, from where they take effect.
+
+use super::subject::Subject;
+use super::{content, preset};
+use crate::api::{Parsed, Problem, Reason, Subscription, labels};
+use crate::lifecycle::plan::{gate, missing};
+use crate::lifecycle::{
+    Catch, Configuration, Flow, Notice, Policy, Preset, Record, Same, Signature, Snapshot,
+    Transition, scope,
+};
+
+/// What the next revision of `record` runs with. Waits if that cannot be known yet.
+pub fn wanted(snapshot: &Snapshot, record: &Record, policy: &Policy) -> Flow<Configuration> {
+    let preset = match record.active() {
+        // One that is installed takes a changed preset only in its turn.
+        Some(_) => record.preset.clone(),
+        None => preset::wanted(snapshot, &record.key, policy)?,
+    };
+    Ok(Configuration { config: policy.spec.config.clone().unwrap_or_default(), preset })
+}
+
+/// Returns what keeps part of the config from taking effect, if anything does.
+pub fn run(subject: &Subject, policy: &Policy) -> Flow<Option<Problem>> {
+    let (record, Some(subscription)) = (&subject.record, subject.subscription) else {
+        return Ok(None);
+    };
+    let signature = signature(record, subscription);
+    if signature != record.signature {
+        subject.transit(Transition::Sign(signature))?;
+    }
+    if let Some(pin) = policy.pin.as_ref().filter(|pin| **pin != record.pin) {
+        subject.transit(Transition::Pin(pin.clone()))?;
+    }
+    let identity =
+        |preset: &Option<Preset>| preset.as_ref().map(|it| (it.name.clone(), it.digest.clone()));
+    subject.conclude("config", || match preset::wanted(subject, subject.key, policy).or_wait()? {
+        Ok(wanted) if identity(&wanted) == identity(&record.preset) => {
+            take_up(subject, policy, Ok(record.preset.clone()))
+        }
+        Ok(Some(changed)) if !subject.is_preview() => {
+            let in_turn =
+                || take_up(subject, policy, preset::take_turn(subject, changed).map(Some));
+            subject.locked(in_turn)
+        }
+        other => take_up(subject, policy, other),
+    })
+}
+
+fn take_up(
+    subject: &Subject,
+    policy: &Policy,
+    preset: Result<Option<Preset>, Problem>,
+) -> Flow<Option<Problem>> {
+    let record = &subject.record;
+    let config = policy.spec.config.clone().unwrap_or_default();
+    let new = Configuration { config, preset: preset.clone().unwrap_or(record.preset.clone()) };
+    if (&new.config, &new.preset) == (&record.config, &record.preset) {
+        return Ok(preset.err());
+    }
+    let revision = record.active().filter(|_| record.current.is_some());
+    if let (Some(revision), Ok(scope)) = (revision, scope::of(subject, &subject.key.namespace)) {
+        let before = content::rendered(subject, Some(revision), &scope, record.effective_config())?;
+        let after = content::rendered(subject, Some(revision), &scope, new.effective())?;
+        let hazards =
+            missing::config_hazards(subject, policy, revision, [&before.objects, &after.objects])?;
+        if subject.is_preview() {
+            subject.notice(Notice::Reconfigured([Same(before), Same(after)], hazards));
+        } else if let Some(Problem { message, .. }) = gate::open_hazards(&hazards) {
+            let message = format!("The new config is not in force. {message}");
+            return Ok(Some(Reason::ConfigHeld.because(message)));
+        }
+    }
+    let author = subject.subscription.and_then(|subscription| author(record, subscription));
+    subject.transit(Transition::Reconfigure(new, author)).map(|()| preset.err())
+}
+
+/// The name on `subscription`, with the generation at which it was first seen.
+fn signature(record: &Record, subscription: &Parsed<Subscription>) -> Option<Signature> {
+    let name = subscription.annotation(labels::CHANGED_BY)?;
+    let known = record.signature.clone().filter(|known| known.name == name);
+    known.or(Some(Signature { name: name.into(), generation: subscription.metadata.generation }))
+}
+
+/// Who last changed the spec. A name stays on the object when someone else edits it with the same
+/// tool, so it vouches only for the change that brought it.
+pub fn author(record: &Record, subscription: &Parsed<Subscription>) -> Option<String> {
+    let writer = subscription.changed_by.clone()?;
+    let is_left_over = signature(record, subscription).is_some_and(|signed| {
+        signed.name == writer && signed.generation != subscription.metadata.generation
+    });
+    Some(if is_left_over { format!("unattributed (last signed by {writer})") } else { writer })
+}

@@ -1,0 +1,102 @@
+//! Carries out a deleted Subscription's deletion policy.
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::subject::{Findings, Subject};
+use super::{purge, uninstall};
+use crate::api::{DeletionPolicy, Parsed, Reason, Subscription, labels};
+use crate::lifecycle::plan::neighbours;
+use crate::lifecycle::reliance::{self, Neighbour};
+use crate::lifecycle::{Catch, Flow, Key, Operation, State, Write, scope, status};
+use crate::wording::some_of;
+
+fn finalizer(subscription: &Parsed<Subscription>, on: bool) -> Option<Write> {
+    Write::finalizer(subscription, labels::SUBSCRIPTION_FINALIZER, on)
+}
+
+fn uninstalls(subscription: &Subscription) -> bool {
+    subscription.spec.deletion_policy.is_some_and(|policy| policy != DeletionPolicy::Orphan)
+}
+
+/// Only a Subscription with something to do on deletion has a finalizer.
+pub fn keep_finalizer(subject: &Subject, subscription: &Parsed<Subscription>) -> Flow<()> {
+    subject.write(finalizer(subscription, uninstalls(subscription)))
+}
+
+/// Further Subscriptions to the same package remove nothing, and say that they do not count.
+pub fn turn_away_duplicates(subject: &Subject) -> Flow<()> {
+    let all = subject.subscriptions_to(subject.key);
+    let Some((first, extras)) = all.split_first() else { return Ok(()) };
+    for extra in extras {
+        subject.write(finalizer(extra, false))?;
+        subject
+            .write(status::of_duplicate(subject, extra, first).filter(|_| !extra.is_deleting()))?;
+    }
+    Ok(())
+}
+
+/// Waits if it is not done.
+pub fn carry_out(subject: &Subject, found: &mut Findings) -> Flow<()> {
+    let Some(subscription) = subject.subscription else { return Ok(()) };
+    if let State::Unreadable(error) = subject.state() {
+        return Err(error.clone().into());
+    }
+    if uninstalls(subscription)
+        && subscription.finalizers().iter().any(|it| it == labels::SUBSCRIPTION_FINALIZER)
+    {
+        // Nobody can answer in a namespace that is going, so nothing waits and the data stays.
+        if subject.is_open(&subject.key.namespace) {
+            let (purge, outcome) = subject.conclude("removal", || {
+                let (mut pending, policy) = (None, subscription.spec.deletion_policy);
+                let outcome = await_users(subject).and_then(|()| match policy {
+                    Some(DeletionPolicy::Purge) => purge::run(subject, subscription, &mut pending),
+                    _ => Ok(()),
+                });
+                Ok((pending, outcome.or_wait()?))
+            })?;
+            found.purge = purge;
+            outcome?;
+        }
+        release_dependencies(subject)?;
+        uninstall::run(subject)?;
+    }
+    subject.write(finalizer(subscription, false))
+}
+
+/// Waits while the operator is all that meets another's requirement.
+fn await_users(subject: &Subject) -> Flow<()> {
+    let (Some(own), Ok(scope)) =
+        (&subject.record.entry, scope::of(subject, &subject.key.namespace))
+    else {
+        return Ok(());
+    };
+    let others = neighbours::of(subject, subject.key);
+    let subscription = |key: &Key| subject.view.subscription(key).cloned();
+    let users = reliance::required_by((own, &scope), &Vec::from_iter(&others), &subscription);
+    if users.is_empty() {
+        return Ok(());
+    }
+    subject.until(neighbours::topics(subject));
+    let message = format!(
+        "It is not uninstalled while it is required by {}. Uninstall those first, or set \
+         spec.deletionPolicy to Orphan to leave it running.",
+        some_of(users.into_iter().map(Neighbour::describe), 5)
+    );
+    Err(Reason::StillRequired.because(message).into())
+}
+
+/// Uninstalls the dependencies that Keelson subscribed to and that nothing else needs.
+fn release_dependencies(subject: &Subject) -> Flow<()> {
+    let Some(own) = &subject.record.entry else { return Ok(()) };
+    let others = neighbours::of(subject, subject.key);
+    let subscription = |key: &Key| subject.view.subscription(key).cloned();
+    let released =
+        reliance::released((own, &subject.key.namespace), &Vec::from_iter(&others), &subscription);
+    for (_, generated) in released.iter().filter(|(_, generated)| !generated.is_deleting()) {
+        let patch = json!({"spec": {"deletionPolicy": DeletionPolicy::Uninstall}});
+        subject.write([Operation::Patch(patch).on(generated.id())])?;
+        subject.write(finalizer(generated, true).into_iter().chain([Write::delete(generated)]))?;
+    }
+    Ok(())
+}

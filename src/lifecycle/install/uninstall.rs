@@ -1,0 +1,17 @@
+//! Removes an operator and its record. CRDs and their objects stay.
+
+use super::components;
+use super::subject::Subject;
+use crate::lifecycle::csv::retire::retire;
+use crate::lifecycle::{Flow, Transition, gather};
+
+pub fn run(subject: &Subject) -> Flow<()> {
+    // Once the CSVs are gone, only this would tell the record from one that awaits a restore.
+    subject.transit(Transition::Uninstall)?;
+    for revision in subject.record.present() {
+        // Kinds that only this bundle ships have to be watched for its objects to be found.
+        gather(revision.claims.iter().map(|claim| subject.watch_kind_if_served(&claim.object)))?;
+        retire(subject, &subject.key.namespace, revision.csv(), &|_| false)?;
+    }
+    subject.delete_record(subject.key, components::removal(subject)?)
+}

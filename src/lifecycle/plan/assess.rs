@@ -1,0 +1,183 @@
+//! Checks a proposal against the cluster, without writing: what it would change, what harm it could
+//! do, and whether the API server would take it.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::proposal::{Assessment, Move, Proposal};
+use super::{dry_run, foreign, hazards, missing, tenant};
+use crate::api::{
+    BundleLookup, Hazard, InstallPlanStatus, ObjectId, PackageMove, PlanStep, Problem, Reference,
+    StepResource, kind,
+};
+use crate::compare::changes::{self, Kept};
+use crate::lifecycle::csv::admission;
+use crate::lifecycle::install::content;
+use crate::lifecycle::install::subject::Subject;
+use crate::lifecycle::{Catch, Flow, Revision, View};
+use crate::render::{Object, Part, Rendered, Scope};
+
+const MAX_HAZARDS: usize = 50;
+const MAX_STEPS: usize = 1000;
+
+/// What the checks of one move have found.
+#[derive(Clone, Default)]
+struct Examination {
+    kept: Vec<Kept>,
+    /// What a first install would have to wait for.
+    unmet: Vec<String>,
+    hazards: Vec<Hazard>,
+    warnings: Vec<String>,
+    refusal: Option<Problem>,
+}
+
+/// For each move, the objects of the revision that it starts from.
+pub fn running(subject: &Subject, proposal: &Proposal) -> Flow<Vec<Arc<Rendered>>> {
+    let objects = proposal.moves.iter().map(|moving| {
+        // The move's own record has the new config already, which may not be in force yet.
+        let config = subject.view.record(moving.key())?.effective_config();
+        content::rendered(subject, moving.from(), &proposal.scope, config)
+    });
+    objects.collect()
+}
+
+pub fn run(
+    subject: &Subject,
+    proposal: &Proposal,
+    earlier: Option<&Assessment>,
+) -> Flow<Assessment> {
+    let (scope, running) = (&proposal.scope, running(subject, proposal)?);
+    let mut examinations = Vec::<Examination>::new();
+    for (moving, before) in proposal.moves.iter().zip(&running) {
+        let is_held = examinations.iter().flat_map(|it| &it.hazards).any(|it| !it.accepted);
+        let examine = || examine(subject, moving, scope, &before.objects, is_held);
+        examinations.push(subject.conclude(moving.key(), examine)?);
+    }
+    let account = scope.service_account.as_ref();
+    let account = account.map(|name| kind::SERVICE_ACCOUNT.id(&scope.namespace, name));
+    let mut summary = InstallPlanStatus {
+        warnings: proposal.notes.clone(),
+        attenuated_service_account_ref: account.as_ref().map(Reference::from),
+        ..Default::default()
+    };
+    let (mut diff, mut kept, mut refusal, mut lacks_config) =
+        (String::new(), Vec::new(), None, false);
+    for ((moving, before), found) in proposal.moves.iter().zip(&running).zip(examinations) {
+        describe(moving, &before.objects, &found.kept, &mut summary, &mut diff);
+        lacks_config |= !found.unmet.is_empty();
+        summary.warnings.extend(found.unmet.into_iter().chain(found.warnings));
+        summary.plan.extend(steps(subject, moving));
+        summary.hazards.extend(found.hazards);
+        kept.extend(found.kept);
+        refusal = refusal.or(found.refusal);
+    }
+    summary.catalog_sources.sort();
+    summary.catalog_sources.dedup();
+    summary.hazards.sort_by_key(|hazard| hazard.accepted);
+    summary.hazards.truncate(MAX_HAZARDS);
+    summary.plan.truncate(MAX_STEPS);
+    changes::cap(&mut summary);
+    let (made, took) = (subject.clock.elapsed, subject.facts.spent);
+    let (subject, since) = (proposal.subject(), earlier.map_or(made, |earlier| earlier.since));
+    Ok(Assessment { subject, since, made, took, summary, diff, kept, lacks_config, refusal })
+}
+
+/// `is_held` if a hazard of an earlier move holds the plan.
+fn examine(
+    subject: &Subject,
+    moving: &Move,
+    scope: &Scope,
+    before: &[Object],
+    is_held: bool,
+) -> Flow<Examination> {
+    let (key, mut found) = (moving.key(), Examination::default());
+    let foreign = subject.conclude(key, || foreign::objects(subject, moving))?;
+    found.kept = subject.conclude(key, || hazards::kept_crds(subject, moving, before))?;
+    found.hazards = subject.conclude(key, || hazards::of(subject, moving, before, &foreign))?;
+    for hazard in &mut found.hazards {
+        let mut policies = subject.policy.iter().chain([&moving.policy]);
+        hazard.accepted = policies.any(|policy| hazard.id.is_among(&policy.upgrade.accept_hazards));
+    }
+    if moving.from().is_none() {
+        let unmet = missing::unmet(subject, &moving.rendered.objects)?;
+        found.unmet.extend(unmet.into_iter().map(|unmet| unmet.message));
+    }
+    if let Err(unfit) = admission::check_spec(&moving.csv.spec, scope) {
+        // A first install goes ahead to show the fault on its CSV, as under OLM. An upgrade must not.
+        return Ok(Examination { refusal: moving.from().map(|_| unfit), ..found });
+    }
+    let is_held = is_held || found.hazards.iter().any(|hazard| !hazard.accepted);
+    let check = || {
+        hazards::check_outgrown(subject, moving)?;
+        tenant::check(subject, moving, scope, &foreign)?;
+        if is_held { Ok(Vec::new()) } else { dry_run::check(subject, moving, scope) }
+    };
+    match check().or_wait()? {
+        Ok(warnings) => found.warnings = warnings,
+        Err(refusal) => found.refusal = Some(refusal),
+    }
+    Ok(found)
+}
+
+fn catalog_of(moving: &Move) -> ObjectId {
+    let origin = moving.revision.origin.as_ref();
+    let (namespace, name) = origin.map_or(("", ""), |it| (&it.catalog_namespace, &it.catalog));
+    kind::CATALOG_SOURCE.id(namespace, name)
+}
+
+fn describe(
+    moving: &Move,
+    before: &[Object],
+    kept: &[Kept],
+    summary: &mut InstallPlanStatus,
+    diff: &mut String,
+) {
+    let (revision, from) = (&moving.revision, moving.from());
+    let step =
+        PackageMove::new(&moving.key().package, from.map(Revision::version), revision.version());
+    changes::describe(summary, diff, step, (before, &moving.rendered.objects), kept);
+    summary.warnings.extend(moving.rendered.warnings.clone());
+    let origin = revision.origin.as_ref();
+    summary.catalog_sources.extend(origin.map(|origin| origin.catalog.clone()));
+    let properties = json!({"properties": revision.outline.properties}).to_string();
+    summary.bundle_lookups.push(BundleLookup {
+        identifier: revision.csv().into(),
+        path: origin.map(|origin| origin.image.clone()).unwrap_or_default(),
+        digest: Some(moving.digest().into()),
+        replaces: from.map(|from| from.csv().into()).unwrap_or_default(),
+        catalog_source_ref: Reference::from(&catalog_of(moving)),
+        properties: Some(properties).filter(|text| text.len() < 16 * 1024),
+    });
+}
+
+fn steps(view: &View, moving: &Move) -> Vec<PlanStep> {
+    let (catalog, namespace, csv) =
+        (catalog_of(moving), &moving.key().namespace, moving.revision.csv());
+    let step = |id: &ObjectId, is_skipped: bool| {
+        let (group, version) = id.group_and_version();
+        let status = match view.live(id) {
+            _ if is_skipped => "NotCreated",
+            Some(_) => "Present",
+            None => "NotPresent",
+        };
+        let resource = StepResource {
+            group: group.into(),
+            version: version.into(),
+            kind: if id.is(kind::SECRET) { "BundleSecret" } else { &id.kind }.into(),
+            name: id.name.clone(),
+            source_name: catalog.name.clone(),
+            source_namespace: catalog.namespace.clone(),
+        };
+        let optional = is_skipped.then_some(true);
+        PlanStep { resolving: csv.into(), resource, status: status.into(), optional }
+    };
+    let listed = moving.rendered.objects.iter().filter(|Object { id, part, .. }| {
+        (*part <= Part::Grant || *part == Part::Deployment)
+            && (id.namespace.is_empty() || id.namespace == *namespace)
+    });
+    let mut steps = vec![step(&kind::CSV.id(namespace, csv), false)];
+    steps.extend(listed.map(|object| step(&object.id, false)));
+    steps.extend(moving.rendered.skipped.iter().map(|id| step(id, true)));
+    steps
+}

@@ -1,0 +1,168 @@
+//! Starts a plan: under the lock it is checked again and written to the record. From then on it
+//! needs no registry, survives a restart, and holds its claims.
+
+use serde_json::json;
+
+use super::conflicts;
+use super::next::{Destination, destination};
+use super::proposal::{Assessment, Move, Proposal};
+use crate::api::{InstallPlanStatus, kind, labels};
+use crate::lifecycle::install::subject::Subject;
+use crate::lifecycle::install::{configure, content};
+use crate::lifecycle::{
+    Awaited, Catch, Configuration, Draft, Flow, Key, Notice, Plan, Policy, Record, Target,
+    Transition, Write, gather,
+};
+use crate::render::{Object, Part};
+use crate::resolve::ownership::Conflict;
+
+/// Does nothing if the starting point has changed meanwhile. The task then runs again.
+pub fn start(
+    subject: &Subject,
+    policy: &Policy,
+    (proposal, settled): (&Proposal, &[Conflict]),
+    assessment: &Assessment,
+    approver: &str,
+) -> Flow<()> {
+    if !subject.is_preview() && !is_up_to_date(subject, proposal)? {
+        return Ok(());
+    }
+    subject.write(proposal.moves.iter().map(|moving| Write::store(&moving.packed, false)))?;
+    subject.locked(|| {
+        subject.installs().try_for_each(|install| hand_out(subject, install))?;
+        if !still_stands(subject, policy, proposal, settled)? {
+            return Ok(());
+        }
+        proposal.moves.iter().try_for_each(|moving| content::restore(subject, &moving.packed))?;
+        let waited = subject.record.plan.as_ref().filter(|plan| plan.name == proposal.name);
+        let approved_at = waited.and_then(|plan| plan.approved_at.clone()).or(Some(subject.now()));
+        let target = |moving: &Move| Target {
+            revision: moving.revision.clone(),
+            plan: Some(proposal.name.clone()),
+            rollback: moving.rollback,
+            replaces: moving.from().map(|from| from.csv().into()),
+            after: moving.after.clone(),
+            request: moving
+                .subscription
+                .as_ref()
+                .map(|_| moving.policy.request_digest(&moving.record)),
+            approved_by: Some(approver.into()),
+            approved_at: approved_at.clone(),
+            changed_by: author(subject, moving),
+            stalled: false,
+        };
+        let awaited = |it: &Move| Awaited {
+            package: it.key().package.clone(),
+            version: it.revision.version().clone(),
+        };
+        let plan = Plan {
+            name: proposal.name.clone(),
+            uid: waited.and_then(|plan| plan.uid.clone()),
+            automatic: proposal.is_automatic(),
+            generation: proposal.generation,
+            moves: proposal.moves.iter().map(awaited).collect(),
+            csvs: proposal.csv_names(subject.key),
+            started: Some(InstallPlanStatus {
+                start_time: Some(subject.now()),
+                ..assessment.summary.clone()
+            }),
+            diff: Some(assessment.diff.clone()),
+            to_hand_out: proposal.moves.iter().map(target).collect(),
+            ..Plan::default()
+        };
+        subject.memory().assessment = None;
+        let own = proposal.move_of(subject.key).map(|own| Configuration::of(&own.record));
+        subject.transit(Transition::Start(Box::new(plan), own))
+    })
+}
+
+fn author(subject: &Subject, Move { subscription, record, .. }: &Move) -> Option<String> {
+    let cause = subscription.as_ref().or(subject.subscription)?;
+    if record.pin.is_some() { cause.pinned_by.clone() } else { configure::author(record, cause) }
+}
+
+/// Whether the Subscriptions that approve the plan are as they were read. After an outage their
+/// watch may be a minute behind, while a catalog is not.
+fn is_up_to_date(subject: &Subject, proposal: &Proposal) -> Flow<bool> {
+    let others = proposal.moves.iter().filter(|moving| moving.key() != subject.key);
+    let all = subject.subscription.into_iter().chain(others.flat_map(|it| &it.subscription));
+    let sameness = gather(all.map(|read| {
+        let (found, read) = (subject.metadata(&read.id())?, &read.metadata);
+        Ok(found["uid"].as_str() == read.uid.as_deref()
+            && found["generation"].as_i64() == read.generation)
+    }))?;
+    Ok(!sameness.contains(&false))
+}
+
+fn still_stands(
+    subject: &Subject,
+    policy: &Policy,
+    proposal: &Proposal,
+    settled: &[Conflict],
+) -> Flow<bool> {
+    for moving in &proposal.moves {
+        let now = subject.view.record(moving.key())?;
+        if !now.in_force().map(|it| &it.content).eq(moving.record.in_force().map(|it| &it.content))
+        {
+            return Ok(false);
+        }
+    }
+    let planned = proposal.moves.iter().map(|moving| moving.revision.csv());
+    let is_same_choice = match destination(subject, policy, &proposal.scope).or_wait()? {
+        Ok(Destination::Chosen(choice)) => {
+            choice.picks.iter().map(|it| &*it.entry.name).eq(planned)
+        }
+        Ok(Destination::Kept(kept)) => planned.eq([kept.csv()]),
+        Err(_) => false,
+    };
+    let conflicts = || conflicts::all(subject, subject.key, proposal);
+    Ok(is_same_choice && conflicts().iter().all(|conflict| settled.contains(conflict)))
+}
+
+/// Writes each target of a plan that moves several packages to its own record, and subscribes to
+/// new dependencies.
+pub fn hand_out(draft: &Draft, owner: &Record) -> Flow<()> {
+    let Some(plan) = owner.plan.as_ref().filter(|plan| !plan.to_hand_out.is_empty()) else {
+        return Ok(());
+    };
+    draft.locked(|| {
+        for target in plan.to_hand_out.iter().filter(|_| draft.is_open(&owner.key.namespace)) {
+            let key = Key::new(&owner.key.namespace, &target.revision.outline.package);
+            let record = draft.record(&key)?;
+            if !record.is_moving_for(&plan.name) && record.outcome_of(&plan.name).is_none() {
+                draft.transit(&key, Transition::Join(Box::new(target.clone())))?;
+            }
+            if key != owner.key && draft.subscription(&key).is_none() {
+                subscribe(draft, &owner.key, &key, target)?;
+            }
+        }
+        draft.transit(&owner.key, Transition::HandedOut)
+    })
+}
+
+fn subscribe(draft: &Draft, dependant: &Key, key: &Key, target: &Target) -> Flow<()> {
+    let Some(origin) = &target.revision.origin else { return Ok(()) };
+    let is_manual = draft.subscription(dependant).is_some_and(|it| it.spec.is_manual());
+    let name =
+        [&*key.package, &origin.channel, &origin.catalog, &origin.catalog_namespace].join("-");
+    let name = name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
+    let spec = json!({"spec": {
+        "name": key.package,
+        "channel": origin.channel,
+        "source": origin.catalog,
+        "sourceNamespace": origin.catalog_namespace,
+        "startingCSV": target.revision.csv(),
+        "installPlanApproval": if is_manual { "Manual" } else { "Automatic" },
+    }});
+    let mut object = Object::new(kind::SUBSCRIPTION.id(&key.namespace, &name), Part::Config, spec);
+    object.label(labels::MANAGED, "true");
+    object.annotate(labels::GENERATED_BY, target.plan.as_deref().unwrap_or_default());
+    match draft.write([Write::create(object)]).or_fail()? {
+        // One that cannot be made must not keep every other plan from starting.
+        Err(error) if error.is_conflict() || error.is_refusal() => {
+            draft.notice(Notice::Trouble(format!("a dependency has no Subscription: {error}")));
+            Ok(())
+        }
+        outcome => Ok(outcome?),
+    }
+}

@@ -1,0 +1,67 @@
+//! Clashes between what a proposal claims and what other installs hold.
+
+use serde_json::Value;
+
+use super::neighbours;
+use super::proposal::Proposal;
+use crate::api::Reason;
+use crate::compare::crd::Risk;
+use crate::json::Json;
+use crate::lifecycle::{Flow, Key, Snapshot, View, claims};
+use crate::render::{Part, crd};
+use crate::resolve::ownership::{self, Conflict, ConflictKind};
+use crate::wording::some_of;
+
+/// Every clash between the claims of `own`'s proposal and those of other installs.
+pub fn all(view: &View, own: &Key, proposal: &Proposal) -> Vec<Conflict> {
+    let ours = proposal
+        .moves
+        .iter()
+        .flat_map(|it| claims::edges(it.key(), &it.revision.claims, true, true));
+    let mut edges = Vec::from_iter(ours);
+    let others = neighbours::running(view, own);
+    for other in others.iter().filter(|other| proposal.move_of(&other.key).is_none()) {
+        let held = other.install.iter().flat_map(|it| it.in_force()).flat_map(|it| &it.claims);
+        edges.extend(claims::edges(&other.key, held, other.overlaps(&proposal.scope), false));
+    }
+    ownership::conflicts(&edges)
+}
+
+/// Lets two packages share a CRD if one's copy includes the other's, and waits on any other clash.
+/// Returns the clashes that were settled so.
+pub fn settle(snapshot: &Snapshot, own: &Key, proposal: &mut Proposal) -> Flow<Vec<Conflict>> {
+    let (mut settled, mut refused) = (Vec::new(), Vec::new());
+    for conflict in all(snapshot, own, proposal) {
+        let moving =
+            proposal.moves.iter_mut().find(|it| it.key().to_string() == conflict.candidate);
+        let shared =
+            moving.filter(|_| conflict.kind == ConflictKind::DifferentContent).and_then(|it| {
+                let mut crds = it.rendered.objects.iter().filter(|object| object.part == Part::Crd);
+                let ours = crds.find(|crd| crd.id.to_string() == conflict.object)?;
+                Some((ours, it.revision.claims.iter_mut().find(|claim| claim.object == ours.id)?))
+            });
+        if let Some((ours, claim)) = shared
+            && let Some(theirs) = snapshot.object(&ours.id)?
+        {
+            claim.yields = includes(theirs, &ours.body);
+            if claim.yields || includes(&ours.body, theirs) {
+                settled.push(conflict);
+                continue;
+            }
+        }
+        refused.push(conflict);
+    }
+    if refused.is_empty() {
+        return Ok(settled);
+    }
+    let remedy = "Uninstall one of the two, or keep them in OperatorGroups and clusters that do not share it.";
+    let message = format!("{}. {remedy}", some_of(refused, 3));
+    Err(Reason::ConstraintsNotSatisfiable.because(message).into())
+}
+
+fn includes(larger: &Value, smaller: &Value) -> bool {
+    let mut versions = smaller.items("/spec/versions").iter();
+    versions.all(|version| crd::has_version(larger, version.text("/name")))
+        && Risk::between(smaller, larger).is_none()
+        && smaller.at("/spec/scope") == larger.at("/spec/scope")
+}

@@ -1,0 +1,79 @@
+//! Asks the API server whether it would take a move's objects.
+
+use super::hazards;
+use super::proposal::Move;
+use crate::api::Reason;
+use crate::json::Json;
+use crate::lifecycle::install::crds;
+use crate::lifecycle::{Catch, Flow, Snapshot, gather, guard};
+use crate::render::{Object, Part, Scope, crd};
+
+/// Returns warnings, and waits if the move would be refused.
+pub fn check(snapshot: &Snapshot, moving: &Move, scope: &Scope) -> Flow<Vec<String>> {
+    let trials =
+        gather(moving.rendered.objects.iter().map(|it| trial(snapshot, moving, scope, it)))?;
+    let outcomes = gather(trials.into_iter().flatten().map(|object| {
+        let (account, is_global) = (scope.service_account.as_deref(), moving.revision.is_global());
+        let account = guard::identity(&scope.namespace, account, object.part, is_global);
+        Ok((object.id.clone(), snapshot.dry_run(object, account).or_fail()?))
+    }))?;
+    let mut warnings = Vec::new();
+    for (id, outcome) in outcomes {
+        match outcome {
+            Ok((_, unknown)) => warnings.extend(
+                unknown
+                    .iter()
+                    .map(|path| format!("{id} has the unknown field {path}, which is left out.")),
+            ),
+            // A reviewer may have only the right to read, and the namespace may be yet to come.
+            Err(error)
+                if snapshot.is_preview() && (error.is_forbidden() || error.is_not_found()) =>
+            {
+                warnings.push(format!("The dry run was left to the controller: {error}"));
+                break;
+            }
+            Err(error) if error.is_immutable() && !id.holds_data() => {}
+            Err(error) if error.is_refusal() => {
+                let message =
+                    format!("The API server would refuse {}: {error}", moving.revision.csv());
+                return Err(Reason::DryRunFailed.because(message).into());
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(warnings)
+}
+
+/// What the bundle's author wrote. A tenant's binding cannot be tried before its role exists, nor
+/// can what holds a certificate.
+fn trial(
+    snapshot: &Snapshot,
+    moving: &Move,
+    scope: &Scope,
+    object: &Object,
+) -> Flow<Option<Object>> {
+    let is_near = object.id.namespace.is_empty() || object.id.namespace == scope.namespace;
+    let is_binding = object.body.get("roleRef").is_some();
+    Ok(match object.part {
+        Part::Crd if snapshot.live(&object.id).is_none() => Some(crd::staged(None, object)),
+        Part::Crd => match hazards::overwritten(snapshot, moving, object)? {
+            Some(live) if crds::changes_scope(live, object) => {
+                if !moving.rollback && snapshot.has_objects(live)? {
+                    return Err(crds::objects_in_the_way(object).into());
+                }
+                None
+            }
+            Some(live) if live.at("/spec/versions") != object.body.at("/spec/versions") => {
+                Some(crd::staged(Some(live), object))
+            }
+            _ => None,
+        },
+        Part::Shipped if is_binding && scope.service_account.is_some() => None,
+        Part::Grant if is_binding || !is_near => None,
+        Part::Endpoint if !object.id.is_webhook() => None,
+        Part::Shipped | Part::Grant | Part::Config | Part::Endpoint | Part::Deployment => {
+            Some(object.clone())
+        }
+        _ => None,
+    })
+}

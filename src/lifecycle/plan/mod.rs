@@ -1,0 +1,20 @@
+//! From a Subscription to a started plan: choose, propose, assess, gate, commit.
+
+pub mod advance;
+mod assess;
+pub mod catalogs;
+pub mod choice;
+pub mod choose;
+pub mod commit;
+mod conflicts;
+mod dry_run;
+mod foreign;
+pub mod gate;
+mod hazards;
+pub mod missing;
+pub mod neighbours;
+mod next;
+pub mod objects;
+pub mod proposal;
+mod propose;
+mod tenant;

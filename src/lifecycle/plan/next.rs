@@ -1,0 +1,96 @@
+//! What an install should move to next.
+
+use std::sync::Arc;
+
+use super::catalogs;
+use super::choice::{Choice, Question};
+use crate::api::{Problem, Reason};
+use crate::lifecycle::install::adopt;
+use crate::lifecycle::install::subject::Subject;
+use crate::lifecycle::{Catch, Flow, Intent, Policy, Revision, Target, intent};
+use crate::render::Scope;
+
+pub enum Destination<'a> {
+    Kept(&'a Revision),
+    Chosen(Arc<Choice>),
+}
+
+/// Waits if there is none.
+pub fn destination<'a>(
+    subject: &'a Subject,
+    policy: &Policy,
+    scope: &Scope,
+) -> Flow<Destination<'a>> {
+    let record = &subject.record;
+    let from = match intent(record, policy) {
+        Intent::Restore(kept) => return Ok(Destination::Kept(kept)),
+        Intent::Resolve(from) => from,
+        Intent::Continue | Intent::TurnBack => return Ok(Destination::Chosen(Arc::default())),
+    };
+    let choose = |from: Option<&Revision>| choose(subject, policy, scope, from).or_wait();
+    let is_outside =
+        |it: &Revision| policy.demanded(record).is_some_and(|range| !range.matches(it.version()));
+    let choice = choose(from)?;
+    let choice = match (from, &record.target) {
+        (None, Some(target @ Target { revision, .. })) => {
+            // This takes the place of a first install that has stalled, or whose spec was edited.
+            let moves_off = |choice: &Result<Arc<Choice>, Problem>| {
+                let mut entries = choice.iter().flat_map(|it| &it.picks).map(|pick| &pick.entry);
+                entries.any(|it| *it.package == subject.key.package && *it.name != *revision.csv())
+            };
+            let is_edited =
+                target.request.as_ref().is_some_and(|it| *it != policy.request_digest(record));
+            // An unchanged startingCSV would lead back to a version that has been left behind.
+            if moves_off(&choice) && (is_edited || policy.spec.starting_csv.is_none()) {
+                choice
+            } else {
+                let onward =
+                    (target.stalled || is_outside(revision)).then(|| choose(Some(revision)));
+                let stay = if moves_off(&choice) { Ok(Arc::default()) } else { choice };
+                onward.transpose()?.filter(moves_off).unwrap_or(stay)
+            }
+        }
+        (Some(from), _)
+            if is_outside(from)
+                && policy.upgrade.allow_downgrade
+                && choice.iter().all(|choice| choice.picks.is_empty()) =>
+        {
+            choose(None)?
+        }
+        _ => choice,
+    };
+    Ok(Destination::Chosen(choice?))
+}
+
+/// What should follow `from`, or come first if that is nothing.
+fn choose(
+    subject: &Subject,
+    policy: &Policy,
+    scope: &Scope,
+    from: Option<&Revision>,
+) -> Flow<Arc<Choice>> {
+    let (key, own) = (subject.key, catalogs::own(subject, policy)?);
+    let (catalogs, is_loading) = catalogs::visible(subject, scope, own);
+    let mut request = policy.request(&subject.record, 0);
+    let unadopted = from.is_none().then(|| adopt::candidate(subject, key)).flatten();
+    let unadopted = unadopted.map(|csv| csv.name().to_owned());
+    let listed = unadopted.clone().filter(|csv| own.entry(&key.package, csv).is_some());
+    request.starting_csv = listed.or(request.starting_csv);
+    let answer = subject.resolve(Question {
+        key: key.clone(),
+        scope: scope.clone(),
+        request,
+        from: from.map(|revision| revision.outline.clone()),
+        catalogs,
+        unadopted,
+        is_final: subject.is_locked(),
+    })?;
+    let is_alone =
+        |choice: &Arc<Choice>| choice.picks.iter().all(|it| *it.entry.package == key.package);
+    // A dependency might be better met, or only met, by the catalog that is still being read.
+    if is_loading && !answer.as_ref().is_ok_and(is_alone) {
+        let message = "Waiting for the other catalogs to be read.";
+        return Err(Reason::CatalogLoading.because(message).into());
+    }
+    Ok(answer.clone().map_err(|why| Reason::ConstraintsNotSatisfiable.because(why))?)
+}

@@ -1,0 +1,140 @@
+//! A plan before it starts: its content, rendered for its namespace, and what a check of it found.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::api::{Csv, InstallPlanStatus, Parsed, Problem, Subscription};
+use crate::compare::changes::{self, Kept};
+use crate::digest;
+use crate::lifecycle::{Awaited, Key, Packed, Policy, Record, Revision};
+use crate::render::{Object, Part, Rendered, Scope};
+
+const SOONEST_RECHECK: Duration = Duration::from_secs(5);
+const LATEST_RECHECK: Duration = Duration::from_secs(60);
+
+/// One package's part in a plan.
+pub struct Move {
+    /// As it stands, with the config that the new revision will run with.
+    pub record: Record,
+    /// None for a dependency that has none yet, and so follows its dependant's policy.
+    pub subscription: Option<Arc<Parsed<Subscription>>>,
+    pub policy: Arc<Policy>,
+    pub revision: Revision,
+    pub packed: Packed,
+    pub csv: Arc<Csv>,
+    pub rendered: Arc<Rendered>,
+    pub after: Vec<Awaited>,
+    pub rollback: bool,
+}
+
+pub struct Proposal {
+    /// A hash of the content and of the starting point.
+    pub name: String,
+    pub generation: i64,
+    pub scope: Scope,
+    /// Dependencies first.
+    pub moves: Vec<Move>,
+    pub notes: Vec<String>,
+}
+
+pub struct Assessment {
+    /// See [`Proposal::subject`].
+    pub subject: String,
+    /// When this subject was first assessed, when this time, and how long that took.
+    pub since: Duration,
+    pub made: Duration,
+    pub took: Duration,
+    /// The parts of the plan's status that describe it.
+    pub summary: InstallPlanStatus,
+    pub diff: String,
+    pub kept: Vec<Kept>,
+    /// Whether a first install would have to wait for the admin's config.
+    pub lacks_config: bool,
+    /// Why it cannot be carried out, whatever is approved or accepted.
+    pub refusal: Option<Problem>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Approval {
+    /// By this user or setting.
+    Given(String),
+    /// With the reason, if it might be thought to be given.
+    Missing(Option<String>),
+}
+
+impl Move {
+    pub fn key(&self) -> &Key {
+        &self.record.key
+    }
+
+    pub fn from(&self) -> Option<&Revision> {
+        self.record.current.as_ref()
+    }
+
+    /// What an approval covers.
+    pub fn digest(&self) -> &str {
+        self.revision.digest().unwrap_or(&self.revision.content)
+    }
+
+    pub fn headline(&self) -> String {
+        let from = self.from().map(Revision::version);
+        changes::headline(&self.key().package, from, self.revision.version())
+    }
+
+    pub fn objects_of(&self, part: Part) -> impl Iterator<Item = &Object> {
+        self.rendered.objects.iter().filter(move |object| object.part == part)
+    }
+}
+
+impl Proposal {
+    pub fn new(record: &Record, scope: Scope, moves: Vec<Move>, notes: Vec<String>) -> Self {
+        let parts = moves.iter().map(|it| {
+            let from = it.from().map(|from| &from.content);
+            json!([it.key(), from, it.revision.content, it.revision.digest()])
+        });
+        let identity = json!([record.key, record.plans_started, Vec::from_iter(parts)]);
+        let name = format!("install-{:.12}", digest::short(identity.to_string()));
+        Self { name, generation: record.plans_started + 1, scope, moves, notes }
+    }
+
+    pub fn move_of(&self, key: &Key) -> Option<&Move> {
+        self.moves.iter().find(|moving| moving.key() == key)
+    }
+
+    /// The CSVs, the Subscription's own first.
+    pub fn csv_names(&self, own: &Key) -> Vec<String> {
+        let others = self.moves.iter().filter(|moving| moving.key() != own);
+        self.move_of(own).into_iter().chain(others).map(|it| it.revision.csv().into()).collect()
+    }
+
+    /// Whether no Subscription that the plan moves wants a say.
+    pub fn is_automatic(&self) -> bool {
+        let wants_a_say =
+            |it: &Move| it.policy.spec.is_manual() || it.record.waited_under_olm == Some(false);
+        !self.moves.iter().any(wants_a_say)
+    }
+
+    /// A digest of the proposal and of all else that goes into an assessment, but for the cluster.
+    pub fn subject(&self) -> String {
+        let inputs = self
+            .moves
+            .iter()
+            .map(|it| json!([it.record.effective_config(), it.policy.upgrade.accept_hazards]));
+        digest::short(format!("{} {:?} {}", self.name, self.scope, json!(Vec::from_iter(inputs))))
+    }
+}
+
+impl Assessment {
+    pub fn is_clear(&self) -> bool {
+        self.refusal.is_none() && self.summary.hazards.is_empty() && !self.lacks_config
+    }
+
+    /// Stored objects and roles are not watched, so a plan that they hold is checked at intervals.
+    /// Those grow with the wait and with the cost of a check.
+    pub fn shelf_life(&self, now: Duration) -> Duration {
+        let pause = ((self.made - self.since) / 10).max(self.took * 5);
+        (self.made + pause.clamp(SOONEST_RECHECK, LATEST_RECHECK)).saturating_sub(now)
+    }
+}

@@ -1,0 +1,83 @@
+//! Checks before the first write that a scoped OperatorGroup's account may carry out a move.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::foreign::Foreign;
+use super::proposal::Move;
+use crate::api::{Reason, kind};
+use crate::json::Json;
+use crate::lifecycle::access::{add_rule, ready_grants};
+use crate::lifecycle::guard::is_written_by_keelson;
+use crate::lifecycle::{Account, Flow, Snapshot, account, gather};
+use crate::render::rbac::role_of;
+use crate::render::{Object, Part, Scope};
+
+/// Leaves room for the words around them in a condition's message.
+const MAX_GRANTS_BYTES: usize = 3400;
+
+/// Waits if it may not.
+pub fn check(snapshot: &Snapshot, moving: &Move, scope: &Scope, foreign: &[Foreign]) -> Flow<()> {
+    let (Some(name), home) = (&scope.service_account, &scope.namespace) else {
+        return Ok(());
+    };
+    let csv = Object::new(kind::CSV.id(home, moving.revision.csv()), Part::Shipped, json!({}));
+    let objects = moving.rendered.objects.iter().chain([&csv]);
+    let (by_keelson, by_account): (Vec<_>, Vec<_>) =
+        objects.clone().partition(|it| is_written_by_keelson(it.part, moving.revision.is_global()));
+    // Accepting the hazard would turn Keelson's rights against someone else's object.
+    if let Some((id, manager)) =
+        foreign.iter().find(|(id, _)| by_keelson.iter().any(|it| it.id == *id))
+    {
+        let message = format!(
+            "{id} is managed by {manager}, and an install under ServiceAccount {name} cannot take it over."
+        );
+        return Err(Reason::Forbidden.because(message).into());
+    }
+    let account = Account { namespace: home.clone(), name: name.clone() };
+    let findings = gather(by_account.iter().map(|object| {
+        let bound = match role_of(object) {
+            None => &[],
+            Some(role) => match objects.clone().find(|other| other.id == role) {
+                Some(planned) => planned.body.items("/rules"),
+                None => account::rules_of(snapshot, &role)?,
+            },
+        };
+        let plural = snapshot.plural(&object.id)?;
+        let held = account::held(snapshot, &account, &object.id.namespace, &|_| true)?;
+        Ok(held.lacks_to_write(home, object, plural, bound))
+    }))?;
+    let mut lacking: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
+    for (object, rules) in by_account.iter().zip(findings) {
+        rules
+            .into_iter()
+            .for_each(|it| add_rule(lacking.entry(&object.id.namespace).or_default(), it));
+    }
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    // A role that was cut off could not be applied, so a long list comes in several rounds.
+    let mut lead = "A cluster admin can apply these";
+    let mut grants = ready_grants(home, name, &lacking);
+    while grants.len() > MAX_GRANTS_BYTES && drop_last_rule(&mut lacking) {
+        lead = "A cluster admin can apply these, and then the rest is listed";
+        grants = ready_grants(home, name, &lacking);
+    }
+    let csv = moving.revision.csv();
+    let message =
+        format!("ServiceAccount {name} lacks permissions to install {csv}. {lead}:\n{grants}");
+    Err(Reason::Forbidden.because(message).into())
+}
+
+/// Returns false, and drops nothing, if only one rule is left.
+fn drop_last_rule(lacking: &mut BTreeMap<&str, Vec<Value>>) -> bool {
+    let can = lacking.values().map(Vec::len).sum::<usize>() > 1;
+    if let Some(mut last) = lacking.last_entry().filter(|_| can) {
+        last.get_mut().pop();
+        if last.get().is_empty() {
+            last.remove();
+        }
+    }
+    can
+}

@@ -1,0 +1,183 @@
+//! Sums up the plans that one Subscription would go through.
+
+use semver::Version;
+use serde::Serialize;
+
+use crate::api::{Hazard, HazardKind, Parsed, PermissionChanges, Subscription};
+use crate::compare::changes::{self, Kept};
+use crate::lifecycle::plan::proposal::Approval;
+use crate::lifecycle::{Considered, Notice, Policy, Record, Same};
+use crate::render::Rendered;
+
+/// What would come of one Subscription. This is the JSON that `keelson plan` prints.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Review {
+    pub namespace: String,
+    pub name: String,
+    pub package: String,
+    pub installed_version: Option<String>,
+    /// The bundles that would be installed, in order, dependencies among them.
+    pub path: Vec<PathStep>,
+    /// From what runs now to the end of the path.
+    pub changes: Vec<String>,
+    pub permission_changes: PermissionChanges,
+    /// Each at the first hop that it would hold.
+    pub hazards: Vec<Hazard>,
+    pub warnings: Vec<String>,
+    /// Why it would get no further, whatever is approved or accepted.
+    pub problem: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PathStep {
+    pub package: String,
+    pub version: String,
+    pub csv: String,
+    pub digest: String,
+    /// None if its plan would wait for approval.
+    pub approved_by: Option<String>,
+}
+
+/// One package's way, from what runs now to where the preview has got.
+struct Track {
+    package: String,
+    versions: [Option<Version>; 2],
+    objects: [Same<Rendered>; 2],
+}
+
+pub struct Reviewer {
+    review: Review,
+    tracks: Vec<Track>,
+    kept: Vec<Kept>,
+    /// The plans that have been considered, and whether the last of them would not start.
+    plans: usize,
+    is_waiting: bool,
+}
+
+impl Reviewer {
+    pub fn new(subscription: &Parsed<Subscription>, record: &Record) -> Self {
+        let review = Review {
+            namespace: subscription.home().into(),
+            name: subscription.name().into(),
+            package: subscription.spec.package.clone(),
+            installed_version: record.current.as_ref().map(|current| current.version().to_string()),
+            ..Review::default()
+        };
+        Self { review, tracks: Vec::new(), kept: Vec::new(), plans: 0, is_waiting: false }
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if !self.review.warnings.contains(&warning) {
+            self.review.warnings.push(warning);
+        }
+    }
+
+    /// Takes in a pass, and returns whether it has started a plan.
+    pub fn take_in(&mut self, notices: Vec<Notice>, policy: &Policy) -> bool {
+        let has_started = notices.iter().any(|notice| matches!(notice, Notice::Started(_)));
+        for notice in notices {
+            match notice {
+                Notice::Reconfigured(objects, hazards) => {
+                    let package = self.review.package.clone();
+                    self.tracks.push(Track { package, versions: [None, None], objects });
+                    self.review.hazards.extend(hazards);
+                }
+                Notice::Considered(plan) => {
+                    self.consider(plan, policy);
+                    (self.plans, self.is_waiting) = (self.plans + 1, !has_started);
+                }
+                Notice::Stopped { obstacle, short_of_head } if !self.is_waiting => {
+                    let held = short_of_head.filter(|_| obstacle.is_none());
+                    held.into_iter().for_each(|held| self.warn(held.message));
+                    self.review.problem = obstacle.map(|problem| problem.message);
+                }
+                _ => {}
+            }
+        }
+        has_started
+    }
+
+    fn consider(&mut self, plan: Considered, policy: &Policy) {
+        let Considered { proposal, assessment, running, approval, refusal, delay } = plan;
+        let approver = match approval {
+            Approval::Given(approver) => Some(approver),
+            Approval::Missing(doubt @ Some(_)) => return self.review.problem = doubt,
+            // The plan that waits is worth a review only where nothing else would happen.
+            Approval::Missing(None) if self.plans == 0 => None,
+            Approval::Missing(None) => {
+                let next = proposal.moves.last().map(|it| it.headline()).unwrap_or_default();
+                return self.warn(format!("A plan to {next} would then wait for approval."));
+            }
+        };
+        self.review.problem = refusal.map(|problem| problem.message);
+        // The stored objects are as they are now at every hop, so a harm is found again and again.
+        for hazard in &assessment.summary.hazards {
+            if !self.review.hazards.iter().any(|known| cause(known) == cause(hazard)) {
+                self.review.hazards.push(hazard.clone());
+            }
+        }
+        let upgrades = proposal.moves.iter().any(|it| it.from().is_some() && !it.rollback);
+        let delay = delay.filter(|_| self.plans == 0).map(|problem| problem.message);
+        let warnings = delay.into_iter().chain(assessment.summary.warnings.iter().cloned());
+        warnings.chain(policy.pacing().filter(|_| upgrades)).for_each(|warning| self.warn(warning));
+        for (moving, before) in proposal.moves.iter().zip(running) {
+            let (package, version) = (&moving.key().package, moving.revision.version());
+            let ships = |kept: &Kept| moving.rendered.objects.iter().any(|it| it.id == kept.id);
+            self.kept.retain(|kept| !ships(kept));
+            self.kept.extend(assessment.kept.iter().filter(|kept| ships(kept)).cloned());
+            self.review.path.push(PathStep {
+                package: package.clone(),
+                version: version.to_string(),
+                csv: moving.revision.csv().into(),
+                digest: moving.digest().into(),
+                approved_by: approver.clone(),
+            });
+            if self.tracks.iter().all(|track| track.package != *package) {
+                let (versions, objects) = ([None, None], [before.clone(), before]);
+                // The Subscription's own comes first.
+                let position = if *package == self.review.package { 0 } else { self.tracks.len() };
+                self.tracks.insert(position, Track { package: package.clone(), versions, objects });
+            }
+            for track in self.tracks.iter_mut().filter(|track| track.package == *package) {
+                if track.versions[1].replace(version.clone()).is_none() {
+                    track.versions[0] = moving.from().map(|from| from.version().clone());
+                }
+                track.objects[1] = Same::of(&moving.rendered);
+            }
+        }
+    }
+
+    /// Notes the problem if the install would come to rest outside the versions that are asked for.
+    pub fn check_goal(&mut self, policy: &Policy, record: &Record) {
+        if let Some(((range, setting), end)) = policy.goal(record).zip(record.current.as_ref())
+            && !self.is_waiting
+            && !range.matches(end.version())
+        {
+            let message =
+                format!("It would stay at {}, but {setting} asks for {range}.", end.version());
+            self.review.problem.get_or_insert(message);
+        }
+    }
+
+    pub fn sum_up(self) -> Review {
+        let Self { mut review, tracks, kept, .. } = self;
+        for Track { package, versions: [from, to], objects: [before, after] } in &tracks {
+            let moved = to.as_ref().filter(|_| to != from);
+            review.changes.extend(moved.map(|to| changes::headline(package, from.as_ref(), to)));
+            let [old, new] = [before, after].map(|side| changes::without(&side.objects, &kept));
+            review.changes.extend(changes::objects(&old, &new));
+            let permissions = changes::permissions(&before.objects, &after.objects);
+            review.permission_changes.gained.extend(permissions.gained);
+            review.permission_changes.lost.extend(permissions.lost);
+        }
+        review.changes.extend(kept.iter().map(Kept::line));
+        review
+    }
+}
+
+/// A hazard, but for the version that it belongs to.
+fn cause(hazard: &Hazard) -> (&HazardKind, &str, &str) {
+    (&hazard.id.kind, &hazard.id.object, &hazard.message)
+}

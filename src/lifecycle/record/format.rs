@@ -1,0 +1,259 @@
+//! What Keelson remembers of one package in one namespace. This is a stored format: add fields with
+//! defaults, and never change the meaning of one.
+//!
+//! It is kept apart from the Subscription because backup tools drop status and GitOps tools revert
+//! spec.
+
+use std::fmt;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Config, HOME_NAMESPACE, HistoryEntry, InstallPlanStatus, ObjectId, Time};
+use crate::content::bundle::Bundle;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key {
+    pub namespace: String,
+    pub package: String,
+}
+
+impl Key {
+    pub fn new(namespace: &str, package: &str) -> Self {
+        Self { namespace: namespace.into(), package: package.into() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.package)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Record {
+    pub key: Key,
+    /// The revision that last became healthy.
+    pub current: Option<Revision>,
+    /// The revision on its way in. Writing this is the moment at which a plan claims its objects.
+    pub target: Option<Target>,
+    /// Targets that were given up, until what they made has been removed.
+    pub abandoned: Vec<Revision>,
+    /// Earlier healthy revisions, newest first.
+    pub kept: Vec<Revision>,
+    /// The latest plan that was made for this package's Subscription.
+    pub plan: Option<Plan>,
+    pub plans_started: i64,
+    pub failed: Vec<Failure>,
+    pub history: Vec<HistoryEntry>,
+    /// The Subscription's own config, so that deleting the Subscription restarts no pod.
+    pub config: Config,
+    pub preset: Option<Preset>,
+    /// The version that a requested rollback stays at until it is released.
+    #[serde(rename = "hold")]
+    pub pin: Option<Version>,
+    /// Set if OLM had a plan waiting: the next needs approval too, unless the approval mode changes
+    /// from the one given here (true for Manual).
+    pub waited_under_olm: Option<bool>,
+    pub signature: Option<Signature>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    /// The bundle without its objects, and with only what the resolver reads of its CSV.
+    pub outline: Bundle,
+    /// The digest under which the content is stored.
+    pub content: String,
+    /// None for an install that was adopted.
+    pub origin: Option<Origin>,
+    pub claims: Vec<Claim>,
+    /// When it was started or, once it is current, when it became healthy.
+    pub since: Time,
+    /// CRDs that a rollback left as they were, each with the reason.
+    #[serde(default)]
+    pub crds_left: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub catalog: String,
+    pub catalog_namespace: String,
+    pub channel: String,
+    /// As the catalog names it. Empty for inline manifests.
+    pub image: String,
+    /// Of the image, or of the content where there is none.
+    pub digest: String,
+}
+
+/// An object that a revision needs to be as it says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    pub object: ObjectId,
+    /// A digest of the part that holders must agree on.
+    pub content: String,
+    /// Set if it may have only one holder among overlapping groups: the name to compare by.
+    pub exclusive: Option<String>,
+    /// Another package's copy includes this one, and so is the one to write.
+    #[serde(default)]
+    pub yields: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    pub revision: Revision,
+    /// None for a return to the current revision, which needs no plan.
+    pub plan: Option<String>,
+    pub rollback: bool,
+    /// The CSV that the new one replaces.
+    pub replaces: Option<String>,
+    /// Dependencies in the same namespace that must be healthy before the first write.
+    pub after: Vec<Awaited>,
+    /// A digest of what the Subscription asked for, if the plan was its own.
+    pub request: Option<String>,
+    pub approved_by: Option<String>,
+    #[serde(default)]
+    pub approved_at: Option<Time>,
+    pub changed_by: Option<String>,
+    /// It has not become healthy in time. It is still pursued, but a new plan may take its place.
+    pub stalled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Awaited {
+    pub package: String,
+    pub version: Version,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Plan {
+    pub name: String,
+    /// The InstallPlan whose approval counts. A restored or forged one has another.
+    pub uid: Option<String>,
+    /// It needed nobody's approval, so its `approved` field is Keelson's own word.
+    pub automatic: bool,
+    /// When it was first seen approved, if something else has held it since.
+    pub approved_at: Option<Time>,
+    /// Why it shall not start, so that deleting its object does not start it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<String>,
+    pub generation: i64,
+    pub moves: Vec<Awaited>,
+    pub csvs: Vec<String>,
+    /// What the plan said when it started. None while it waits.
+    pub started: Option<InstallPlanStatus>,
+    /// What goes beside its object, which is made after the start. Kept until the move has ended.
+    pub diff: Option<String>,
+    /// Targets that still have to be written to their records, dependencies first.
+    pub to_hand_out: Vec<Target>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    pub csv: String,
+    pub version: Version,
+    pub digest: Option<String>,
+    /// A digest of the config and the retry token that it failed with.
+    pub attempt: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Preset {
+    pub name: String,
+    /// Of the preset's text, which is the same for all who share it.
+    pub digest: String,
+    pub config: Config,
+    /// The operator has not yet been healthy with it, so others must wait.
+    pub on_trial: bool,
+}
+
+/// The name on a Subscription, and the generation of the spec that it came with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signature {
+    pub name: String,
+    pub generation: Option<i64>,
+}
+
+impl Revision {
+    pub fn csv(&self) -> &str {
+        &self.outline.name
+    }
+
+    pub fn version(&self) -> &Version {
+        &self.outline.version
+    }
+
+    pub fn digest(&self) -> Option<&str> {
+        self.origin.as_ref().map(|origin| origin.digest.as_str())
+    }
+
+    /// Only a cluster's admins can write to the home namespace, so only content from there
+    /// may serve other namespaces or be written with Keelson's own rights.
+    pub fn is_global(&self) -> bool {
+        self.origin.as_ref().is_some_and(|origin| origin.catalog_namespace == HOME_NAMESPACE)
+    }
+}
+
+impl Record {
+    pub fn new(key: &Key) -> Self {
+        Self { key: key.clone(), ..Self::default() }
+    }
+
+    /// The revision that should be running now.
+    pub fn active(&self) -> Option<&Revision> {
+        self.target.as_ref().map(|target| &target.revision).or(self.current.as_ref())
+    }
+
+    /// The revisions whose claims count: the target, then the current one.
+    pub fn in_force(&self) -> impl Iterator<Item = &Revision> {
+        self.target.iter().map(|target| &target.revision).chain(&self.current)
+    }
+
+    /// The revisions that may have a CSV in the cluster.
+    pub fn present(&self) -> impl Iterator<Item = &Revision> {
+        self.in_force().chain(&self.abandoned)
+    }
+
+    pub fn has_csv(&self, name: &str) -> bool {
+        self.present().any(|revision| revision.csv() == name)
+    }
+
+    /// Whether the CSV `name` in `namespace` is one of this install's.
+    pub fn accounts_for(&self, namespace: &str, name: &str) -> bool {
+        self.key.namespace == namespace && self.has_csv(name)
+    }
+
+    pub fn claims(&self, id: &ObjectId) -> bool {
+        self.in_force().flat_map(|revision| &revision.claims).any(|claim| claim.object == *id)
+    }
+
+    /// The digests of all content that must stay in the store.
+    pub fn contents(&self) -> impl Iterator<Item = &str> {
+        let promised = self.plan.iter().flat_map(|plan| &plan.to_hand_out);
+        let revisions = self.present().chain(&self.kept).chain(promised.map(|t| &t.revision));
+        revisions.map(|revision| revision.content.as_str())
+    }
+
+    pub fn effective_config(&self) -> Config {
+        match &self.preset {
+            Some(preset) => self.config.over(&preset.config),
+            None => self.config.clone(),
+        }
+    }
+
+    /// What last came of `plan` here.
+    pub fn outcome_of(&self, plan: &str) -> Option<&HistoryEntry> {
+        self.history.iter().rfind(|entry| entry.plan.as_deref() == Some(plan))
+    }
+
+    pub fn is_moving_for(&self, plan: &str) -> bool {
+        self.target.as_ref().is_some_and(|target| target.plan.as_deref() == Some(plan))
+    }
+}

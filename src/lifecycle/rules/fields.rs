@@ -1,0 +1,209 @@
+//! Reasoning about server-side apply's record of who owns which field.
+
+use serde_json::{Value, json};
+
+use crate::json::Json;
+
+pub const FIELD_MANAGER: &str = "keelson";
+/// The field managers of OLM v0.
+pub const OLM_MANAGERS: [&str; 3] = ["olm", "catalog", "olm.install"];
+
+/// Whether the field set `owned` still has every field of `applied`.
+///
+/// Whoever changes or removes a field takes it out of the set. So this finds drift from metadata
+/// alone, with no need to know how the server defaults and normalises values.
+pub fn all_owned(owned: &Value, applied: &Value) -> bool {
+    let all_but = |set: &Value, fields: &Value, untracked: &[&str]| {
+        let mut fields = fields.as_object().into_iter().flatten();
+        fields
+            .all(|(name, field)| untracked.contains(&name.as_str()) || has_field(set, name, field))
+    };
+    all_but(owned, applied, &["apiVersion", "kind", "metadata"])
+        && all_but(&owned["f:metadata"], &applied["metadata"], &["name", "namespace"])
+}
+
+fn has_field(set: &Value, name: &str, value: &Value) -> bool {
+    match set.get(format!("f:{name}")) {
+        Some(child) => covers(child, value),
+        None => is_hollow(value),
+    }
+}
+
+/// Such a value leaves no trace in a field set.
+fn is_hollow(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.values().all(is_hollow),
+        _ => false,
+    }
+}
+
+fn covers(set: &Value, value: &Value) -> bool {
+    // A set without members stands for a value that is owned as a whole.
+    let Some(members) = set.as_object().filter(|members| !members.is_empty()) else {
+        return true;
+    };
+    match value {
+        Value::Object(fields) => fields.iter().all(|(name, field)| has_field(set, name, field)),
+        Value::Array(items) => items.iter().all(|item| {
+            members.iter().any(|(member, child)| identifies(member, item) && covers(child, item))
+        }),
+        _ => true,
+    }
+}
+
+fn identifies(member: &str, item: &Value) -> bool {
+    let parsed = member.split_once(':').map(|(form, json)| (form, serde_json::from_str(json)));
+    match parsed {
+        Some(("v", Ok(value))) => *item == value,
+        // A key field that the item lacks has been defaulted, as a port's protocol is.
+        Some(("k", Ok(Value::Object(keys)))) => {
+            keys.iter().all(|(name, key)| item.get(name).is_none_or(|value| value == key))
+        }
+        _ => false,
+    }
+}
+
+/// The fields that OLM or Keelson set, and the entries of all other managers.
+fn split_managers(object: &Value) -> (Value, Vec<Value>) {
+    let (mut ours, mut others) = (json!({}), Vec::new());
+    for entry in object.items("/metadata/managedFields") {
+        let manager = entry.text("/manager");
+        let applied = manager == FIELD_MANAGER && entry["operation"] == "Apply";
+        if entry.get("subresource").is_none() && (applied || OLM_MANAGERS.contains(&manager)) {
+            unite(&mut ours, &entry["fieldsV1"]);
+        } else {
+            others.push(entry.clone());
+        }
+    }
+    (ours, others)
+}
+
+/// The part of `object` that OLM or Keelson wrote, without what the server or others added.
+pub fn installed_part(object: &Value) -> Value {
+    extract(&split_managers(object).0, object)
+}
+
+fn extract(set: &Value, value: &Value) -> Value {
+    let Some(members) = set.as_object().filter(|set| set.keys().any(|member| member != ".")) else {
+        return value.clone();
+    };
+    match value {
+        Value::Object(fields) => (fields.iter())
+            .filter_map(|(name, field)| {
+                Some((name, extract(members.get(&format!("f:{name}"))?, field)))
+            })
+            .collect(),
+        Value::Array(items) => (items.iter())
+            .filter_map(|item| {
+                Some(extract(members.iter().find(|(member, _)| identifies(member, item))?.1, item))
+            })
+            .collect(),
+        other => other.clone(),
+    }
+}
+
+/// `object`'s managed fields with OLM's made Keelson's. Until then, applying could not remove them.
+pub fn taken_over(object: &Value, api_version: &str) -> Vec<Value> {
+    let (ours, mut others) = split_managers(object);
+    others.push(json!({
+        "manager": FIELD_MANAGER,
+        "operation": "Apply",
+        "apiVersion": api_version,
+        "fieldsType": "FieldsV1",
+        "fieldsV1": ours,
+    }));
+    others
+}
+
+/// An update also owns the maps and lists that it made. Were that kept, dropping one of them from
+/// an apply would remove what others have put in it.
+fn unite(set: &mut Value, other: &Value) {
+    for (member, child) in other.as_object().into_iter().flatten() {
+        let united = set.map_mut("").entry(member).or_insert_with(|| json!({}));
+        unite(united, child);
+        if member.starts_with("f:") {
+            united.unset("/.");
+        }
+    }
+}
+
+/// Removes the fields that `refusal` names as unknown, and returns their paths. OLM drops them
+/// silently, so real bundles have some; server-side apply refuses the whole object for one.
+pub fn drop_unknown(object: &mut Value, refusal: &str) -> Vec<String> {
+    let lines =
+        refusal.lines().filter_map(|line| line.strip_suffix(": field not declared in schema"));
+    let paths = lines.filter_map(|line| line.rsplit_once(" .").map(|(_, path)| path));
+    let mut dropped = Vec::new();
+    for path in paths {
+        // Without its list selectors, a path applies to every item.
+        let outside =
+            path.split('[').map(|piece| piece.rsplit_once(']').map_or(piece, |(_, rest)| rest));
+        let plain: String = outside.collect();
+        if remove(object, &plain.split('.').collect::<Vec<_>>()) {
+            dropped.push(plain);
+        }
+    }
+    dropped
+}
+
+fn remove(value: &mut Value, path: &[&str]) -> bool {
+    match (value, path) {
+        (Value::Array(items), _) => {
+            items.iter_mut().filter_map(|item| remove(item, path).then_some(())).count() > 0
+        }
+        (Value::Object(fields), [first, rest @ ..]) => {
+            fields.remove(&path.join(".")).is_some()
+                || fields.get_mut(*first).is_some_and(|field| remove(field, rest))
+        }
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn service() -> Value {
+        json!({
+            "apiVersion": "v1", "kind": "Service",
+            "metadata": {"name": "a", "namespace": "b", "labels": {"app": "a"}, "annotations": {}},
+            "spec": {"selector": {"app": "a"}, "ports": [{"port": 80, "name": "http"}]},
+        })
+    }
+
+    fn owned() -> Value {
+        json!({
+            "f:metadata": {"f:labels": {"f:app": {}}},
+            "f:spec": {"f:selector": {}, "f:ports": {
+                r#"k:{"port":80,"protocol":"TCP"}"#: {".": {}, "f:port": {}, "f:name": {}},
+            }},
+        })
+    }
+
+    #[test]
+    fn an_object_whose_fields_are_all_still_owned_has_not_drifted() {
+        assert!(all_owned(&owned(), &service()));
+    }
+
+    #[test]
+    fn any_field_that_another_took_is_drift() {
+        let port = r#"/f:spec/f:ports/k:{"port":80,"protocol":"TCP"}"#;
+        for taken in ["/f:metadata/f:labels", "/f:spec/f:selector", &format!("{port}/f:name")] {
+            let mut owned = owned();
+            assert!(owned.unset(taken).is_some());
+            assert!(!all_owned(&owned, &service()), "{taken}");
+        }
+    }
+
+    #[test]
+    fn unknown_fields_are_dropped_wherever_they_are() {
+        let mut object = json!({"spec": {"x": 1, "containers": [{"name": "a.b", "typo": 1}]}});
+        let refusal = "failed to create typed patch object (a/b; apps/v1, Kind=Deployment): errors:\n  \
+            .spec.containers[name=\"a.b\"].typo: field not declared in schema\n  \
+            .spec.x: field not declared in schema";
+        assert_eq!(drop_unknown(&mut object, refusal), ["spec.containers.typo", "spec.x"]);
+        assert_eq!(object, json!({"spec": {"containers": [{"name": "a.b"}]}}));
+    }
+}

@@ -1,0 +1,136 @@
+//! Harm that a plan could do. An id names the object and the version, so that an acceptance left in
+//! Git waives nothing later.
+
+use semver::Version;
+use serde_json::Value;
+
+use super::needs::Unmet;
+use crate::api::{Hazard, HazardId, HazardKind, ObjectId, cap_message};
+use crate::compare::crd::{Finding, Harm};
+use crate::json::Json;
+use crate::wording::some_of;
+
+const NAMED_OBJECTS: usize = 3;
+
+/// Makes the hazards of moving to one version.
+#[derive(Clone, Copy)]
+pub struct Hazards<'a> {
+    pub version: &'a Version,
+}
+
+/// The stored objects that a new schema would harm in one way. Only the first few are remembered.
+#[derive(Default)]
+struct Harmed {
+    count: usize,
+    examples: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Harms {
+    lost: Harmed,
+    rejected: Harmed,
+}
+
+impl Harms {
+    /// Why a CRD cannot return to the form that these harms are of, if it cannot.
+    pub fn against_going_back(&self) -> Option<String> {
+        let harm = |verb: &str, harmed: &Harmed| {
+            Some(format!("the old one would {verb} {}", harmed.describe()?))
+        };
+        harm("lose data from", &self.lost).or_else(|| harm("reject", &self.rejected))
+    }
+
+    pub fn add(&mut self, object: &Value, findings: &[Finding]) {
+        for (harmed, harm) in [(&mut self.lost, Harm::Lost), (&mut self.rejected, Harm::Rejected)] {
+            let fields = findings.iter().filter(|finding| finding.harm == harm);
+            let fields: Vec<_> =
+                fields.map(|finding| format!("{} {}", finding.path, finding.detail)).collect();
+            if fields.is_empty() {
+                continue;
+            }
+            harmed.count += 1;
+            if harmed.examples.len() < NAMED_OBJECTS {
+                harmed.examples.push(format!("{} ({})", ObjectId::of(object), some_of(fields, 3)));
+            }
+        }
+    }
+}
+
+impl Harmed {
+    /// Such as `2 stored objects: A (why), B (why)`.
+    fn describe(&self) -> Option<String> {
+        let (plural, more) =
+            (if self.count == 1 { "" } else { "s" }, self.count > self.examples.len());
+        let lead = if more { ", among them" } else { ":" };
+        (self.count > 0).then(|| {
+            format!("{} stored object{plural}{lead} {}", self.count, self.examples.join("; "))
+        })
+    }
+}
+
+impl Hazards<'_> {
+    fn hazard(self, kind: HazardKind, object: &str, message: String) -> Hazard {
+        Hazard {
+            id: HazardId { kind, object: object.into(), version: self.version.clone() },
+            message: cap_message(&message),
+            accepted: false,
+        }
+    }
+
+    pub fn stored_objects(self, crd: &str, harms: &Harms) -> Vec<Hazard> {
+        let lost = harms.lost.describe().map(|objects| {
+            let message = format!(
+                "The new schema would lose data from {objects}. Move or remove those values."
+            );
+            self.hazard(HazardKind::DataLoss, crd, message)
+        });
+        let rejected = harms.rejected.describe().map(|objects| {
+            let message =
+                format!("The new schema would reject {objects}. Mend or delete those objects.");
+            self.hazard(HazardKind::RejectedObjects, crd, message)
+        });
+        lost.into_iter().chain(rejected).collect()
+    }
+
+    pub fn dropped_version(self, crd: &str, stored: &str, next: &str) -> Hazard {
+        let message = format!(
+            "Objects of {crd} are stored as {stored}, which the new CRD drops. They would be \
+             rewritten as {next} with no conversion. Upgrade through a release that has both."
+        );
+        self.hazard(HazardKind::DroppedVersion, crd, message)
+    }
+
+    pub fn changed_scope(self, crd: &str, old: &Value, new: &Value) -> Option<Hazard> {
+        let (old, new) = (old.text("/spec/scope"), new.text("/spec/scope"));
+        let message = format!(
+            "CRD {crd} is {old} and would become {new}, which Kubernetes does not allow. Export \
+             and delete its objects and accept this hazard; the upgrade then creates the CRD anew."
+        );
+        (old != new).then(|| self.hazard(HazardKind::ChangedScope, crd, message))
+    }
+
+    pub fn in_use(self, what: &str, user: &str) -> Hazard {
+        let message = format!(
+            "{user} requires {what}, which this version does not provide. Upgrade or remove it first."
+        );
+        self.hazard(HazardKind::ApiInUse, what, message)
+    }
+
+    pub fn missing_config(self, unmet: Unmet) -> Hazard {
+        self.hazard(HazardKind::MissingConfig, &unmet.what, unmet.message)
+    }
+
+    /// `manager` completes "is managed by".
+    pub fn foreign_object(self, object: &ObjectId, manager: &str) -> Hazard {
+        let message = format!(
+            "{object} exists and is managed by {manager}. Accept this hazard to have Keelson \
+             adopt it and write the bundle's version over it. Deleting a CRD instead would delete \
+             its objects."
+        );
+        self.hazard(
+            HazardKind::ForeignObject,
+            &format!("{}/{}", object.kind.to_lowercase(), object.name),
+            message,
+        )
+    }
+}

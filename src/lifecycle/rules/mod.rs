@@ -1,0 +1,19 @@
+//! Rules that several decisions, and some commands, have in common.
+
+pub mod access;
+pub mod account;
+pub mod claims;
+pub mod fields;
+pub mod hazards;
+mod intent;
+pub mod needs;
+pub mod outline;
+pub mod pods;
+mod policy;
+pub mod reliance;
+pub mod scope;
+pub mod stored_objects;
+mod window;
+
+pub use self::intent::{Intent, intent};
+pub use self::policy::{Hop, Policy};

@@ -1,0 +1,79 @@
+//! What one pass has been told, and what has come of its writes.
+
+use std::collections::HashMap;
+use std::mem::{Discriminant, discriminant};
+use std::time::Duration;
+
+use crate::api::{ObjectId, Result};
+use crate::lifecycle::{Answer, Operation, Query, Write};
+
+#[derive(Default)]
+pub struct Facts {
+    answers: HashMap<u64, Vec<Fact>>,
+    writes: HashMap<ObjectId, Vec<Written>>,
+    pub has_lock: bool,
+    /// The time that costly queries have taken.
+    pub spent: Duration,
+}
+
+struct Fact {
+    query: Query,
+    answer: Result<Answer>,
+    is_under_lock: bool,
+}
+
+struct Written {
+    kind: Discriminant<Operation>,
+    gist: u64,
+    outcome: Result<()>,
+}
+
+impl Facts {
+    pub fn answer_to(&self, query: &Query) -> Option<&Result<Answer>> {
+        let facts = self.answers.get(&query.subject())?;
+        facts.iter().find(|fact| fact.query == *query).map(|fact| &fact.answer)
+    }
+
+    pub fn learn(&mut self, query: Query, answer: Result<Answer>) {
+        self.has_lock |= query == Query::Lock && answer.is_ok();
+        let facts = self.answers.entry(query.subject()).or_default();
+        if let Query::Object(id, _) = &query {
+            facts.retain(|fact| !matches!(&fact.query, Query::Object(older, _) if older == id));
+        }
+        facts.push(Fact { query, answer, is_under_lock: self.has_lock });
+    }
+
+    /// What was learnt under the lock may not hold once another task has had it.
+    pub fn unlock(&mut self) {
+        if std::mem::take(&mut self.has_lock) {
+            self.answers.values_mut().for_each(|facts| facts.retain(|fact| !fact.is_under_lock));
+        }
+    }
+
+    pub fn start_over(&mut self) {
+        *self = Self { has_lock: self.has_lock, ..Self::default() };
+    }
+
+    /// What has failed is not tried again in this pass, not even with a later timestamp in it.
+    pub fn outcome_of(&self, Write { id, operation, .. }: &Write) -> Option<Result<()>> {
+        let mut alike = self.writes.get(id)?.iter().filter(|it| it.kind == discriminant(operation));
+        let gist = operation.gist();
+        match &alike.find(|it| it.gist == gist || it.outcome.is_err())?.outcome {
+            Err(error) if error.is_not_found() && operation.is_moot_if_gone() => Some(Ok(())),
+            outcome => Some(outcome.clone()),
+        }
+    }
+
+    pub fn wrote(&mut self, Write { id, operation, .. }: &Write, outcome: Result<()>) {
+        // These show in the view at once, and the next of their kind is another.
+        if outcome.is_err() || !matches!(operation, Operation::Save { .. } | Operation::Serve(_)) {
+            let written =
+                Written { kind: discriminant(operation), gist: operation.gist(), outcome };
+            self.writes.entry(id.clone()).or_default().push(written);
+        }
+    }
+
+    pub fn has_written(&self, id: &ObjectId) -> bool {
+        self.writes.contains_key(id)
+    }
+}

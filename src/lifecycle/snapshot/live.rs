@@ -1,0 +1,241 @@
+//! What is remembered of an object that Keelson applies: its marks, who owns which fields, and for
+//! a few kinds its health. Never its content, so a large CRD costs no more than a small one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::api::{ObjectId, kind, labels};
+use crate::content::property::Gvk;
+use crate::json::Json;
+use crate::lifecycle::fields::{FIELD_MANAGER, OLM_MANAGERS};
+use crate::lifecycle::fingerprint;
+
+/// The few parts of any object that are read. All else is skipped while parsing.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Summary {
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Value,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    replicas: Value,
+    selector: Value,
+    group: Value,
+    names: Value,
+    versions: Vec<CrdVersion>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct CrdVersion {
+    name: String,
+    served: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Live {
+    pub id: Arc<ObjectId>,
+    pub uid: String,
+    pub generation: Option<i64>,
+    pub labels: BTreeMap<String, String>,
+    /// The [`labels::SOURCE`] annotation.
+    pub source: Option<String>,
+    pub deleting: bool,
+    /// See [`owned_fields`].
+    pub fields: Option<Box<str>>,
+    pub fields_fingerprint: u64,
+    /// Whether OLM still owns some fields.
+    pub written_by_olm: bool,
+    /// The other manager that most recently set a field.
+    pub other_writer: Option<String>,
+    pub detail: Detail,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Detail {
+    None,
+    Deployment(Box<DeploymentState>),
+    Crd(Box<CrdState>),
+    ApiService { available: bool },
+}
+
+#[derive(Debug, PartialEq)]
+pub struct DeploymentState {
+    /// What is still awaited, if the latest spec is not yet fully available.
+    pub pending: Option<String>,
+    pub selector: Value,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct CrdState {
+    pub group: String,
+    pub kind: String,
+    pub served: Vec<String>,
+    pub unserved: Vec<String>,
+    /// The versions that objects may be stored in.
+    pub stored: Vec<String>,
+    /// Why it is not served yet.
+    pub pending: Option<String>,
+}
+
+impl DeploymentState {
+    fn of(Summary { metadata, spec, status }: &Summary) -> Self {
+        let count = |field: &str| status[field].as_i64().unwrap_or_default();
+        let wanted = spec.replicas.as_i64().unwrap_or(1);
+        let failure = condition(status, "ReplicaFailure").filter(|c| c["status"] == "True");
+        let is_seen = count("observedGeneration") >= metadata.generation.unwrap_or(0);
+        let updated = count("updatedReplicas");
+        let is_rolled_out = is_seen && updated >= wanted && count("replicas") <= updated;
+        // With no unavailability to spare, Kubernetes calls a lone unready pod available.
+        let is_serving = holds(status, "Available") && count("availableReplicas") >= wanted.min(1);
+        // One wording for every stage of a rollout, since each change is three writes of status.
+        let pending = match failure.filter(|_| is_seen) {
+            Some(failure) => Some(failure.text("/message").into()),
+            None if is_rolled_out && is_serving => None,
+            None => Some("too few of its pods are up to date and ready".into()),
+        };
+        Self { pending, selector: spec.selector.clone() }
+    }
+}
+
+impl CrdState {
+    fn of(Summary { metadata, spec, status }: &Summary) -> Self {
+        let pending = match condition(status, "NamesAccepted").filter(|c| c["status"] == "False") {
+            _ if metadata.deletion_timestamp.is_some() => Some("it is being deleted".into()),
+            Some(refused) => Some(refused.text("/message").into()),
+            None => (!holds(status, "Established")).then(|| "it is not established".into()),
+        };
+        let versions = |served: bool| {
+            let matching = spec.versions.iter().filter(|version| version.served == served);
+            matching.map(|version| version.name.clone()).collect()
+        };
+        Self {
+            group: spec.group.text("").into(),
+            kind: spec.names.text("/kind").into(),
+            served: versions(true),
+            unserved: versions(false),
+            stored: status.items("/storedVersions").iter().map(|it| it.text("").into()).collect(),
+            pending,
+        }
+    }
+
+    pub fn lists(&self, version: &str) -> bool {
+        self.served.iter().chain(&self.unserved).any(|listed| listed == version)
+    }
+
+    pub fn apis(&self) -> impl Iterator<Item = Gvk> {
+        let served = self.served.iter().filter(|_| self.pending.is_none());
+        served.map(|version| Gvk {
+            group: self.group.clone(),
+            kind: self.kind.clone(),
+            version: version.clone(),
+        })
+    }
+}
+
+impl Live {
+    pub(super) fn of(collection: &ObjectId, summary: Summary) -> Self {
+        let detail = match collection {
+            id if id.is(kind::DEPLOYMENT) => {
+                Detail::Deployment(DeploymentState::of(&summary).into())
+            }
+            id if id.is(kind::CRD) => Detail::Crd(CrdState::of(&summary).into()),
+            id if id.is(kind::API_SERVICE) => {
+                Detail::ApiService { available: holds(&summary.status, "Available") }
+            }
+            _ => Detail::None,
+        };
+        let meta = summary.metadata;
+        let fields = owned_fields(&meta);
+        let mut entries = meta.managed_fields.unwrap_or_default();
+        entries.retain(|entry| entry.subresource.as_deref() != Some("status"));
+        entries.sort_by(|a, b| a.time.cmp(&b.time));
+        let mut others = Vec::from_iter(entries.into_iter().filter_map(|entry| entry.manager));
+        // The second notes each rollout's number, and so would always seem to be the last writer.
+        others.retain(|manager| manager != FIELD_MANAGER && manager != "kube-controller-manager");
+        let (namespace, name) = (meta.namespace.unwrap_or_default(), meta.name.unwrap_or_default());
+        Self {
+            id: Arc::new(collection.sibling(&namespace, &name)),
+            uid: meta.uid.unwrap_or_default(),
+            generation: meta.generation,
+            labels: meta.labels.unwrap_or_default(),
+            source: meta.annotations.and_then(|mut all| all.remove(labels::SOURCE)),
+            deleting: meta.deletion_timestamp.is_some(),
+            fields_fingerprint: fingerprint(&fields),
+            fields,
+            written_by_olm: others.iter().any(|manager| OLM_MANAGERS.contains(&manager.as_str())),
+            other_writer: others.pop(),
+            detail,
+        }
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    /// Whether Keelson or OLM installed it.
+    pub fn is_managed(&self) -> bool {
+        self.label(labels::MANAGED) == Some("true")
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        self.source.as_deref() == Some(labels::BORROWED)
+    }
+
+    /// The namespace of the OperatorGroup that this role was made for, if it was.
+    pub fn group_namespace(&self) -> Option<&str> {
+        let is_groups = self.label(labels::OWNER_KIND) == Some(kind::OPERATOR_GROUP.1);
+        self.label(labels::OWNER_NAMESPACE).filter(|_| is_groups && self.id.is(kind::CLUSTER_ROLE))
+    }
+
+    /// Whether it is a copy of a CSV. OLM gives those no owner labels.
+    pub fn is_copy_of(&self, namespace: &str, csv: &str) -> bool {
+        self.id.name == csv && self.label(labels::COPIED_FROM) == Some(namespace)
+    }
+
+    /// Whether it is a ClusterRole that Kubernetes fills from others.
+    pub fn gathers_roles(&self) -> bool {
+        self.fields.as_ref().is_some_and(|fields| fields.contains(r#""f:aggregationRule""#))
+    }
+
+    pub fn as_crd(&self) -> Option<&CrdState> {
+        match &self.detail {
+            Detail::Crd(state) => Some(state),
+            _ => None,
+        }
+    }
+
+    pub fn as_deployment(&self) -> Option<&DeploymentState> {
+        match &self.detail {
+            Detail::Deployment(state) => Some(state),
+            _ => None,
+        }
+    }
+}
+
+/// The fields that Keelson applied and still owns, as JSON.
+pub fn owned_fields(metadata: &ObjectMeta) -> Option<Box<str>> {
+    let applied = metadata.managed_fields.iter().flatten().find(|entry| {
+        entry.manager.as_deref() == Some(FIELD_MANAGER)
+            && entry.operation.as_deref() == Some("Apply")
+            && entry.subresource.as_deref() != Some("status")
+    })?;
+    serde_json::to_string(&applied.fields_v1.as_ref()?.0).ok().map(Into::into)
+}
+
+fn condition<'a>(status: &'a Value, kind: &str) -> Option<&'a Value> {
+    status.items("/conditions").iter().find(|condition| condition["type"] == kind)
+}
+
+fn holds(status: &Value, kind: &str) -> bool {
+    condition(status, kind).is_some_and(|condition| condition["status"] == "True")
+}

@@ -1,0 +1,16 @@
+//! What is known of a cluster: the picture that the watches keep, and what one pass has asked for.
+
+mod catalog;
+mod facts;
+mod feed;
+mod live;
+mod memo;
+mod query;
+mod reading;
+mod table;
+mod task;
+mod topic;
+mod view;
+
+pub use self::{catalog::*, facts::*, feed::*, live::*, memo::*, query::*, reading::*};
+pub use self::{table::*, task::*, topic::*, view::*};

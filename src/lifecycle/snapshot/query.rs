@@ -1,0 +1,191 @@
+//! The facts that no watch supplies. A decision asks for one, and finds it in its next snapshot.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::api::{HOME_NAMESPACE, ObjectId, Problem, kind, labels};
+use crate::json::Json;
+use crate::lifecycle::access::binds;
+use crate::lifecycle::hazards::Harms;
+use crate::lifecycle::stored_objects::Census;
+use crate::lifecycle::{
+    Access, Choice, Index, Location, Packed, Question, Same, Served, Topic, fingerprint,
+};
+use crate::render::Object;
+use crate::render::serving::Certificate;
+
+/// A ServiceAccount to act as.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Account {
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Query {
+    /// With a fingerprint of what the watches know of it, so that a change makes another query.
+    Object(ObjectId, u64),
+    Metadata(ObjectId),
+    /// A user's object, with only `uid` of its metadata. It is watched from now on.
+    Watch(ObjectId),
+    /// Brings a collection into the view.
+    WatchKind(ObjectId),
+    /// The resource of a collection.
+    Plural(ObjectId),
+    List(Listing),
+    /// Whether a collection has any object.
+    AnyObject(ObjectId),
+    Census(ObjectId),
+    /// What the second CRD would do to the objects of the first.
+    Scan(Arc<Value>, Arc<Value>),
+    DryRun(Arc<Object>, Option<Account>),
+    /// Waits a few seconds for these CRDs to be served.
+    Established(Vec<ObjectId>),
+    /// The revision with this digest.
+    Stored(String),
+    Load(Box<Load>),
+    /// A package's CSV. The answer may be that it is not there yet.
+    Pull(Arc<Served>, String, String),
+    Resolve(Box<Question>),
+    /// For this Secret and Service. It is renewed when due, and when the Secret has been deleted.
+    Certificate {
+        secret: ObjectId,
+        service: String,
+        exists: bool,
+    },
+    /// Waits until there is memory to unpack a revision of this size.
+    Reserve(usize),
+    /// See [`Draft::locked`](crate::lifecycle::Draft::locked).
+    Lock,
+}
+
+pub enum Answer {
+    Done,
+    Object(Option<Arc<Value>>),
+    Text(String),
+    Objects(Vec<Value>),
+    Flag(bool),
+    Census(Census),
+    Harms(Harms),
+    /// The pod template that would be stored, and the unknown fields that would be left out.
+    DryRun((Value, Vec<String>)),
+    Packed(Packed),
+    /// With no index if the known one is still right.
+    Loaded(Attempt<Option<Arc<Index>>>),
+    Pulled(Attempt<Fetched>),
+    Choice(Result<Arc<Choice>, String>),
+    Certificate(Issued),
+}
+
+/// Reads a catalog.
+#[derive(Clone, PartialEq)]
+pub struct Load {
+    pub location: Location,
+    pub access: Access,
+    pub known: Option<Same<Index>>,
+    /// Attempts that have failed in a row, and whether the last did.
+    pub failures: u32,
+    pub has_fault: bool,
+    pub interval: Option<Duration>,
+}
+
+#[derive(Clone)]
+pub struct Attempt<T> {
+    pub outcome: Result<T, Problem>,
+    /// When another is due.
+    pub again_in: Option<Duration>,
+}
+
+/// A bundle as it was pulled.
+#[derive(Clone)]
+pub struct Fetched {
+    pub packed: Packed,
+    /// Of the image, or of the content where there is none.
+    pub digest: String,
+}
+
+#[derive(Clone)]
+pub struct Issued {
+    pub certificate: Certificate,
+    pub at: Timestamp,
+    /// When it is to be renewed.
+    pub due: Timestamp,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Listing {
+    Pods {
+        namespace: String,
+        selector: String,
+    },
+    /// The bindings of an account in a namespace, or across the cluster if that is empty.
+    Bindings(String, Account),
+    HelmDeployments,
+    Records,
+}
+
+impl Listing {
+    /// The collection and its label selector.
+    pub fn source(&self) -> (ObjectId, String) {
+        match self {
+            Self::Pods { namespace, selector } => (kind::POD.id(namespace, ""), selector.clone()),
+            Self::Bindings(namespace, _) if namespace.is_empty() => {
+                (kind::CLUSTER_ROLE_BINDING.id("", ""), String::new())
+            }
+            Self::Bindings(namespace, _) => (kind::ROLE_BINDING.id(namespace, ""), String::new()),
+            Self::HelmDeployments => {
+                (kind::DEPLOYMENT.id("", ""), "app.kubernetes.io/managed-by=Helm".into())
+            }
+            Self::Records => {
+                (kind::SECRET.id(HOME_NAMESPACE, ""), format!("{}=record", labels::STORE))
+            }
+        }
+    }
+
+    /// As much of a listed object as is read, so that a long list takes little memory.
+    pub fn keep(&self, mut object: Value) -> Option<Value> {
+        object.unset("/metadata/managedFields");
+        match self {
+            Self::Bindings(_, Account { namespace, name }) => {
+                binds(&object, namespace, name).then_some(object)
+            }
+            Self::HelmDeployments if object.at("/spec/replicas") == 0 => None,
+            Self::HelmDeployments => {
+                let containers = object.items("/spec/template/spec/containers").iter();
+                let images = Vec::from_iter(containers.map(|it| json!({"image": it["image"]})));
+                object["spec"] = json!({"template": {"spec": {"containers": images}}});
+                object.unset("/status");
+                Some(object)
+            }
+            Self::Pods { .. } | Self::Records => Some(object),
+        }
+    }
+}
+
+impl Query {
+    /// Where to file the answer.
+    pub(super) fn subject(&self) -> u64 {
+        match self {
+            Self::Object(id, _) | Self::Metadata(id) | Self::Watch(id) => fingerprint(id),
+            Self::DryRun(object, _) => fingerprint(&object.id),
+            _ => fingerprint(std::mem::discriminant(self)),
+        }
+    }
+
+    /// What announces that the answer has changed, for the few queries where anything does.
+    pub fn subscribes_to(&self) -> Option<Topic> {
+        match self {
+            Self::Watch(id) | Self::Certificate { secret: id, .. } => Some(Topic::object(id)),
+            Self::Pull(catalog, _, csv) => Some(Topic::bundle(&catalog.index.digest, csv)),
+            _ => None,
+        }
+    }
+
+    /// Whether the time that it takes is work for the API server.
+    pub fn is_costly(&self) -> bool {
+        matches!(self, Self::List(_) | Self::Census(_) | Self::Scan(..) | Self::DryRun(..))
+    }
+}

@@ -1,0 +1,100 @@
+//! What a task can wait for. The view files objects under the same topics.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+use crate::api::ObjectId;
+use crate::api::kind::Kind;
+use crate::lifecycle::Key;
+
+/// Only a hash is kept, as each install has dozens. A collision costs one needless pass, and
+/// whoever looks objects up by topic checks each one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Topic(u64);
+
+pub fn fingerprint(parts: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(parts)
+}
+
+impl Topic {
+    /// The revisions in force, or the failures, of any install.
+    pub const INSTALLS: Self = Self(0);
+    /// The OperatorGroups whose APIs are fixed.
+    pub const STATIC_GROUPS: Self = Self(1);
+    /// The CRDs of kinds that a bundle may ship if the cluster has them.
+    pub const ADD_ONS: Self = Self(2);
+    pub const KUBE_VERSION: Self = Self(3);
+    /// The Secrets of all stored revisions.
+    pub const REVISIONS: Self = Self(4);
+
+    fn of(what: &str, parts: [&str; 3]) -> Self {
+        Self(fingerprint((what, parts)))
+    }
+
+    pub fn object(id: &ObjectId) -> Self {
+        Self::of("object", [&id.kind, &id.namespace, &id.name])
+    }
+
+    pub fn named(kind: Kind, namespace: &str, name: &str) -> Self {
+        Self::of("object", [kind.1, namespace, name])
+    }
+
+    /// Any object of Keelson's own kinds in `namespace`, or anywhere if that is empty. Also any CRD
+    /// or Namespace.
+    pub fn any(kind: Kind, namespace: &str) -> Self {
+        Self::named(kind, namespace, "")
+    }
+
+    /// A CSV's coming and going, but no other change to it.
+    pub fn presence(namespace: &str, csv: &str) -> Self {
+        Self::of("presence", [namespace, csv, ""])
+    }
+
+    /// The objects whose owner labels give `owner`, and the copies of a CSV of that name.
+    pub fn owned_by(namespace: &str, owner: &str) -> Self {
+        Self::of("owner", [namespace, owner, ""])
+    }
+
+    /// The roles that were made for the OperatorGroups of `namespace`.
+    pub fn group_roles(namespace: &str) -> Self {
+        Self::of("group", [namespace, "", ""])
+    }
+
+    /// The objects that have an operator's `label`.
+    pub fn labelled(label: &str) -> Self {
+        Self::of("label", [label, "", ""])
+    }
+
+    /// The CSVs that own a resource, given by plural and group.
+    pub fn api_owners((plural, group): (&str, &str)) -> Self {
+        Self::of("api", [plural, group, ""])
+    }
+
+    /// The CSVs that say they replace `csv`.
+    pub fn successors(namespace: &str, csv: &str) -> Self {
+        Self::of("successor", [namespace, csv, ""])
+    }
+
+    pub fn install(key: &Key) -> Self {
+        Self::of("install", [&key.namespace, &key.package, ""])
+    }
+
+    /// The installs that claim an object.
+    pub fn claim(id: &ObjectId) -> Self {
+        Self::of("claim", [&id.kind, &id.namespace, &id.name])
+    }
+
+    /// The Secrets of one stored revision.
+    pub fn revision(key: &str) -> Self {
+        Self::of("revision", [key, "", ""])
+    }
+
+    /// What the catalogs of `namespace` serve, and whether they fail.
+    pub fn catalogs(namespace: &str) -> Self {
+        Self::of("catalog", [namespace, "", ""])
+    }
+
+    /// The end of a pull.
+    pub fn bundle(catalog_digest: &str, csv: &str) -> Self {
+        Self::of("bundle", [catalog_digest, csv, ""])
+    }
+}

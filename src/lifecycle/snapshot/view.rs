@@ -1,0 +1,241 @@
+//! The picture of a cluster that the watches keep. Reading it has no effect of any kind.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use rpds::{HashTrieMapSync, RedBlackTreeMapSync as Map, RedBlackTreeSetSync as Set};
+use semver::Version;
+
+use crate::api::kind::Kind;
+use crate::api::{
+    CatalogSource, Csv, Error, HOME_NAMESPACE, InstallPlan, ObjectId, OlmConfig, OperatorCondition,
+    OperatorGroup, Parsed, Result, Subscription, kind, labels,
+};
+use crate::content::property::Gvk;
+use crate::lifecycle::claims::{self, Holder};
+use crate::lifecycle::{
+    CatalogState, Install, Key, Live, Packed, Record, Revision, StoredRecord, Table, Topic,
+    record_id,
+};
+use crate::render::{Owner, names};
+
+/// Kept small, since a cluster may have thousands.
+#[derive(PartialEq)]
+pub struct Namespace {
+    pub name: String,
+    pub labels: Box<[(String, String)]>,
+    pub terminating: bool,
+}
+
+/// What is filed under each topic, so that no lookup grows with the cluster.
+pub(super) type Filing<T> = HashTrieMapSync<Topic, Set<Arc<T>>>;
+
+#[derive(Clone, Default)]
+pub struct View {
+    pub subscriptions: Table<Parsed<Subscription>>,
+    pub plans: Table<Parsed<InstallPlan>>,
+    /// Without the copies.
+    pub csvs: Table<Parsed<Csv>>,
+    pub sources: Table<Parsed<CatalogSource>>,
+    pub groups: Table<Parsed<OperatorGroup>>,
+    pub conditions: Table<Parsed<OperatorCondition>>,
+    pub settings: Table<Parsed<OlmConfig>>,
+    pub namespaces: Table<Namespace>,
+    pub(super) records: Table<StoredRecord>,
+    /// The records that can be read.
+    pub(super) installs: Map<Key, Arc<Install>>,
+    pub(super) unreadable_records: usize,
+    /// By collection.
+    pub(super) managed: Vec<(Arc<ObjectId>, Table<Live>)>,
+    pub(super) objects_by_topic: Filing<ObjectId>,
+    pub(super) installs_by_topic: Filing<Key>,
+    pub(super) catalogs: Map<ObjectId, CatalogState>,
+    pub(super) kube_version: Option<Version>,
+}
+
+impl View {
+    pub fn kube_version(&self) -> Option<&Version> {
+        self.kube_version.as_ref()
+    }
+
+    /// Whether `namespace` exists and is not being deleted, so that objects can be made in it.
+    pub fn is_open(&self, namespace: &str) -> bool {
+        self.namespaces.get("", namespace).is_some_and(|found| !found.terminating)
+    }
+
+    /// None until the first attempt to read the catalog has ended.
+    pub fn catalog(&self, source: &ObjectId) -> Option<&CatalogState> {
+        self.catalogs.get(source)
+    }
+
+    /// The Subscriptions to `key`'s package. The first is the one that counts: the oldest, unless it
+    /// is being deleted.
+    pub fn subscriptions_to(&self, key: &Key) -> Vec<&Arc<Parsed<Subscription>>> {
+        let all = self.subscriptions.within(&key.namespace);
+        let mut all = Vec::from_iter(all.filter(|found| found.spec.package == key.package));
+        all.sort_by_key(|found| (found.is_deleting(), found.creation_timestamp()));
+        all
+    }
+
+    pub fn subscription(&self, key: &Key) -> Option<&Arc<Parsed<Subscription>>> {
+        self.subscriptions_to(key).first().copied()
+    }
+
+    /// Fails if the record cannot be read, so that it is never written over.
+    pub fn install(&self, key: &Key) -> Result<Option<&Arc<Install>>> {
+        if self.unreadable_records > 0
+            && let Some(stored) = self.records.get(HOME_NAMESPACE, &record_id(key).name)
+            && let Err(fault) = &stored.install
+        {
+            return Err(Error::other(fault));
+        }
+        Ok(self.installs.get(key))
+    }
+
+    /// The record of `key`, or a blank one.
+    pub fn record(&self, key: &Key) -> Result<Arc<Install>> {
+        let blank = || Arc::new(Install::unsaved(Record::new(key)));
+        Ok(self.install(key)?.cloned().unwrap_or_else(blank))
+    }
+
+    pub fn has_record(&self, secret: &ObjectId) -> bool {
+        self.records.get(&secret.namespace, &secret.name).is_some()
+    }
+
+    pub fn installs(&self) -> impl Iterator<Item = &Arc<Install>> {
+        self.installs.values()
+    }
+
+    pub fn installs_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Arc<Install>> {
+        let from = self.installs.range(Key::new(namespace, "")..).map(|(_, install)| install);
+        from.take_while(move |install| install.key.namespace == namespace)
+    }
+
+    /// Whether [`Self::installs`] has every record.
+    pub fn is_every_record_readable(&self) -> bool {
+        self.unreadable_records == 0
+    }
+
+    /// Whether some install accounts for the CSV `name`.
+    pub fn is_recorded(&self, namespace: &str, name: &str) -> bool {
+        self.installs_in(namespace).any(|install| install.has_csv(name))
+    }
+
+    /// Whether an install's claims count. A record with neither a CSV nor a Subscription may be
+    /// waiting for the rest of a restore, so it is kept, but it must not stand in anyone's way.
+    pub fn is_living(&self, install: &Install) -> bool {
+        let has_csv = |it: &Revision| self.csvs.get(&install.key.namespace, it.csv()).is_some();
+        install.in_force().any(has_csv)
+            || (install.active().is_some() && self.subscription(&install.key).is_some())
+    }
+
+    pub fn living_installs(&self) -> impl Iterator<Item = &Arc<Install>> {
+        self.installs().filter(|install| self.is_living(install))
+    }
+
+    /// The living installs that are filed under a topic of claims.
+    pub fn claimants(&self, topic: Topic) -> impl Iterator<Item = &Arc<Install>> {
+        self.ever_claimants(topic).filter(|install| self.is_living(install))
+    }
+
+    /// Likewise, with those that may come to life.
+    pub fn ever_claimants(&self, topic: Topic) -> impl Iterator<Item = &Arc<Install>> {
+        let keys = self.installs_by_topic.get(&topic).into_iter().flatten();
+        keys.filter_map(|key| self.installs.get(&**key))
+    }
+
+    /// Whether an install claims `id` that does not account for the CSV `name`.
+    pub fn is_claimed_by_another(&self, id: &ObjectId, namespace: &str, name: &str) -> bool {
+        let mut all = self.claimants(Topic::claim(id));
+        all.any(|install| install.claims(id) && !install.accounts_for(namespace, name))
+    }
+
+    /// The installs that claim `id`. The first is the one that writes it.
+    pub fn holders(&self, id: &ObjectId) -> Vec<Holder<'_>> {
+        claims::holders(id, self.claimants(Topic::claim(id)).map(|install| &install.record))
+    }
+
+    pub(super) fn table_of(&self, id: &ObjectId) -> Option<usize> {
+        let is_it = |kind: &ObjectId| kind.kind == id.kind && kind.api_version == id.api_version;
+        self.managed.iter().position(|(collection, _)| is_it(collection))
+    }
+
+    fn managed(&self, id: &ObjectId) -> Option<&Table<Live>> {
+        self.managed.get(self.table_of(id)?).map(|(_, table)| table)
+    }
+
+    pub fn watches_kind_of(&self, id: &ObjectId) -> bool {
+        self.managed(id).is_some_and(Table::is_listed)
+    }
+
+    /// An object that Keelson or OLM installed, or any CRD or APIService.
+    pub fn live(&self, id: &ObjectId) -> Option<&Arc<Live>> {
+        self.managed(id)?.get(&id.namespace, &id.name)
+    }
+
+    pub fn all_live(&self, kind: Kind) -> impl Iterator<Item = &Arc<Live>> {
+        self.all_live_like(&kind.id("", ""))
+    }
+
+    /// The objects of `id`'s kind.
+    pub fn all_live_like(&self, id: &ObjectId) -> impl Iterator<Item = &Arc<Live>> + use<'_> {
+        self.managed(id).into_iter().flat_map(Table::all)
+    }
+
+    fn ids_under(&self, topic: Topic) -> impl Iterator<Item = &Arc<ObjectId>> {
+        self.objects_by_topic.get(&topic).into_iter().flatten()
+    }
+
+    /// Takes from `newer` the kinds that this view does not watch.
+    pub fn watch_like(&mut self, newer: &Self) {
+        let lacking = newer.managed.iter().filter(|(kind, _)| !self.watches_kind_of(kind));
+        let lacking = Vec::from_iter(lacking.cloned());
+        self.managed.splice(..0, lacking);
+    }
+
+    pub fn live_under(&self, topic: Topic) -> impl Iterator<Item = &Arc<Live>> {
+        self.ids_under(topic).filter_map(|id| self.live(id))
+    }
+
+    pub fn csvs_under(&self, topic: Topic) -> impl Iterator<Item = &Arc<Parsed<Csv>>> {
+        self.ids_under(topic).filter_map(|id| self.csvs.get(&id.namespace, &id.name))
+    }
+
+    pub fn static_groups(&self) -> impl Iterator<Item = &Arc<Parsed<OperatorGroup>>> {
+        let ids = self.ids_under(Topic::STATIC_GROUPS);
+        ids.filter_map(|id| self.groups.get(&id.namespace, &id.name))
+    }
+
+    /// The objects that are labelled as those of the CSV `name`, and its copies.
+    pub fn owned_by(&self, namespace: &str, name: &str) -> Vec<&Arc<Live>> {
+        let owner = Owner::new(kind::CSV, namespace, name);
+        let found = self.live_under(Topic::owned_by(namespace, &names::label_value(name)));
+        found.filter(|live| owner.owns(&live.labels) || live.is_copy_of(namespace, name)).collect()
+    }
+
+    /// The objects that have an operator's `label`.
+    pub fn labelled<'a>(&'a self, label: &'a str) -> impl Iterator<Item = &'a Arc<Live>> {
+        self.live_under(Topic::labelled(label)).filter(move |live| live.labels.contains_key(label))
+    }
+
+    /// The CSV that the owner labels among `marks` name, if it exists.
+    pub fn owner_of(&self, marks: &BTreeMap<String, String>) -> Option<&Arc<Parsed<Csv>>> {
+        let namespace = marks.get(labels::COPIED_FROM).or(marks.get(labels::OWNER_NAMESPACE))?;
+        let mut csvs = self.csvs.within(namespace);
+        csvs.find(|csv| Owner::new(kind::CSV, namespace, csv.name()).owns(marks))
+    }
+
+    /// The Secrets that hold the revision with this digest or key.
+    pub fn revision_parts<'a>(&'a self, digest: &'a str) -> impl Iterator<Item = &'a Arc<Live>> {
+        let key = Packed::key(digest);
+        let found = self.live_under(Topic::revision(key));
+        found.filter(move |part| Packed::key_in(&part.id) == Some(key))
+    }
+
+    /// The served APIs of kinds that a bundle may ship only if the cluster has them.
+    pub fn add_ons(&self) -> Vec<Gvk> {
+        let crds = self.live_under(Topic::ADD_ONS).filter_map(|live| live.as_crd());
+        crds.flat_map(|crd| crd.apis()).collect()
+    }
+}

@@ -1,0 +1,352 @@
+//! The states of an install, and every way in which its record changes.
+
+use semver::Version;
+
+use crate::api::{Config, Error, HistoryEntry, Outcome, Time, cap_message};
+use crate::lifecycle::{Failure, Plan, Preset, Record, Revision, Signature, Target};
+
+const KEPT_REVISIONS: usize = 3;
+const KEPT_HISTORY: usize = 20;
+
+/// Where an install stands. It follows from the record alone, and so survives a restart.
+#[derive(Clone, Copy, Debug)]
+pub enum State<'a> {
+    Absent,
+    /// A plan waits for approval, or is held. The revision runs meanwhile, if there is one.
+    Planned(Option<&'a Revision>),
+    Installing(&'a Target),
+    Running(&'a Revision),
+    Upgrading(&'a Target),
+    RollingBack(&'a Target),
+    /// The target has run out of time. It is still pursued, but a new plan may take its place.
+    Stalled(&'a Target),
+    /// Nothing is to run, and what was made has yet to be deleted.
+    Removing,
+    /// Nothing is touched until the record is mended.
+    Unreadable(&'a Error),
+}
+
+/// Every change of state, as a state, a transition and the state that follows.
+pub const EDGES: &[[&str; 3]] = &[
+    ["Absent", "Adopt", "Running"],
+    ["Absent", "Propose", "Planned"],
+    ["Absent", "Start", "Installing"],
+    ["Planned", "Adopt", "Running"],
+    ["Planned", "Withdraw", "Absent"],
+    ["Planned", "Withdraw", "Running"],
+    ["Planned", "Withdraw", "Removing"],
+    ["Planned", "Start", "Installing"],
+    ["Planned", "Start", "Upgrading"],
+    ["Planned", "Start", "RollingBack"],
+    ["Installing", "Arrive", "Running"],
+    ["Installing", "TimeOut", "Stalled"],
+    ["Installing", "TurnBack", "Removing"],
+    ["Running", "Propose", "Planned"],
+    ["Running", "Start", "Upgrading"],
+    ["Running", "Start", "RollingBack"],
+    ["Running", "GiveWay", "Absent"],
+    ["Upgrading", "Arrive", "Running"],
+    ["Upgrading", "TimeOut", "RollingBack"],
+    ["Upgrading", "TimeOut", "Stalled"],
+    ["Upgrading", "TurnBack", "RollingBack"],
+    ["RollingBack", "Arrive", "Running"],
+    ["RollingBack", "TimeOut", "Stalled"],
+    ["Stalled", "Arrive", "Running"],
+    ["Stalled", "Start", "Installing"],
+    ["Stalled", "Start", "Upgrading"],
+    ["Stalled", "TurnBack", "RollingBack"],
+    ["Removing", "Start", "Installing"],
+];
+
+impl<'a> State<'a> {
+    pub fn of(record: &'a Record) -> Self {
+        let is_planned = record.plan.as_ref().is_some_and(|plan| plan.started.is_none());
+        match (&record.target, &record.current) {
+            (Some(target), _) if target.stalled => Self::Stalled(target),
+            (Some(target), _) if target.rollback => Self::RollingBack(target),
+            (Some(target), Some(_)) => Self::Upgrading(target),
+            (Some(target), None) => Self::Installing(target),
+            (None, current) if is_planned => Self::Planned(current.as_ref()),
+            (None, Some(current)) => Self::Running(current),
+            (None, None) if record.abandoned.is_empty() => Self::Absent,
+            (None, None) => Self::Removing,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Absent => "Absent",
+            Self::Planned(_) => "Planned",
+            Self::Installing(_) => "Installing",
+            Self::Running(_) => "Running",
+            Self::Upgrading(_) => "Upgrading",
+            Self::RollingBack(_) => "RollingBack",
+            Self::Stalled(_) => "Stalled",
+            Self::Removing => "Removing",
+            Self::Unreadable(_) => "Unreadable",
+        }
+    }
+}
+
+/// The config that an operator runs with.
+#[derive(Clone, Default, PartialEq)]
+pub struct Configuration {
+    pub config: Config,
+    pub preset: Option<Preset>,
+}
+
+pub enum Transition {
+    /// What runs already becomes the first revision.
+    Adopt(Box<Revision>, Configuration),
+    Propose(Box<Plan>),
+    Withdraw,
+    /// The one write that commits to a plan. The config is given if the plan moves this package.
+    Start(Box<Plan>, Option<Configuration>),
+    /// This package's part in a plan that moves several.
+    Join(Box<Target>),
+    /// Each package of the started plan has joined it.
+    HandedOut,
+    /// The target is healthy and what it replaces is gone. With the CRDs that a rollback left.
+    Arrive(Vec<(String, String)>),
+    TimeOut {
+        attempt: String,
+        why: String,
+        roll_back: bool,
+    },
+    /// The spec no longer asks for the target.
+    TurnBack,
+    /// The target's dependency was not installed.
+    Abandon(String),
+    /// What abandoned targets made has been deleted.
+    CleanedUp,
+    /// A CSV that someone applied by hand has taken over.
+    GiveWay,
+    Uninstall,
+    /// A failed version gets another try.
+    Forgive(Failure),
+    /// With the author of a change to `spec.config`.
+    Reconfigure(Configuration, Option<String>),
+    /// The operator is healthy with its new preset.
+    PassTrial,
+    Sign(Option<Signature>),
+    Pin(Option<Version>),
+    /// OLM had a plan waiting. True if approval was Manual.
+    InheritWait(bool),
+}
+
+impl Transition {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Adopt { .. } => "Adopt",
+            Self::Propose { .. } => "Propose",
+            Self::Withdraw { .. } => "Withdraw",
+            Self::Start { .. } => "Start",
+            Self::Join { .. } => "Start",
+            Self::HandedOut { .. } => "HandedOut",
+            Self::Arrive { .. } => "Arrive",
+            Self::TimeOut { .. } => "TimeOut",
+            Self::TurnBack { .. } => "TurnBack",
+            Self::Abandon { .. } => "Abandon",
+            Self::CleanedUp { .. } => "CleanedUp",
+            Self::GiveWay { .. } => "GiveWay",
+            Self::Uninstall { .. } => "Uninstall",
+            Self::Forgive { .. } => "Forgive",
+            Self::Reconfigure { .. } => "Reconfigure",
+            Self::PassTrial { .. } => "PassTrial",
+            Self::Sign { .. } => "Sign",
+            Self::Pin { .. } => "Pin",
+            Self::InheritWait { .. } => "InheritWait",
+        }
+    }
+}
+
+impl Record {
+    pub fn after(&self, transition: Transition, now: &Time) -> Self {
+        let mut next = self.clone();
+        match transition {
+            Transition::Adopt(revision, Configuration { config, preset }) => {
+                next.note(now, Outcome::Adopted, &revision, None);
+                (next.current, next.config, next.preset) = (Some(*revision), config, preset);
+            }
+            Transition::Propose(plan) => next.plan = Some(*plan),
+            Transition::Withdraw => drop(next.plan.take_if(|plan| plan.started.is_none())),
+            Transition::Start(mut plan, own) => {
+                if let Some(Configuration { config, preset }) = own {
+                    (next.config, next.preset) = (config, preset);
+                    if plan.to_hand_out.len() == 1 {
+                        plan.to_hand_out.drain(..).for_each(|target| next.begin(now, target));
+                    }
+                }
+                (next.plans_started, next.plan) = (plan.generation, Some(*plan));
+            }
+            Transition::Join(target) => next.begin(now, *target),
+            Transition::HandedOut => next.plan.iter_mut().for_each(|it| it.to_hand_out.clear()),
+            Transition::Arrive(crds_left) => next.arrive(now, crds_left),
+            Transition::TimeOut { attempt, why, roll_back } => {
+                next.time_out(now, attempt, &why, roll_back);
+            }
+            Transition::TurnBack => {
+                next.turn_back(now, "The spec no longer asks for this version.")
+            }
+            Transition::Abandon(why) => next.abandon(now, &why),
+            Transition::CleanedUp => next.abandoned.clear(),
+            Transition::GiveWay => next.retire_current(),
+            Transition::Uninstall => {
+                next.abandoned = self.present().cloned().collect();
+                (next.current, next.target) = (None, None);
+            }
+            Transition::Forgive(failure) => next.failed.retain(|other| *other != failure),
+            Transition::Reconfigure(configuration, by) => next.reconfigure(now, configuration, by),
+            Transition::PassTrial => next.preset.iter_mut().for_each(|it| it.on_trial = false),
+            Transition::Sign(signature) => next.signature = signature,
+            Transition::Pin(version) => next.pin = version,
+            Transition::InheritWait(is_manual) => next.waited_under_olm = Some(is_manual),
+        }
+        next
+    }
+
+    fn note(
+        &mut self,
+        now: &Time,
+        event: Outcome,
+        revision: &Revision,
+        message: Option<&str>,
+    ) -> &mut HistoryEntry {
+        let excess = (self.history.len() + 1).saturating_sub(KEPT_HISTORY);
+        self.history.drain(..excess);
+        self.history.push_mut(HistoryEntry {
+            time: now.clone(),
+            event,
+            version: revision.version().to_string(),
+            digest: revision.digest().map(Into::into),
+            plan: None,
+            approved_by: None,
+            approved_at: None,
+            changed_by: None,
+            message: message.map(|text| cap_message(text).chars().take(500).collect()),
+        })
+    }
+
+    fn note_target(&mut self, now: &Time, event: Outcome, target: &Target, message: Option<&str>) {
+        let entry = self.note(now, event, &target.revision, message);
+        entry.plan = target.plan.clone();
+        entry.approved_by = target.approved_by.clone();
+        entry.approved_at = target.approved_at.clone();
+        entry.changed_by = target.changed_by.clone();
+    }
+
+    /// Sets out for `target`, giving up any other.
+    fn begin(&mut self, now: &Time, target: Target) {
+        self.abandon(now, "A newer plan took its place.");
+        self.abandoned.retain(|revision| revision.csv() != target.revision.csv());
+        self.waited_under_olm = None;
+        self.target = Some(target);
+    }
+
+    fn abandon(&mut self, now: &Time, why: &str) {
+        let Some(target) = self.target.take() else {
+            return;
+        };
+        if target.plan.as_ref().is_some_and(|plan| self.outcome_of(plan).is_none()) {
+            self.note_target(now, Outcome::Superseded, &target, Some(why));
+        }
+        if self.current.as_ref().is_none_or(|current| current.csv() != target.revision.csv()) {
+            self.abandoned.push(target.revision);
+        }
+    }
+
+    /// Gives up the target and heads back to the current revision.
+    fn turn_back(&mut self, now: &Time, why: &str) {
+        self.abandon(now, why);
+        self.target = self.current.clone().map(|revision| Target {
+            revision,
+            plan: None,
+            rollback: true,
+            replaces: None,
+            after: Vec::new(),
+            request: None,
+            approved_by: None,
+            approved_at: None,
+            changed_by: None,
+            stalled: false,
+        });
+    }
+
+    /// Only a move away from a healthy revision counts as failed.
+    fn time_out(&mut self, now: &Time, attempt: String, why: &str, roll_back: bool) {
+        let Some(target) = &mut self.target else {
+            return;
+        };
+        target.stalled = true;
+        let target = target.clone();
+        if self.current.is_none() || target.plan.is_none() {
+            return;
+        }
+        self.note_target(now, Outcome::Failed, &target, Some(why));
+        self.failed.push(Failure {
+            csv: target.revision.csv().into(),
+            version: target.revision.version().clone(),
+            digest: target.revision.digest().map(Into::into),
+            attempt,
+            message: cap_message(why),
+        });
+        if roll_back {
+            self.turn_back(now, why);
+        }
+    }
+
+    fn arrive(&mut self, now: &Time, crds_left: Vec<(String, String)>) {
+        let Some(target) = self.target.take() else {
+            return;
+        };
+        let event = match (&self.current, target.rollback) {
+            (_, true) => Outcome::RolledBack,
+            (Some(_), false) => Outcome::Upgraded,
+            (None, false) => Outcome::Installed,
+        };
+        let left = crds_left.iter().map(|(crd, why)| format!("CRD {crd} stays as it is: {why}."));
+        let left = left.collect::<Vec<_>>().join(" ");
+        self.note_target(now, event, &target, Some(left.as_str()).filter(|text| !text.is_empty()));
+        let revision = Revision { since: now.clone(), crds_left, ..target.revision };
+        // Turning back from a failed rollback must not forgive it, or it would be tried in a loop.
+        if target.plan.is_some() {
+            self.failed.retain(|failure| failure.version > *revision.version());
+        }
+        self.retire_current();
+        self.kept.retain(|kept| kept.csv() != revision.csv());
+        self.kept.truncate(KEPT_REVISIONS);
+        self.abandoned.clear();
+        self.plan.iter_mut().for_each(|plan| plan.diff = None);
+        self.current = Some(revision);
+    }
+
+    fn retire_current(&mut self) {
+        self.kept.splice(..0, self.current.take());
+    }
+
+    fn reconfigure(&mut self, now: &Time, new: Configuration, author: Option<String>) {
+        let of_config =
+            (self.config != new.config).then(|| ("spec.config changed.".into(), author));
+        let of_preset = (self.preset != new.preset).then(|| match &new.preset {
+            Some(preset) => (format!("Preset {} is now {}.", preset.name, preset.digest), None),
+            None => ("The preset was removed.".to_owned(), None),
+        });
+        // A change before the first healthy revision is part of the install.
+        if let Some(active) = self.current.as_ref().and(self.active()).cloned() {
+            for (what, author) in of_config.into_iter().chain(of_preset) {
+                self.note(now, Outcome::Reconfigured, &active, Some(&what)).changed_by = author;
+            }
+        }
+        (self.config, self.preset) = (new.config, new.preset);
+    }
+}
+
+impl Configuration {
+    pub fn of(record: &Record) -> Self {
+        Self { config: record.config.clone(), preset: record.preset.clone() }
+    }
+
+    pub fn effective(&self) -> Config {
+        self.preset.as_ref().map_or_else(|| self.config.clone(), |it| self.config.over(&it.config))
+    }
+}
