@@ -242,9 +242,7 @@ impl Pass {
     pub fn end(self, view: &View) -> Ending {
         let Notes { memory, mut topics, wake_at, others_to_wake, .. } = self.notes;
         let observed = observe::topics(view, &self.task);
-        let failures = memory.failures;
-        let memory =
-            if observed.is_some() { memory } else { Memory { failures, ..Memory::default() } };
+        let memory = if observed.is_some() { memory } else { Memory::default() };
         topics.extend(observed.into_iter().flatten());
         Ending { memory, topics, wake_at, others_to_wake }
     }

@@ -20,6 +20,8 @@ pub struct Queue {
     /// With all that has changed since each started, as it says only at its end what it waits for.
     running: BTreeMap<Task, HashSet<Topic>>,
     listeners: HashMap<Topic, BTreeSet<Arc<Task>>>,
+    /// Passes that have failed in a row.
+    failures: HashMap<Task, u32>,
     idle: HashMap<Task, (Vec<Topic>, Option<Box<Memory>>)>,
 }
 
@@ -76,12 +78,13 @@ impl Queue {
     pub fn finish(
         &mut self,
         task: Task,
-        Ending { mut memory, mut topics, wake_at, others_to_wake }: Ending,
+        Ending { memory, mut topics, wake_at, others_to_wake }: Ending,
         pause: Option<fn(u32) -> Duration>,
         now: Duration,
     ) {
-        let retry = pause.map(|pause| now + pause(memory.failures));
-        memory.failures = if retry.is_some() { memory.failures + 1 } else { 0 };
+        let failures = self.failures.remove(&task).unwrap_or_default();
+        let retry = pause.map(|pause| now + pause(failures));
+        self.failures.extend(retry.map(|_| (task.clone(), failures + 1)));
         retry.into_iter().chain(wake_at).for_each(|time| self.schedule(task.clone(), time));
         others_to_wake.into_iter().for_each(|other| self.wake(other, now));
         let changed = self.running.remove(&task).unwrap_or_default();
@@ -101,7 +104,7 @@ impl Queue {
         for topic in topics.iter().filter(|topic| before.binary_search(topic).is_err()) {
             self.listeners.entry(*topic).or_default().insert(listener.clone());
         }
-        if !topics.is_empty() || retry.is_some() {
+        if !topics.is_empty() {
             self.idle.insert(task, (topics, Some(Box::new(memory))));
         }
     }

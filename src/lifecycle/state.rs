@@ -26,36 +26,52 @@ pub enum State<'a> {
     Unreadable(&'a Error),
 }
 
-/// Every change of state, as a state, a transition and the state that follows.
+/// Every change of state, as a state, a transition and the state that follows. Tests hold the
+/// decisions and the manual's drawing to it. A waiting plan outlasts other transitions, so any that
+/// ends with no target may end in `Planned` instead.
+#[cfg(test)]
 pub const EDGES: &[[&str; 3]] = &[
-    ["Absent", "Adopt", "Running"],
     ["Absent", "Propose", "Planned"],
     ["Absent", "Start", "Installing"],
-    ["Planned", "Adopt", "Running"],
-    ["Planned", "Withdraw", "Absent"],
-    ["Planned", "Withdraw", "Running"],
-    ["Planned", "Withdraw", "Removing"],
+    ["Absent", "Adopt", "Running"],
     ["Planned", "Start", "Installing"],
     ["Planned", "Start", "Upgrading"],
     ["Planned", "Start", "RollingBack"],
+    ["Planned", "Start", "Running"],
+    ["Planned", "Withdraw", "Running"],
+    ["Planned", "Withdraw", "Absent"],
+    ["Planned", "Withdraw", "Removing"],
+    ["Planned", "Uninstall", "Absent"],
+    ["Planned", "Uninstall", "Removing"],
     ["Installing", "Arrive", "Running"],
     ["Installing", "TimeOut", "Stalled"],
     ["Installing", "TurnBack", "Removing"],
+    ["Installing", "Abandon", "Removing"],
+    ["Installing", "Uninstall", "Removing"],
     ["Running", "Propose", "Planned"],
     ["Running", "Start", "Upgrading"],
     ["Running", "Start", "RollingBack"],
     ["Running", "GiveWay", "Absent"],
+    ["Running", "Uninstall", "Removing"],
     ["Upgrading", "Arrive", "Running"],
+    ["Upgrading", "Abandon", "Running"],
     ["Upgrading", "TimeOut", "RollingBack"],
-    ["Upgrading", "TimeOut", "Stalled"],
     ["Upgrading", "TurnBack", "RollingBack"],
+    ["Upgrading", "TimeOut", "Stalled"],
+    ["Upgrading", "Uninstall", "Removing"],
     ["RollingBack", "Arrive", "Running"],
     ["RollingBack", "TimeOut", "Stalled"],
+    ["RollingBack", "Uninstall", "Removing"],
     ["Stalled", "Arrive", "Running"],
     ["Stalled", "Start", "Installing"],
     ["Stalled", "Start", "Upgrading"],
+    ["Stalled", "Start", "RollingBack"],
     ["Stalled", "TurnBack", "RollingBack"],
+    ["Stalled", "TurnBack", "Removing"],
+    ["Stalled", "Uninstall", "Removing"],
+    ["Removing", "Propose", "Planned"],
     ["Removing", "Start", "Installing"],
+    ["Removing", "Delete", "Absent"],
 ];
 
 impl<'a> State<'a> {
@@ -194,6 +210,7 @@ impl Record {
             Transition::Uninstall => {
                 next.abandoned = self.present().cloned().collect();
                 (next.current, next.target) = (None, None);
+                next.plan.take_if(|plan| plan.started.is_none());
             }
             Transition::Forgive(failure) => next.failed.retain(|other| *other != failure),
             Transition::Reconfigure(configuration, by) => next.reconfigure(now, configuration, by),

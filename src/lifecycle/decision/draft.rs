@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::api::{Error, Problem, Reference};
 use crate::lifecycle::guard::{self, Author, Permit, Veto};
 use crate::lifecycle::{
-    EDGES, Flow, Key, Memory, Notice, Operation, Query, Record, Snapshot, State, Stop, Task, Topic,
+    Flow, Key, Memory, Notice, Operation, Query, Record, Snapshot, State, Stop, Task, Topic,
     Transition, Write, fingerprint, record_id,
 };
 
@@ -173,10 +173,7 @@ impl<'a> Draft<'a> {
             return Ok(());
         }
         let edge = [State::of(&before).name(), name, State::of(&after).name()];
-        if edge[0] != edge[2] {
-            debug_assert!(EDGES.contains(&edge), "{edge:?} is no known edge");
-            notices.push(Notice::Moved(edge));
-        }
+        notices.extend((edge[0] != edge[2]).then_some(Notice::Moved(edge)));
         let dropped = before.contents().filter(|old| after.contents().all(|kept| kept != *old));
         let dropped = Vec::from_iter(dropped);
         let save = Operation::Save { record: Box::new(after), replacing: before.version.clone() };
@@ -186,7 +183,10 @@ impl<'a> Draft<'a> {
     /// Deletes a record, after `others`.
     pub fn delete_record(&self, key: &Key, mut others: Vec<Write>) -> Flow<()> {
         let record = self.record(key)?;
-        let delete = |uid| Operation::Delete { uid: Some(uid) }.on(record_id(key));
+        let edge = [State::of(&record).name(), "Delete", State::Absent.name()];
+        let notices = Vec::from_iter((edge[0] != edge[2]).then_some(Notice::Moved(edge)));
+        let delete =
+            |uid| Write { notices, ..Operation::Delete { uid: Some(uid) }.on(record_id(key)) };
         others.extend(record.uid.clone().map(delete));
         self.dropping(key, &Vec::from_iter(record.contents()), others)
     }

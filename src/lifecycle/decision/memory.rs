@@ -14,8 +14,6 @@ const PROMPT_REPAIRS: u32 = 5;
 
 #[derive(Default)]
 pub struct Memory {
-    /// Passes that have failed in a row.
-    pub failures: u32,
     pub objects: HashMap<Topic, Upkeep>,
     /// What is rolling out and since when. Time while Keelson is down must not count against it.
     pub clock: Option<(String, Duration)>,

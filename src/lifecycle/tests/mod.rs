@@ -3,7 +3,9 @@
 mod needs;
 mod policy;
 mod record;
+mod simulator;
 mod stored_formats;
+mod stories;
 
 use semver::Version;
 use serde_json::{Value, json};

@@ -5,6 +5,7 @@
 //! fixes the steps, though not how far the controller has got when each comes.
 
 mod findings;
+mod replay;
 mod rules;
 mod steps;
 

@@ -1,0 +1,174 @@
+//! Random traces, and the shrinking of those that break a rule.
+//!
+//! `KEELSON_SIMULATOR_SEED` (a number, or `random`) and `KEELSON_SIMULATOR_STEPS` choose another search.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+
+use super::actions::{Action, Stage};
+use super::known::{KNOWN, Known};
+use super::rules::Rule;
+use super::world::World;
+
+const STEPS: u64 = 40_000;
+const ACTIONS: usize = 60;
+
+/// What follows an action before the next.
+#[derive(Clone, Copy, Debug)]
+pub enum Pause {
+    Steps(u16),
+    Seconds(u16),
+}
+
+/// Each has a seed of its own for the order of the steps, which shrinking then leaves alone.
+#[derive(Clone, Copy)]
+pub struct Beat(pub Action, pub Pause, pub u64);
+
+/// Each trace does without some kinds of action, so that the rest meet more often.
+pub fn trace(seed: u64) -> Vec<Beat> {
+    let mut random = Rng::with_seed(seed);
+    let mut is_used = BTreeMap::from([("Subscribe".into(), true), ("Publish".into(), true)]);
+    let beats = std::iter::repeat_with(|| {
+        let (action, coin) = (Action::random(&mut random), random.bool());
+        let pause = match random.u8(..8) {
+            0..=3 => Pause::Steps(random.u16(..120)),
+            4..=6 => Pause::Seconds(random.u16(1..30)),
+            _ => Pause::Seconds(random.u16(30..100)),
+        };
+        is_used.entry(action.name()).or_insert(coin).then(|| Beat(action, pause, random.u64(..)))
+    });
+    beats.flatten().take(ACTIONS).collect()
+}
+
+/// Stops at the first rule that is broken.
+pub fn play(trace: &[Beat]) -> World {
+    let mut stage = Stage::new(0);
+    for Beat(action, pause, seed) in trace {
+        stage.world.random.seed(*seed);
+        stage.take(*action);
+        match *pause {
+            Pause::Steps(steps) => stage.world.run(Duration::from_secs(20), steps.into()),
+            Pause::Seconds(seconds) => {
+                stage.world.run(Duration::from_secs(seconds.into()), 100_000)
+            }
+        }
+        if stage.world.referee.violation.is_some() {
+            return stage.world;
+        }
+    }
+    stage.calm_down();
+    stage.world.check_rest();
+    stage.world
+}
+
+/// The rule that `trace` has broken, and the known fault that accounts for that if one does.
+pub fn verdict(trace: &[Beat], world: &World) -> Option<(Rule, Option<&'static Known>)> {
+    let rule = world.referee.violation.clone()?;
+    let actions = Vec::from_iter(trace.iter().map(|beat| beat.0));
+    let known = KNOWN.iter().find(|known| (known.explains)(&rule, &actions));
+    Some((rule, known))
+}
+
+/// Drops beats for as long as the trace still fails in the same way.
+fn shrink(mut trace: Vec<Beat>) -> String {
+    let kind = |trace: &[Beat]| {
+        let (rule, known) = verdict(trace, &play(trace))?;
+        Some((std::mem::discriminant(&rule), known.map(|known| known.name)))
+    };
+    let (failure, mut size) = (kind(&trace), trace.len());
+    while size > 0 {
+        let (length, mut start) = (trace.len(), trace.len());
+        while start > 0 {
+            let range = start.saturating_sub(size)..start;
+            let shorter = [&trace[..range.start], &trace[range.end..]].concat();
+            start = range.start;
+            trace = if kind(&shorter) == failure { shorter } else { trace };
+        }
+        size = if size == 1 && trace.len() < length { 1 } else { size / 2 };
+    }
+    let mut text = format!("{:?}, after:\n", play(&trace).referee.violation.expect("it fails"));
+    for Beat(action, pause, _) in trace {
+        text += &format!(
+            "    {action:?}, then {pause:?}
+"
+        );
+    }
+    text
+}
+
+pub fn setting(name: &str, default: u64) -> u64 {
+    match std::env::var(name).as_deref() {
+        Err(_) => default,
+        Ok("random") => fastrand::u32(..).into(),
+        Ok(number) => number.parse().unwrap_or_else(|_| panic!("{name} takes a number")),
+    }
+}
+
+#[test]
+fn random_traces_break_no_rule_but_by_a_known_fault() {
+    let (first, wanted) =
+        (setting("KEELSON_SIMULATOR_SEED", 1), setting("KEELSON_SIMULATOR_STEPS", STEPS));
+    let (next, steps, started) = (AtomicU64::new(first), AtomicU64::new(0), Instant::now());
+    let failures = Mutex::new(BTreeMap::<Option<&str>, BTreeSet<u64>>::new());
+    // The short search has one thread, so that it always covers the same seeds.
+    let threads =
+        if wanted > STEPS { std::thread::available_parallelism().map_or(1, Into::into) } else { 1 };
+    std::thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(|| {
+                while steps.load(Ordering::Relaxed) < wanted {
+                    let seed = next.fetch_add(1, Ordering::Relaxed);
+                    let trace = trace(seed);
+                    let world = std::panic::catch_unwind(|| play(&trace))
+                        .unwrap_or_else(|_| panic!("with the seed {seed}"));
+                    steps.fetch_add(world.steps, Ordering::Relaxed);
+                    if let Some((_, known)) = verdict(&trace, &world) {
+                        failures
+                            .lock()
+                            .entry(known.map(|known| known.name))
+                            .or_default()
+                            .insert(seed);
+                    }
+                }
+            });
+        }
+    });
+    println!(
+        "{} steps in {} traces from the seed {first} took {:.1?}.",
+        steps.into_inner(),
+        next.into_inner() - first,
+        started.elapsed()
+    );
+    let mut failures = failures.into_inner();
+    let unknown = failures.remove(&None).unwrap_or_default();
+    for (name, seeds) in failures.iter().filter(|_| wanted > STEPS) {
+        let seed = *seeds.first().expect("there is one");
+        println!(
+            "\nKnown, in {} traces: {}. Seed {seed}: {}",
+            seeds.len(),
+            name.unwrap_or_default(),
+            shrink(trace(seed))
+        );
+    }
+    let stories = unknown
+        .iter()
+        .take(5)
+        .map(|seed| format!("KEELSON_SIMULATOR_SEED={seed}: {}", shrink(trace(*seed))));
+    assert!(
+        unknown.is_empty(),
+        "{} traces break a rule.\n{}",
+        unknown.len(),
+        stories.collect::<String>()
+    );
+}
+
+#[test]
+fn a_seed_always_leads_to_the_same_writes() {
+    let [first, second] = [(); 2].map(|()| play(&trace(7)[..25]).writes);
+    assert!(first.len() > 20);
+    assert_eq!(first, second);
+}

@@ -1,0 +1,92 @@
+//! CSVs that no Subscription has brought.
+
+use super::*;
+
+stories! {
+    a_csv_runs_once_its_crd_exists_and_is_adopted_without_a_restart,
+    one_that_replaces_an_installed_csv_takes_over_and_is_adopted_in_turn,
+    the_first_owner_of_an_api_keeps_it,
+    each_fault_in_a_csv_has_its_reason,
+    a_plan_that_keelson_did_not_make_is_void,
+}
+
+/// `bundle`'s CSV, asking for no permission.
+fn by_hand(bundle: &Bundle, namespace: &str) -> Value {
+    let mut csv = merged(bundle.csv(), json!({"metadata": {"namespace": namespace}}));
+    csv["spec"]["install"]["spec"]["permissions"] = json!([]);
+    csv
+}
+
+fn a_csv_runs_once_its_crd_exists_and_is_adopted_without_a_restart(t: &mut Story) {
+    let owner = app().owns(crd("Widget"));
+    t.apply(by_hand(&owner, HERE));
+    t.gives(CSV, &owner.name, Reason::RequirementsNotMet);
+    t.apply(crd("Widget").0);
+    t.gives(CSV, &owner.name, Reason::InstallSucceeded);
+    let before = t.get(DEPLOYMENT, "app");
+
+    t.install(&owner);
+
+    assert_eq!(t.history(&owner), ["Adopted 1.0.0"]);
+    assert_eq!(t.get(DEPLOYMENT, "app")["spec"], before["spec"]);
+}
+
+fn one_that_replaces_an_installed_csv_takes_over_and_is_adopted_in_turn(t: &mut Story) {
+    let (v1, v2) = two_versions();
+    t.install(&v1);
+
+    let marked = json!({"metadata": {"labels": {"operators.coreos.com/app.ops": ""}}});
+    t.apply(merged(by_hand(&v2, HERE), marked));
+
+    assert_eq!(t.history(&v1), ["Installed 1.0.0", "Adopted 1.1.0"]);
+    t.installed(&v2);
+    assert!(!t.get(CSV, &v1.name).exists());
+}
+
+fn the_first_owner_of_an_api_keeps_it(t: &mut Story) {
+    let [first, second] =
+        ["first", "second"].map(|it| Bundle::new(it, "1.0.0").owns(crd("Widget")));
+    let elsewhere = format!("other/{}", second.name);
+    site("other", None).into_iter().for_each(|object| t.apply(object));
+    t.apply(crd("Widget").0);
+    t.apply(by_hand(&first, HERE));
+    t.apply(by_hand(&second, HERE));
+    t.apply(by_hand(&second, "other"));
+    t.gives(CSV, &second.name, Reason::OwnerConflict);
+    t.gives(CSV, &elsewhere, Reason::InstallSucceeded);
+
+    t.patch(OPERATOR_GROUP, "group", json!({"spec": {"targetNamespaces": [HERE, "other"]}}));
+    t.gives(CSV, &elsewhere, Reason::InterOperatorGroupOwnerConflict);
+
+    t.delete(CSV, &second.name);
+    t.delete(CSV, &first.name);
+    t.gives(CSV, &elsewhere, Reason::InstallSucceeded);
+}
+
+fn each_fault_in_a_csv_has_its_reason(t: &mut Story) {
+    let hook = json!({
+        "type": "ValidatingAdmissionWebhook",
+        "generateName": "all.example.com",
+        "deploymentName": "app",
+        "rules": [{"apiGroups": ["*"], "resources": ["*"]}],
+    });
+    for (faulty, reason) in [
+        (app().spec(json!({"install": {"strategy": "helm"}})), Reason::InvalidInstallStrategy),
+        (app().install_modes(&["OwnNamespace", "OwnNamespace"]), Reason::InvalidInstallModes),
+        (app().spec(json!({"webhookdefinitions": [hook]})), Reason::InvalidWebhookDescription),
+    ] {
+        t.apply(by_hand(&faulty, HERE));
+        t.gives(CSV, &faulty.name, reason);
+        assert!(t.list(DEPLOYMENT).is_empty());
+    }
+}
+
+fn a_plan_that_keelson_did_not_make_is_void(t: &mut Story) {
+    t.offer(&[&app()]);
+
+    let spec = json!({"clusterServiceVersionNames": [app().name], "approved": true});
+    t.apply(object(INSTALL_PLAN, HERE, "forged", json!({"spec": spec})));
+
+    t.plan(&app(), "Failed");
+    assert!(t.list(CSV).is_empty());
+}
