@@ -2,8 +2,6 @@
 //!
 //! A file imports another if it names an item that is defined there, through whatever re-exports.
 //! Re-exporting is not itself importing, and tests are left out. Method calls are not seen.
-//!
-//! Run it alone with `cargo test --test imports`. `KEELSON_IMPORTS=all` checks `UNCHECKED` too.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -15,9 +13,6 @@ use proc_macro2::{Spacing, TokenStream, TokenTree};
 use regex::Regex;
 use syn::visit::{self, Visit};
 use syn::{Attribute, Item, UseTree, Visibility};
-
-/// Folders that still have circles. What their files import is not looked at.
-const UNCHECKED: &[&str] = &["admin", "cli", "cluster", "controller", "render"];
 
 /// A path such as `a::b`. That of a module starts below `crate`.
 type Names = Vec<String>;
@@ -271,11 +266,8 @@ fn circles(imports: &Imports) -> Vec<String> {
 #[test]
 fn no_files_or_folders_import_each_other_in_a_circle() {
     // Cargo runs tests in the package's folder.
-    let mut imports = Crate::read(Path::new("src")).imports();
+    let imports = Crate::read(Path::new("src")).imports();
     assert!(imports.len() > 500, "only {} imports were found", imports.len());
-    if std::env::var_os("KEELSON_IMPORTS").is_none() {
-        imports.retain(|(from, _), _| !UNCHECKED.contains(&folder(from)));
-    }
     let found = [circles(&imports), circles(&between_folders(&imports))].concat();
     assert!(found.is_empty(), "\n{}", found.join("\n"));
 }

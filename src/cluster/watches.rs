@@ -20,9 +20,9 @@ use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
 use super::{Api, Picture};
-use crate::api::{Error, ObjectId, Result, kind};
+use crate::api::{Error, ObjectId, Result, kind, optional};
 use crate::json::Json;
-use crate::lifecycle::{Feed, Sight, Summary, Update};
+use crate::lifecycle::{Feed, OWN_KINDS, Sight, Summary, Update};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -35,6 +35,7 @@ pub struct Watches {
 impl Watches {
     /// Returns once each has listed what is there.
     pub async fn start(api: &Api, picture: &Arc<Picture>) -> Result<Self> {
+        await_crds(api).await?;
         let watches =
             Self { api: api.clone(), picture: picture.clone(), running: Mutex::default() };
         futures::future::try_join_all(Feed::initial().map(|feed| watches.follow(feed))).await?;
@@ -70,6 +71,20 @@ impl Watches {
         let watch = self.running.lock().entry(feed.clone()).or_insert_with(start).clone();
         watch.listed().await
     }
+}
+
+/// The controller's pod may start before the CRDs of the same `kubectl apply` are served.
+async fn await_crds(api: &Api) -> Result<()> {
+    for kind in OWN_KINDS.into_iter().chain([kind::OPERATOR]) {
+        while optional(api.resource(&kind.id("", "")).await)?.is_none() {
+            tracing::warn!(
+                "kind {} is not served; apply the output of `keelson manifests`",
+                kind.1
+            );
+            tokio::time::sleep(Duration::from_secs(2)).await;
+        }
+    }
+    Ok(())
 }
 
 fn whole(DynamicObject { metadata, mut data, .. }: DynamicObject) -> Sight {

@@ -5,10 +5,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::reader::Reader;
-use crate::api::{HOME_NAMESPACE, ObjectId, Result, kind, optional};
-use crate::cluster::Api;
+use crate::api::{HOME_NAMESPACE, ObjectId, kind};
 use crate::json::Json;
-use crate::lifecycle::OWN_KINDS;
 
 const POLL: Duration = Duration::from_secs(2);
 /// Only Deployments here count as OLM, or any tenant could halt Keelson with a well-named one.
@@ -17,20 +15,6 @@ const OLM_NAMESPACES: [&str; 3] =
 const OLM_DEPLOYMENTS: [&str; 2] = ["olm-operator", "catalog-operator"];
 const INSTALL_CRDS: [&str; 2] =
     ["subscriptions.operators.coreos.com", "clusterserviceversions.operators.coreos.com"];
-
-/// The controller's pod may start before the CRDs of the same `kubectl apply` are served.
-pub(super) async fn await_crds(api: &Api) -> Result<()> {
-    for kind in OWN_KINDS.into_iter().chain([kind::OPERATOR]) {
-        while optional(api.resource(&kind.id("", "")).await)?.is_none() {
-            tracing::warn!(
-                "kind {} is not served; apply the output of `keelson manifests`",
-                kind.1
-            );
-            tokio::time::sleep(POLL).await;
-        }
-    }
-    Ok(())
-}
 
 /// Where OLM's controllers run, if it is installed.
 pub fn olm_deployments() -> impl Iterator<Item = ObjectId> {

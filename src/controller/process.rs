@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 use tokio::sync::Semaphore;
 
-use super::reader::Reader;
+use super::reader::{Reader, note_kube_version};
 use super::server::{self, Serving};
 use super::worker::Controller;
 use super::{Settings, preconditions};
@@ -57,7 +57,6 @@ async fn work(
 ) -> anyhow::Result<()> {
     let workers = Arc::new(Semaphore::new(WORKERS as usize));
     let reconcile = async {
-        preconditions::await_crds(&api).await?;
         let options = settings.options(&registry);
         let reader = Arc::new(Reader::start(&api, &settings, registry).await?);
         serving.reader.get_or_init(|| reader.clone());
@@ -95,6 +94,6 @@ async fn keep_house(reader: &Reader) {
         tokio::time::sleep(HOUSEKEEPING).await;
         reader.named.end_unused();
         reader.bundles.drop_unused();
-        drop(reader.note_kube_version().await);
+        drop(note_kube_version(&reader.api, &reader.picture).await);
     }
 }

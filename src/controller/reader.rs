@@ -53,7 +53,8 @@ impl Reader {
     ) -> anyhow::Result<Self> {
         let (api, picture) = (api.rehearsing(true), Arc::<Picture>::default());
         let catalogs = Arc::new(Catalogs::new(registry, settings.cache_dir.clone())?);
-        let reader = Self {
+        note_kube_version(&api, &picture).await?;
+        Ok(Self {
             watches: Watches::start(&api, &picture).await?,
             named: Named::new(&api, &picture),
             revisions: Revisions::default(),
@@ -65,15 +66,7 @@ impl Reader {
             api,
             picture,
             catalogs,
-        };
-        reader.note_kube_version().await?;
-        Ok(reader)
-    }
-
-    pub async fn note_kube_version(&self) -> Result<()> {
-        let version = parse_kubernetes(&self.api.server_version().await?);
-        self.picture.change(|view, changes| view.set_kube_version(version, changes));
-        Ok(())
+        })
     }
 
     /// `view` is the one that they were asked in.
@@ -151,4 +144,10 @@ impl Reader {
             }
         })
     }
+}
+
+pub async fn note_kube_version(api: &Api, picture: &Picture) -> Result<()> {
+    let version = parse_kubernetes(&api.server_version().await?);
+    picture.change(|view, changes| view.set_kube_version(version, changes));
+    Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::deployment::{CONTAINERS, POD, POD_ANNOTATIONS};
+use super::pod::{CONTAINERS, POD, POD_ANNOTATIONS};
 use super::{Object, Part, Site, kind};
 use crate::api::{Config, Patch, labels};
 use crate::digest;

@@ -6,22 +6,12 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::object::is_bookkeeping;
+use super::pod::{CONDITION_VARIABLE, CONTAINERS, POD, POD_ANNOTATIONS};
 use super::serving::{self, Certificates};
 use super::{Object, Part, Site, config, kind};
 use crate::api::{Csv, NamedDeployment, labels};
 use crate::digest;
 use crate::json::Json;
-
-pub const POD: &str = "/spec/template/spec";
-pub const CONTAINERS: &str = "/spec/template/spec/containers";
-pub const POD_ANNOTATIONS: &str = "/spec/template/metadata/annotations";
-/// Tells an operator the name of its OperatorCondition, which is that of its CSV.
-pub const CONDITION_VARIABLE: &str = "OPERATOR_CONDITION_NAME";
-
-/// A Deployment's containers in the order in which they start, so init containers first.
-pub fn containers(deployment: &Value) -> impl Iterator<Item = &Value> {
-    deployment.at(POD).items("/initContainers").iter().chain(deployment.items(CONTAINERS))
-}
 
 pub fn all(csv: &Csv, site: Site, certs: &Certificates, warnings: &mut Vec<String>) -> Vec<Object> {
     let declared = csv.spec.install.spec.deployments.iter();

@@ -11,25 +11,27 @@ mod deployment;
 pub mod names;
 mod object;
 pub mod package_manifest;
+mod pod;
 pub mod rbac;
 mod scope;
 pub mod serving;
 mod shipped;
+mod site;
 #[cfg(test)]
 mod tests;
 pub mod webhook;
 
-use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use self::deployment::{CONDITION_VARIABLE, containers};
 pub use self::object::{Object, Owner, Part};
+pub use self::pod::{CONDITION_VARIABLE, containers};
 pub use self::scope::{Scope, Targets};
-use crate::api::{Config, Csv, ObjectId, kind, labels};
+use self::site::namespace_of;
+pub use self::site::{Rendered, Site};
+use crate::api::{Csv, ObjectId, kind, labels};
 use crate::content::bundle::Bundle;
 use crate::content::property::Gvk;
-use crate::content::reference::Mirrors;
 use crate::json::{Json, typed};
 
 /// Everything that one revision installs. Kept in the cluster, so its JSON is a stored format.
@@ -39,23 +41,6 @@ pub struct Content {
     pub bundle: Bundle,
     /// For an adopted install, the permissions that were found, in place of those the CSV asks for.
     pub adopted_grants: Option<Vec<rbac::Grant>>,
-}
-
-/// Where and how an operator is installed.
-#[derive(Clone, Copy)]
-pub struct Site<'a> {
-    pub scope: &'a Scope,
-    pub config: &'a Config,
-    pub mirrors: &'a Mirrors,
-}
-
-#[derive(Debug, Default)]
-pub struct Rendered {
-    /// In the order in which they can be written.
-    pub objects: Vec<Object>,
-    /// Shipped objects that are not installed.
-    pub skipped: Vec<ObjectId>,
-    pub warnings: Vec<String>,
 }
 
 impl Content {
@@ -152,8 +137,4 @@ pub fn copied_csv(source: &Value, namespace: &str) -> Object {
     copy.body.map_mut("/metadata/annotations").remove(labels::TARGET_NAMESPACES);
     copy.label(labels::COPIED_FROM, source.text("/metadata/namespace"));
     copy
-}
-
-fn namespace_of(csv: &Csv) -> String {
-    csv.namespace().unwrap_or_default()
 }

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::deployment::{CONTAINERS, POD, POD_ANNOTATIONS, containers};
+use super::pod::{CONTAINERS, POD, POD_ANNOTATIONS, containers};
 use super::rbac::{bind, bound_role, named_rule};
 use super::{Object, Part, Site, kind, names};
 use crate::api::{Csv, NamedDeployment, labels};

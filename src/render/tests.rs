@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::api::OperatorGroup;
+use crate::content::reference::Mirrors;
 
 fn scope(spec: Value) -> Scope {
     Scope::of(&group("home", spec), &|_| BTreeSet::new(), &|_| true).unwrap()

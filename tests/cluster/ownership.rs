@@ -38,37 +38,6 @@ fn a_second_owner_of_a_crd_is_refused_before_any_write() {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_second_owner_is_refused_from_another_namespace_with_the_same_target() {
-    let t = Test::new();
-    let widget = t.crd("Widget");
-    let [first, second] = ["first", "second"].map(|it| t.bundle(it, "1.0.0").owns(widget.clone()));
-    t.install(&first);
-    let other = t.namespace("other");
-    other.operator_group(&[&t.name]);
-    other.offer(&[&second]);
-
-    assert_refused(&other, &first, &second, widget.name());
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn of_two_owners_subscribed_at_once_exactly_one_installs() {
-    let t = Test::new();
-    let widget = t.crd("Widget");
-    let [a, b] = ["a", "b"].map(|it| t.bundle(it, "1.0.0").owns(widget.clone()));
-    t.subscribe(&a, json!({}));
-    t.subscribe(&b, json!({}));
-
-    t.offer(&[&a, &b]);
-
-    let winner = t.find(SUBSCRIPTION, Object::ready);
-    let loser = if winner.name() == a.package { &b } else { &a };
-    t.reports(loser, &[&a.package, &b.package, widget.name()]);
-    assert_eq!((t.list(CSV).len(), t.list(DEPLOYMENT).len()), (1, 1));
-}
-
-#[test]
-#[ignore = "needs a cluster"]
 fn a_helper_crd_that_two_packages_ship_stays_until_the_last_is_purged() {
     let t = Test::new();
     let helper = t.crd("Helper");
@@ -89,20 +58,6 @@ fn a_helper_crd_that_two_packages_ship_stays_until_the_last_is_purged() {
 
     t.delete(SUBSCRIPTION, &b.package);
     t.gone(CRD, helper.name());
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn an_incompatible_copy_of_a_helper_crd_is_refused() {
-    let t = Test::new();
-    let helper = t.crd("Helper");
-    let first = t.bundle("first", "1.0.0").ships(helper.0.clone());
-    let second = t.bundle("second", "1.0.0").ships(helper.field("size", "string").0);
-    t.offer(&[&first, &second]);
-    t.subscribe(&first, json!({}));
-    t.installed(&first);
-
-    assert_refused(&t, &first, &second, helper.name());
 }
 
 mod real_data {

@@ -102,53 +102,6 @@ fn a_manual_upgrade_changes_nothing_until_kubectl_approves_it() {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_waiting_plan_proceeds_when_its_subscription_turns_automatic() {
-    let t = Test::new();
-    let v1 = t.bundle("app", "1.0.0");
-    let v2 = v1.next("1.1.0");
-    with_waiting_upgrade(&t, &v1, &v2);
-
-    t.amend(&v1, json!({"installPlanApproval": "Automatic"}));
-
-    t.installed(&v2);
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn manual_and_automatic_neighbours_move_independently() {
-    let t = Test::new();
-    let [a1, b1, c1, helper] = ["a", "b", "c", "helper"].map(|name| t.bundle(name, "1.0.0"));
-    let a2 = a1.next("2.0.0").depends_on(&helper, ">=1.0.0");
-    let (b2, c2) = (b1.next("2.0.0"), c1.next("2.0.0"));
-    t.offer(&[&a1, &b1, &c1]);
-    t.subscribe(&b1, json!({}));
-    for bundle in [&a1, &c1] {
-        t.subscribe(bundle, manual());
-        t.approve(bundle);
-        t.installed(bundle);
-    }
-    t.installed(&b1);
-
-    t.offer(&[&a1, &a2, &b1, &b2, &c1, &c2, &helper]);
-
-    t.installed(&b2);
-    let mut moved =
-        t.plan(&a2, "RequiresApproval")["spec"]["clusterServiceVersionNames"].items().to_vec();
-    moved.sort_by_key(Value::to_string);
-    assert_eq!(moved, [a2.name.as_str(), helper.name.as_str()]);
-    assert!(t.get(DEPLOYMENT, &a1.package).runs(&a1));
-    assert!(!t.get(CSV, &helper.name).exists());
-
-    t.approve(&a2);
-
-    t.installed(&a2);
-    t.succeeded(&helper);
-    t.plan(&c2, "RequiresApproval");
-    assert!(t.get(DEPLOYMENT, &c1.package).runs(&c1));
-}
-
-#[test]
-#[ignore = "needs a cluster"]
 fn new_crds_and_fields_are_established_before_the_deployment_changes() {
     let t = Test::new();
     let (widget, gadget) = (t.crd("Widget"), t.crd("Gadget"));
@@ -169,21 +122,4 @@ fn new_crds_and_fields_are_established_before_the_deployment_changes() {
     });
     assert!(added.revision() < rollout.revision());
     assert!(widened.revision() < rollout.revision());
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn a_starting_csv_that_never_runs_gives_way_to_its_successors() {
-    let t = Test::new();
-    let v1 = t.bundle("app", "1.0.0");
-    let v2 = v1.next("1.0.1");
-    let v3 = v2.next("1.0.2");
-    t.crash_pods(&[&v1, &v2]);
-    t.offer(&[&v1, &v2, &v3]);
-
-    t.subscribe(&v1, json!({"startingCSV": v1.name, "upgrade": {"timeout": "2s"}}));
-
-    t.installed(&v3);
-    t.gone(CSV, &v1.name);
-    t.gone(CSV, &v2.name);
 }

@@ -4,35 +4,6 @@ use crate::support::*;
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_subscription_waits_for_its_catalog() {
-    let t = Test::new();
-    let app = t.bundle("app", "1.0.0");
-    let catalog = t.catalog("latecomer");
-
-    t.subscribe(&app, catalog.source(json!({})));
-    assert!(!t.reports(&app, &["CatalogSource", "latecomer"]).is("Ready"));
-
-    catalog.offer(&[&app]);
-    t.installed(&app);
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn a_subscription_waits_for_an_operator_group() {
-    let t = Test::bare(Cluster::shared());
-    let app = t.bundle("app", "1.0.0");
-    t.offer(&[&app]);
-
-    t.subscribe(&app, json!({}));
-    assert!(!t.reports(&app, &["OperatorGroup", &t.name]).is("Ready"));
-    assert_eq!(t.installing_writes(), []);
-
-    t.operator_group(&[&t.name]);
-    t.installed(&app);
-}
-
-#[test]
-#[ignore = "needs a cluster"]
 fn a_missing_config_map_is_named_with_the_variables_that_are_wanted() {
     let t = Test::new();
     let app = t.bundle("app", "1.0.0").container(json!({

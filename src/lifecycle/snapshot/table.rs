@@ -173,7 +173,7 @@ mod tests {
         (Sighting { name: name(), version }, object)
     }
 
-    fn after<'a>(updates: Vec<Update<(Sighting, &'a str)>>) -> Option<&'a str> {
+    fn after(updates: Vec<Update<(Sighting, &str)>>) -> Option<&str> {
         let mut table = Table::default();
         updates.into_iter().for_each(|update| drop(table.update(update)));
         table.get("ns", "a").map(|object| **object)

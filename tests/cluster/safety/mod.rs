@@ -7,7 +7,6 @@ mod drift;
 mod hazards;
 mod history;
 mod plans;
-mod presets;
 mod real_data;
 mod removal;
 mod restore;

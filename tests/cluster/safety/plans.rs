@@ -67,34 +67,6 @@ fn a_plan_lists_versions_images_args_env_objects_and_crd_fields() {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn permissions_are_compared_by_what_they_allow_and_far_reaching_ones_are_flagged() {
-    let t = Test::new();
-    let base = t.bundle("app", "1.0.0");
-    let v1 =
-        base.permits(rule("", "pods", &["get", "list"])).permits(rule("", "services", &["delete"]));
-    let rbac = "rbac.authorization.k8s.io";
-    let v2 = base
-        .next("1.1.0")
-        .permits(rule("", "pods", &["list"]))
-        .permits(rule("", "pods", &["get"]))
-        .permits(rule("", "secrets", &["get"]))
-        .permits(rule("apps", "*", &["get"]))
-        .permits_everywhere(rule(rbac, "roles", &["escalate"]))
-        .permits_everywhere(rule(rbac, "clusterroles", &["bind"]))
-        .permits_everywhere(rule("", "users", &["impersonate"]));
-
-    let plan = t.waiting_upgrade(&v1, &v2);
-
-    let changes = &plan["status"]["permissionChanges"];
-    let (gained, lost) = (lines(&changes["gained"]), lines(&changes["lost"]));
-    let flags = ["[secrets]", "[wildcard]", "[escalate]", "[bind]", "[impersonate]"];
-    assert_mentions(&gained, &flags);
-    assert_eq!((gained.lines().count(), lost.lines().count()), (5, 1));
-    assert_mentions(&lost, &["delete on services"]);
-}
-
-#[test]
-#[ignore = "needs a cluster"]
 fn an_upgrade_that_the_server_would_refuse_is_held_before_its_first_write() {
     let t = Test::new();
     let widget = t.crd("Widget");

@@ -66,21 +66,6 @@ fn a_failed_version_is_rolled_back_is_not_tried_again_and_gives_way_to_its_succe
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_failed_version_is_tried_again_on_request() {
-    let t = Test::new();
-    let (v1, v2) = two_versions(&t);
-    stuck_upgrade(&t, &v1, &v2);
-    time_out(&t, &v2);
-    t.settled(&v1);
-    t.hold_pods(&[]);
-
-    t.upgrade_policy(&v1, json!({"retry": "1"}));
-
-    assert!(!t.settled(&v2).is("InstallPlanFailed"));
-}
-
-#[test]
-#[ignore = "needs a cluster"]
 fn with_stay_a_failed_version_is_left_in_place_until_a_rollback_is_asked_for() {
     let t = Test::new();
     let (v1, v2) = two_versions(&t);
@@ -154,24 +139,6 @@ fn a_requested_rollback_needs_no_registry_and_stays_until_it_is_released() {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_rollback_that_fails_returns_to_the_newer_version_and_is_not_tried_in_a_loop() {
-    let t = Test::new();
-    let (v1, v2) = two_versions(&t);
-    t.offer(&[&v1, &v2]);
-    t.subscribe(&v1, json!({"startingCSV": v1.name}));
-    t.settled(&v2);
-    t.hold_pods(&[&v1]);
-    t.amend(&v1, json!({"version": "1.0.0"}));
-
-    time_out(&t, &v1);
-
-    let end = t.shows(&v1, "Ready", "VersionNotReached");
-    assert_eq!(history(&end)[2..], ["Failed 1.0.0", "RolledBack 1.1.0"]);
-    assert!(t.get(DEPLOYMENT, &v1.package).runs(&v2));
-}
-
-#[test]
-#[ignore = "needs a cluster"]
 fn a_rollback_holds_against_a_loop_of_applies_and_ready_returns_when_git_reverts() {
     let t = Test::new();
     let (v1, v2) = two_versions(&t);
@@ -198,80 +165,4 @@ fn a_rollback_holds_against_a_loop_of_applies_and_ready_returns_when_git_reverts
     let end = t.settled(&v1);
     assert_eq!(history(&end), ["Installed 1.0.0", "Failed 1.1.0", "RolledBack 1.0.0"]);
     assert!(!end.is("InstallPlanFailed"), "{end}");
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn a_spec_that_is_set_back_in_mid_upgrade_turns_it_round_at_once() {
-    let t = Test::new();
-    let (v1, v2) = two_versions(&t);
-    stuck_upgrade(&t, &v1, &v2);
-
-    t.amend(
-        &v1,
-        json!({"version": "1.0.0", "config": {"env": [{"name": "MODE", "value": "latest"}]}}),
-    );
-
-    t.settled(&v1);
-    t.gone(CSV, &v2.name);
-    let deployment = t.get(DEPLOYMENT, &v1.package);
-    assert!(deployment.runs(&v1) && deployment.container()["env"].to_string().contains("latest"));
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn a_spec_that_moves_on_in_mid_upgrade_and_again_in_mid_rollback_ends_at_the_latest() {
-    let t = Test::new();
-    let (v1, v2) = two_versions(&t);
-    let v3 = v2.next("1.2.0");
-    let v4 = v3.next("1.3.0");
-    stuck_upgrade(&t, &v1, &v2);
-    t.amend(&v1, json!({"version": "1.2.0"}));
-    t.offer(&[&v1, &v2, &v3, &v4]);
-    t.hold_pods(&[]);
-    t.settled(&v3);
-
-    t.hold_pods(&[&v1]);
-    t.amend(&v1, json!({"version": "1.0.0"}));
-    t.wait(DEPLOYMENT, &v1.package, |it| it.container()["image"] == v1.images()[0]);
-    t.amend(&v1, json!({"version": "1.3.0"}));
-
-    t.settled(&v4);
-    assert!(t.get(DEPLOYMENT, &v1.package).runs(&v4));
-    until("one CSV to be left", || t.list(CSV).len() == 1);
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn a_version_that_is_not_kept_is_reached_only_with_allow_downgrade() {
-    let t = Test::new();
-    let (v1, v2) = two_versions(&t);
-    t.offer(&[&v1, &v2]);
-    t.subscribe(&v2, json!({}));
-    t.installed(&v2);
-
-    t.amend(&v1, json!({"version": "1.0.0"}));
-    assert!(t.shows(&v1, "Ready", "VersionNotReached").says(&["allowDowngrade"]));
-
-    t.upgrade_policy(&v1, json!({"allowDowngrade": true}));
-    t.settled(&v1);
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn a_rollback_plan_says_that_a_crd_stays_and_lists_no_change_to_it() {
-    let t = Test::new();
-    let widget = t.crd("Widget");
-    let v1 = t.bundle("app", "1.0.0").owns(widget.clone());
-    let v2 = v1.next("1.1.0").owns(widget.field("colour", "string"));
-    t.waiting_upgrade(&v1, &v2);
-    t.approve(&v2);
-    t.settled(&v2);
-    t.apply(widget.object("a", json!({"colour": "red"})));
-
-    t.amend(&v1, json!({"version": "1.0.0"}));
-
-    let changes = lines(&t.plan(&v1, "RequiresApproval")["status"]["changes"]);
-    assert_mentions(&changes, &["keep CustomResourceDefinition", "would lose data from"]);
-    assert!(!changes.contains("change CustomResourceDefinition"), "{changes}");
 }

@@ -36,7 +36,7 @@ pub struct Worker {
 pub enum Phase {
     Deciding,
     /// With the view that they were asked in, and since when.
-    Asking(Vec<Query>, View, Duration),
+    Asking(Vec<Query>, Box<View>, Duration),
     /// Writes that are yet to be sent, and answers that are yet to arrive.
     Writing(Vec<Permit>, Vec<(Permit, Result<Receipt>)>),
 }

@@ -237,7 +237,7 @@ impl World {
                     .for_each(|edge| self.referee.object(Rule::UnlistedEdge(*edge)));
                 match next {
                     Next::Ask(queries) => {
-                        Phase::Asking(queries, self.process.view.clone(), self.now)
+                        Phase::Asking(queries, self.process.view.clone().into(), self.now)
                     }
                     Next::Write(permits) => Phase::Writing(permits, Vec::new()),
                     Next::End(outcome) => {
