@@ -60,11 +60,7 @@ impl Property {
         };
         match self.kind.as_str() {
             PACKAGE => Requirement::Package { name: field("packageName"), range: field("version") },
-            GVK => Requirement::Api(Gvk {
-                group: field("group"),
-                kind: field("kind"),
-                version: field("version"),
-            }),
+            GVK => Requirement::Api(Gvk::from_fields(field)),
             other => return Self::new(other, value.value),
         }
         .to_property()
@@ -170,12 +166,13 @@ pub struct Gvk {
 }
 
 impl Gvk {
+    pub fn from_fields(field: impl Fn(&'static str) -> String) -> Self {
+        Self { group: field("group"), kind: field("kind"), version: field("version") }
+    }
+
     fn read(fields: &Object<'_>) -> Result<Self, String> {
-        Ok(Self {
-            group: fields.text("group")?.into(),
-            kind: fields.text("kind")?.into(),
-            version: fields.text("version")?.into(),
-        })
+        let text = |key| fields.text(key).map(String::from);
+        Ok(Self { group: text("group")?, kind: text("kind")?, version: text("version")? })
     }
 }
 

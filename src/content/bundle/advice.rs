@@ -94,9 +94,8 @@ pub const MISPLACED: [&str; 2] = ["dependencies.yaml", "properties.yaml"];
 
 pub fn on_misplaced(files: &super::Files) -> impl Iterator<Item = Fault> {
     let found = MISPLACED.into_iter().filter(|name| files.contains_key(*name));
-    found.map(|name| {
-        Location::file(name).warning("this file is not read here; move it into metadata/")
-    })
+    let message = "this file is not read here; move it into metadata/";
+    found.map(move |name| Location::file(name).warning(message))
 }
 
 fn doubts(csv: &Manifest) -> Vec<Fault> {

@@ -44,9 +44,8 @@ impl Reader {
                 return None;
             }
             Err(_) => {
-                faults.push(
-                    Location::file(path).warning("this file is not YAML or JSON and is left out"),
-                );
+                let message = "this file is not YAML or JSON and is left out";
+                faults.push(Location::file(path).warning(message));
                 Vec::new()
             }
         };

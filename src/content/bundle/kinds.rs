@@ -44,9 +44,8 @@ const KINDS: [(&str, &str, Traits); 22] = [
 
 /// What is known of an allowed kind. The core group is the empty string.
 pub fn lookup(group: &str, kind: &str) -> Option<Traits> {
-    let (.., found) =
-        KINDS.iter().find(|(api, name, _)| *name == kind && group_of(api) == group)?;
-    Some(*found)
+    let found = KINDS.iter().find(|(api, name, _)| *name == kind && group_of(api) == group);
+    found.map(|(.., traits)| *traits)
 }
 
 /// The `apiVersion` and name of each allowed kind that lives in a namespace.

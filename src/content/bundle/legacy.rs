@@ -68,18 +68,14 @@ impl PackageFile {
         if bundles.iter().all(Option::is_some) {
             self.check_heads(&edges)?;
         }
-        let members: Vec<_> = self
-            .heads
-            .iter()
-            .map(|(channel, head)| (channel.as_str(), reach(head, &edges)))
-            .collect();
+        let members =
+            self.heads.iter().map(|(channel, head)| (channel.as_str(), reach(head, &edges)));
+        let members: Vec<_> = members.collect();
         let converted = folders.into_iter().zip(&bundles).map(|(files, bundle)| {
             let name = bundle.as_ref().map_or("", |bundle| bundle.name.as_str());
             let channels = members.iter().filter(|(_, names)| names.contains(name));
-            match channels.map(|(channel, _)| *channel).collect::<Vec<_>>() {
-                channels if channels.is_empty() => files,
-                channels => annotate(files, &channels),
-            }
+            let channels: Vec<_> = channels.map(|(channel, _)| *channel).collect();
+            if channels.is_empty() { files } else { annotate(files, &channels) }
         });
         Ok(converted.collect())
     }

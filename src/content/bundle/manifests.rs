@@ -113,14 +113,12 @@ impl Manifests {
         };
         if text(&value["metadata"]["name"]).is_empty() || api_version.is_empty() {
             self.is_partial |= is_allowed;
-            return faults.push(match is_allowed {
-                true => {
-                    place.at(".metadata.name").fatal(format!("this {kind} has no metadata.name"))
-                }
-                false => {
-                    place.warning(format!("this {kind} lacks a name or apiVersion and is left out"))
-                }
-            });
+            let fault = if is_allowed {
+                place.at(".metadata.name").fatal(format!("this {kind} has no metadata.name"))
+            } else {
+                place.warning(format!("this {kind} lacks a name or apiVersion and is left out"))
+            };
+            return faults.push(fault);
         }
         if let Some(fields) = value.as_object_mut() {
             fields.insert("apiVersion".into(), api_version.into());
@@ -178,11 +176,9 @@ impl Manifests {
     }
 
     pub fn check_owned_crds(&self, faults: &mut Vec<Fault>) {
-        let Some(csv) = self.csv.as_ref().filter(|_| !self.is_partial) else {
-            return;
-        };
-        for Part { value: owned, place } in csv.get("spec.customresourcedefinitions.owned").items()
-        {
+        let Some(csv) = self.csv.as_ref().filter(|_| !self.is_partial) else { return };
+        let described = csv.get("spec.customresourcedefinitions.owned").items();
+        for Part { value: owned, place } in described {
             let (name, version) = (text(&owned["name"]), text(&owned["version"]));
             let key = ["apiextensions.k8s.io", CRD, "", name].map(str::to_owned);
             let fault = match self.positions.get(&key).and_then(|at| self.objects.get(*at)) {

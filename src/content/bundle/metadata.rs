@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::manifests::{Manifest, Part};
 use super::{Files, Reader, files_in, names};
+use crate::content::document::Severity::{Fatal, Invalid, Warning};
 use crate::content::document::{self, Document, Fault, Location, MAX_VALUES, Shape};
 use crate::content::property::Property;
 
@@ -34,9 +35,8 @@ impl Metadata {
                 let place = file.line(document.line);
                 if !is_metadata(&document) && names::is_yaml_or_json(path) {
                     let keys = KEYS.join(", ");
-                    faults.push(
-                        place.warning(format!("this has none of the keys {keys}, and is left out")),
-                    );
+                    let message = format!("this has none of the keys {keys}, and is left out");
+                    faults.push(place.warning(message));
                     continue;
                 }
                 if let Some(annotations) = annotations(&document, &file, faults) {
@@ -61,7 +61,10 @@ impl Metadata {
 
     fn annotate(&mut self, annotations: &Annotations, place: &Location, faults: &mut Vec<Fault>) {
         let get = |key| annotations.get(&format!("{PREFIX}{key}")).map_or("", |value| value.trim());
-        let at = |key| place.at(&format!(".annotations.{PREFIX}{key}"));
+        let mut report = |severity, key: &str, problem: &str| {
+            let place = place.at(&format!(".annotations.{PREFIX}{key}"));
+            faults.push(place.fault(severity, format!("{PREFIX}{key} is {problem}")));
+        };
         self.package = get("package.v1").to_owned();
         let mut seen = HashSet::from([""]);
         let channels = get("channels.v1").split(',').map(str::trim).take(MAX_VALUES);
@@ -69,28 +72,19 @@ impl Metadata {
         self.default_channel = Some(get("channel.default.v1").to_owned()).filter(|c| !c.is_empty());
 
         if self.package.is_empty() {
-            faults.push(
-                at("package.v1").fatal(format!("{PREFIX}package.v1 is missing; name the package")),
-            );
+            report(Fatal, "package.v1", "missing; name the package");
         } else if !names::is_package(&self.package) {
-            let (name, rule) = (&self.package, names::PACKAGE_RULE);
-            faults
-                .push(at("package.v1").invalid(format!("{PREFIX}package.v1 is {name:?}; {rule}")));
+            report(Invalid, "package.v1", &format!("{:?}; {}", self.package, names::PACKAGE_RULE));
         }
         if self.channels.is_empty() {
-            let message = format!("{PREFIX}channels.v1 is missing; name a channel, such as stable");
-            faults.push(at("channels.v1").invalid(message));
+            report(Invalid, "channels.v1", "missing; name a channel, such as stable");
         }
         match get("mediatype.v1") {
             MEDIA_TYPE => {}
-            "" => faults.push(
-                at("mediatype.v1")
-                    .warning(format!("{PREFIX}mediatype.v1 is missing; set it to {MEDIA_TYPE}")),
-            ),
-            other => faults
-                .push(at("mediatype.v1").fatal(format!(
-                    "{PREFIX}mediatype.v1 is {other:?}; only {MEDIA_TYPE} is read"
-                ))),
+            "" => report(Warning, "mediatype.v1", &format!("missing; set it to {MEDIA_TYPE}")),
+            other => {
+                report(Fatal, "mediatype.v1", &format!("{other:?}; only {MEDIA_TYPE} is read"))
+            }
         }
     }
 }

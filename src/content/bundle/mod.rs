@@ -15,8 +15,6 @@ mod slips;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::fmt;
-
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -64,17 +62,15 @@ pub struct Bundle {
 
 /// Every fault of a bundle that cannot be used.
 #[derive(Debug, thiserror::Error)]
+#[error("{}", summary(.0))]
 pub struct Error(Vec<Fault>);
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 5;
-        let faults: Vec<_> = self.0.iter().take(SHOWN).map(Fault::to_string).collect();
-        f.write_str(&faults.join("; "))?;
-        match self.0.len().saturating_sub(SHOWN) {
-            0 => Ok(()),
-            more => write!(f, "; and {more} more"),
-        }
+fn summary(faults: &[Fault]) -> String {
+    const SHOWN: usize = 5;
+    let shown = Vec::from_iter(faults.iter().take(SHOWN).map(Fault::to_string)).join("; ");
+    match faults.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown}; and {more} more"),
     }
 }
 
@@ -157,10 +153,9 @@ impl Bundle {
     }
 
     /// Adds properties that are known from elsewhere, such as the bundle's catalog.
-    pub fn declare(&mut self, properties: Vec<Property>) {
-        let declared =
-            properties.into_iter().filter(|property| !properties::is_derived_only(property));
-        self.properties.extend(declared);
+    pub fn declare(&mut self, mut properties: Vec<Property>) {
+        properties.retain(|property| !properties::is_derived_only(property));
+        self.properties.extend(properties);
         property::dedup(&mut self.properties);
     }
 

@@ -27,17 +27,15 @@ pub fn gather(
     let annotation = csv.get("metadata.annotations").key("olm.properties");
     let annotated = annotated(&annotation, faults);
     let declared = metadata.declared.iter().map(|(place, property)| (place, property));
-    for (place, property) in
-        declared.chain(annotated.iter().map(|property| (&annotation.place, property)))
-    {
+    let annotated = annotated.iter().map(|property| (&annotation.place, property));
+    for (place, property) in declared.chain(annotated) {
         if !is_derived_only(property) {
             faults.extend(check(property, place));
             properties.push(property.clone());
         } else if *property != package {
             let kind = &property.kind;
-            faults.push(
-                place.warning(format!("property {kind} comes from the CSV; this one is left out")),
-            );
+            let message = format!("property {kind} comes from the CSV; this one is left out");
+            faults.push(place.warning(message));
         }
     }
     property::dedup(&mut properties);
@@ -69,8 +67,7 @@ fn crd(description: &Value) -> Gvk {
 }
 
 fn service(description: &Value) -> Gvk {
-    let field = |key| text(&description[key]).to_owned();
-    Gvk { group: field("group"), kind: field("kind"), version: field("version") }
+    Gvk::from_fields(|key| text(&description[key]).to_owned())
 }
 
 /// The properties in the CSV's annotation `olm.properties`.
@@ -111,37 +108,28 @@ fn check(property: &Property, place: &Location) -> Option<Fault> {
         property::CONSTRAINT,
     ];
     if let Some(meant) = slip_for(&property.kind, known) {
-        let kind = &property.kind;
-        return Some(
-            place
-                .at(".type")
-                .invalid(format!("the type {kind} means nothing; did you mean {meant}?")),
-        );
+        let message = format!("the type {} means nothing; did you mean {meant}?", property.kind);
+        return Some(place.at(".type").invalid(message));
     }
     let place = place.at(".value");
-    match property.meaning() {
-        Err(cause) => Some(place.fatal(cause)),
-        Ok(Meaning::Requires(Requirement::Package { name, .. })) if !names::is_package(&name) => {
+    let requirement = match property.meaning() {
+        Err(cause) => return Some(place.fatal(cause)),
+        Ok(Meaning::Requires(requirement)) => requirement,
+        Ok(_) => return None,
+    };
+    let (field, message) = match requirement {
+        Requirement::Package { name, .. } if !names::is_package(&name) => {
             let rule = names::PACKAGE_RULE;
-            Some(
-                place
-                    .at(".packageName")
-                    .invalid(format!("the dependency's packageName is {name:?}; {rule}")),
-            )
+            (".packageName", format!("the dependency's packageName is {name:?}; {rule}"))
         }
-        Ok(Meaning::Requires(Requirement::Package { name, range })) => {
+        Requirement::Package { name, range } => {
             let error = Range::parse_olm(&range).err()?;
-            Some(
-                place
-                    .at(".version")
-                    .invalid(format!("the dependency on package {name} can never be met: {error}")),
-            )
+            (".version", format!("the dependency on package {name} can never be met: {error}"))
         }
-        Ok(Meaning::Requires(Requirement::Api(api)))
-            if api.kind.is_empty() || api.version.is_empty() =>
-        {
-            Some(place.invalid(format!("the dependency on API {api} needs a kind and a version")))
+        Requirement::Api(api) if api.kind.is_empty() || api.version.is_empty() => {
+            ("", format!("the dependency on API {api} needs a kind and a version"))
         }
-        Ok(_) => None,
-    }
+        _ => return None,
+    };
+    Some(place.at(field).invalid(message))
 }

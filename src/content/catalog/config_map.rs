@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{CHANNEL, Catalog, Listing, Loader, PACKAGE, render};
+use super::render::{ChannelEntry, channel_object, package_object};
+use super::{Catalog, Listing, Loader, render};
 use crate::content::bundle::legacy::{self, PackageFile};
 use crate::content::bundle::{self, Bundle, kinds};
 use crate::content::document::{self, Document, Fault, Location};
+use crate::json::Json;
 
 const PACKAGES: &str = "packages";
 const CSVS: &str = "clusterServiceVersions";
@@ -74,18 +76,14 @@ impl Contents {
     fn add(&mut self, file: &PackageFile) -> Result<Listing, Fault> {
         let package = file.name.as_str();
         let edges = self.csvs.iter().map(|(name, csv)| {
-            let skips = csv["spec"]["skips"].as_array().into_iter().flatten();
-            (
-                name.as_str(),
-                skips.chain([&csv["spec"]["replaces"]]).filter_map(Value::as_str).collect(),
-            )
+            let older = csv.items("/spec/skips").iter().chain([csv.at("/spec/replaces")]);
+            (name.as_str(), older.filter_map(Value::as_str).collect())
         });
         let edges = edges.collect();
         file.check_heads(&edges)?;
 
-        let header =
-            json!({"schema": PACKAGE, "name": package, "defaultChannel": file.default_channel});
-        let (mut objects, mut bundles) = (vec![header], BTreeMap::new());
+        let mut objects = vec![package_object(package, &file.default_channel)];
+        let mut bundles = BTreeMap::new();
         for (channel, head) in &file.heads {
             let mut entries = Vec::new();
             for name in legacy::reach(head, &edges) {
@@ -96,7 +94,7 @@ impl Contents {
                     objects.push(object);
                     bundles.insert(name, Bundle { objects: Vec::new(), ..bundle });
                 }
-                entries.extend(bundles.get(name).map(entry));
+                entries.extend(bundles.get(name).map(ChannelEntry::of));
                 self.bytes += 100;
                 if self.bytes > bundle::MAX_BYTES {
                     let message =
@@ -104,9 +102,7 @@ impl Contents {
                     return Err(file.place.fatal(message).of_package(package));
                 }
             }
-            objects.push(
-                json!({"schema": CHANNEL, "package": package, "name": channel, "entries": entries}),
-            );
+            objects.push(channel_object(package, channel, entries));
         }
         objects.iter().for_each(|object| self.loader.add_value(object, Location::file(PACKAGES)));
 
@@ -120,8 +116,7 @@ impl Contents {
 
     fn bundle(&self, package: &str, name: &str) -> Result<Bundle, Fault> {
         let csv = self.csvs.get(name).cloned().unwrap_or_default();
-        let owned =
-            csv["spec"]["customresourcedefinitions"]["owned"].as_array().into_iter().flatten();
+        let owned = csv.items("/spec/customresourcedefinitions/owned").iter();
         let crds: BTreeMap<_, _> =
             owned.filter_map(|owned| self.crds.get_key_value(owned["name"].as_str()?)).collect();
         let objects = [csv].into_iter().chain(crds.into_values().cloned()).collect();
@@ -129,13 +124,4 @@ impl Contents {
             Location::file(CSVS).fatal(format!("{name}: {error}")).of_package(package)
         })
     }
-}
-
-fn entry(bundle: &Bundle) -> Value {
-    json!({
-        "name": bundle.name,
-        "replaces": bundle.replaces(),
-        "skips": bundle.skips().collect::<Vec<_>>(),
-        "skipRange": bundle.skip_range(),
-    })
 }

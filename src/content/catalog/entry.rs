@@ -176,17 +176,16 @@ impl Draft {
 
     fn learn(&mut self, facts: Option<CsvFacts<'_>>) {
         let Some(facts) = facts else { return };
-        let owned = |list: Option<Descriptions<'_>>, group: fn(&Description<'_>) -> String| {
-            let owned = list.and_then(|list| list.owned).unwrap_or_default();
-            owned
-                .iter()
-                .map(|api| ((group(api), api.kind.to_lowercase()), api.name.to_string()))
-                .collect::<Vec<_>>()
-        };
-        let crds = owned(facts.crds, |crd| crd.name.split_once('.').unwrap_or_default().1.into());
-        let services = owned(facts.services, |service| service.group.to_string());
-        let services = services.into_iter().map(|(api, _)| (api, String::new()));
-        self.owned = Some(crds.into_iter().chain(services).collect());
+        let [crds, services] = [facts.crds, facts.services]
+            .map(|list| list.and_then(|list| list.owned).unwrap_or_default());
+        let crds = crds.iter().map(|crd| {
+            let group = crd.name.split_once('.').unwrap_or_default().1;
+            ((group.to_owned(), crd.kind.to_lowercase()), crd.name.to_string())
+        });
+        let services = services
+            .iter()
+            .map(|api| ((api.group.to_string(), api.kind.to_lowercase()), String::new()));
+        self.owned = Some(crds.chain(services).collect());
         self.min_kube_version =
             facts.min_kube_version.as_deref().and_then(version::parse_kubernetes);
     }

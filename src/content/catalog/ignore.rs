@@ -5,6 +5,7 @@ use std::io::{self, Read};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::Visit;
 use crate::content::bundle::names;
 use crate::content::document;
 
@@ -22,6 +23,16 @@ pub struct Ignores {
 impl Ignores {
     pub fn is_rule_file(path: &str) -> bool {
         split(path).1 == FILE_NAME
+    }
+
+    /// The rules among the files that `walk` visits.
+    pub fn gather<E>(walk: impl FnOnce(Visit<'_>) -> Result<(), E>) -> Result<Self, E> {
+        let mut ignores = Self::default();
+        walk(&mut |path, reader| match Self::is_rule_file(path) {
+            true => ignores.add(path, reader),
+            false => Ok(()),
+        })?;
+        Ok(ignores)
     }
 
     pub fn add(&mut self, path: &str, reader: &mut dyn Read) -> io::Result<()> {

@@ -50,6 +50,28 @@ pub struct Package {
     pub deprecation: Option<String>,
 }
 
+impl Package {
+    /// The default channel, then the others by name.
+    pub fn channels_by_preference(&self) -> impl Iterator<Item = (&String, &Channel)> {
+        let others = self.channels.iter().filter(|(name, _)| **name != self.default_channel);
+        self.channels.get_key_value(&self.default_channel).into_iter().chain(others)
+    }
+
+    pub fn head_of(&self, channel: &Channel) -> Option<&Entry> {
+        self.bundles.get(channel.edges.get(channel.head)?.bundle)
+    }
+
+    pub fn members<'a>(&'a self, channel: &'a Channel) -> impl Iterator<Item = &'a Entry> {
+        channel.edges.iter().filter_map(|edge| self.bundles.get(edge.bundle))
+    }
+
+    /// Each channel with the name of its head, the default channel first.
+    pub fn head_names(&self) -> impl Iterator<Item = (&str, &str)> {
+        let channels = self.channels_by_preference();
+        channels.filter_map(|(name, channel)| Some((name.as_str(), &*self.head_of(channel)?.name)))
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Channel {
     /// In the catalog's own order.

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::entry::as_csv;
 use super::render::csv_metadata;
-use super::{BUNDLE, Catalog, Ignores, PACKAGE, Package, Visit, inline, package_of};
+use super::{BUNDLE, Catalog, Ignores, PACKAGE, Visit, inline, package_of};
 use crate::content::document::{self, Object};
 use crate::content::property;
 
@@ -69,10 +69,8 @@ impl Listing {
     fn add_head(&mut self, name: &str, object: &Object<'_>) -> usize {
         let properties = object.objects("properties").unwrap_or_default();
         let values = |kind: &'static str| {
-            let of_kind = properties
-                .iter()
-                .filter(move |property| property.text("type").is_ok_and(|t| t == kind));
-            of_kind.filter_map(|property| property.get("value"))
+            let is_of_kind = move |it: &&Object<'_>| it.text("type").is_ok_and(|own| own == kind);
+            properties.iter().filter(is_of_kind).filter_map(|property| property.get("value"))
         };
         if let Some(json) = values(property::CSV_METADATA).next() {
             self.heads.extend(small(json).map(|metadata| (name.to_owned(), metadata)));
@@ -91,18 +89,6 @@ fn small(json: &RawValue) -> Option<Value> {
     serde_json::from_str(Some(json.get()).filter(|json| json.len() <= MAX_PART)?).ok()
 }
 
-impl Package {
-    /// Each channel with the name of its head, the default channel first.
-    pub fn head_names(&self) -> impl Iterator<Item = (&str, &str)> {
-        let default = self.channels.get_key_value(&self.default_channel);
-        let others = self.channels.iter().filter(|(name, _)| **name != self.default_channel);
-        default.into_iter().chain(others).filter_map(|(name, channel)| {
-            let head = self.bundles.get(channel.edges.get(channel.head)?.bundle)?;
-            Some((name.as_str(), &*head.name))
-        })
-    }
-}
-
 impl Catalog {
     /// Hands over each package's listing once. `walk` visits the files that were loaded.
     pub fn listings<E>(
@@ -111,17 +97,19 @@ impl Catalog {
         take: &mut dyn FnMut(&str, Listing),
     ) -> Result<(), E> {
         // What is handed over cannot be taken back, so the rules must be known before any file.
-        let mut ignores = Ignores::default();
-        walk(&mut |path, reader| match Ignores::is_rule_file(path) {
-            true => ignores.add(path, reader),
-            false => Ok(()),
-        })?;
-        let mut lister = Lister::new(self, take);
+        let ignores = Ignores::gather(&walk)?;
+        let waiting = self.packages.iter().map(|(name, package)| {
+            let missing_heads = package.head_names().map(|(_, head)| head).collect();
+            (name.as_str(), Waiting { missing_heads, ..Waiting::default() })
+        });
+        let mut lister = Lister { waiting: waiting.collect(), bytes: 0, take };
         walk(&mut |path, reader| match ignores.covers(path) {
             true => Ok(()),
             false => lister.read(reader),
         })?;
-        lister.finish();
+        for (package, waiting) in lister.waiting {
+            (lister.take)(package, waiting.listing);
+        }
         Ok(())
     }
 }
@@ -132,6 +120,7 @@ struct Lister<'a> {
     take: &'a mut dyn FnMut(&str, Listing),
 }
 
+#[derive(Default)]
 struct Waiting<'a> {
     listing: Listing,
     bytes: usize,
@@ -139,16 +128,7 @@ struct Waiting<'a> {
     missing_heads: BTreeSet<&'a str>,
 }
 
-impl<'a> Lister<'a> {
-    fn new(catalog: &'a Catalog, take: &'a mut dyn FnMut(&str, Listing)) -> Self {
-        let waiting = catalog.packages.iter().map(|(name, package)| {
-            let missing_heads = package.head_names().map(|(_, head)| head).collect();
-            let listing = Listing::default();
-            (name.as_str(), Waiting { listing, bytes: 0, has_header: false, missing_heads })
-        });
-        Self { waiting: waiting.collect(), bytes: 0, take }
-    }
-
+impl Lister<'_> {
     /// Reads one file. Its faults are passed over: loading the catalog has reported them.
     fn read(&mut self, reader: &mut dyn Read) -> io::Result<()> {
         document::objects::<document::Lazy>(reader, |object| {
@@ -164,9 +144,7 @@ impl<'a> Lister<'a> {
 
     fn add(&mut self, object: &Object<'_>) {
         let package = package_of(object);
-        let Some(waiting) = self.waiting.get_mut(package.as_str()) else {
-            return;
-        };
+        let Some(waiting) = self.waiting.get_mut(package.as_str()) else { return };
         let [schema, name] = ["schema", "name"].map(|key| object.text(key).unwrap_or_default());
         let bytes = match &*schema {
             PACKAGE => {
@@ -186,12 +164,6 @@ impl<'a> Lister<'a> {
         {
             self.bytes -= bytes;
             (self.take)(&package, listing);
-        }
-    }
-
-    fn finish(self) {
-        for (package, waiting) in self.waiting {
-            (self.take)(package, waiting.listing);
         }
     }
 }

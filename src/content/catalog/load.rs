@@ -116,9 +116,8 @@ impl Loader {
             return Ok(());
         }
         let limit = MAX_INDEX_BYTES >> 20;
-        Err(io::Error::other(format!(
-            "the index would pass the limit of {limit} MiB; split the catalog"
-        )))
+        let message = format!("the index would pass the limit of {limit} MiB; split the catalog");
+        Err(io::Error::other(message))
     }
 
     /// The packages that can serve, and every fault in the order of files and lines.

@@ -23,7 +23,7 @@ pub use index::{Catalog, Channel, Edge, Entry, Package};
 pub use listing::Listing;
 pub use load::Loader;
 pub use record::package_of;
-pub use render::{of_bundle, render};
+pub use render::{channel_object, of_bundle, package_object, render};
 
 /// The image label that names the folder of a catalog's files.
 pub const CONFIGS_LABEL: &str = "operators.operatorframework.io.index.configs.v1";

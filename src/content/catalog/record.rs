@@ -8,6 +8,7 @@ use semver::{Prerelease, Version};
 use super::entry::{Draft, Head, Store};
 use super::{BUNDLE, CHANNEL, DEPRECATIONS, Edge, Entry, PACKAGE, Requirement};
 use crate::content::bundle::names;
+use crate::content::document::Severity::{Fatal, Invalid, Warning};
 use crate::content::document::{Descent, Lazy, Object, Plan, Severity};
 use crate::content::property;
 use crate::content::version::Range;
@@ -76,12 +77,8 @@ impl Plan for CsvMetadata {
 
 /// The package that a catalog object belongs to. It is empty if the object does not say.
 pub fn package_of(object: &Object<'_>) -> String {
-    let key = if object.text("schema").is_ok_and(|schema| schema == PACKAGE) {
-        "name"
-    } else {
-        "package"
-    };
-    object.text(key).unwrap_or_default().into_owned()
+    let is_header = object.text("schema").is_ok_and(|schema| schema == PACKAGE);
+    object.text(if is_header { "name" } else { "package" }).unwrap_or_default().into_owned()
 }
 
 impl Reader<'_> {
@@ -89,7 +86,7 @@ impl Reader<'_> {
     pub fn read(&mut self, object: &Object<'_>) -> Option<Record> {
         let schema = object.required_text("schema").map_err(|cause| {
             let hint = "list files that are not part of the catalog in .indexignore";
-            self.findings.push((Severity::Fatal, format!("{cause}; {hint}")));
+            self.find(Fatal, format!("{cause}; {hint}"));
         });
         let schema = schema.ok()?;
         let record = match &*schema {
@@ -102,7 +99,7 @@ impl Reader<'_> {
         let record = distinct_keys(object).and(record);
         let name = object.text("name").unwrap_or_default();
         let record = record.unwrap_or_else(|cause| {
-            self.findings.push((Severity::Fatal, cause));
+            self.find(Fatal, cause);
             Record::Broken { schema: schema.to_string(), name: self.store.name(&name) }
         });
         let noun = schema.trim_start_matches("olm.");
@@ -112,13 +109,13 @@ impl Reader<'_> {
         Some(record)
     }
 
-    fn find(&mut self, severity: Severity, message: String) {
-        self.findings.push((severity, message));
+    fn find(&mut self, severity: Severity, message: impl Into<String>) {
+        self.findings.push((severity, message.into()));
     }
 
     fn package(&mut self, object: &Object<'_>) -> Result<Record, String> {
         if !names::is_package(&object.required_text("name")?) {
-            self.find(Severity::Fatal, format!("the name is not valid; {}", names::PACKAGE_RULE));
+            self.find(Fatal, format!("the name is not valid; {}", names::PACKAGE_RULE));
         }
         let default_channel = object.required_text("defaultChannel")?.into_owned();
         self.store.bytes += default_channel.len();
@@ -141,14 +138,14 @@ impl Reader<'_> {
         let (name, replaces) = (entry.required_text("name")?, entry.text("replaces")?);
         let (mut skips, range) = (entry.texts("skips")?, entry.text("skipRange")?);
         if skips.iter().any(|skip| skip.is_empty()) {
-            self.find(Severity::Invalid, format!("{name} has an empty name in skips; remove it"));
+            self.find(Invalid, format!("{name} has an empty name in skips; remove it"));
             skips.retain(|skip| !skip.is_empty());
         }
         if self.is_thorough
             && !range.is_empty()
             && let Err(error) = Range::parse_olm(&range)
         {
-            self.find(Severity::Invalid, format!("skipRange of {name}: {error}"));
+            self.find(Invalid, format!("skipRange of {name}: {error}"));
         }
         self.store.bytes += size_of::<Edge>() + range.len();
         let edge = Edge {
@@ -171,7 +168,7 @@ impl Reader<'_> {
                 _ if kind == property::CSV_METADATA => {
                     draft.add_csv_metadata(&property.object("value")?)
                 }
-                None => self.find(Severity::Fatal, format!("property {kind} has no value")),
+                None => self.find(Fatal, format!("property {kind} has no value")),
                 Some(value) if kind == property::BUNDLE_OBJECT => {
                     draft.add_object(value, image.is_empty())?;
                 }
@@ -180,15 +177,12 @@ impl Reader<'_> {
         }
         let (version, release) = self.identity(&mut draft, &name, &package)?;
         if draft.csv_metadata_count > 1 {
-            self.find(Severity::Invalid, "it has more than one olm.csv.metadata; keep one".into());
+            self.find(Invalid, "it has more than one olm.csv.metadata; keep one");
         }
         if image.is_empty() && !draft.has_manifests() {
-            self.find(
-                Severity::Fatal,
-                "it has no image and no olm.bundle.object; set image".into(),
-            );
+            self.find(Fatal, "it has no image and no olm.bundle.object; set image");
         } else if !image.is_empty() && !names::is_image(&image) {
-            self.find(Severity::Fatal, not_an_image("image", &image));
+            self.find(Fatal, not_an_image("image", &image));
         }
         let head = Head { name: &name, package: &package, version, image: &image };
         let entry = Box::new(draft.finish(head, self.store));
@@ -218,12 +212,9 @@ impl Reader<'_> {
                     "release {release:?} must be at most 20 characters, written like a pre-release"
                 ));
             } else if !version.build.is_empty() {
-                self.find(
-                    Severity::Invalid,
-                    "it has both a release and build metadata; keep one".into(),
-                );
+                self.find(Invalid, "it has both a release and build metadata; keep one");
             } else if name != wanted {
-                self.find(Severity::Invalid, format!("with a release, its name must be {wanted}"));
+                self.find(Invalid, format!("with a release, its name must be {wanted}"));
             }
         }
         Ok((version, release))
@@ -234,17 +225,14 @@ impl Reader<'_> {
             related.iter().map(|related| related.text("image")).collect::<Result<Vec<_>, _>>()
         });
         for image in related.iter().flatten().filter(|image| !names::is_image(image)) {
-            self.find(Severity::Invalid, not_an_image("related image", image));
+            self.find(Invalid, not_an_image("related image", image));
         }
-        self.findings.extend(related.err().map(|cause| (Severity::Invalid, cause)));
+        self.findings.extend(related.err().map(|cause| (Invalid, cause)));
         for requirement in &entry.requires {
             if let Requirement::Package { name, range } = requirement
                 && let Err(error) = Range::parse_olm(range)
             {
-                self.find(
-                    Severity::Warning,
-                    format!("its need for {name} can never be met: {error}"),
-                );
+                self.find(Warning, format!("its need for {name} can never be met: {error}"));
             }
         }
     }

@@ -70,15 +70,13 @@ impl fmt::Display for Location {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub struct Fault {
     pub place: Location,
     pub package: Option<Arc<str>>,
     pub severity: Severity,
     pub message: String,
 }
-
-impl std::error::Error for Fault {}
 
 impl Fault {
     pub fn is_fatal(&self) -> bool {

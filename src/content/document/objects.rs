@@ -38,13 +38,10 @@ where
 
     fn yaml(&mut self, Document { value, line, .. }: Document) {
         if self.json(value.to_string().as_bytes(), line).is_err() {
-            let message = match value.is_array() {
-                true => {
-                    "this is a list; write its objects one after another, in YAML with --- between"
-                }
-                false => {
-                    "this is not a catalog object; list files that are not part of the catalog in .indexignore"
-                }
+            let message = if value.is_array() {
+                "this is a list; write its objects one after another, in YAML with --- between"
+            } else {
+                "this is not a catalog object; list files that are not part of the catalog in .indexignore"
             };
             self.error(Error::at(line, message));
         }

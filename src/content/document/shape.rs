@@ -143,12 +143,11 @@ impl Mender<'_> {
             }
             (Shape::List(_), Value::Object(fields)) if fields.is_empty() => None,
             (Shape::List(_), _) => self.refuse("a list"),
-            (Shape::Map(item), Value::Object(fields)) => Some(
-                fields
-                    .into_iter()
-                    .filter_map(|(key, value)| self.field(&key, value, item).map(|new| (key, new)))
-                    .collect(),
-            ),
+            (Shape::Map(item), Value::Object(fields)) => {
+                let mend =
+                    |(key, value): (String, _)| self.field(&key, value, item).map(|new| (key, new));
+                Some(fields.into_iter().filter_map(mend).collect())
+            }
             (Shape::Object(known), Value::Object(fields)) => Some(self.object(fields, known)),
             (_, Value::Array(items)) if items.is_empty() => None,
             (Shape::Map(_) | Shape::Object(_), _) => self.refuse("a map of keys to values"),

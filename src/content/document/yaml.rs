@@ -22,11 +22,8 @@ const MAX_SPELLINGS: usize = 1000;
 /// The non-empty documents of `text`, which starts on `first_line` of its file.
 pub fn read(text: &[u8], first_line: usize) -> Result<Vec<Document>, Error> {
     let not_text = |at: usize| {
-        let before = text.get(..at).unwrap_or_default();
-        Error::at(
-            first_line + count_lines(before),
-            "this is not UTF-8 text; save the file as UTF-8",
-        )
+        let line = first_line + count_lines(text.get(..at).unwrap_or_default());
+        Error::at(line, "this is not UTF-8 text; save the file as UTF-8")
     };
     // YAML allows no zero byte.
     memchr::memchr(0, text).map_or(Ok(()), |at| Err(not_text(at)))?;
@@ -178,10 +175,7 @@ impl<'a> Builder<'a> {
             let key = self.key(event, level)?;
             self.path.push('.');
             self.path.push_str(&key);
-            let value = match self.child()? {
-                Some(event) => self.node(event, level)?,
-                None => Value::Null,
-            };
+            let value = self.child()?.map_or(Ok(Value::Null), |event| self.node(event, level))?;
             self.path.truncate(parent);
             match value {
                 Value::Array(maps) if merges => {

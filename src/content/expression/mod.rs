@@ -65,13 +65,8 @@ impl Expression {
         let mut tree = parse(source)?;
         meter(&mut tree, &mut vec![variable.to_owned()]);
         let fuel = Fuel::default();
-        Ok(Self {
-            functions: functions(&fuel, source.len()).map_err(|error| error.to_string())?,
-            source: source.to_owned(),
-            variable,
-            tree,
-            fuel,
-        })
+        let functions = functions(&fuel, source.len()).map_err(|error| error.to_string())?;
+        Ok(Self { source: source.to_owned(), variable, tree, functions, fuel })
     }
 
     /// The verdict, and the work it took. There is none after an error, past the limit on work, or
@@ -197,16 +192,14 @@ fn matches(
 }
 
 fn size(value: &Value) -> usize {
-    VALUE_COST
-        + match value {
-            Value::String(text) => text.len() / 4,
-            Value::Bytes(bytes) => bytes.len() / 4,
-            Value::List(items) => items.iter().map(size).sum(),
-            Value::Map(map) => {
-                (map.map.iter()).map(|(key, value)| size(&key.into()) + size(value)).sum()
-            }
-            _ => 0,
-        }
+    let content = match value {
+        Value::String(text) => text.len() / 4,
+        Value::Bytes(bytes) => bytes.len() / 4,
+        Value::List(items) => items.iter().map(size).sum(),
+        Value::Map(map) => map.map.iter().map(|(key, value)| size(&key.into()) + size(value)).sum(),
+        _ => 0,
+    };
+    VALUE_COST + content
 }
 
 /// Makes `node` pay for its work. `variables` are those in scope.

@@ -45,11 +45,8 @@ impl FromIterator<Mirror> for Mirrors {
     fn from_iter<I: IntoIterator<Item = Mirror>>(rules: I) -> Self {
         let mut rules: Vec<_> = rules.into_iter().collect();
         // A mirror that lies below an origin maps to itself, so rewriting twice is harmless.
-        let fixed_points = rules
-            .clone()
-            .into_iter()
-            .map(|rule| Mirror { origin: rule.mirror.clone(), mirror: rule.mirror });
-        rules.extend(fixed_points);
+        let fixed_point = |Mirror { mirror, .. }| Mirror { origin: mirror.clone(), mirror };
+        rules.extend(rules.clone().into_iter().map(fixed_point));
         rules.sort_by_key(|rule| std::cmp::Reverse(rule.origin.len()));
         Self(rules)
     }

@@ -31,18 +31,13 @@ impl Reference {
         let repository = format!("{}{path}", if official { "library/" } else { "" });
         // The prefix counts towards the limit on a name's length.
         ImageName::parse(&format!("{registry}/{repository}")).map_err(invalid)?;
-        Ok(Self {
-            registry,
-            repository,
-            tag: tag.map(str::to_owned),
-            digest: digest.map(str::to_owned),
-        })
+        let (tag, digest) = (tag.map(str::to_owned), digest.map(str::to_owned));
+        Ok(Self { registry, repository, tag, digest })
     }
 
     /// What to ask the registry for. A digest wins over a tag.
     pub fn version(&self) -> &str {
-        let named = self.digest.as_deref().or(self.tag.as_deref());
-        named.unwrap_or("latest")
+        self.digest.as_deref().or(self.tag.as_deref()).unwrap_or("latest")
     }
 
     /// The host and port that serve the registry's API.

@@ -6,19 +6,15 @@
 use super::term::{Operator, Parsed, Term, full_version, unknown_operator};
 
 pub(super) fn parse(text: &str) -> Parsed {
-    tokens(text)
-        .split(|token| token == "||")
-        .map(|tokens| {
-            if tokens.is_empty() {
-                return Err("a version is missing".to_owned());
-            }
-            let mut terms = Vec::with_capacity(tokens.len());
-            for token in tokens {
-                push_terms(token, &mut terms)?;
-            }
-            Ok(terms)
-        })
-        .collect()
+    let group = |tokens: &[String]| {
+        if tokens.is_empty() {
+            return Err("a version is missing".to_owned());
+        }
+        let mut terms = Vec::with_capacity(tokens.len());
+        tokens.iter().try_for_each(|token| push_terms(token, &mut terms))?;
+        Ok(terms)
+    };
+    tokens(text).split(|token| token == "||").map(group).collect()
 }
 
 /// Splits at spaces, except after `<`, `>` and `=`. Quirk: one-character tokens vanish.

@@ -55,10 +55,8 @@ pub fn split_registry(name: &str) -> Option<(&str, &str)> {
 
 /// The name, the tag and the digest, none of them checked.
 pub fn split_image(text: &str) -> (&str, Option<&str>, Option<&str>) {
-    let (rest, digest) = match text.split_once('@') {
-        Some((rest, digest)) => (rest, Some(digest)),
-        None => (text, None),
-    };
+    let (rest, digest) = text.split_once('@').unzip();
+    let rest = rest.unwrap_or(text);
     match rest.rsplit_once(':') {
         Some((name, tag)) if !tag.contains('/') => (name, Some(tag), digest),
         _ => (rest, None, digest),

@@ -27,10 +27,9 @@ fn is_lowercase_or_digit(character: char) -> bool {
 /// Whether a file or folder of this name is hidden, a backup, or a file manager's own.
 pub fn is_stray(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
+    let endings = ["~", ".bak", ".orig", ".rej", ".swp", ":zone.identifier"];
     name.starts_with(['.', '#'])
-        || ["~", ".bak", ".orig", ".rej", ".swp", ":zone.identifier"]
-            .iter()
-            .any(|end| name.ends_with(end))
+        || endings.iter().any(|end| name.ends_with(end))
         || ["thumbs.db", "desktop.ini", "__macosx"].contains(&name.as_str())
 }
 

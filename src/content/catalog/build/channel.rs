@@ -60,9 +60,7 @@ pub fn link_by_version(entries: &mut Ranked, skipping: Skipping) -> Result<(), S
         skipping != Skipping::Nothing && a.series() == b.series()
     };
     for series in entries.chunk_by_mut(is_one_hop) {
-        let Some(((_, top), rest)) = series.split_last_mut() else {
-            continue;
-        };
+        let Some(((_, top), rest)) = series.split_last_mut() else { continue };
         for (_, entry) in rest {
             (entry.replaces, entry.skips) = Default::default();
             lower.push(entry.name.clone());

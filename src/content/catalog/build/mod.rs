@@ -8,13 +8,14 @@ mod template;
 mod tests;
 
 use semver::{Prerelease, Version};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::package::Draft;
 pub use self::template::Template;
+use super::render::ChannelEntry;
 use crate::content::bundle::Bundle;
 use crate::content::document::{self, Fault, Location};
+use crate::content::version::Range;
 
 /// How a channel's upgrade graph is drawn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -67,30 +68,21 @@ impl Member {
     pub fn new(bundle: &Bundle, image: &str, place: Location) -> Self {
         let icon = bundle.csv.pointer("/spec/icon/0");
         let has_data = |icon: &&Value| icon["base64data"].as_str().is_some_and(|d| !d.is_empty());
+        let mut entry = ChannelEntry::of(bundle);
+        // `opm` refuses a whole catalog for one range that does not parse.
+        if Range::parse_olm(&entry.skip_range).is_err() {
+            entry.skip_range.clear();
+        }
         Self {
             package: bundle.package.clone(),
             place,
             rank: Rank::new(&bundle.version, bundle.release()),
             channels: bundle.channels.clone(),
             default_channel: bundle.default_channel.clone(),
-            entry: ChannelEntry {
-                name: bundle.name.clone(),
-                replaces: bundle.replaces().to_owned(),
-                skips: bundle.skips().map(str::to_owned).collect(),
-                skip_range: bundle.skip_range().to_owned(),
-            },
+            entry,
             icon: icon.filter(has_data).cloned(),
             object: super::render(bundle, image),
         }
-        .with_usable_range()
-    }
-
-    /// `opm` refuses a whole catalog for one range that does not parse.
-    fn with_usable_range(mut self) -> Self {
-        if crate::content::version::Range::parse_olm(&self.entry.skip_range).is_err() {
-            self.entry.skip_range.clear();
-        }
-        self
     }
 }
 
@@ -120,16 +112,4 @@ impl Rank {
     fn series(&self) -> (u64, u64) {
         (self.version.major, self.version.minor)
     }
-}
-
-#[derive(Clone, Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ChannelEntry {
-    name: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    replaces: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    skips: Vec<String>,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    skip_range: String,
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::channel::{self, Ranked, Skipping};
 use super::{ChannelEntry, Member, Mode, Rank};
 use crate::content::bundle::legacy::PackageFile;
-use crate::content::catalog::{BUNDLE, CHANNEL, Loader, PACKAGE};
+use crate::content::catalog::{BUNDLE, CHANNEL, Loader, PACKAGE, channel_object};
 use crate::content::document::{Document, Fault, Location, Shape};
 use crate::content::property::{self, Meaning, Property};
 
@@ -71,10 +71,8 @@ impl Draft {
         members.sort_by(|a, b| (&a.rank, &a.entry.name).cmp(&(&b.rank, &b.entry.name)));
         self.admit(&members);
         let channels: BTreeSet<_> = members.iter().flat_map(|member| &member.channels).collect();
-        let mut known: BTreeMap<_, _> =
-            self.entries().map(|e| (e.name.clone(), e.clone())).collect();
-        known
-            .extend(members.iter().map(|member| (member.entry.name.clone(), member.entry.clone())));
+        let all = self.entries().chain(members.iter().map(|member| &member.entry));
+        let known: BTreeMap<_, _> = all.map(|entry| (entry.name.clone(), entry.clone())).collect();
         for name in channels {
             let joining: Vec<_> = members.iter().filter(|m| m.channels.contains(name)).collect();
             let head = package_file.and_then(|file| file.heads.get(name));
@@ -102,15 +100,19 @@ impl Draft {
         self.channels.values().flat_map(|(_, entries)| entries)
     }
 
+    fn held_by(&self, channel: &str) -> impl Iterator<Item = &ChannelEntry> + use<'_> {
+        self.channels.get(channel).into_iter().flat_map(|(_, entries)| entries)
+    }
+
     /// What `channel` skips without holding it, as after a promotion. It stays out, unless it is
     /// among `members` or one of them replaces it.
     fn passed_over(&self, channel: &str, members: &[Member]) -> BTreeSet<&String> {
-        let held = || self.channels.get(channel).into_iter().flat_map(|(_, entries)| entries);
-        let mut skipped: BTreeSet<_> = held().flat_map(|entry| &entry.skips).collect();
+        let mut skipped: BTreeSet<_> =
+            self.held_by(channel).flat_map(|entry| &entry.skips).collect();
         let joining = members.iter().filter(|it| it.channels.iter().any(|name| name == channel));
         let wanted: BTreeSet<_> = (members.iter().map(|member| &member.entry.name))
             .chain(joining.map(|member| &member.entry.replaces))
-            .chain(held().map(|entry| &entry.name))
+            .chain(self.held_by(channel).map(|entry| &entry.name))
             .collect();
         skipped.retain(|csv| !wanted.contains(csv));
         skipped
@@ -120,9 +122,7 @@ impl Draft {
         let mut seen: BTreeMap<&str, &Member> = BTreeMap::new();
         for member in members {
             let name = member.entry.name.as_str();
-            if let Some(twin) =
-                seen.insert(name, member).filter(|twin| twin.object != member.object)
-            {
+            if let Some(twin) = seen.insert(name, member).filter(|it| it.object != member.object) {
                 let message = format!("{} has a CSV named {name} too; rename one", twin.place);
                 self.faults.push(member.place.fatal(message));
             }
@@ -136,8 +136,7 @@ impl Draft {
 
     /// What `channel` holds now, with `joining` added.
     fn joined(&self, channel: &str, joining: &[&Member]) -> Ranked {
-        let held = self.channels.get(channel).into_iter().flat_map(|(_, entries)| entries);
-        let entries = held.chain(joining.iter().map(|member| &member.entry));
+        let entries = self.held_by(channel).chain(joining.iter().map(|member| &member.entry));
         let by_name: BTreeMap<_, _> = entries.map(|entry| (&entry.name, entry.clone())).collect();
         self.ranked(by_name.into_values())
     }
@@ -182,9 +181,8 @@ impl Draft {
         let reached: BTreeSet<_> = entries.iter().map(|entry| &entry.name).collect();
         let advice = "set spec.replaces or spec.skips in a newer CSV, or use semver mode";
 
-        let held = self.channels.get(channel).into_iter().flat_map(|(_, entries)| entries);
-        let lost = held.filter(|entry| !reached.contains(&entry.name)).map(|entry| &*entry.name);
-        let lost = crate::wording::some_of(lost, 4);
+        let lost = self.held_by(channel).filter(|entry| !reached.contains(&entry.name));
+        let lost = crate::wording::some_of(lost.map(|entry| &entry.name), 4);
         if !lost.is_empty() {
             self.faults.push(Location::default().fatal(format!(
                 "channel {channel} would lose {lost}, as no upgrade leads from there to {head}; \
@@ -230,20 +228,14 @@ impl Draft {
         let Self { name, mut header, channels, bundles, others, mut faults } = self;
         header.extend([("schema".into(), json!(PACKAGE)), ("name".into(), json!(name))]);
         let channels = channels.into_iter().map(|(channel, (mut fields, entries))| {
-            let own =
-                json!({"schema": CHANNEL, "package": name, "name": channel, "entries": entries});
+            let own = channel_object(&name, &channel, entries);
             fields.extend(own.as_object().cloned().unwrap_or_default());
             Value::Object(fields)
         });
         let mut bundles: Vec<_> = bundles.into_values().collect();
         bundles.sort_by(|(a, _), (b, _)| a.cmp(b));
-        let bundles = bundles.into_iter().map(|(_, object)| object);
-        let objects: Vec<_> = [Value::Object(header)]
-            .into_iter()
-            .chain(channels)
-            .chain(bundles)
-            .chain(others)
-            .collect();
+        let mut objects = vec![Value::Object(header)];
+        objects.extend(channels.chain(bundles.into_iter().map(|(_, object)| object)).chain(others));
 
         if !faults.iter().any(Fault::is_fatal) {
             let mut loader = Loader::thorough();

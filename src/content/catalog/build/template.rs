@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::channel::{self, Ranked, Skipping};
 use super::{ChannelEntry, Draft, Member, package};
-use crate::content::catalog::{BUNDLE, CHANNEL, PACKAGE};
+use crate::content::catalog::{BUNDLE, CHANNEL, PACKAGE, channel_object, package_object};
 use crate::content::document::{self, Document, Fault, Location, Shape};
 
 const BASIC: &str = "olm.template.basic";
@@ -111,10 +111,8 @@ impl Template {
         for object in objects.map_err(|cause| self.place.fatal(cause))? {
             let key = if object["schema"] == PACKAGE { "name" } else { "package" };
             let Some(package) = object[key].as_str() else {
-                let schema = &object["schema"];
-                return Err(self
-                    .place
-                    .fatal(format!("an entry with schema {schema} has no {key}")));
+                let message = format!("an entry with schema {} has no {key}", object["schema"]);
+                return Err(self.place.fatal(message));
             };
             let draft = drafts.entry(package.to_owned()).or_insert_with(|| Draft::new(package));
             draft.keep(object.into(), &self.place);
@@ -193,11 +191,9 @@ impl Semver {
             ));
         }
         let default = channels.iter().max_by_key(|(merit, ..)| merit).map(|(_, name, _)| name);
-        let mut objects =
-            vec![json!({"schema": PACKAGE, "name": package, "defaultChannel": default})];
+        let mut objects = vec![package_object(package, default)];
         objects.extend(channels.iter().map(|(_, name, entries)| {
-            let entries: Vec<_> = entries.iter().map(|(_, entry)| entry).collect();
-            json!({"schema": CHANNEL, "package": package, "name": name, "entries": entries})
+            channel_object(package, name, Vec::from_iter(entries.iter().map(|(_, entry)| entry)))
         }));
         objects.extend(bundles.values().map(|member| member.object.clone()));
         Ok(objects)
