@@ -66,7 +66,7 @@ pub fn walk_catalog(root: &Path, visit: Visit<'_>) -> Result<(), Error> {
 pub fn bundle_files(root: &Path) -> Result<Files, Error> {
     let mut gathered = Gathered::default();
     for folder in bundle::FOLDERS.into_iter().filter(|folder| root.join(folder).is_dir()) {
-        gather(&root.join(folder), folder, &mut gathered)?;
+        gathered.add_folder(&root.join(folder), folder)?;
     }
     // Only so that the author is told.
     let misplaced = bundle::MISPLACED.into_iter().filter(|name| root.join(name).is_file());
@@ -77,7 +77,7 @@ pub fn bundle_files(root: &Path) -> Result<Files, Error> {
 /// The files of one version of a packagemanifest folder, as a bundle's manifests.
 pub fn legacy_files(root: &Path) -> Result<Files, Error> {
     let mut gathered = Gathered::default();
-    gather(root, "manifests", &mut gathered)?;
+    gathered.add_folder(root, "manifests")?;
     Ok(gathered.files)
 }
 
@@ -99,12 +99,11 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
 
 pub fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    match reader.take(bundle::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? {
-        ..=bundle::MAX_BYTES => Ok(bytes),
-        _ => {
-            Err(io::Error::other(format!("it passes the limit of {} MiB", bundle::MAX_BYTES >> 20)))
-        }
+    let limit = bundle::MAX_BYTES;
+    if reader.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+        return Err(io::Error::other(format!("it passes the limit of {} MiB", limit >> 20)));
     }
+    Ok(bytes)
 }
 
 /// A file, standard input for `-`, or the YAML and JSON files below a folder, each with its name.
@@ -119,23 +118,11 @@ pub fn manifests(path: &Path) -> Result<Vec<(String, Vec<u8>)>, Error> {
     let mut gathered = Gathered::default();
     for (name, file) in files_below(path, usize::MAX)? {
         if names::is_yaml_or_json(&name) && !name.split('/').any(names::is_stray) {
-            visit_file(&name, &file, &mut |name, file| gathered.add(name, file))?;
+            gathered.add_file(&name, &file)?;
         }
     }
     let named = |(name, bytes)| (path.join(name).display().to_string(), bytes);
     Ok(gathered.files.into_iter().map(named).collect())
-}
-
-/// Adds the files in `source` to a bundle's `folder`.
-fn gather(source: &Path, folder: &str, gathered: &mut Gathered) -> Result<(), Error> {
-    for (name, path) in files_below(source, 2)? {
-        if !name.split('/').any(names::is_stray) {
-            visit_file(&format!("{folder}/{name}"), &path, &mut |name, file| {
-                gathered.add(name, file)
-            })?;
-        }
-    }
-    Ok(())
 }
 
 /// A bundle's files, within its limits.
@@ -146,6 +133,17 @@ pub(super) struct Gathered {
 }
 
 impl Gathered {
+    /// Adds the files in `source` to a bundle's `folder`.
+    fn add_folder(&mut self, source: &Path, folder: &str) -> Result<(), Error> {
+        let mut files = files_below(source, 2)?;
+        files.retain(|(name, _)| !name.split('/').any(names::is_stray));
+        files.iter().try_for_each(|(name, path)| self.add_file(&format!("{folder}/{name}"), path))
+    }
+
+    fn add_file(&mut self, name: &str, path: &Path) -> Result<(), Error> {
+        visit_file(name, path, &mut |name, file| self.add(name, file))
+    }
+
     pub fn add(&mut self, path: &str, reader: &mut dyn Read) -> io::Result<()> {
         if path.split('/').any(bundle::names::is_stray) {
             return Ok(());

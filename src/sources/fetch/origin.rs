@@ -42,32 +42,25 @@ impl Origin {
 
     /// The catalog here, with its faults. Blocks.
     pub fn load(&self, mut loader: Loader) -> Result<(Catalog, Vec<Fault>), Error> {
-        let visit: Visit = &mut |path, reader| loader.read(path, reader);
-        match self {
-            Self::Path(path) => folder::walk_catalog(path, visit)?,
-            Self::Image(image) => walk_catalog(image, visit)?,
-        }
+        self.walk_all(&mut |path, reader| loader.read(path, reader))?;
         Ok(loader.finish())
     }
 
     /// Visits the catalog's files but for those that are ignored, and the rules for that. Blocks.
     pub fn walk(&self, visit: Visit<'_>) -> Result<(), Error> {
-        let mut ignores = Ignores::default();
-        // In an image the rules may come after what they cover.
-        if let Self::Image(image) = self {
-            walk_catalog(image, &mut |path, reader| match Ignores::is_rule_file(path) {
-                true => ignores.add(path, reader),
-                false => Ok(()),
-            })?;
-        }
-        let wanted: Visit =
-            &mut |path, reader| match Ignores::is_rule_file(path) || ignores.covers(path) {
-                true => Ok(()),
-                false => visit(path, reader),
-            };
+        let ignores = match self {
+            Self::Path(_) => Ignores::default(),
+            // In an image the rules may come after what they cover.
+            Self::Image(image) => Ignores::gather(|visit| walk_catalog(image, visit))?,
+        };
+        let is_left_out = |path: &str| Ignores::is_rule_file(path) || ignores.covers(path);
+        self.walk_all(&mut |path, file| if is_left_out(path) { Ok(()) } else { visit(path, file) })
+    }
+
+    fn walk_all(&self, visit: Visit<'_>) -> Result<(), Error> {
         match self {
-            Self::Path(path) => folder::walk_catalog(path, wanted),
-            Self::Image(image) => walk_catalog(image, wanted),
+            Self::Path(path) => folder::walk_catalog(path, visit),
+            Self::Image(image) => walk_catalog(image, visit),
         }
     }
 

@@ -158,12 +158,8 @@ fn legacy_package(file: PackageFile, folders: Vec<PathBuf>) -> Result<Vec<Source
 /// A version's channels follow from the package file and the other versions beside it.
 fn version_of_legacy_package(dir: &Path) -> Result<Vec<Source>, Error> {
     let real = |path: &Path| path.canonicalize().ok();
-    let Ok((files, folders)) = folder::children(&dir.join("..")) else {
-        return Ok(Vec::new());
-    };
-    let Some(file) = package_file(&files)? else {
-        return Ok(Vec::new());
-    };
+    let Ok((files, folders)) = folder::children(&dir.join("..")) else { return Ok(Vec::new()) };
+    let Some(file) = package_file(&files)? else { return Ok(Vec::new()) };
     let sources = legacy_package(file, folders)?.into_iter();
     let wanted = sources.filter(|source| real(Path::new(&source.name)) == real(dir));
     Ok(wanted.map(|source| Source { name: dir.display().to_string(), ..source }).collect())

@@ -57,17 +57,14 @@ impl Outline {
             _ => &package.default_channel,
         };
         let mut objects = vec![
-            json!({"schema": PACKAGE, "name": name, "defaultChannel": default}),
+            catalog::package_object(name, default),
             json!({"schema": DEPRECATIONS, "package": name, "entries": self.deprecations}),
         ];
         for (channel, entries) in &self.channels {
             let entries = entries.iter().map(|(name, Edges { replaces, skips, skip_range })| {
                 json!({"name": name, "replaces": replaces, "skips": skips, "skipRange": skip_range})
             });
-            let entries: Vec<_> = entries.collect();
-            objects.push(
-                json!({"schema": CHANNEL, "package": name, "name": channel, "entries": entries}),
-            );
+            objects.push(catalog::channel_object(name, channel, Vec::from_iter(entries)));
         }
         objects
     }
@@ -102,14 +99,11 @@ pub fn bundle_object(bundle: &Bundle) -> Value {
     if !properties.iter().any(|property| property.kind == property::PACKAGE) {
         properties.push(Property::package(&bundle.package, &bundle.version, ""));
     }
-    properties.extend(bundle.dependencies.iter().map(property).map(
-        |dependency| match dependency {
-            Property { kind, value } if kind == property::LABEL => {
-                Property::new(property::LABEL_REQUIRED, value)
-            }
-            other => other.into_requirement(),
-        },
-    ));
+    let requirement = |dependency: Property| match dependency.kind.as_str() {
+        property::LABEL => Property::new(property::LABEL_REQUIRED, dependency.value),
+        _ => dependency.into_requirement(),
+    };
+    properties.extend(bundle.dependencies.iter().map(property).map(requirement));
     if bundle.dependencies.is_empty() {
         properties.extend(apis(property::GVK_REQUIRED, &bundle.required_apis));
     }

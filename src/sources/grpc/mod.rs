@@ -154,14 +154,11 @@ impl Client {
     }
 
     /// What the server does not have comes back empty, and so fails its own package only.
-    async fn call<A>(
+    async fn call<A: Message + Default + 'static>(
         &mut self,
         path: &'static str,
         request: impl Message + 'static,
-    ) -> Result<A, String>
-    where
-        A: Message + Default + 'static,
-    {
+    ) -> Result<A, String> {
         let path = PathAndQuery::from_static(path);
         within(PATIENCE, self.0.ready()).await?.map_err(root_cause)?;
         let call = self.0.unary(Request::new(request), path, ProstCodec::default());

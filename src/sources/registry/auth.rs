@@ -99,9 +99,7 @@ impl Tokens {
         refused: Option<&str>,
     ) -> Result<Option<String>, Fault> {
         let (realm, service) = match (challenge, applicant.login) {
-            (_, Some(Login::RegistryToken(token))) => {
-                return Ok(Some(format!("Bearer {token}")));
-            }
+            (_, Some(Login::RegistryToken(token))) => return Ok(Some(format!("Bearer {token}"))),
             (Challenge::Basic, Some(Login::Password { user, password })) => {
                 return Ok(Some(format!("Basic {}", basic(user, password))));
             }

@@ -86,6 +86,12 @@ impl Read for FileReader<'_> {
 pub struct Digester(Sha256);
 
 impl Digester {
+    /// The digest of all that `reader` gives.
+    pub fn of(mut reader: impl Read) -> io::Result<String> {
+        let mut digester = Self::default();
+        io::copy(&mut reader, &mut digester).map(|_| digester.digest())
+    }
+
     pub fn digest(&self) -> String {
         format!("sha256:{}", hex::encode(self.0.clone().finalize()))
     }

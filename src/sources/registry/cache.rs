@@ -27,20 +27,15 @@ pub struct Cache {
 impl Cache {
     /// Without a folder nothing is kept.
     pub fn new(folder: Option<PathBuf>, capacity: u64) -> Self {
-        Self {
-            // Its own subfolder, since it deletes what it finds there.
-            folder: folder.map(|folder| folder.join("blobs")),
-            capacity,
-        }
+        // Its own subfolder, since it deletes what it finds there.
+        Self { folder: folder.map(|folder| folder.join("blobs")), capacity }
     }
 
     /// The file under `key`, if its content still has `digest`.
     pub fn open(&self, key: &str, digest: &str) -> Option<File> {
         let path = self.folder.as_ref()?.join(key);
         let file = File::open(&path).ok()?;
-        let mut digester = Digester::default();
-        let read = io::copy(&mut BufReader::with_capacity(1 << 16, &file), &mut digester);
-        if read.is_err() || digester.digest() != digest {
+        if !Digester::of(BufReader::with_capacity(1 << 16, &file)).is_ok_and(|own| own == digest) {
             tracing::warn!(digest, "dropping a damaged blob from the cache");
             fs::remove_file(path).ok();
             return None;
@@ -124,9 +119,7 @@ fn shrink(folder: &Path, room: u64) {
     let mut blobs = Vec::new();
     let mut used = 0_u64;
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let Ok(metadata) = entry.metadata() else {
-            continue;
-        };
+        let Ok(metadata) = entry.metadata() else { continue };
         let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
         let name = entry.file_name();
         let name = name.to_string_lossy();

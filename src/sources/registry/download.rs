@@ -58,6 +58,14 @@ pub async fn manifest_by_tag(repository: &Repository<'_>, tag: &str) -> Result<B
     .await
 }
 
+/// `version` is a checked tag or digest.
+pub async fn manifest(repository: &Repository<'_>, version: &str) -> Result<Bytes, Fault> {
+    match is_digest(version) {
+        true => manifest_by_digest(repository, version).await,
+        false => manifest_by_tag(repository, version).await,
+    }
+}
+
 pub async fn manifest_by_digest(repository: &Repository<'_>, digest: &str) -> Result<Bytes, Fault> {
     check_digest(digest)?;
     let request = manifest_request(repository, Method::GET, digest)?;
@@ -82,8 +90,15 @@ pub async fn document(repository: &Repository<'_>, blob: &OciDescriptor) -> Resu
     through_cache(repository, &blob.digest, download).await
 }
 
-/// A blob that goes to disk.
-pub async fn large(repository: &Repository<'_>, blob: &OciDescriptor) -> Result<Blob, Fault> {
+/// A blob in memory if it has at most `in_memory` bytes, or else on disk.
+pub async fn blob(
+    repository: &Repository<'_>,
+    blob: &OciDescriptor,
+    in_memory: u64,
+) -> Result<Blob, Fault> {
+    if size_of(blob)? <= in_memory {
+        return document(repository, blob).await.map(Blob::Memory);
+    }
     check_digest(&blob.digest)?;
     let (key, digest) = (repository.cache_key(&blob.digest), blob.digest.clone());
     if let Some(file) = with_cache(repository, move |cache| cache.open(&key, &digest)).await? {

@@ -50,8 +50,8 @@ pub enum Fault {
 
 impl Fault {
     /// `text` may quote a registry or an image.
-    pub fn invalid(text: impl AsRef<str>) -> Self {
-        Self::Invalid(printable(text.as_ref()))
+    pub fn invalid(text: impl ToString) -> Self {
+        Self::Invalid(printable(&text.to_string()))
     }
 
     pub fn status(&self) -> Option<StatusCode> {
@@ -74,9 +74,7 @@ impl Fault {
 
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Answered { status, .. } => {
-                matches!(status.as_u16(), 408 | 429 | 500 | 502..=504)
-            }
+            Self::Answered { status, .. } => matches!(status.as_u16(), 408 | 429 | 500 | 502..=504),
             Self::Transfer(_) => true,
             Self::Limit(_) | Self::Invalid(_) | Self::Untrusted(_) | Self::Disk(_) => false,
         }

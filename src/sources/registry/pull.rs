@@ -8,7 +8,6 @@ use http::Method;
 use oci_client::manifest::OciDescriptor;
 use serde::Deserialize;
 
-use super::blob::Blob;
 use super::download;
 use super::error::Fault;
 use super::image::{Image, Layer};
@@ -16,6 +15,7 @@ use super::limits;
 use super::repository::Repository;
 use super::retry::retrying;
 use crate::content::reference::is_digest;
+use crate::digest::sha256;
 
 const CONCURRENT_LAYERS: usize = 4;
 
@@ -70,19 +70,14 @@ pub async fn digest(repository: &Repository<'_>) -> Result<String, Fault> {
     };
     match announced.filter(|digest| is_digest(digest)) {
         Some(digest) => Ok(digest),
-        None => download::manifest_by_tag(repository, reference.version())
-            .await
-            .map(crate::digest::sha256),
+        None => Ok(sha256(download::manifest_by_tag(repository, reference.version()).await?)),
     }
 }
 
 pub async fn image(repository: &Repository<'_>, name: &str) -> Result<Image, Fault> {
     let reference = &repository.reference;
-    let top = match &reference.digest {
-        Some(digest) => download::manifest_by_digest(repository, digest).await?,
-        None => download::manifest_by_tag(repository, reference.version()).await?,
-    };
-    let digest = crate::digest::sha256(&top);
+    let top = download::manifest(repository, reference.version()).await?;
+    let digest = sha256(&top);
     let manifest = platform_manifest(repository, Manifest::parse(&top)?).await?;
     let (Some(config), Some(layers)) = (manifest.config, manifest.layers) else {
         return Err(Fault::invalid("its manifest lacks a configuration or layers"));
@@ -96,11 +91,7 @@ pub async fn image(repository: &Repository<'_>, name: &str) -> Result<Image, Fau
     let in_memory = limits::DOCUMENT.max / (layers.len() as u64).max(1);
     let layers = futures::stream::iter(layers)
         .map(|layer| async move {
-            let blob = if download::size_of(&layer)? <= in_memory {
-                Blob::Memory(download::document(repository, &layer).await?)
-            } else {
-                download::large(repository, &layer).await?
-            };
+            let blob = download::blob(repository, &layer, in_memory).await?;
             Ok(Layer::new(layer.digest, blob))
         })
         .buffered(CONCURRENT_LAYERS)
@@ -154,9 +145,8 @@ async fn labels(
     let json = download::document(repository, config).await?;
     let config: serde_json::Value = serde_json::from_slice(&json)
         .map_err(|error| Fault::invalid(format!("its configuration is malformed: {error}")))?;
-    let labels = config.pointer("/config/Labels").and_then(|all| all.as_object());
-    let labels = labels.into_iter().flatten();
-    Ok(labels
-        .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
-        .collect())
+    let labels = config["config"]["Labels"].as_object().into_iter().flatten();
+    let labels =
+        labels.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())));
+    Ok(labels.collect())
 }

@@ -51,9 +51,8 @@ impl Built {
         files: &BTreeMap<String, Vec<u8>>,
         labels: &BTreeMap<String, String>,
     ) -> Result<Self, Error> {
-        let (layer, unpacked_digest) = pack(files).map_err(|error| {
-            Error::during("pack", "the files")(Fault::invalid(error.to_string()))
-        })?;
+        let packed = pack(files).map_err(Fault::invalid);
+        let (layer, unpacked_digest) = packed.map_err(Error::during("pack", "the files"))?;
         // The files suit every platform, but runtimes and opm want one named.
         let config = json!({
             "architecture": "amd64",
@@ -90,18 +89,15 @@ impl Built {
     async fn upload_manifest(&self, repository: &Repository<'_>) -> Result<(), Fault> {
         let reference = &repository.reference;
         let version = reference.tag.as_deref().unwrap_or(reference.version());
-        let sent = manifest(repository, version, OCI_IMAGE_MEDIA_TYPE, &self.manifest);
-        sent.await.map(drop)
+        manifest(repository, version, OCI_IMAGE_MEDIA_TYPE, &self.manifest).await.map(drop)
     }
 }
 
 pub async fn image(repository: &Repository<'_>, image: &Built) -> Result<(), Fault> {
     let named = repository.reference.digest.as_ref();
     if named.is_some_and(|named| *named != image.digest) {
-        return Err(Fault::invalid(format!(
-            "the image has the digest {}; push it to a tag",
-            image.digest
-        )));
+        let why = format!("the image has the digest {}; push it to a tag", image.digest);
+        return Err(Fault::invalid(why));
     }
     image.upload_blobs(repository).await?;
     image.upload_manifest(repository).await
@@ -181,9 +177,8 @@ fn pack(files: &BTreeMap<String, Vec<u8>>) -> io::Result<(Vec<u8>, String)> {
         let path = path.trim_start_matches('/');
         let name = path.rsplit('/').next().unwrap_or_default();
         if name.starts_with(".wh.") {
-            return Err(io::Error::other(format!(
-                "{path}: in an image, this name marks a deletion"
-            )));
+            let why = format!("{path}: in an image, this name marks a deletion");
+            return Err(io::Error::other(why));
         }
         let parents = path.match_indices('/').filter_map(|(end, _)| path.get(..=end));
         for folder in parents.filter(|folder| folders.insert(*folder)) {

@@ -35,9 +35,7 @@ impl<'a> Pages<'a> {
 
     /// Nothing after the last page, or if the registry lacks the API.
     pub async fn next(&mut self) -> Result<Option<Manifest>, Fault> {
-        let Some(request) = self.request.take() else {
-            return Ok(None);
-        };
+        let Some(request) = self.request.take() else { return Ok(None) };
         let request = request.header(ACCEPT, OCI_IMAGE_INDEX_MEDIA_TYPE)?;
         let page = retrying(|| async {
             let response = self.repository.send(&request).await?;

@@ -36,15 +36,14 @@ impl<'a> Repository<'a> {
     ) -> Result<Self, Fault> {
         let options = &client.options;
         let reference = match access {
-            Access::Pull => Reference::parse(&options.mirrors().rewrite_image(reference))
-                .map_err(Fault::invalid)?,
-            Access::Push => Reference::parse(reference).map_err(Fault::invalid)?,
+            Access::Pull => Reference::parse(&options.mirrors().rewrite_image(reference)),
+            Access::Push => Reference::parse(reference),
         };
+        let reference = reference.map_err(Fault::invalid)?;
         let registry = &reference.registry;
         if !options.allows(registry) {
-            return Err(Fault::invalid(format!(
-                "{registry} is not among the registries that --allow-registry names"
-            )));
+            let why = format!("{registry} is not among the registries that --allow-registry names");
+            return Err(Fault::invalid(why));
         }
         let endpoint = reference.endpoint();
         let scheme = if options.is_plain_http(endpoint) { "http" } else { "https" };

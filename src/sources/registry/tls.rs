@@ -19,7 +19,7 @@ pub fn configuration(ca_files: &[PathBuf]) -> Result<ClientConfig, Error> {
     let verifier = Verifier { named, provider: Arc::clone(&provider), chains: OnceLock::new() };
     Ok(ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
-        .map_err(|error| Error::during("set up", "TLS")(Fault::invalid(error.to_string())))?
+        .map_err(|error| Error::during("set up", "TLS")(Fault::invalid(error)))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth())
@@ -46,7 +46,7 @@ fn read_all(ca_files: &[PathBuf]) -> Result<Vec<CertificateDer<'static>>, Error>
 }
 
 fn read(path: &Path) -> Result<Vec<CertificateDer<'static>>, Fault> {
-    let pem = std::fs::read(path).map_err(|error| Fault::invalid(error.to_string()))?;
+    let pem = std::fs::read(path).map_err(Fault::invalid)?;
     CertificateDer::pem_slice_iter(pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem))
         .collect::<Result<Vec<_>, _>>()
         .ok()
@@ -84,10 +84,8 @@ impl ServerCertVerifier for Verifier {
                 if error.to_string().contains("CaUsedAsEndEntity")
                     && self.named.iter().any(|named| named == certificate) =>
             {
-                rustls::client::verify_server_name(
-                    &ParsedCertificate::try_from(certificate)?,
-                    name,
-                )?;
+                let parsed = ParsedCertificate::try_from(certificate)?;
+                rustls::client::verify_server_name(&parsed, name)?;
                 Ok(ServerCertVerified::assertion())
             }
             verdict => verdict,

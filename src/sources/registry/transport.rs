@@ -212,10 +212,8 @@ async fn within<T>(
         let cause = root_cause(error);
         let failed = format!("the connection to {host} failed: {cause}");
         // rustls's errors arrive wrapped in `io::Error`s that hide their type.
-        if cause.contains("UnknownIssuer")
-            || cause.contains("CaUsedAsEndEntity")
-            || cause.contains("No CA certificates")
-        {
+        let distrust = ["UnknownIssuer", "CaUsedAsEndEntity", "No CA certificates"];
+        if distrust.iter().any(|sign| cause.contains(sign)) {
             Fault::Invalid(format!("{failed}; name its CA with --registry-ca"))
         } else if cause.contains("InvalidContentType") {
             Fault::Invalid(format!("{failed}; if it has no TLS, add --plain-http {host}"))
@@ -226,12 +224,7 @@ async fn within<T>(
 }
 
 pub fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let mut cause: &dyn std::error::Error = &error;
-    while let Some(deeper) = cause.source() {
-        cause = deeper;
-    }
-    printable(&cause.to_string())
+    printable(&anyhow::Error::from(error.without_url()).root_cause().to_string())
 }
 
 fn time_for(bytes: u64) -> Duration {

@@ -82,10 +82,8 @@ impl Layout {
                 );
                 return Err(Fault::invalid(why));
             }
-            let role = match entry["annotations"][CATALOG] == "true" {
-                true => Role::Catalog,
-                false => Role::Content,
-            };
+            let is_catalog = entry["annotations"][CATALOG] == "true";
+            let role = if is_catalog { Role::Catalog } else { Role::Content };
             Ok((name.clone(), digest.to_owned(), role))
         };
         let images: Result<_, _> = self.entries.lock().iter().map(image).collect();
@@ -113,18 +111,12 @@ impl Layout {
         self.root.join("blobs").join(digest.replace(':', "/"))
     }
 
-    /// A damaged blob counts as missing, and so is written again.
-    pub(super) async fn has(&self, digest: &str) -> bool {
-        self.blob(digest).await.is_ok()
-    }
-
     pub(super) async fn blob(&self, digest: &str) -> Result<Blob, Fault> {
         download::check_digest(digest)?;
         let (path, wanted) = (self.path(digest), digest.to_owned());
         let read = move || {
-            let (file, mut digester) = (open_regular(&path)?, Digester::default());
-            io::copy(&mut BufReader::with_capacity(1 << 18, &file), &mut digester)?;
-            match digester.digest() == wanted {
+            let file = open_regular(&path)?;
+            match Digester::of(BufReader::with_capacity(1 << 18, &file))? == wanted {
                 true => Ok(file),
                 false => Err(io::Error::other("it is damaged; mirror to this layout again")),
             }
@@ -164,7 +156,7 @@ fn open_regular(path: &Path) -> io::Result<File> {
 }
 
 fn cannot_write(root: &Path, error: &io::Error) -> Error {
-    Error::during("write", &root.to_string_lossy())(Fault::invalid(error.to_string()))
+    Error::during("write", &root.to_string_lossy())(Fault::invalid(error))
 }
 
 fn read_index(root: &Path) -> Result<BTreeMap<String, Value>, Fault> {

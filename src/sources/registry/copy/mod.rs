@@ -94,8 +94,7 @@ impl<'a> Copier<'a> {
                 target: self.target(&name).await?,
                 on_blob: &|size| (self.on_blob)(reference, size),
             };
-            let top = job.source.manifest(digest.unwrap_or(name.version()));
-            let top = top.await?;
+            let top = job.source.manifest(digest.unwrap_or(name.version())).await?;
             let bytes = job.parts(&top, 0).await? + job.attachments(&top).await?;
             job.target.name(name.version(), &top, role).await?;
             Ok(bytes)
@@ -169,9 +168,7 @@ impl Job<'_> {
     /// Copies the signatures and attestations of `image` and of each of its platforms. In a layout
     /// they have names of their own, and are copied like any image.
     async fn attachments(&self, image: &Raw) -> Result<u64, Fault> {
-        let Store::Remote(repository) = &self.source else {
-            return Ok(0);
-        };
+        let Store::Remote(repository) = &self.source else { return Ok(0) };
         let mut bytes = 0;
         for subject in image.children().chain([image.digest.as_str()]) {
             download::check_digest(subject)?;

@@ -43,8 +43,7 @@ impl Raw {
 
     /// The digests of the manifests that an index lists.
     pub fn children(&self) -> impl Iterator<Item = &str> {
-        let entries = self.parsed.manifests.iter().flatten();
-        entries.map(|entry| entry.digest.as_str())
+        self.parsed.manifests.iter().flatten().map(|entry| entry.digest.as_str())
     }
 
     /// Each once, without the layers that by licence are in no registry, as some of Windows.

@@ -33,35 +33,30 @@ impl<'a> Store<'a> {
     pub async fn manifest(&self, version: &str) -> Result<Raw, Fault> {
         Raw::new(match self {
             Self::Local(layout, _) => layout.manifest(version).await?,
-            Self::Remote(repository) if is_digest(version) => {
-                download::manifest_by_digest(repository, version).await?
-            }
-            Self::Remote(repository) => download::manifest_by_tag(repository, version).await?,
+            Self::Remote(repository) => download::manifest(repository, version).await?,
         })
     }
 
     pub async fn blob(&self, blob: &OciDescriptor) -> Result<Blob, Fault> {
         match self {
             Self::Local(layout, _) => layout.blob(&blob.digest).await,
-            Self::Remote(repository) if download::size_of(blob)? <= limits::DOCUMENT.max => {
-                Ok(Blob::Memory(download::document(repository, blob).await?))
+            Self::Remote(repository) => {
+                download::blob(repository, blob, limits::DOCUMENT.max).await
             }
-            Self::Remote(repository) => download::large(repository, blob).await,
         }
     }
 
     /// A registry takes a manifest only after its parts. A folder may have lost any file.
     pub async fn is_known_whole(&self, digest: &str) -> Result<bool, Fault> {
-        let Self::Remote(repository) = self else {
-            return Ok(false);
-        };
+        let Self::Remote(repository) = self else { return Ok(false) };
         let probe = download::manifest_request(repository, Method::HEAD, digest)?;
         Ok(if_found(retrying(|| repository.send(&probe)).await)?.is_some())
     }
 
     pub async fn has_blob(&self, digest: &str) -> Result<bool, Fault> {
         match self {
-            Self::Local(layout, _) => Ok(layout.has(digest).await),
+            // A damaged blob counts as missing, and so is written again.
+            Self::Local(layout, _) => Ok(layout.blob(digest).await.is_ok()),
             Self::Remote(repository) => push::has_blob(repository, digest).await,
         }
     }

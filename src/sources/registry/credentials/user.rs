@@ -25,10 +25,7 @@ pub struct Configuration {
 
 impl Configuration {
     pub fn from_environment() -> Self {
-        let variable = |name| {
-            let value = std::env::var_os(name).filter(|value| !value.is_empty());
-            value.map(PathBuf::from)
-        };
+        let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
         let in_home = |folder| std::env::home_dir().map(|home| home.join(folder));
         let docker = variable("DOCKER_CONFIG").or_else(|| in_home(".docker"));
         let config_home = variable("XDG_CONFIG_HOME").or_else(|| in_home(".config"));
@@ -58,10 +55,8 @@ impl Configuration {
 
     async fn logins_in(&self, json: &[u8], reference: &Reference) -> Result<Vec<Login>, Fault> {
         let config = parse_json(json)?;
-        let own_helper = config
-            .get("credHelpers")
-            .and_then(Value::as_object)
-            .and_then(|all| all.iter().find(|(key, _)| Scope::parse(key).covers(reference)));
+        let mut helpers = config["credHelpers"].as_object().into_iter().flatten();
+        let own_helper = helpers.find(|(key, _)| Scope::parse(key).covers(reference));
         let helper = own_helper.map(|(_, name)| name).or(config.get("credsStore"));
         let mut logins = Vec::new();
         if let Some(name) = helper.and_then(Value::as_str).filter(|name| !name.is_empty()) {
@@ -132,12 +127,10 @@ async fn run_helper(program: &str, server: &str) -> Result<Option<Login>, String
         return has_none.then_some(None).ok_or_else(|| format!("failed ({})", output.status));
     }
     let answer = parse_json(&output.stdout).map_err(|_| "did not answer in JSON")?;
-    let field = |name| answer.get(name).and_then(Value::as_str).unwrap_or_default();
+    let field = |name| answer[name].as_str().unwrap_or_default();
     Ok(match (field("Username"), field("Secret")) {
         (_, "") => None,
-        ("<token>", token) => Some(Login::IdentityToken(token.to_owned())),
-        (user, password) => {
-            Some(Login::Password { user: user.to_owned(), password: password.to_owned() })
-        }
+        ("<token>", token) => Some(Login::IdentityToken(token.into())),
+        (user, password) => Some(Login::Password { user: user.into(), password: password.into() }),
     })
 }

@@ -185,10 +185,7 @@ pub type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<()> + 'a;
 pub fn offer(visit: &mut Visit<'_>, path: &str, content: &mut dyn Read) -> Result<(), Fault> {
     visit(path, content).map_err(|error| {
         let text = error.to_string();
-        Fault::invalid(if text.starts_with(&format!("{path}:")) {
-            text
-        } else {
-            format!("{path}: {text}")
-        })
+        let is_named = text.starts_with(&format!("{path}:"));
+        Fault::invalid(if is_named { text } else { format!("{path}: {text}") })
     })
 }

@@ -78,7 +78,7 @@ fn offer_as_each(
     }
     let mut copy = Vec::new();
     let read = content.take(limits::SHARED_FILE.max + 1).read_to_end(&mut copy);
-    limits::SHARED_FILE.check(read.map_err(|error| Fault::invalid(error.to_string()))?)?;
+    limits::SHARED_FILE.check(read.map_err(Fault::invalid)?)?;
     budget.spend_bytes((copy.len() as u64).saturating_mul(paths.len() as u64))?;
     paths.iter().try_for_each(|path| offer(visit, path, &mut copy.as_slice()))
 }

@@ -8,7 +8,6 @@ mod links;
 mod tree;
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::{self, Read};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -61,11 +60,7 @@ impl Image {
     /// and in no set order. Blocks.
     ///
     /// A link gives the content of its target in the image. If it has none, reading it fails.
-    pub fn walk(
-        &self,
-        root: &str,
-        visit: &mut dyn FnMut(&str, &mut dyn Read) -> io::Result<()>,
-    ) -> Result<(), Error> {
+    pub fn walk(&self, root: &str, visit: &mut Visit<'_>) -> Result<(), Error> {
         let work = layer::clean(root).and_then(|root| {
             let tree = self.visit_files(&root, visit)?;
             if tree.has_links() {

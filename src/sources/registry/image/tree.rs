@@ -48,16 +48,15 @@ impl Tree {
         let hidden = self.deleted.get(path).is_some_and(|by| *by > layer)
             || self.hides_contents(parent, layer)
             || (!is_folder && self.below(path).next().is_some());
+        let is_twin = |node: &Node| {
+            node.layer == layer && !(is_folder && matches!(node.kind, FileType::Folder))
+        };
         match self.nodes.get(path) {
             _ if hidden => Ok(false),
             // The later entry would win, but the earlier one has been streamed.
-            Some(node)
-                if node.layer == layer && !(is_folder && matches!(node.kind, FileType::Folder)) =>
-            {
-                Err(Fault::invalid(format!(
-                    "a layer holds {path} twice, which the image format forbids"
-                )))
-            }
+            Some(node) if is_twin(node) => Err(Fault::invalid(format!(
+                "a layer holds {path} twice, which the image format forbids"
+            ))),
             Some(_) => Ok(false),
             None => {
                 let node = Node { layer, content, kind: entry.kind.clone() };

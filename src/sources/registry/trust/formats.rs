@@ -63,11 +63,8 @@ fn judge_bundle(bundle: &[u8], digest: &str, keys: &PublicKeys) -> Option<Verdic
     let payload = BASE64_STANDARD.decode(text(envelope, "/payload")?).ok()?;
     let preamble = format!("DSSEv1 {} {IN_TOTO} {} ", IN_TOTO.len(), payload.len());
     let signed = [preamble.as_bytes(), &payload].concat();
-    let signatures = envelope.get("signatures")?.as_array()?;
-    let mut signatures = signatures
-        .iter()
-        .take(MAX_ENVELOPE_SIGNATURES)
-        .filter_map(|signature| BASE64_STANDARD.decode(text(signature, "/sig")?).ok());
+    let signatures = envelope.get("signatures")?.as_array()?.iter().take(MAX_ENVELOPE_SIGNATURES);
+    let mut signatures = signatures.filter_map(|it| BASE64_STANDARD.decode(text(it, "/sig")?).ok());
     if !signatures.any(|signature| keys.made(&signature, &signed)) {
         return Some(Verdict::OtherKey);
     }

@@ -48,21 +48,18 @@ impl PublicKeys {
 /// Ignores line breaks and indentation, which YAML changes with ease.
 fn parse(text: &str) -> Result<Vec<ParsedPublicKey>, Fault> {
     if text.contains("PRIVATE KEY") {
-        return Err(Fault::invalid(
-            "it is a private key; give cosign.pub, and replace the exposed key",
-        ));
+        let why = "it is a private key; give cosign.pub, and replace the exposed key";
+        return Err(Fault::invalid(why));
     }
     if !text.contains(BEGIN) {
         return Err(Fault::invalid(format!("expected a PEM block that starts with {BEGIN}")));
     }
     let mut keys = Vec::new();
     for block in text.split(BEGIN).skip(1) {
-        let der = block
-            .split_once(END)
-            .and_then(|(digits, _)| {
-                BASE64_STANDARD.decode(digits.replace(char::is_whitespace, "")).ok()
-            })
-            .ok_or_else(|| Fault::invalid("the PEM block is cut short or damaged"))?;
+        let digits =
+            block.split_once(END).map(|(digits, _)| digits.replace(char::is_whitespace, ""));
+        let der = digits.and_then(|digits| BASE64_STANDARD.decode(digits).ok());
+        let der = der.ok_or_else(|| Fault::invalid("the PEM block is cut short or damaged"))?;
         let known = keys.len();
         let readings = ALGORITHMS.map(|algorithm| ParsedPublicKey::new(algorithm, &der));
         keys.extend(readings.into_iter().flatten());

@@ -90,9 +90,7 @@ impl Search<'_> {
     async fn in_layers(&mut self, manifest: &Manifest) -> bool {
         // cosign appends, and the newest signature is the likeliest to be by a current key.
         for layer in manifest.layers.iter().flatten().rev() {
-            let Some(format) = Format::of(layer) else {
-                continue;
-            };
+            let Some(format) = Format::of(layer) else { continue };
             if !self.may_fetch() {
                 break;
             }
@@ -115,13 +113,12 @@ impl Search<'_> {
     }
 
     fn note<T>(&mut self, outcome: Result<T, Fault>) -> Option<T> {
-        outcome
-            .map_err(|fault| {
-                if self.failure.is_none() || fault.is_transient() {
-                    self.failure = Some(fault);
-                }
-            })
-            .ok()
+        let keep = |fault: Fault| {
+            if self.failure.is_none() || fault.is_transient() {
+                self.failure = Some(fault);
+            }
+        };
+        outcome.map_err(keep).ok()
     }
 }
 
