@@ -16,9 +16,8 @@ pub fn of_requests<'a>(
     selection: &Selection,
 ) -> Vec<Outlook<'a>> {
     let mut outlooks = Vec::new();
-    for (position, ((terms, goal), &id)) in
-        model.requests.iter().zip(&selection.requested).enumerate()
-    {
+    let chosen = model.requests.iter().zip(&selection.requested);
+    for (position, ((terms, goal), &id)) in chosen.enumerate() {
         let node = &model.nodes[id];
         let mut path = path(terms, node.entry);
         // A later hop that was a candidate this time too is known to be possible or not.
@@ -91,43 +90,31 @@ fn held(terms: &Terms, channel: &Upgrades, end: &Entry, problem: &Problem) -> Op
     let setting = terms.request.range_setting.map(|setting| format!(" ({setting})"));
     let range = format!("{range}{}", setting.unwrap_or_default());
     let (here, channel) = (label(end), channel.channel);
-    let (reason, message) = match barred {
+    let message = match barred {
         Some((entry, bar)) if bar != Bar::Range => {
-            let cause = bar.describe(entry, problem.kube_version.as_ref());
-            let reason = match bar {
-                Bar::KubeVersion => HeldReason::KubeVersion,
-                Bar::Failed => HeldReason::FailedBefore,
-                Bar::Range | Bar::Deprecated => HeldReason::NoUpgradePath,
-            };
-            (reason, format!("{cause}. {}", bar.remedy()))
+            format!("{}. {}", bar.describe(entry, problem.kube_version.as_ref()), bar.remedy())
         }
-        _ if !terms.in_range(end) => (
-            HeldReason::VersionRange,
-            format!(
-                "{here} is outside the version range {range}, and no upgrade in channel {channel} leads into it. {}",
-                Bar::Range.remedy()
-            ),
+        _ if !terms.in_range(end) => format!(
+            "{here} is outside the version range {range}, and no upgrade in channel {channel} leads into it. {}",
+            Bar::Range.remedy()
         ),
-        Some((next, _)) if terms.in_range(head) => (
-            HeldReason::VersionRange,
-            format!(
-                "The way to {} leads through {}, which is outside the version range {range}.",
-                label(head),
-                next.version
-            ),
+        Some((next, _)) if terms.in_range(head) => format!(
+            "The way to {} leads through {}, which is outside the version range {range}.",
+            label(head),
+            next.version
         ),
-        Some(_) => (
-            HeldReason::VersionRange,
-            format!("{} is available, but outside the version range {range}.", label(head)),
-        ),
-        None => (
-            HeldReason::NoUpgradePath,
-            format!(
-                "Channel {channel} has no upgrade path from {here} to its head, {}. Choose a channel that has one, or reinstall.",
-                head.version
-            ),
+        Some(_) => format!("{} is available, but outside the version range {range}.", label(head)),
+        None => format!(
+            "Channel {channel} has no upgrade path from {here} to its head, {}. Choose a channel that has one, or reinstall.",
+            head.version
         ),
     };
-    let message = printable(&message);
-    Some(Held { reason, message })
+    let reason = match barred.map(|(_, bar)| bar) {
+        Some(Bar::KubeVersion) => HeldReason::KubeVersion,
+        Some(Bar::Failed) => HeldReason::FailedBefore,
+        Some(Bar::Deprecated) => HeldReason::NoUpgradePath,
+        None if terms.in_range(end) => HeldReason::NoUpgradePath,
+        Some(Bar::Range) | None => HeldReason::VersionRange,
+    };
+    Some(Held { reason, message: printable(&message) })
 }

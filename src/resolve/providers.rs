@@ -24,12 +24,8 @@ pub fn find<'a>(
 ) -> Found<'a> {
     let mut sources: Vec<_> = problem.sources.iter().enumerate().collect();
     sources.sort_by_key(|(position, source)| {
-        (
-            Some(*position) != home,
-            Reverse(source.priority),
-            source.namespace != problem.namespace,
-            source.name,
-        )
+        let is_foreign = source.namespace != problem.namespace;
+        (Some(*position) != home, Reverse(source.priority), is_foreign, source.name)
     });
     let mut found = Found::default();
     for (position, source) in sources {

@@ -78,11 +78,8 @@ impl Refusal {
 
     pub(super) fn no_channel(request: &Request, channel: &str, package: &Package) -> Self {
         let names = package.channels.keys();
-        let fact = format!(
-            "package {} has no channel {channel}, only {}",
-            request.package,
-            in_prose(names.clone())
-        );
+        let known = in_prose(names.clone());
+        let fact = format!("package {} has no channel {channel}, only {known}", request.package);
         let remedy = match nearest(channel, names) {
             Some(name) => format!("Did you mean {name}?"),
             None => format!("The default channel is {}.", package.default_channel),
@@ -143,13 +140,9 @@ impl fmt::Display for Fact {
 /// Requests with their terms, such as `etcd (channel stable, version 1.x)`.
 pub(super) fn asked<'r>(requests: impl IntoIterator<Item = &'r Request>) -> String {
     in_prose(requests.into_iter().map(|request| {
-        let terms = [
-            ("channel", request.channel.clone()),
-            ("version", request.range.as_ref().map(ToString::to_string)),
-        ];
-        let terms: Vec<String> = (terms.into_iter())
-            .filter_map(|(name, value)| Some(format!("{name} {}", value?)))
-            .collect();
+        let channel = request.channel.iter().map(|channel| format!("channel {channel}"));
+        let version = request.range.iter().map(|range| format!("version {range}"));
+        let terms: Vec<String> = channel.chain(version).collect();
         if terms.is_empty() {
             return request.package.clone();
         }

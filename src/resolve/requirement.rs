@@ -149,10 +149,7 @@ impl Test {
 
 impl fmt::Display for Test {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |tests: &[Self]| {
-            let words: Vec<String> = tests.iter().map(Self::to_string).collect();
-            words.join(", ")
-        };
+        let list = |tests: &[Self]| Vec::from_iter(tests.iter().map(Self::to_string)).join(", ");
         match self {
             Self::Package(name, range) => write!(f, "package {name} {range}"),
             Self::Api(gvk) => write!(f, "API {gvk}"),
@@ -168,11 +165,8 @@ impl fmt::Display for Test {
 
 /// What the bundle's author wants said when the requirement is not met.
 pub fn failure_message(requirement: &Requirement) -> Option<&str> {
-    match requirement {
-        Requirement::Constraint(value) => value["failureMessage"].as_str(),
-        _ => None,
-    }
-    .filter(|message| !message.trim().is_empty())
+    let Requirement::Constraint(value) = requirement else { return None };
+    value["failureMessage"].as_str().filter(|message| !message.trim().is_empty())
 }
 
 /// A text that equal requirements, and only they, share.

@@ -23,6 +23,7 @@ pub enum Rule<'a> {
     OneOwner(Api<'a>),
 }
 
+#[derive(Default)]
 pub struct Selection {
     /// The chosen node of each request.
     pub requested: Vec<NodeId>,
@@ -97,8 +98,7 @@ impl<'m, 'a> Solver<'m, 'a> {
         if !self.allows(&[]) {
             return None;
         }
-        let mut selection =
-            Selection { requested: Vec::new(), nodes: Vec::new(), members: HashSet::new() };
+        let mut selection = Selection::default();
         let bystanders = model.bystanders.iter().filter(|goal| !goal.moves.is_empty());
         let undisturbed: Vec<NodeId> = bystanders.filter_map(|goal| goal.installed).collect();
         for (_, goal) in &model.requests {
@@ -191,8 +191,7 @@ impl<'m, 'a> Solver<'m, 'a> {
         let mut packages: BTreeMap<&str, Vec<Lit>> = BTreeMap::new();
         for (node, literal) in model.nodes.iter().zip(&self.literals) {
             if !matches!(node.origin, Origin::Elsewhere { .. }) && !node.entry.package.is_empty() {
-                let versions = packages.entry(&node.entry.package).or_default();
-                versions.push(*literal);
+                packages.entry(&node.entry.package).or_default().push(*literal);
             }
         }
         for versions in packages.values() {
@@ -267,9 +266,7 @@ impl<'m, 'a> Solver<'m, 'a> {
 
     /// The sequential encoding, which is linear in size.
     fn at_most_one(&mut self, switch: Option<Lit>, literals: &[Lit]) {
-        let Some((&first, rest)) = literals.split_first() else {
-            return;
-        };
+        let Some((&first, rest)) = literals.split_first() else { return };
         let mut any_before = first;
         for &literal in rest {
             let unless = switch.map(|switch| !switch);

@@ -87,16 +87,11 @@ fn steps<'a>(
 fn why_requested(model: &Model, position: usize, outlook: &Outlook) -> String {
     let (terms, goal) = &model.requests[position];
     let chosen = outlook.current;
-    let is_head = |channel: &&super::upgrades::Upgrades| {
-        channel.head().is_some_and(|head| head.name == chosen.name)
-    };
-    let head_of = terms.channels().find(is_head);
+    let head_of =
+        terms.channels().find(|it| it.head().is_some_and(|head| head.name == chosen.name));
     match (goal.installed, head_of, &terms.request.range) {
         (Some(id), ..) => {
-            let hop = match terms.request.direct {
-                true => "furthest",
-                false => "next",
-            };
+            let hop = if terms.request.direct { "furthest" } else { "next" };
             format!("the {hop} upgrade from {}", model.nodes[id].entry.version)
         }
         _ if terms.starting_csv() == Some(&chosen.name) => "the starting CSV".to_owned(),
@@ -110,8 +105,7 @@ fn why_needed(model: &Model, graph: &Dependencies, id: NodeId) -> String {
     let mut dependants = graph.edges_directed(id, petgraph::Incoming);
     match dependants.find(|(dependant, ..)| *dependant != id) {
         Some((dependant, _, need)) => {
-            let dependant = label(model.nodes[dependant].entry);
-            format!("{dependant} requires {}", need.test)
+            format!("{} requires {}", label(model.nodes[dependant].entry), need.test)
         }
         None => "what is installed would not work with this plan otherwise".to_owned(),
     }
@@ -124,9 +118,7 @@ fn note(model: &Model, id: NodeId, need: &Need, provider: Option<NodeId>) -> Opt
         Some(Outside::Provided) => "what the admin supplies (spec.provided)".to_owned(),
         None => {
             let provider = &model.nodes[provider?];
-            let Origin::Elsewhere { namespace } = provider.origin else {
-                return None;
-            };
+            let Origin::Elsewhere { namespace } = provider.origin else { return None };
             format!("{} in namespace {namespace}", label(provider.entry))
         }
     };

@@ -98,12 +98,8 @@ impl<'p, 'a> Terms<'p, 'a> {
             upgrades,
             leads_into_range: OnceCell::new(),
         };
-        Ok(Self {
-            request,
-            kube_version: problem.kube_version.as_ref(),
-            budget,
-            lanes: channels.into_iter().map(lane).collect(),
-        })
+        let lanes = channels.into_iter().map(lane).collect();
+        Ok(Self { request, kube_version: problem.kube_version.as_ref(), budget, lanes })
     }
 
     pub fn channels(&self) -> impl Iterator<Item = &Upgrades<'a>> {
@@ -111,13 +107,11 @@ impl<'p, 'a> Terms<'p, 'a> {
     }
 
     pub fn starting_csv(&self) -> Option<&'p str> {
-        let name = self.request.starting_csv.as_deref();
-        name.filter(|name| !name.is_empty())
+        self.request.starting_csv.as_deref().filter(|name| !name.is_empty())
     }
 
     pub fn in_range(&self, entry: &Entry) -> bool {
-        let range = self.request.range.as_ref();
-        range.is_none_or(|range| range.matches(&entry.version))
+        self.request.range.as_ref().is_none_or(|range| range.matches(&entry.version))
     }
 
     /// What may be installed next, best first, given what is installed.
@@ -138,6 +132,7 @@ impl<'p, 'a> Terms<'p, 'a> {
         };
         let mut candidates = Vec::new();
         for lane in &self.lanes {
+            let (source, channel) = (self.request.source, lane.upgrades.channel);
             for rank in self.ranks(lane, installed) {
                 let entry = lane.upgrades.entry(rank);
                 let wanted =
@@ -149,12 +144,7 @@ impl<'p, 'a> Terms<'p, 'a> {
                 } else {
                     Bar::of(entry, self.kube_version)
                 };
-                let candidate = Candidate {
-                    entry,
-                    source: self.request.source,
-                    channel: lane.upgrades.channel,
-                };
-                candidates.push((candidate, bar));
+                candidates.push((Candidate { entry, source, channel }, bar));
             }
         }
         self.budget.spend(candidates.len());

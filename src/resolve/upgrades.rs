@@ -63,14 +63,8 @@ impl<'a> Upgrades<'a> {
         others.sort_by(|(a, _), (b, _)| (&b.version, &b.name).cmp(&(&a.version, &a.name)));
         ranked.append(&mut others);
 
-        let names = ranked.iter().map(|(entry, _)| &*entry.name);
-        Self {
-            channel: name,
-            ranks: names.zip(0..).collect(),
-            ranked,
-            chain_length,
-            edges: OnceCell::new(),
-        }
+        let ranks = ranked.iter().map(|(entry, _)| &*entry.name).zip(0..).collect();
+        Self { channel: name, ranks, ranked, chain_length, edges: OnceCell::new() }
     }
 
     pub fn size(&self) -> usize {
@@ -112,12 +106,9 @@ impl<'a> Upgrades<'a> {
         if !budget.spend(edges.ranges_cost + 10) {
             return Vec::new();
         }
-        let covering = edges.ranges.iter();
-        let covering = covering.filter(|(_, range)| range.matches(&from.version));
-        let mut found: Vec<_> = self
-            .naming(&from.name)
-            .chain(covering.map(|(rank, _)| (*rank, Via::SkipRange)))
-            .collect();
+        let covering = edges.ranges.iter().filter(|(_, range)| range.matches(&from.version));
+        let covering = covering.map(|(rank, _)| (*rank, Via::SkipRange));
+        let mut found: Vec<_> = self.naming(&from.name).chain(covering).collect();
         budget.spend(5 * found.len());
         let own = self.rank(&from.name);
         found.retain(|(rank, _)| self.is_ahead(*rank, from, own));
@@ -132,10 +123,8 @@ impl<'a> Upgrades<'a> {
         let budget = Budget::default();
         let from = |rank| {
             let successors = self.successors(self.entry(rank), &budget).into_iter();
-            let offered = successors.filter(|(rank, _)| self.is_on_chain(*rank));
-            let listed = offered
-                .enumerate()
-                .filter(|(place, (_, via))| *place == 0 || *via != Via::SkipRange);
+            let offered = successors.filter(|(rank, _)| self.is_on_chain(*rank)).enumerate();
+            let listed = offered.filter(|(place, (_, via))| *place == 0 || *via != Via::SkipRange);
             listed.map(|(_, hop)| hop).collect()
         };
         let hops = (0..self.size()).map(from).collect();
@@ -182,10 +171,7 @@ impl<'a> Upgrades<'a> {
 
 /// A package's channels in order of preference: the default one, then the others by name.
 pub(super) fn channels(package: &Package) -> impl Iterator<Item = Upgrades<'_>> {
-    let default = package.channels.get_key_value(&package.default_channel);
-    let others = package.channels.iter();
-    let others = others.filter(|(name, _)| **name != package.default_channel);
-    (default.into_iter().chain(others)).map(|(name, channel)| Upgrades::new(package, name, channel))
+    package.channels_by_preference().map(|(name, channel)| Upgrades::new(package, name, channel))
 }
 
 /// The channel that a request names, or else all of its package's in order of preference.

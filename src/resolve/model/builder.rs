@@ -127,10 +127,8 @@ impl<'p, 'a> Builder<'p, 'a> {
             self.model.is_complete = false;
         }
         slot.candidates.get_or_insert_with(|| candidates.as_slice().into());
-        let goal = Goal {
-            moves: candidates.iter().map(|candidate| self.catalog_node(*candidate)).collect(),
-            installed: position.map(|position| self.running_node(position)),
-        };
+        let moves = candidates.iter().map(|candidate| self.catalog_node(*candidate)).collect();
+        let goal = Goal { moves, installed: position.map(|position| self.running_node(position)) };
         self.model.requests.push((terms, goal));
         Ok(())
     }
@@ -138,15 +136,12 @@ impl<'p, 'a> Builder<'p, 'a> {
     /// What a package's own Subscription allows next. A broken Subscription allows nothing.
     fn candidates(&mut self, package: &str) -> Rc<[Candidate<'a>]> {
         let (problem, budget) = (self.model.problem, self.budget);
-        let Some(slot) = self.slots.get_mut(package) else {
-            return Rc::default();
-        };
+        let Some(slot) = self.slots.get_mut(package) else { return Rc::default() };
         let installed = slot.installed.map(|at| problem.installed[at].entry);
         let terms = |request| Terms::new(problem, request, budget).ok();
         let candidates = slot.candidates.get_or_insert_with(|| {
-            let candidates = slot.subscription.and_then(terms);
-            let candidates = candidates.map(|terms| terms.allowed(installed));
-            candidates.unwrap_or_default().into()
+            let terms = slot.subscription.and_then(terms);
+            terms.map(|terms| terms.allowed(installed)).unwrap_or_default().into()
         });
         candidates.clone()
     }
@@ -182,8 +177,7 @@ impl<'p, 'a> Builder<'p, 'a> {
     }
 
     fn push(&mut self, entry: &'a Entry, origin: Origin<'a>, position: Option<usize>) {
-        let needs = Vec::new();
-        self.model.nodes.push(Node { entry, origin, needs });
+        self.model.nodes.push(Node { entry, origin, needs: Vec::new() });
         self.positions.push(position);
     }
 
@@ -207,11 +201,8 @@ impl<'p, 'a> Builder<'p, 'a> {
         if self.slot_of(position).is_some_and(|slot| slot.is_requested) {
             self.add_needs(id, |_, _| true);
         } else {
-            let goal = Goal {
-                moves: moves.iter().map(|candidate| self.catalog_node(*candidate)).collect(),
-                installed: Some(id),
-            };
-            self.model.bystanders.push(goal);
+            let moves = moves.iter().map(|candidate| self.catalog_node(*candidate)).collect();
+            self.model.bystanders.push(Goal { moves, installed: Some(id) });
             let budget = Budget::of_bystander();
             self.add_needs(id, |this, requirement| {
                 this.is_at_stake(position, requirement, &budget)
@@ -294,24 +285,19 @@ impl<'a> Builder<'_, 'a> {
         namespace: &str,
     ) -> Need<'a> {
         let test = self.test(requirement, self.budget);
-        let mut need = Need {
-            requirement,
-            test: test.clone(),
-            options: Vec::new(),
-            outside: None,
-            obstacle: None,
-        };
         let installed = self.installed_providers(&test, namespace, self.budget);
+        let mut need =
+            Need { requirement, test, options: Vec::new(), outside: None, obstacle: None };
         // A provider that cannot move settles it, and spares a search of the catalogs.
         if let Some(&fixed) = installed.iter().find(|at| self.moves(**at).is_empty()) {
             need.options.push(self.running_node(fixed));
             return need;
         }
-        need.outside = self.outside(&test);
+        need.outside = self.outside(&need.test);
         if need.outside.is_some() {
             return need;
         }
-        let found = providers::find(self.model.problem, &test, home, self.budget);
+        let found = providers::find(self.model.problem, &need.test, home, self.budget);
         let offered = found.candidates.iter().map(|candidate| &*candidate.entry.package);
         let packages: Vec<&str> = offered.chain(found.skipping).collect();
         if packages.iter().any(|name| self.provided.contains(name)) {
@@ -457,8 +443,7 @@ fn slots<'p, 'a>(problem: &'p Problem<'a>) -> HashMap<&'p str, Slot<'p, 'a>> {
         }
     }
     for request in &problem.pending {
-        let slot = slots.entry(&request.package).or_default();
-        slot.subscription.get_or_insert(request);
+        slots.entry(&request.package).or_default().subscription.get_or_insert(request);
     }
     slots
 }

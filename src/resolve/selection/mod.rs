@@ -26,7 +26,7 @@ impl Selection {
         let mut selection = Self::default();
         for package in catalog.packages.values() {
             for (name, channel) in &package.channels {
-                members(package, channel).for_each(|entry| selection.add(entry, name));
+                package.members(channel).for_each(|entry| selection.add(entry, name));
             }
         }
         selection
@@ -71,13 +71,10 @@ impl Selection {
     pub fn entries<'a>(&self, catalog: &'a Catalog) -> Vec<(&'a Entry, &'a str)> {
         let mut entries = Vec::new();
         for (name, chosen) in &self.packages {
-            let Some(package) = catalog.packages.get(name) else {
-                continue;
-            };
+            let Some(package) = catalog.packages.get(name) else { continue };
             entries.extend(package.bundles.iter().filter_map(|entry| {
                 let holds = |channel: &&String| {
-                    let names = chosen.get(*channel);
-                    names.is_some_and(|names| names.contains(&*entry.name))
+                    chosen.get(*channel).is_some_and(|it| it.contains(&*entry.name))
                 };
                 Some((entry, package.channels.keys().find(holds)?.as_str()))
             }));
@@ -87,8 +84,7 @@ impl Selection {
 
     fn add(&mut self, entry: &Entry, channel: &str) {
         let channels = self.packages.entry(entry.package.to_string()).or_default();
-        let names = channels.entry(channel.to_owned()).or_default();
-        names.insert(entry.name.to_string());
+        channels.entry(channel.to_owned()).or_default().insert(entry.name.to_string());
     }
 
     fn ask(&mut self, problem: &Problem<'_>, request: &Request) -> Result<(), String> {
@@ -134,9 +130,7 @@ impl Selection {
 
     fn join(&mut self, catalog: &Catalog) {
         for (name, channels) in &mut self.packages {
-            let Some(package) = catalog.packages.get(name) else {
-                continue;
-            };
+            let Some(package) = catalog.packages.get(name) else { continue };
             for (name, channel) in &package.channels {
                 if let Some(chosen) = channels.get_mut(name) {
                     join(package, name, channel, chosen);
@@ -146,15 +140,10 @@ impl Selection {
     }
 }
 
-fn members<'a>(package: &'a Package, channel: &'a Channel) -> impl Iterator<Item = &'a Entry> {
-    let edges = channel.edges.iter();
-    edges.filter_map(|edge| package.bundles.get(edge.bundle))
-}
-
 /// Adds to `chosen` until an upgrade leads from each of them to the newest.
 fn join(package: &Package, name: &str, channel: &Channel, chosen: &mut BTreeSet<String>) {
     let ranked = Upgrades::new(package, name, channel);
-    let edges = || members(package, channel).zip(&channel.edges);
+    let edges = || package.members(channel).zip(&channel.edges);
     let is_offered = |csv: &str| ranked.rank(csv).is_some_and(|it| ranked.is_on_chain(it));
     // The only way on from a skipped version is one that skips it.
     let mut open: Vec<String> = chosen.iter().cloned().collect();

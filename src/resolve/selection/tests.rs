@@ -102,7 +102,7 @@ fn every_real_package_stays_valid_when_pruned() {
     for (name, package) in &catalog.packages {
         let channels = package.channels.iter();
         for ((channel_name, channel), step) in channels.flat_map(|it| [(it, 3), (it, 1000)]) {
-            let all: Vec<_> = members(package, channel).zip(&channel.edges).collect();
+            let all: Vec<_> = package.members(channel).zip(&channel.edges).collect();
             let some = all.iter().skip(all.len() / 2).step_by(step);
             let mut chosen = some.map(|(entry, _)| entry.name.to_string()).collect();
             join(package, channel_name, channel, &mut chosen);
