@@ -37,11 +37,8 @@ pub fn for_apis(csv: &Csv) -> Vec<Object> {
         }
         if csv.spec.crds.owned.contains(api) {
             let resource = "customresourcedefinitions";
-            add(
-                "crdview",
-                "view",
-                named_rule("apiextensions.k8s.io", resource, &api.name, &["get"]),
-            );
+            let rule = named_rule("apiextensions.k8s.io", resource, &api.name, &["get"]);
+            add("crdview", "view", rule);
         }
     }
     roles

@@ -24,9 +24,7 @@ pub fn apply(config: &Config, deployment: &mut Value) {
             deployment.map_mut(path).entry(key).or_insert_with(|| json!(value));
         }
     }
-    let Some(pod) = deployment.pointer_mut(POD) else {
-        return;
-    };
+    let Some(pod) = deployment.pointer_mut(POD) else { return };
     put_all(pod, "/volumes", &config.volumes, put_named);
     put_all(pod, "/tolerations", &config.tolerations, put_new);
     put_all(pod, "/imagePullSecrets", &config.image_pull_secrets, put_new);
@@ -69,9 +67,7 @@ pub fn patch(patches: &[Patch], deployments: &mut [Object]) -> Vec<String> {
             if patch.deployment.as_ref().is_some_and(|name| *name != deployment.id.name) {
                 continue;
             }
-            let Some(target) = patch_target(patch, &mut deployment.body) else {
-                continue;
-            };
+            let Some(target) = patch_target(patch, &mut deployment.body) else { continue };
             matched = true;
             if let Some(fields) = &patch.merge {
                 merge(target, fields);
@@ -91,9 +87,7 @@ pub fn patch(patches: &[Patch], deployments: &mut [Object]) -> Vec<String> {
 }
 
 fn patch_target<'a>(patch: &Patch, deployment: &'a mut Value) -> Option<&'a mut Value> {
-    let Some(name) = &patch.container else {
-        return deployment.get_mut("spec");
-    };
+    let Some(name) = &patch.container else { return deployment.get_mut("spec") };
     let pod = deployment.pointer_mut(POD)?.as_object_mut()?;
     let lists =
         pod.iter_mut().filter(|(key, _)| ["containers", "initContainers"].contains(&key.as_str()));
@@ -140,10 +134,8 @@ pub fn config_maps(site: Site, deployments: &mut [Object]) -> Vec<Object> {
     if !maps.is_empty() || !annotations.is_empty() {
         let hash = digest::short(json!([maps, annotations]).to_string());
         for deployment in deployments {
-            deployment
-                .body
-                .map_mut(POD_ANNOTATIONS)
-                .insert(labels::CONFIG_HASH.into(), json!(hash));
+            let annotations = deployment.body.map_mut(POD_ANNOTATIONS);
+            annotations.insert(labels::CONFIG_HASH.into(), json!(hash));
         }
     }
     let object = |(name, data): (String, _)| {

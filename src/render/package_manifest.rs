@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Object, Part, kind, names};
 use crate::api::{CatalogSource, PackageManifestStatus, labels};
-use crate::content::catalog::{Channel, Entry, Listing, Package, Requirement};
+use crate::content::catalog::{Entry, Listing, Package, Requirement};
 use crate::json::{Json, compact};
 use crate::resolve::upgrades::Upgrades;
 
@@ -27,18 +27,16 @@ pub fn render(
     listing: &Listing,
 ) -> Object {
     let (catalog, namespace) = (source.name_any(), source.namespace().unwrap_or_default());
-    let head_of = |channel: &Channel| package.bundles.get(channel.edges.get(channel.head)?.bundle);
-    let default_head = package.channels.get(&package.default_channel).and_then(head_of);
-    let metadata =
-        default_head.and_then(|head| listing.heads.get(&*head.name)).unwrap_or(&Value::Null);
+    let metadata_of = |head: &Entry| listing.heads.get(&*head.name).unwrap_or(&Value::Null);
+    let default_head =
+        package.channels.get(&package.default_channel).and_then(|it| package.head_of(it));
+    let metadata = default_head.map_or(&Value::Null, metadata_of);
     let channels = package.channels.iter().filter_map(|(name, channel)| {
-        let head = head_of(channel)?;
+        let head = package.head_of(channel)?;
         let in_full = package.channels.len() <= MAX_DESCRIBED || *name == package.default_channel;
-        let mut description =
-            describe(listing.heads.get(&*head.name).unwrap_or(&Value::Null), listing, in_full);
+        let mut description = describe(metadata_of(head), listing, in_full);
         description.set("/version", head.version.to_string());
-        let mut members: Vec<_> =
-            channel.edges.iter().filter_map(|edge| package.bundles.get(edge.bundle)).collect();
+        let mut members: Vec<_> = package.members(channel).collect();
         members.sort_by(|a, b| b.version.cmp(&a.version));
         members.truncate(MAX_ENTRIES);
         let (packages, apis) = requirements(head);
@@ -57,11 +55,7 @@ pub fn render(
         package_name: package_name.into(),
         catalog_source: catalog.clone(),
         catalog_source_namespace: namespace.clone(),
-        catalog_source_display_name: source
-            .spec
-            .display_name
-            .clone()
-            .unwrap_or_else(|| catalog.clone()),
+        catalog_source_display_name: source.spec.display_name.as_ref().unwrap_or(&catalog).clone(),
         catalog_source_publisher: source.spec.publisher.clone().unwrap_or_default(),
         provider: metadata.get("provider").filter(|provider| provider.is_object()).cloned(),
         default_channel: package.default_channel.clone(),
@@ -76,6 +70,7 @@ pub fn render(
         .filter(|(key, _)| key.starts_with("operatorframework.io/"))
         .map(|(key, value)| (key.as_str(), value.text("")));
     let own = source.labels().iter().map(|(key, value)| (key.as_str(), value.as_str()));
+    let own = own.filter(|(key, _)| !is_tracking_label(key));
     let fixed = [
         ("provider", metadata.text("/provider/name")),
         ("provider-url", metadata.text("/provider/url")),
@@ -83,12 +78,9 @@ pub fn render(
         ("catalog-namespace", &namespace),
         (labels::MANAGED, "true"),
     ];
-    for (key, value) in inherited.chain(own.filter(|(key, _)| !is_tracking_label(key))).chain(fixed)
-    {
-        object.label(
-            key,
-            &if key == "catalog" { names::label_value(value) } else { as_label(value) },
-        );
+    for (key, value) in inherited.chain(own).chain(fixed) {
+        let value = if key == "catalog" { names::label_value(value) } else { as_label(value) };
+        object.label(key, &value);
     }
     object
 }
@@ -130,10 +122,8 @@ fn entries(members: &[&Entry], upgrades: &Upgrades) -> Vec<Value> {
 
 /// A GitOps tool would take an object with its label for one of its own, and prune it.
 fn is_tracking_label(key: &str) -> bool {
-    ["app.kubernetes.io/", "argocd.argoproj.io/", "applyset.kubernetes.io/"]
-        .iter()
-        .any(|prefix| key.starts_with(prefix))
-        || key.contains("toolkit.fluxcd.io/")
+    let prefixes = ["app.kubernetes.io/", "argocd.argoproj.io/", "applyset.kubernetes.io/"];
+    prefixes.iter().any(|prefix| key.starts_with(prefix)) || key.contains("toolkit.fluxcd.io/")
 }
 
 /// The aggregated API let any text be a label's value. A custom resource cannot.
@@ -162,29 +152,22 @@ fn describe(metadata: &Value, listing: &Listing, in_full: bool) -> Value {
     take("longDescription", "description");
     let annotations = metadata["annotations"].as_object().into_iter().flatten();
     let short = annotations.filter(|(_, value)| value.text("").len() <= MAX_TEXT_BYTES).take(50);
-    description
-        .set("/annotations", Value::from_iter(short.map(|(key, value)| (key, value.clone()))));
+    let short = short.map(|(key, value)| (key, value.clone()));
+    description.set("/annotations", Value::from_iter(short));
+    let kept = ["name", "group", "version", "kind", "displayName"];
+    let brief = |api: &Value| Value::from_iter(kept.map(|key| (key, api[key].clone())));
     for (to, from) in [
         ("customresourcedefinitions", "crdDescriptions"),
         ("apiservicedefinitions", "apiServiceDefinitions"),
     ] {
         for role in ["owned", "required"] {
-            let brief = |api: &Value| {
-                Value::from_iter(
-                    ["name", "group", "version", "kind", "displayName"]
-                        .map(|key| (key, api[key].clone())),
-                )
-            };
-            description.set(
-                &format!("/{to}/{role}"),
-                Value::from_iter(metadata[from][role].items("").iter().take(200).map(brief)),
-            );
+            let apis = metadata[from][role].items("").iter().take(200).map(brief);
+            description.set(&format!("/{to}/{role}"), Value::from_iter(apis));
         }
     }
-    if let Some(icon) = listing.icon.as_ref().filter(|icon| icon.base64data.len() <= MAX_ICON_BYTES)
-    {
-        description
-            .set("/icon", json!([{"base64data": icon.base64data, "mediatype": icon.mediatype}]));
+    if let Some(icon) = listing.icon.as_ref().filter(|it| it.base64data.len() <= MAX_ICON_BYTES) {
+        let icon = json!({"base64data": icon.base64data, "mediatype": icon.mediatype});
+        description.set("/icon", json!([icon]));
     }
     description
 }

@@ -38,15 +38,11 @@ fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, secret:
     if old == new || diff.len() > MAX_DIFF_BYTES {
         return;
     }
-    let ((old_members, old_is_branch), (new_members, new_is_branch)) = (members(old), members(new));
-    for (sign, value, is_branch) in [('-', old, old_is_branch), ('+', new, new_is_branch)] {
-        if !is_branch && !value.is_null() {
-            let shown =
-                if secret && [".data", ".stringData"].iter().any(|root| path.starts_with(root)) {
-                    "(hidden)".into()
-                } else {
-                    value.to_string()
-                };
+    let (old_members, new_members) = (members(old), members(new));
+    let is_hidden = secret && [".data", ".stringData"].iter().any(|root| path.starts_with(root));
+    for (sign, value, members) in [('-', old, &old_members), ('+', new, &new_members)] {
+        if members.is_empty() && !value.is_null() {
+            let shown = if is_hidden { "(hidden)".into() } else { value.to_string() };
             let _ = writeln!(diff, "{sign} {}: {}", shorten(path), shorten(&shown));
         }
     }
@@ -58,26 +54,20 @@ fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, secret:
 }
 
 /// The members of a map or of a list of maps, by the step that leads to each.
-fn members(value: &Value) -> (BTreeMap<String, &Value>, bool) {
-    let members: BTreeMap<_, _> = match value {
+fn members(value: &Value) -> BTreeMap<String, &Value> {
+    match value {
         Value::Object(fields) => {
             fields.iter().map(|(name, field)| (format!(".{name}"), field)).collect()
         }
         Value::Array(items) if items.iter().all(Value::is_object) => {
             // A name tells items apart unless it repeats, as that of a volume mounted twice does.
             let names = BTreeSet::from_iter(items.iter().filter_map(|item| item["name"].as_str()));
-            let step = |index: usize, item: &Value| match names.len() == items.len() {
-                true => item["name"].as_str().unwrap_or_default().to_owned(),
-                false => index.to_string(),
+            let step = |index: usize, item: &Value| match item["name"].as_str() {
+                Some(name) if names.len() == items.len() => format!("[{name}]"),
+                _ => format!("[{index}]"),
             };
-            items
-                .iter()
-                .enumerate()
-                .map(|(index, item)| (format!("[{}]", step(index, item)), item))
-                .collect()
+            items.iter().enumerate().map(|(index, item)| (step(index, item), item)).collect()
         }
         _ => BTreeMap::new(),
-    };
-    let is_branch = !members.is_empty();
-    (members, is_branch)
+    }
 }

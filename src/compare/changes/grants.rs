@@ -44,23 +44,16 @@ fn grants(objects: &[Object]) -> (Vec<permissions::Grant>, BTreeSet<String>) {
     for object in objects.iter().filter(|object| object.part != Part::Condition) {
         let cluster_wide = object.id.namespace.is_empty();
         let mut grant = |subject: String, role: &Object| {
-            grants.push(permissions::Grant {
-                subject,
-                cluster_wide,
-                rules: rules_of(role, objects),
-            });
+            let rules = rules_of(role, objects);
+            grants.push(permissions::Grant { subject, cluster_wide, rules });
         };
         let labels = object.body.at("/metadata/labels").as_object().into_iter().flatten();
-        for (label, _) in
-            labels.filter(|_| object.part == Part::Shipped && object.id.is(kind::CLUSTER_ROLE))
-        {
-            if let Some((_, role)) = label.split_once("aggregate-to-") {
-                grant(format!("holders of role {role}"), object);
-            }
+        let can_aggregate = object.part == Part::Shipped && object.id.is(kind::CLUSTER_ROLE);
+        let roles = labels.filter_map(|(label, _)| label.split_once("aggregate-to-"));
+        for (_, role) in roles.filter(|_| can_aggregate) {
+            grant(format!("holders of role {role}"), object);
         }
-        let Some(role) = role_of(object) else {
-            continue;
-        };
+        let Some(role) = role_of(object) else { continue };
         for subject in object.body.items("/subjects") {
             let subject = format!("{} {}", subject.text("/kind"), subject.text("/name"));
             let scope = if cluster_wide { " (cluster-wide)" } else { "" };

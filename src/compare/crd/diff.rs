@@ -114,13 +114,10 @@ fn stricter(old: &Schema, new: &Schema) -> Vec<&'static str> {
             known == keys || (!known.is_empty() && (known.is_subset(keys) || keys.is_empty()))
         })
     };
+    let allows_all_known = !old.allowed.is_empty() && old.allowed.is_subset(&new.allowed);
     let checks = [
         ("nullable", old.nullable && !new.nullable && old.kind.is_some()),
-        (
-            "enum",
-            !new.allowed.is_empty()
-                && (old.allowed.is_empty() || !old.allowed.is_subset(&new.allowed)),
-        ),
+        ("enum", !new.allowed.is_empty() && !allows_all_known),
         ("pattern", new.pattern.is_some() && pattern(old) != pattern(new)),
         ("format", new.format.is_some() && old.format != new.format),
         ("multipleOf", new.multiple_of.is_some() && old.multiple_of != new.multiple_of),

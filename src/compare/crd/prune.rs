@@ -41,9 +41,8 @@ fn settle(
                 let previous = previous.field(name).unwrap_or_else(|| Schema::anything());
                 let Some(field) = schema.field(name) else {
                     if holds_data(value, previous) {
-                        lost.push(
-                            path.finding(Harm::Lost, "is removed, and its value would be lost"),
-                        );
+                        let detail = "is removed, and its value would be lost";
+                        lost.push(path.finding(Harm::Lost, detail));
                     }
                     return false;
                 };

@@ -251,13 +251,8 @@ fn bounds(source: &Value) -> Vec<Bound> {
     let bounds = keywords.into_iter().filter_map(|(keyword, measure, exclusive)| {
         let (limit, is_upper) = (source[keyword].as_f64()?, keyword.starts_with("max"));
         let is_void = !is_upper && limit <= 0.0 && !matches!(measure, Measure::Number);
-        (!is_void).then(|| Bound {
-            keyword,
-            measure,
-            is_upper,
-            limit,
-            is_exclusive: source[exclusive] == true,
-        })
+        let is_exclusive = source[exclusive] == true;
+        (!is_void).then_some(Bound { keyword, measure, is_upper, limit, is_exclusive })
     });
     bounds.collect()
 }
@@ -277,11 +272,8 @@ fn junctions(source: &Value, is_int_or_string: bool) -> Vec<Junction> {
             Value::Object(_) => std::slice::from_ref(source),
             list => items(list),
         };
-        (!branches.is_empty()).then(|| Junction {
-            keyword,
-            source: source.clone(),
-            branches: (branches.iter()).map(|branch| Schema::read(branch, true, false)).collect(),
-        })
+        let branches = Vec::from_iter(branches.iter().map(|it| Schema::read(it, true, false)));
+        (!branches.is_empty()).then(|| Junction { keyword, source: source.clone(), branches })
     });
     junctions.collect()
 }

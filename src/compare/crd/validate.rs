@@ -90,20 +90,19 @@ impl Validator {
     }
 
     fn holds(&mut self, junction: &Junction, value: &Value) -> bool {
-        let branches = junction.branches.iter();
-        let passed = branches.filter(|branch| {
+        let passes = |branch: &&Schema| {
             let before = self.found.len();
             self.check(Path::Root, branch, value);
             self.found.drain(before..).count() == 0
-        });
-        let passed = passed.count();
-        self.work > WORK
-            || match junction.keyword {
-                "allOf" => passed == junction.branches.len(),
-                "anyOf" => passed > 0,
-                "oneOf" => passed == 1,
-                _ => passed == 0,
-            }
+        };
+        let passed = junction.branches.iter().filter(passes).count();
+        match junction.keyword {
+            _ if self.work > WORK => true,
+            "allOf" => passed == junction.branches.len(),
+            "anyOf" => passed > 0,
+            "oneOf" => passed == 1,
+            _ => passed == 0,
+        }
     }
 }
 

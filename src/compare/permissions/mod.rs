@@ -12,7 +12,6 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::strings;
 use crate::content::document::printable;
 use permit::{Permit, Rule, Target};
 
@@ -78,21 +77,7 @@ impl<'g> Allowed<'g> {
         let mut room = MAX_PERMITS;
         for grant in grants {
             for rule in &grant.rules {
-                let list = |key: &str| strings(&rule[key]).collect();
-                let rule = Rule {
-                    subject: &grant.subject,
-                    cluster_wide: grant.cluster_wide,
-                    verbs: list("verbs"),
-                    groups: list("apiGroups"),
-                    resources: list("resources"),
-                    names: list("resourceNames"),
-                    // A URL is in no namespace, so a namespaced binding grants none.
-                    urls: if grant.cluster_wide {
-                        list("nonResourceURLs")
-                    } else {
-                        BTreeSet::new()
-                    },
-                };
+                let rule = Rule::read(&grant.subject, grant.cluster_wide, rule);
                 match rule.size().and_then(|size| room.checked_sub(size)) {
                     Some(left) => {
                         room = left;

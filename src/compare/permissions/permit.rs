@@ -3,6 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use serde_json::Value;
+
+use crate::compare::strings;
+
 const ANY: &str = "*";
 const RBAC: &str = "rbac.authorization.k8s.io";
 /// No Kubernetes name is longer, and each word is hashed many times.
@@ -59,6 +63,20 @@ pub enum Target<'g> {
 }
 
 impl<'g> Rule<'g> {
+    pub fn read(subject: &'g str, cluster_wide: bool, rule: &'g Value) -> Self {
+        let list = |key: &str| strings(&rule[key]).collect();
+        Self {
+            subject,
+            cluster_wide,
+            verbs: list("verbs"),
+            groups: list("apiGroups"),
+            resources: list("resources"),
+            names: list("resourceNames"),
+            // A URL is in no namespace, so a namespaced binding grants none.
+            urls: if cluster_wide { list("nonResourceURLs") } else { BTreeSet::new() },
+        }
+    }
+
     /// How many permits it makes; None if it cannot be split at any size.
     pub fn size(&self) -> Option<usize> {
         let lists = [&self.verbs, &self.groups, &self.resources, &self.names, &self.urls];
@@ -93,12 +111,8 @@ impl<'g> Rule<'g> {
             path: url.trim_end_matches(ANY),
             is_prefix: url.ends_with(ANY),
         }));
-        let permit = |verb, target| Permit {
-            subject: self.subject,
-            cluster_wide: self.cluster_wide,
-            verb,
-            target,
-        };
+        let Self { subject, cluster_wide, .. } = *self;
+        let permit = |verb, target| Permit { subject, cluster_wide, verb, target };
         let verbs = self.verbs.iter().copied();
         (verbs.flat_map(|verb| targets.iter().map(move |target| permit(verb, *target)))).collect()
     }
@@ -174,16 +188,11 @@ impl Target<'_> {
             }
             // RBAC knows `*` and `*/status`. It gives `pods/*` no meaning.
             Self::Resource { group, resource, subresource, name } => {
-                for (resource, subresource) in
-                    [(resource, subresource), (ANY, subresource), (ANY, None)]
-                {
+                let resources = [(resource, subresource), (ANY, subresource), (ANY, None)];
+                for (resource, subresource) in resources {
                     for group in [group, ANY] {
-                        forms.extend([name, None].map(|name| Self::Resource {
-                            group,
-                            resource,
-                            subresource,
-                            name,
-                        }));
+                        let form = |name| Self::Resource { group, resource, subresource, name };
+                        forms.extend([name, None].map(form));
                     }
                 }
             }
