@@ -67,8 +67,7 @@ pub fn upgrade(old: &Bundle, new: &Bundle, samples: &[Value]) -> Result<Preview,
     let modes = old.csv.spec.install_modes.iter();
     let dropped = modes.filter(|mode| mode.supported && !new.supports(&mode.kind));
     let dropped = dropped.map(|mode| {
-        let mode = &mode.kind;
-        format!("Install mode {mode} is dropped, so whoever uses it cannot upgrade.")
+        format!("Install mode {} is dropped, so whoever uses it cannot upgrade.", mode.kind)
     });
     let mut lines = vec![changes::headline(&to.package, Some(&from.version), &to.version)];
     lines.extend(changes::objects(&before, &after.objects));
@@ -119,8 +118,7 @@ struct Side {
 impl Side {
     fn of(bundle: &Bundle) -> Result<Self, String> {
         let content = Content { bundle: bundle.clone(), adopted_grants: None };
-        let csv = content.csv(NAMESPACE);
-        let csv = csv.map_err(|why| format!("{}: {why}", bundle.name))?;
+        let csv = content.csv(NAMESPACE).map_err(|why| format!("{}: {why}", bundle.name))?;
         Ok(Self { content, csv })
     }
 
@@ -154,18 +152,13 @@ fn of_crd(old: &Value, new: &Value, samples: &[&Value], version: &Version) -> Ve
             harms.add(sample, &risk.check(id.group_and_version().1, sample));
         }
         hazards = of_version.stored_objects(name, &harms);
-        hazards.push(Hazard {
-            id: HazardId {
-                kind: HazardKind::RiskySchema,
-                object: name.into(),
-                version: version.clone(),
-            },
-            message: format!(
-                "The new schema of {name} can reject stored objects or lose data from them. A \
-                 cluster that has such an object holds the upgrade."
-            ),
-            accepted: false,
-        });
+        let (object, version) = (name.into(), version.clone());
+        let id = HazardId { kind: HazardKind::RiskySchema, object, version };
+        let message = format!(
+            "The new schema of {name} can reject stored objects or lose data from them. A cluster \
+             that has such an object holds the upgrade."
+        );
+        hazards.push(Hazard { id, message, accepted: false });
     }
     hazards.extend(of_version.changed_scope(name, old, new));
     let stored = crd::storage_version(old);

@@ -5,7 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::position::Position;
@@ -32,10 +32,8 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub fn in_memory() -> Self {
-        Self {
-            bookmarks: Bookmarks { format: FORMAT, cluster: None, feeds: BTreeMap::new() },
-            file: None,
-        }
+        let bookmarks = Bookmarks { format: FORMAT, cluster: None, feeds: BTreeMap::new() };
+        Self { bookmarks, file: None }
     }
 
     /// A file that does not exist yet stands for a first start.
@@ -43,9 +41,7 @@ impl Checkpoint {
         let unusable = || format!("cannot use the checkpoint {}", path.display());
         // Renaming would put a file in the place of a link or a device.
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-        if target.exists() && !target.is_file() {
-            bail!("{}: it is not a file", unusable());
-        }
+        ensure!(target.is_file() || !target.exists(), "{}: it is not a file", unusable());
         let lock = lock(&target).with_context(unusable)?;
         let bookmarks = match fs::read(&target) {
             Err(error) if error.kind() == ErrorKind::NotFound => Self::in_memory().bookmarks,
@@ -56,11 +52,11 @@ impl Checkpoint {
 
     /// Refuses another cluster than before, where every object would seem to have been deleted.
     pub(super) fn belongs_to(&mut self, cluster: &str) -> Result<()> {
-        if self.bookmarks.cluster.get_or_insert_with(|| cluster.into()) != cluster {
-            bail!(
-                "the checkpoint was made on another cluster; give each cluster a file of its own"
-            );
-        }
+        let own = self.bookmarks.cluster.get_or_insert_with(|| cluster.into());
+        ensure!(
+            own == cluster,
+            "the checkpoint was made on another cluster; give each cluster a file of its own"
+        );
         Ok(())
     }
 
@@ -69,9 +65,7 @@ impl Checkpoint {
     }
 
     pub(super) fn save(&self) -> Result<()> {
-        let Some((path, _)) = &self.file else {
-            return Ok(());
-        };
+        let Some((path, _)) = &self.file else { return Ok(()) };
         let written = replace(path, &self.bookmarks);
         written.with_context(|| format!("cannot write the checkpoint {}", path.display()))
     }
@@ -99,11 +93,10 @@ fn parse(bytes: &[u8]) -> Result<Bookmarks> {
         )
     };
     let Header { format } = serde_json::from_slice(bytes).map_err(damaged)?;
-    if format != FORMAT {
-        bail!(
-            "it has format {format}, and this keelson reads format {FORMAT}; use the one that wrote it"
-        );
-    }
+    ensure!(
+        format == FORMAT,
+        "it has format {format}, and this keelson reads format {FORMAT}; use the one that wrote it"
+    );
     serde_json::from_slice(bytes).map_err(damaged)
 }
 

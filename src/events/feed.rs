@@ -116,9 +116,8 @@ impl Follower {
             if error.kind == ErrorKind::Expired {
                 self.resource_version = None;
                 let kind = &self.feed.collection.id.kind;
-                (self.note)(&format!(
-                    "The watch on {kind} has expired; comparing with a new list."
-                ));
+                let text = format!("The watch on {kind} has expired; comparing with a new list.");
+                (self.note)(&text);
             } else if has_watched {
                 (self.note)(&format!("{error}; trying again in {pause:.1?}"));
             } else {

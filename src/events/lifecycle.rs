@@ -11,8 +11,7 @@ use semver::Version;
 use serde_json::Value;
 
 use super::event::{Details, Event, Type, outline};
-use crate::api::Health;
-use crate::api::{kind, labels};
+use crate::api::{Health, kind, labels};
 use crate::json::Json;
 
 /// How far the controller's clock may lag behind the API server's.
@@ -44,15 +43,15 @@ fn happening(subscription: &Value, entry: &Value) -> Option<Event> {
         "RolledBack" => Type::RolledBack,
         _ => return None,
     };
-    let details = Details {
-        version: version.into(),
-        plan: plan.into(),
-        reason: outcome.into(),
-        message: entry.text("/message").into(),
-        ..Details::default()
-    };
-    let event = Event::about(subscription, kind, &[outcome, version, plan, when]);
-    Some(Event { details, time: when.parse().ok(), is_past: true, ..event })
+    let mut event = Event::about(subscription, kind, &[outcome, version, plan, when]);
+    event.details = Details { version: version.into(), ..cause(plan, outcome, entry) };
+    Some(Event { time: when.parse().ok(), is_past: true, ..event })
+}
+
+/// `record` is a condition or an entry of the history.
+fn cause(plan: &str, reason: &str, record: &Value) -> Details {
+    let message = record.text("/message").into();
+    Details { plan: plan.into(), reason: reason.into(), message, ..Details::default() }
 }
 
 fn upgrade_available(subscription: &Value) -> Option<Event> {
@@ -61,13 +60,11 @@ fn upgrade_available(subscription: &Value) -> Option<Event> {
     if Version::parse(available).ok()? <= Version::parse(installed).ok()? {
         return None;
     }
-    let details = Details {
-        version: available.into(),
-        message: format!("Version {available} is available, and {installed} is installed."),
-        ..Details::default()
-    };
-    let event = Event::about(subscription, Type::UpgradeAvailable, &["available", available]);
-    Some(Event { details, ..event })
+    let mut event = Event::about(subscription, Type::UpgradeAvailable, &["available", available]);
+    event.details.version = available.into();
+    event.details.message =
+        format!("Version {available} is available, and {installed} is installed.");
+    Some(event)
 }
 
 fn held(subscription: &Value) -> Option<Event> {
@@ -101,12 +98,7 @@ fn of_condition(subscription: &Value, kind: Type, condition: &Value) -> Event {
         ["/type", "/reason", "/lastTransitionTime"].map(|path| condition.text(path));
     let has_plan = self::condition(subscription, "InstallPlanPending", "True").is_some();
     let plan = if has_plan { subscription.text("/status/installPlanRef/name") } else { "" };
-    let details = Details {
-        plan: plan.into(),
-        reason: reason.into(),
-        message: condition.text("/message").into(),
-        ..Details::default()
-    };
+    let details = cause(plan, reason, condition);
     let occasion = [name, reason, since, subscription.text("/status/currentCSV")];
     Event { details, ..Event::about(subscription, kind, &occasion) }
 }

@@ -71,13 +71,8 @@ impl Stream {
         }
         checkpoint.save()?;
         let courier = Courier { api, sink, settings };
-        Ok(Self {
-            courier,
-            checkpoint,
-            feeds: followed,
-            save_at: None,
-            save_interval: SAVE_INTERVAL,
-        })
+        let (save_at, save_interval) = (None, SAVE_INTERVAL);
+        Ok(Self { courier, checkpoint, feeds: followed, save_at, save_interval })
     }
 
     pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use aws_lc_rs::hmac;
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
@@ -48,10 +48,7 @@ impl Webhook {
     pub(super) async fn deliver(&self, mut event: Event, settings: &Settings) -> Result<()> {
         let mut body = event.encode(&settings.source)?;
         let mut failures = 0u32;
-        loop {
-            let Err(refusal) = self.post(&body).await else {
-                return Ok(());
-            };
+        while let Err(refusal) = self.post(&body).await {
             // The rest of a URL often holds a token.
             let origin = self.url.origin().ascii_serialization();
             let trouble =
@@ -64,12 +61,11 @@ impl Webhook {
             }
             let pause = backoff::pause(failures).max(refusal.retry_after.unwrap_or_default());
             failures = failures.saturating_add(1);
-            if settings.once && failures == TRIES_ONCE {
-                bail!("{trouble}");
-            }
+            ensure!(!settings.once || failures != TRIES_ONCE, "{trouble}");
             (settings.note)(&format!("{trouble}; trying again in {pause:.1?}"));
             tokio::time::sleep(pause).await;
         }
+        Ok(())
     }
 
     async fn post(&self, body: &str) -> Result<(), Refusal> {

@@ -47,7 +47,6 @@ pub struct Details {
 
 /// The bundle's files. What could not be carried over is among the pool's faults.
 pub fn bundle(pool: &mut Pool, details: &Details) -> Result<Files, Fault> {
-    let fail = |message: String| Location::default().fatal(message);
     let mut deployments = pool.take(|item| item.is(kind::DEPLOYMENT));
     let home = workloads::home(&deployments)?;
     let hooks = webhooks::derive(pool, &mut deployments);
@@ -95,13 +94,16 @@ pub fn bundle(pool: &mut Pool, details: &Details) -> Result<Files, Fault> {
 
     let mut files = Files::new();
     for object in [csv].into_iter().chain(shipped(pool, &home)) {
-        let text = document::to_yaml(&object).map_err(|error| fail(error.to_string()))?;
-        files.insert(file_name(&object, &files), text.into_bytes());
+        files.insert(file_name(&object, &files), yaml(&object)?);
     }
-    let text = document::to_yaml(&json!({"annotations": annotations(details)}));
-    let text = text.map_err(|error| fail(error.to_string()))?;
-    files.insert(bundle::ANNOTATIONS_FILE.into(), text.into_bytes());
+    let annotations = json!({"annotations": annotations(details)});
+    files.insert(bundle::ANNOTATIONS_FILE.into(), yaml(&annotations)?);
     Ok(files)
+}
+
+fn yaml(value: &Value) -> Result<Vec<u8>, Fault> {
+    let text = document::to_yaml(value);
+    text.map(String::into_bytes).map_err(|error| Location::default().fatal(error.to_string()))
 }
 
 /// Naming one channel, such as beta, does not ask for every subscriber to be moved there.
@@ -159,40 +161,38 @@ fn take_examples(pool: &mut Pool, owned: &[Value]) -> Vec<Value> {
 fn shipped(pool: &mut Pool, home: &str) -> Vec<Value> {
     let mut objects = Vec::new();
     for mut item in pool.take(|_| true) {
-        let refusal = match (kinds::lookup(item.group(), item.kind()), item.kind()) {
+        let why = match (kinds::lookup(item.group(), item.kind()), item.kind()) {
             // The admin chooses the namespace.
             (None, "Namespace") if item.name() == home || home.is_empty() => continue,
-            (None, _) => Some("a bundle cannot hold this kind; let the operator create it"),
-            (Some(_), kinds::CSV) => Some("a new one is derived"),
+            (None, _) => "a bundle cannot hold this kind; let the operator create it",
+            (Some(_), kinds::CSV) => "a new one is derived",
             (Some(_), kinds::CRD) if item.value["apiVersion"] != kind::CRD.0 => {
-                Some("Kubernetes serves only apiextensions.k8s.io/v1; convert it")
+                "Kubernetes serves only apiextensions.k8s.io/v1; convert it"
             }
             (Some(known), _) if known.namespaced && !item.is_at(home) => {
-                Some("it is in another namespace, and a bundle has only one")
+                "it is in another namespace, and a bundle has only one"
             }
-            (Some(_), _) => None,
+            (Some(_), _) => {
+                if item.is(kind::SECRET) {
+                    pool.warn(
+                        &item,
+                        "is shipped as it is, so whoever can pull the bundle can read it",
+                    );
+                }
+                item.value.unset("/metadata/namespace");
+                objects.push(item.value);
+                continue;
+            }
         };
-        if let Some(why) = refusal {
-            pool.leave_out(&item, why);
-            continue;
-        }
-        if item.is(kind::SECRET) {
-            pool.warn(&item, "is shipped as it is, so whoever can pull the bundle can read it");
-        }
-        item.value.unset("/metadata/namespace");
-        objects.push(item.value);
+        pool.leave_out(&item, why);
     }
     objects
 }
 
 /// One that is free, whatever the object's name holds and however the file system treats case.
 fn file_name(object: &Value, taken: &Files) -> String {
-    let plain = |text: &str| -> String {
-        let safe = |c: char| {
-            if c.is_ascii_alphanumeric() || ".-".contains(c) { c } else { '-' }
-        };
-        text.to_lowercase().chars().map(safe).take(120).collect()
-    };
+    let safe = |c: char| if c.is_ascii_alphanumeric() || ".-".contains(c) { c } else { '-' };
+    let plain = |text: &str| String::from_iter(text.to_lowercase().chars().map(safe).take(120));
     let (name, kind) = (plain(object.text("/metadata/name")), plain(object.text("/kind")));
     let name = name.trim_start_matches('.');
     let suffixes = [String::new()].into_iter().chain((2..).map(|n: u64| format!("-{n}")));

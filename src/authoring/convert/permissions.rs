@@ -10,12 +10,9 @@ use crate::json::Json;
 
 /// The CSV's `permissions` and `clusterPermissions`.
 pub fn derive(pool: &mut Pool, deployments: &[Item], home: &str) -> [Vec<Value>; 2] {
-    let running = deployments.iter().map(|deployment| {
-        match deployment.value.text("/spec/template/spec/serviceAccountName") {
-            "" => "default",
-            name => name,
-        }
-    });
+    let running =
+        deployments.iter().map(|it| it.value.text("/spec/template/spec/serviceAccountName"));
+    let running = running.map(|name| if name.is_empty() { "default" } else { name });
     let is_account = |item: &&Item| item.is(kind::SERVICE_ACCOUNT) && item.is_at(home);
     let defined = pool.items.iter().filter(is_account).map(Item::name);
     let accounts: BTreeSet<String> = running.chain(defined).map(str::to_owned).collect();

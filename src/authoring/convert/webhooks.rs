@@ -114,16 +114,14 @@ fn server(
     let reference = hook.pointer("/clientConfig/service");
     let reference = reference.ok_or("it is served at a URL, not by the operator")?;
     let name = reference.text("/name");
+    let fault = |what: &str| format!("its Service {name} {what}");
     let service = items.iter().find(|it| it.is(kind::SERVICE) && it.name() == name);
-    let service =
-        service.ok_or_else(|| format!("its Service {name} is not among the manifests"))?;
+    let service = service.ok_or_else(|| fault("is not among the manifests"))?;
     let deployment = deployments.iter().find(|deployment| service.selects(deployment));
-    let deployment =
-        deployment.ok_or_else(|| format!("its Service {name} selects no Deployment"))?;
+    let deployment = deployment.ok_or_else(|| fault("selects no Deployment"))?;
     let port = reference["port"].as_i64().unwrap_or(DEFAULT_PORT.into());
-    let mut ports = service.value.items("/spec/ports").iter();
-    let offered = ports.find(|it| it["port"] == port);
-    let offered = offered.ok_or_else(|| format!("its Service {name} has no port {port}"))?;
+    let offered = service.value.items("/spec/ports").iter().find(|it| it["port"] == port);
+    let offered = offered.ok_or_else(|| fault(&format!("has no port {port}")))?;
     called.entry(name.into()).or_default().insert(port);
     Ok(json!({
         "deploymentName": deployment.name(),

@@ -59,17 +59,13 @@ pub fn make_portable(
     }
     let name = placeholder.unwrap_or(home);
     let shipped = pool.items.iter().filter(|it| kinds::lookup(it.group(), it.kind()).is_some());
+    let what = match placeholder {
+        Some(_) => "holds the release's namespace, which a bundle cannot fill in".into(),
+        None => format!("names the namespace {name}, so it may work only there"),
+    };
     let bound = deployments.iter().chain(shipped);
     let bound = bound.filter(|item| mentions(item, name, placeholder.is_some()));
-    let warn = |item: &Item| {
-        let what = match placeholder {
-            Some(_) => "holds the release's namespace, which a bundle cannot fill in".into(),
-            None => format!("names the namespace {name}, so it may work only there"),
-        };
-        item.place.warning(format!("{item} {what}"))
-    };
-    let warnings: Vec<_> = bound.map(warn).collect();
-    pool.faults.extend(warnings);
+    pool.faults.extend(bound.map(|item| item.place.warning(format!("{item} {what}"))));
     is_told
 }
 
