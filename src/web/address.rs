@@ -20,14 +20,12 @@ impl ObjectQuery {
     /// The namespace and the name.
     pub fn object(&self) -> Result<(&str, &str)> {
         let is_legal = |c: char| c.is_ascii_alphanumeric() || c == '-';
-        if self.name.is_empty()
-            || self.namespace.is_empty()
-            || !self.namespace.chars().all(is_legal)
-        {
+        let Self { namespace, name, .. } = self;
+        if name.is_empty() || namespace.is_empty() || !namespace.chars().all(is_legal) {
             let message = "this address lacks a valid namespace and name";
             return Err(ErrorKind::Invalid.because(message));
         }
-        Ok((&self.namespace, &self.name))
+        Ok((namespace, name))
     }
 }
 
@@ -50,7 +48,7 @@ pub fn plan(namespace: &str, name: &str) -> String {
 }
 
 /// A package in one catalog.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct PackageRef<'a> {
     pub namespace: &'a str,
     pub catalog: &'a str,
@@ -72,10 +70,6 @@ impl<'a> PackageRef<'a> {
         }
     }
 
-    pub fn is(self, other: PackageRef) -> bool {
-        (self.namespace, self.catalog, self.name) == (other.namespace, other.catalog, other.name)
-    }
-
     pub fn page(self, channel: &str) -> String {
         self.link("package", channel)
     }
@@ -86,9 +80,8 @@ impl<'a> PackageRef<'a> {
 
     fn link(self, page: &str, channel: &str) -> String {
         let Self { namespace, catalog, name } = self;
-        link(
-            page,
-            &[("namespace", namespace), ("name", name), ("catalog", catalog), ("channel", channel)],
-        )
+        let query =
+            [("namespace", namespace), ("name", name), ("catalog", catalog), ("channel", channel)];
+        link(page, &query)
     }
 }

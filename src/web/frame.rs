@@ -7,20 +7,14 @@ use maud::{DOCTYPE, Markup, html};
 use super::Site;
 use crate::api::{Error, ErrorKind, Result};
 
+/// A part of the site: its address, and its name in the navigation.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Section {
-    Installed,
-    Plans,
-    Hub,
-    Dependencies,
-}
+pub struct Section(&'static str, &'static str);
 
-const SECTIONS: [(Section, &str, &str); 4] = [
-    (Section::Installed, "./", "Installed"),
-    (Section::Plans, "plans", "Plans"),
-    (Section::Hub, "hub", "Hub"),
-    (Section::Dependencies, "dependencies", "Dependencies"),
-];
+pub const INSTALLED: Section = Section("./", "Installed");
+pub const PLANS: Section = Section("plans", "Plans");
+pub const HUB: Section = Section("hub", "Hub");
+pub const DEPENDENCIES: Section = Section("dependencies", "Dependencies");
 
 pub struct Page {
     pub title: String,
@@ -38,7 +32,7 @@ pub fn respond(site: &Site, section: Section, page: Result<Page>) -> Response {
                 img src="/assets/logo.svg" alt="" width="26" height="26"; "Keelson"
             }
             nav aria-label="Sections" {
-                @for (it, address, name) in SECTIONS {
+                @for it @ Section(address, name) in [INSTALLED, PLANS, HUB, DEPENDENCIES] {
                     a href=(address) aria-current=[(it == section).then_some("page")] { (name) }
                 }
             }
@@ -47,8 +41,8 @@ pub fn respond(site: &Site, section: Section, page: Result<Page>) -> Response {
         p #stale role="alert" {}
         main #main tabindex="-1" data-live=[page.live] { (page.content) }
     };
-    (status, document(&page.title, html! { script src="/assets/script.js" defer {} }, body))
-        .into_response()
+    let head = html! { script src="/assets/script.js" defer {} };
+    (status, document(&page.title, head, body)).into_response()
 }
 
 fn problem(error: &Error) -> (StatusCode, Page) {

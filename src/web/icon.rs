@@ -37,7 +37,7 @@ async fn find(site: &Site, reference: PackageRef<'_>) -> Option<Icon> {
         return None;
     }
     let icon_in = |packages: &Packages| {
-        packages.items.iter().find(|it| reference.is(PackageRef::of(it))).map(|it| it.icon.clone())
+        packages.items.iter().find(|it| PackageRef::of(it) == reference).map(|it| it.icon.clone())
     };
     match site.kept_packages().await.and_then(|kept| icon_in(&kept)) {
         Some(known) => known,

@@ -28,24 +28,19 @@ impl Tone {
     }
 }
 
-impl From<Health> for Tone {
-    fn from(health: Health) -> Self {
-        match health {
-            Health::Healthy => Self::Good,
-            Health::Progressing => Self::Busy,
-            Health::Waiting => Self::Attention,
-            Health::Failing => Self::Bad,
-            Health::Unknown => Self::Quiet,
-        }
-    }
-}
-
 pub fn badge(tone: Tone, text: impl Render) -> Markup {
     html! { span.badge.(tone.class()) { (text) } }
 }
 
 pub fn health(health: Health) -> Markup {
-    badge(health.into(), health.to_string())
+    let tone = match health {
+        Health::Healthy => Tone::Good,
+        Health::Progressing => Tone::Busy,
+        Health::Waiting => Tone::Attention,
+        Health::Failing => Tone::Bad,
+        Health::Unknown => Tone::Quiet,
+    };
+    badge(tone, health.to_string())
 }
 
 pub fn plan_state(state: PlanState) -> Markup {
@@ -79,6 +74,10 @@ pub fn time(time: &Time) -> Markup {
     html! { time datetime=(time.0.to_string()) { (time.0.strftime("%F %R UTC").to_string()) } }
 }
 
+pub fn card(title: impl Render, content: Markup) -> Markup {
+    html! { section.card { h2 { (title) } (content) } }
+}
+
 /// One row of a list of facts, unless there is nothing to say.
 pub fn fact(name: &str, value: impl Render) -> Markup {
     let value = value.render();
@@ -102,7 +101,7 @@ pub fn heading(title: &str, scope: Option<&str>) -> Markup {
 }
 
 pub fn title_of(operator: &Installed) -> &str {
-    operator.display_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&operator.name)
+    operator.display_name.as_deref().unwrap_or(&operator.name)
 }
 
 /// `text` with a capital letter at its start.

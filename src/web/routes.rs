@@ -10,12 +10,13 @@ use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 
 use super::address::ObjectQuery;
-use super::frame::{Section, respond};
+use super::frame::{DEPENDENCIES, HUB, INSTALLED, PLANS, respond};
 use super::pages::{decision, dependencies, hub, installed, operator, package, plan, plans};
 use super::{Guard, Site, guard, icon};
 use crate::api::ErrorKind;
 
 type Shared = State<Arc<Site>>;
+type Object = Query<ObjectQuery>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -43,28 +44,22 @@ fn asset(media_type: &str, content: &'static str) -> MethodRouter {
 }
 
 fn pages() -> Router<Arc<Site>> {
-    let installed =
-        async |site: Shared| respond(&site, Section::Installed, installed::page(&site).await);
-    let operator = async |site: Shared, query: Query<ObjectQuery>| {
-        respond(&site, Section::Installed, operator::page(&site, &query).await)
+    let installed = async |site: Shared| respond(&site, INSTALLED, installed::page(&site).await);
+    let operator = async |site: Shared, it: Object| {
+        respond(&site, INSTALLED, operator::page(&site, &it).await)
     };
-    let plans = async |site: Shared| respond(&site, Section::Plans, plans::page(&site).await);
-    let plan = async |site: Shared, query: Query<ObjectQuery>| {
-        respond(&site, Section::Plans, plan::page(&site, &query).await)
-    };
+    let plans = async |site: Shared| respond(&site, PLANS, plans::page(&site).await);
+    let plan = async |site: Shared, it: Object| respond(&site, PLANS, plan::page(&site, &it).await);
     let hub = async |site: Shared, search: Query<hub::Search>| {
-        respond(&site, Section::Hub, hub::page(&site, &search).await)
+        respond(&site, HUB, hub::page(&site, &search).await)
     };
-    let package = async |site: Shared, query: Query<ObjectQuery>| {
-        respond(&site, Section::Hub, package::page(&site, &query).await)
-    };
+    let package =
+        async |site: Shared, it: Object| respond(&site, HUB, package::page(&site, &it).await);
     let dependencies =
-        async |site: Shared| respond(&site, Section::Dependencies, dependencies::page(&site).await);
-    let icon =
-        async |site: Shared, query: Query<ObjectQuery>| icon::of_package(&site, &query).await;
+        async |site: Shared| respond(&site, DEPENDENCIES, dependencies::page(&site).await);
+    let icon = async |site: Shared, it: Object| icon::of_package(&site, &it).await;
     let missing = async |site: Shared| {
-        let error = ErrorKind::NotFound.because("there is no such page");
-        respond(&site, Section::Installed, Err(error))
+        respond(&site, INSTALLED, Err(ErrorKind::NotFound.because("there is no such page")))
     };
     Router::new()
         .route("/", get(installed))
@@ -78,13 +73,9 @@ fn pages() -> Router<Arc<Site>> {
         .fallback(missing)
 }
 
-async fn decide(
-    site: Shared,
-    query: Query<ObjectQuery>,
-    decision: Form<decision::Decision>,
-) -> Response {
+async fn decide(site: Shared, query: Object, decision: Form<decision::Decision>) -> Response {
     match decision.carry_out(&site, &query).await {
         Ok(plan) => Redirect::to(&plan).into_response(),
-        Err(error) => respond(&site, Section::Plans, Err(error)),
+        Err(error) => respond(&site, PLANS, Err(error)),
     }
 }

@@ -81,11 +81,8 @@ pub fn draw(operators: &[Operator]) -> Markup {
             g.api { (labelled(APIS, row, &some_of(kinds, 3), group)) }
         }
     };
-    figure(
-        "Operators, what they require and what they own",
-        (APIS.0 + APIS.1 + 2, height * ROW),
-        content,
-    )
+    let size = (APIS.0 + APIS.1 + 2, height * ROW);
+    figure("Operators, what they require and what they own", size, content)
 }
 
 /// A curve between two heights at `x`, which bulges to the left: the longer, the further.

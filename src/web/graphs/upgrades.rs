@@ -13,6 +13,8 @@ const RADIUS: usize = 6;
 /// The most room that lanes take, on the left of the versions.
 const GUTTER: usize = 72;
 
+type Point = (usize, usize);
+
 fn middle(row: usize) -> usize {
     row * ROW + ROW / 2
 }
@@ -41,11 +43,9 @@ pub fn draw(channel: &Channel, installed: &[&str]) -> Markup {
         }
         @for (row, entry) in entries.iter().enumerate() {
             @let next = hops.iter().filter(|(from, _)| *from == row);
-            (version(entry, (x, middle(row)), Marks {
-                is_head: entry.name == channel.head,
-                is_installed: installed.contains(&entry.name.as_str()),
-                next: next.map(|(_, to)| &*entries[*to].version).collect(),
-            }))
+            @let next = Vec::from_iter(next.map(|(_, to)| &*entries[*to].version));
+            @let is_installed = installed.contains(&entry.name.as_str());
+            (version(entry, (x, middle(row)), channel, is_installed, &next))
         }
     };
     figure(&format!("Upgrades in channel {}", channel.name), (WIDTH, entries.len() * ROW), content)
@@ -78,15 +78,9 @@ fn detour(x: usize, lane: usize, (from, to): (usize, usize)) -> String {
     format!("M{x} {from}H{side}Q{lane} {from} {lane} {start}V{end}Q{lane} {to} {side} {to}H{x}")
 }
 
-struct Marks<'a> {
-    is_head: bool,
-    is_installed: bool,
-    /// The versions that it upgrades to.
-    next: Vec<&'a str>,
-}
-
-fn version(entry: &Entry, (x, y): (usize, usize), marks: Marks) -> Markup {
-    let Marks { is_head, is_installed, next } = marks;
+/// `next` has the versions that it upgrades to.
+fn version(entry: &Entry, at: Point, of: &Channel, is_installed: bool, next: &[&str]) -> Markup {
+    let ((x, y), is_head) = (at, entry.name == of.head);
     let remarks = [
         (is_installed, "installed"),
         (is_head, "head"),

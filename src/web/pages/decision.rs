@@ -71,13 +71,8 @@ pub fn card(plan: &Plan) -> Markup {
                         }
                     }))
                 }
-                @if is_own {
-                    p {
-                        a href=(address::operator(&plan.namespace, &plan.package)) {
-                            "See the operator"
-                        }
-                    }
-                }
+                @let operator = address::operator(&plan.namespace, &plan.package);
+                @if is_own { p { a href=(operator) { "See the operator" } } }
             }
         }
     }
@@ -97,11 +92,8 @@ fn standing(plan: &Plan) -> Markup {
         }
         @if let Some(approver) = &plan.approved_by { p.muted { "Approved by " (approver) } }
         @if plan.state.is_waiting() && plan.open_hazards > 0 {
-            (parts::notice(
-                Tone::Bad,
-                "Held.",
-                "Approved or not, it waits until each hazard is gone or accepted."
-            ))
+            @let why = "Approved or not, it waits until each hazard is gone or accepted.";
+            (parts::notice(Tone::Bad, "Held.", why))
         } @else if let Some(held) = held {
             (parts::notice(Tone::Attention, "Held.", &held.message))
         }

@@ -20,6 +20,8 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
     let is_in_chain = |message: &str| diagnosis.links.iter().any(|it| it.message.contains(message));
     let notices = operator.held.iter().chain(&operator.notices);
     let notices = notices.filter(|notice| !is_in_chain(&notice.message));
+    let chain = html! { ol.chain { @for it in &diagnosis.links { (link(it)) } } };
+    let happenings = html! { ul.lines { @for it in history.iter().rev() { (happening(it)) } } };
     let content = html! {
         header.heading.named #title data-region {
             (parts::icon(PackageRef::behind(operator)))
@@ -38,18 +40,10 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
                         Tone::Attention, &format!("{}:", notice.reason), &notice.message
                     ))
                 }
-                section.card {
-                    h2 { "From catalog to pod" }
-                    ol.chain { @for it in &diagnosis.links { (link(it)) } }
-                }
-                @if !history.is_empty() {
-                    section.card {
-                        h2 { "History" }
-                        ul.lines { @for it in history.iter().rev() { (happening(it)) } }
-                    }
-                }
+                (parts::card("From catalog to pod", chain))
+                @if !history.is_empty() { (parts::card("History", happenings)) }
             }
-            aside #facts data-region { (facts(operator)) }
+            aside #facts data-region { (parts::card("Details", facts(operator))) }
         }
     };
     let title = parts::title_of(operator).into();
@@ -107,24 +101,21 @@ fn facts(operator: &Installed) -> Markup {
         (true, false) => "Automatic",
     };
     html! {
-        section.card {
-            h2 { "Details" }
-            dl.facts {
-                (fact("Namespace", &operator.namespace))
-                (fact("Package", &operator.package))
-                (fact("Version", text(&operator.version)))
-                (fact("Available", text(&operator.available_version)))
-                (fact("Channel", text(&operator.channel)))
-                (fact("Catalog", text(&operator.catalog)))
-                (fact("Approval", approval))
-            }
-            @if let Some(plan) = &operator.waiting_plan {
-                a.button.primary href=(address::plan(&operator.namespace, plan)) { "Review the plan" }
-            }
-            @if operator.catalog.is_some() {
-                a.button href=(PackageRef::behind(operator).page(&text(&operator.channel))) {
-                    "Package and upgrades"
-                }
+        dl.facts {
+            (fact("Namespace", &operator.namespace))
+            (fact("Package", &operator.package))
+            (fact("Version", text(&operator.version)))
+            (fact("Available", text(&operator.available_version)))
+            (fact("Channel", text(&operator.channel)))
+            (fact("Catalog", text(&operator.catalog)))
+            (fact("Approval", approval))
+        }
+        @if let Some(plan) = &operator.waiting_plan {
+            a.button.primary href=(address::plan(&operator.namespace, plan)) { "Review the plan" }
+        }
+        @if operator.catalog.is_some() {
+            a.button href=(PackageRef::behind(operator).page(&text(&operator.channel))) {
+                "Package and upgrades"
             }
         }
     }

@@ -2,11 +2,11 @@
 
 use maud::{Markup, html};
 
-use crate::admin::{self, Channel, Installed, Package, ProvidedApi};
+use crate::admin::{self, Channel, Installed, Package, ProvidedApi, RequiredPackage};
 use crate::api::{Error, ErrorKind, HOME_NAMESPACE, Result};
 use crate::web::address::{self, ObjectQuery, PackageRef};
 use crate::web::frame::Page;
-use crate::web::parts::{self, Tone, fact};
+use crate::web::parts::{self, Tone, card, fact};
 use crate::web::site::Site;
 use crate::web::{graphs, markdown};
 
@@ -35,6 +35,8 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
     let gaps = Vec::from_iter(operators.as_ref().err().map(Error::to_string));
     let mut operators = operators.unwrap_or_default();
     operators.retain(|it| it.package == package.name);
+    let api = |it: &ProvidedApi| html! { (it.kind) small { (it.group) "/" (it.version) } };
+    let required = |it: &RequiredPackage| html! { (it.name) small { (it.range) } };
     let content = html! {
         header.heading.named {
             (parts::icon(PackageRef::of(&package)))
@@ -46,19 +48,17 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
                 @for message in package.deprecation.iter().chain(&channel.deprecation) {
                     (parts::notice(Tone::Attention, "Deprecated.", message))
                 }
-                section.card { h2 { "Install" } (installing(&package, channel, &operators)) }
+                (card("Install", installing(&package, channel, &operators)))
                 @if !package.description.trim().is_empty() {
-                    section.card {
-                        h2 { "Description" }
-                        div.prose { (markdown::render(&package.description)) }
-                    }
+                    @let text = markdown::render(&package.description);
+                    (card("Description", html! { div.prose { (text) } }))
                 }
-                (apis("Provides", &channel.provides))
-                (apis("Requires", &channel.requires))
-                (required_packages(channel))
+                (counted("Provides", &channel.provides, api))
+                (counted("Requires", &channel.requires, api))
+                (counted("Required packages", &channel.required_packages, required))
             }
             aside {
-                (facts(&package, channel))
+                (card("Details", facts(&package, channel)))
                 (upgrades(&package, channel, &operators))
             }
         }
@@ -100,29 +100,11 @@ fn installing(package: &Package, channel: &Channel, operators: &[Installed]) -> 
     }
 }
 
-fn apis(title: &str, apis: &[ProvidedApi]) -> Markup {
-    html! {
-        @if !apis.is_empty() {
-            section.card {
-                h2 { (title) " " span.count { (apis.len()) } }
-                ul.apis {
-                    @for api in apis { li { (api.kind) small { (api.group) "/" (api.version) } } }
-                }
-            }
-        }
-    }
-}
-
-fn required_packages(channel: &Channel) -> Markup {
-    let packages = &channel.required_packages;
-    html! {
-        @if !packages.is_empty() {
-            section.card {
-                h2 { "Required packages " span.count { (packages.len()) } }
-                ul.apis { @for it in packages { li { (it.name) small { (it.range) } } } }
-            }
-        }
-    }
+/// A card that lists `items`, unless there are none.
+fn counted<T>(title: &str, items: &[T], show: impl Fn(&T) -> Markup) -> Markup {
+    let title = html! { (title) " " span.count { (items.len()) } };
+    let list = html! { ul.apis { @for it in items { li { (show(it)) } } } };
+    html! { @if !items.is_empty() { (card(title, list)) } }
 }
 
 fn facts(package: &Package, channel: &Channel) -> Markup {
@@ -135,20 +117,17 @@ fn facts(package: &Package, channel: &Channel) -> Markup {
         }
     };
     html! {
-        section.card {
-            h2 { "Details" }
-            dl.facts {
-                (fact("Package", &package.name))
-                (fact("Version", &channel.version))
-                (fact("Provider", &package.provider))
-                (fact("Catalog", origin(package)))
-                (fact("Modes", channel.install_modes.join(", ")))
-                @if let Some(version) = &channel.min_kube_version {
-                    (fact("Kubernetes", html! { (version) " or later" }))
-                }
-                (fact("Categories", package.categories.join(", ")))
-                (fact("Links", links))
+        dl.facts {
+            (fact("Package", &package.name))
+            (fact("Version", &channel.version))
+            (fact("Provider", &package.provider))
+            (fact("Catalog", origin(package)))
+            (fact("Modes", channel.install_modes.join(", ")))
+            @if let Some(version) = &channel.min_kube_version {
+                (fact("Kubernetes", html! { (version) " or later" }))
             }
+            (fact("Categories", package.categories.join(", ")))
+            (fact("Links", links))
         }
     }
 }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::decision;
-use crate::admin::{self, Line, Permissions, PlanState, Review};
+use crate::admin::{self, Bundle, Line, Permissions, PlanState, Review};
 use crate::api::{Change, ErrorKind, Hazard, PermissionDetail, Result, Verb};
 use crate::web::address::{self, ObjectQuery};
 use crate::web::frame::Page;
@@ -34,7 +34,7 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
             }
             aside {
                 (decision::card(plan))
-                div #bundles data-region { (bundles(&review)) }
+                div #bundles data-region { @for it in &review.bundles { (bundle(it)) } }
             }
         }
     };
@@ -175,20 +175,13 @@ fn diff(diff: Option<&str>) -> Markup {
     html! { @if !objects.is_empty() { (section("Object diff", false, content)) } }
 }
 
-fn bundles(review: &Review) -> Markup {
-    html! {
-        @for bundle in &review.bundles {
-            section.card {
-                h2 { (bundle.csv) }
-                dl.facts {
-                    (fact("Replaces", bundle.replaces.as_deref().unwrap_or_default()))
-                    (fact("Catalog", &bundle.catalog))
-                    (fact("Image", &bundle.image))
-                    @if let Some(digest) = &bundle.digest {
-                        (fact("Digest", html! { code.copyable { (digest) } }))
-                    }
-                }
-            }
-        }
-    }
+fn bundle(bundle: &Bundle) -> Markup {
+    let digest = html! { @if let Some(digest) = &bundle.digest { code.copyable { (digest) } } };
+    let facts = html! {
+        (fact("Replaces", bundle.replaces.as_deref().unwrap_or_default()))
+        (fact("Catalog", &bundle.catalog))
+        (fact("Image", &bundle.image))
+        (fact("Digest", digest))
+    };
+    parts::card(&bundle.csv, html! { dl.facts { (facts) } })
 }
