@@ -47,7 +47,7 @@ fn conflict(message: String) -> Error {
 impl Plan {
     fn check_waiting(&self) -> Result<()> {
         let Self { name, state, .. } = self;
-        let refusal = || conflict(format!("plan {name} is not waiting: its state is {state}"));
+        let refusal = || conflict(format!("plan {name} is not waiting: its state is {state:?}"));
         state.is_waiting().then_some(()).ok_or_else(refusal)
     }
 

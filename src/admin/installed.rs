@@ -110,16 +110,14 @@ pub(super) async fn find(api: &Api, namespace: &str, name: &str) -> Result<Sourc
     let found = position(&|it| it.name == name)
         .or_else(|| position(&|it| it.package == name))
         .or_else(|| position(&|it| it.csv.as_deref() == Some(name)));
-    match found {
-        Some(found) => Ok(all.swap_remove(found)),
-        None => {
-            let others = match some_of(all.iter().map(|it| &it.summary.name), 5) {
-                none if none.is_empty() => "`keelson list -A` shows where operators are".into(),
-                others => format!("it has {others}"),
-            };
-            Err(read::missing(format!("namespace {namespace} has no operator {name}; {others}")))
-        }
+    if let Some(found) = found {
+        return Ok(all.swap_remove(found));
     }
+    let others = match all.is_empty() {
+        true => "`keelson list -A` shows where operators are".into(),
+        false => format!("it has {}", some_of(all.iter().map(|it| &it.summary.name), 5)),
+    };
+    Err(read::missing(format!("namespace {namespace} has no operator {name}; {others}")))
 }
 
 pub(super) async fn gather(api: &Api, scope: Option<&str>) -> Result<Vec<Sources>> {
@@ -152,12 +150,9 @@ pub(super) fn join(
         let summary = subscribed(&subscription, &csvs);
         all.push(Sources { summary, subscription: Some(subscription), csvs });
     }
-    let alone = |csv: Shared<Csv>| Sources {
-        summary: unsubscribed(&csv),
-        subscription: None,
-        csvs: vec![csv],
-    };
-    all.extend(unclaimed.into_values().flatten().map(alone));
+    for csv in unclaimed.into_values().flatten() {
+        all.push(Sources { summary: unsubscribed(&csv), subscription: None, csvs: vec![csv] });
+    }
     all.sort_by_cached_key(|it| (it.summary.namespace.clone(), it.summary.name.clone()));
     all
 }
@@ -193,11 +188,7 @@ fn subscribed(subscription: &Parsed<Subscription>, csvs: &[Shared<Csv>]) -> Inst
         },
         reason: reason.into(),
         message: message.unwrap_or("The controller has not reported on this spec yet.").into(),
-        waiting_plan: status
-            .install_plan_ref
-            .clone()
-            .and_then(|it| it.name)
-            .filter(|_| waits_for.is_some()),
+        waiting_plan: waits_for.as_ref().and_then(|_| status.install_plan_ref.clone()?.name),
         needs_approval: waits_for.as_deref() == Some(Reason::RequiresApproval.name()),
         held: raised("UpgradeHeld"),
         notices: NOTEWORTHY.into_iter().filter_map(raised).collect(),

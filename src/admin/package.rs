@@ -103,12 +103,11 @@ fn deprecation(of: &Value) -> Option<String> {
 
 /// The short description, or else the first line of prose in the long one.
 fn summary(head: &Value) -> &str {
-    let lines =
-        head.text("/longDescription").lines().filter(|line| line.starts_with(char::is_alphabetic));
-    std::iter::once(head.text("/description"))
-        .chain(lines)
-        .find(|text| !text.is_empty())
-        .unwrap_or_default()
+    let mut lines = head.text("/longDescription").lines();
+    match head.text("/description") {
+        "" => lines.find(|line| line.starts_with(char::is_alphabetic)).unwrap_or_default(),
+        short => short,
+    }
 }
 
 impl Package {
@@ -182,10 +181,9 @@ impl Channel {
         for api in channel.items("/requiredAPIs") {
             let [group, version, kind] =
                 ["/group", "/version", "/kind"].map(|path| api.text(path).to_owned());
-            if !requires
-                .iter()
-                .any(|it| it.group == group && it.version == version && it.kind == kind)
-            {
+            let is_it =
+                |it: &ProvidedApi| it.group == group && it.version == version && it.kind == kind;
+            if !requires.iter().any(is_it) {
                 requires.push(ProvidedApi { name: String::new(), group, version, kind });
             }
         }
@@ -294,8 +292,6 @@ pub async fn package(
         Some(near) => format!("did you mean {near}?"),
         None => "`keelson search` shows what there is".into(),
     };
-    Err(read::missing(match catalog {
-        Some(catalog) => format!("no catalog {catalog} offers the package {name}; {hint}"),
-        None => format!("no catalog offers the package {name}; {hint}"),
-    }))
+    let catalog = catalog.map(|name| format!(" {name}")).unwrap_or_default();
+    Err(read::missing(format!("no catalog{catalog} offers the package {name}; {hint}")))
 }

@@ -1,7 +1,6 @@
 //! InstallPlans, in a line each and in full.
 
 use std::cmp::Reverse;
-use std::fmt;
 
 use kube::ResourceExt;
 use serde::Serialize;
@@ -56,12 +55,6 @@ pub enum PlanState {
 impl PlanState {
     pub fn is_waiting(self) -> bool {
         matches!(self, Self::NeedsApproval | Self::Rejected | Self::Held | Self::Approved)
-    }
-}
-
-impl fmt::Display for PlanState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
     }
 }
 
@@ -185,12 +178,14 @@ pub async fn plans(api: &Api, scope: Option<&str>) -> Result<Vec<Plan>> {
 
 /// The plan that a Subscription's status names, if it exists.
 pub async fn latest_plan(api: &Api, subscription: &Subscription) -> Result<Option<Plan>> {
-    let status = subscription.status.as_ref();
-    let Some(name) = status.and_then(|it| it.install_plan_ref.as_ref()?.name.as_ref()) else {
-        return Ok(None);
-    };
+    Ok(latest(api, subscription).await?.as_ref().map(Plan::of))
+}
+
+async fn latest(api: &Api, subscription: &Subscription) -> Result<Option<Parsed<InstallPlan>>> {
+    let plan = subscription.status.as_ref().and_then(|it| it.install_plan_ref.as_ref());
+    let Some(name) = plan.and_then(|it| it.name.as_ref()) else { return Ok(None) };
     let id = kind::INSTALL_PLAN.id(&subscription.namespace().unwrap_or_default(), name);
-    Ok(api.get(&id).await?.map(|found| Plan::of(&Parsed::read(found))))
+    Ok(api.get(&id).await?.map(Parsed::read))
 }
 
 /// `name` is a plan's, or else an operator's and stands for its latest plan.
@@ -236,8 +231,7 @@ fn bundle(lookup: BundleLookup) -> Bundle {
 }
 
 async fn find(api: &Api, namespace: &str, name: &str) -> Result<Parsed<InstallPlan>> {
-    let get = async |name: &str| api.get(&kind::INSTALL_PLAN.id(namespace, name)).await;
-    if let Some(found) = get(name).await? {
+    if let Some(found) = api.get(&kind::INSTALL_PLAN.id(namespace, name)).await? {
         return Ok(Parsed::read(found));
     }
     let operator = match installed::find(api, namespace, name).await {
@@ -248,13 +242,12 @@ async fn find(api: &Api, namespace: &str, name: &str) -> Result<Parsed<InstallPl
         }
         other => other?,
     };
-    let status = operator.subscription.as_ref().and_then(|found| found.status.as_ref());
-    let latest = match status.and_then(|status| status.install_plan_ref.clone()?.name) {
-        Some(latest) => get(&latest).await?,
-        None => None,
-    };
-    let none = || read::missing(format!("{name} has no plan. {}", operator.summary.message));
-    latest.map(Parsed::read).ok_or_else(none)
+    if let Some(subscription) = &operator.subscription
+        && let Some(plan) = latest(api, subscription).await?
+    {
+        return Ok(plan);
+    }
+    Err(read::missing(format!("{name} has no plan. {}", operator.summary.message)))
 }
 
 #[cfg(test)]

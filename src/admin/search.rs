@@ -2,15 +2,20 @@
 
 use super::{Package, Packages, ProvidedApi};
 
-/// A package must match all of it. Case never matters.
-#[derive(Clone, Debug, Default)]
+// A package must match all of it. Case never matters. A doc comment would become the help's text.
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct Query {
-    /// Each is part of a name, keyword, category, provider, API or summary.
+    /// Each must be part of a name, keyword, category, API, provider or summary
+    #[arg(value_name = "WORD")]
     pub words: Vec<String>,
-    /// Part of the provider's name.
+    /// Only packages whose provider's name has this in it
+    #[arg(long, value_name = "TEXT")]
     pub provider: Option<String>,
-    /// A kind, a plural, a group, or one of the first two with its group.
+    /// Only packages that provide this KIND, GROUP, KIND.GROUP or PLURAL.GROUP
+    #[arg(long, value_name = "API")]
     pub api: Option<String>,
+    /// Only packages of this CatalogSource
+    #[arg(long, value_name = "NAME")]
     pub catalog: Option<String>,
 }
 

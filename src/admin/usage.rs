@@ -159,20 +159,18 @@ async fn add_resources(api: &Api, operators: &[Sources], usage: &mut Usage) {
             let is_watched = |namespace: &str| {
                 namespace.is_empty() || targets.as_ref().is_none_or(|it| it.contains(namespace))
             };
-            let watched = counts.iter().filter(|(namespace, _)| is_watched(namespace));
-            usage.operators[*row].resources.extend(watched.map(|(namespace, count)| {
-                ResourceCount {
-                    resource: (*name).into(),
-                    namespace: namespace.clone(),
-                    count: *count,
-                }
-            }));
+            for (namespace, &count) in counts.iter().filter(|(it, _)| is_watched(it)) {
+                let (resource, namespace) = ((*name).into(), namespace.clone());
+                usage.operators[*row].resources.push(ResourceCount { resource, namespace, count });
+            }
         }
     }
 }
 
 /// A CRD's objects by namespace, and why some are not among them.
-async fn count(api: &Api, owned: &Owned<'_>) -> (BTreeMap<String, u64>, Vec<Error>) {
+type Counted = (BTreeMap<String, u64>, Vec<Error>);
+
+async fn count(api: &Api, owned: &Owned<'_>) -> Counted {
     for described in &owned.versions {
         let collection = ObjectId {
             api_version: format!("{}/{}", described.resource().1, described.version),
@@ -192,15 +190,10 @@ async fn count(api: &Api, owned: &Owned<'_>) -> (BTreeMap<String, u64>, Vec<Erro
     Default::default()
 }
 
-async fn count_as_tenant(
-    api: &Api,
-    owned: &Owned<'_>,
-    collection: &ObjectId,
-    refusal: Error,
-) -> (BTreeMap<String, u64>, Vec<Error>) {
+async fn count_as_tenant(api: &Api, owned: &Owned<'_>, all: &ObjectId, refusal: Error) -> Counted {
     let (mut counts, mut faults) = (BTreeMap::new(), Vec::new());
     for namespace in &owned.fallback {
-        match api.count(&collection.sibling(namespace, "")).await {
+        match api.count(&all.sibling(namespace, "")).await {
             Ok(found) => counts.extend(found),
             // The kind is cluster-scoped.
             Err(error) if error.is_not_found() => return (counts, vec![refusal]),

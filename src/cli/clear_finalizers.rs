@@ -10,15 +10,13 @@ use crate::cluster::Api;
 use crate::content::bundle::kinds;
 use crate::json::Json;
 
-const EXAMPLES: &str = "\
+#[derive(clap::Args)]
+#[command(after_help = "\
 Stop the controller first, or it puts everything back. Operators' objects also lose their owner
 references to CSVs, so that they stay when the CSVs or their CRD are deleted.
 
 Examples:
-  kubectl --namespace olm delete deployment keelson && keelson clear-finalizers";
-
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+  kubectl --namespace olm delete deployment keelson && keelson clear-finalizers")]
 pub struct Command {
     #[command(flatten)]
     connection: Connection,
@@ -41,13 +39,13 @@ impl Command {
             let is_ours = |finalizer: &Value| ours.contains(&finalizer.text(""));
             cleared += remove(&api, kind, "", "finalizers", &is_ours).await?;
         }
-        Ok(output::result(format_args!(
-            "Cleared {}. {} no longer owned by a CSV.",
-            output::count(cleared, "finalizer"),
-            output::count(freed, "object"),
-        ))?)
+        let (cleared, freed) =
+            (output::count(cleared, "finalizer"), output::count(freed, "object"));
+        output::result(format_args!("Cleared {cleared}. {freed} no longer owned by a CSV."))
     }
 }
+
+type Unwanted<'a> = &'a (dyn Fn(&Value) -> bool + Sync);
 
 /// Removes the `unwanted` items from a list in the metadata of a kind's objects, and counts those.
 async fn remove(
@@ -55,7 +53,7 @@ async fn remove(
     kind: Kind,
     selector: &str,
     list: &str,
-    unwanted: &(dyn Fn(&Value) -> bool + Sync),
+    unwanted: Unwanted<'_>,
 ) -> Result<usize> {
     let found = optional(api.list_metadata(&kind.id("", ""), selector).await)?;
     let mut count = 0;
@@ -74,7 +72,7 @@ pub async fn remove_items(
     api: &Api,
     id: &ObjectId,
     list: &str,
-    unwanted: &(dyn Fn(&Value) -> bool + Sync),
+    unwanted: Unwanted<'_>,
 ) -> Result<()> {
     let mut attempts = 0;
     while let Some(object) = api.get_metadata(id).await? {

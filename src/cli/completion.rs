@@ -22,12 +22,12 @@ impl Command {
     pub fn run(self, mut root: clap::Command) -> anyhow::Result<()> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut root, "keelson", &mut script);
-        Ok(output::result(String::from_utf8(script)?.trim_end())?)
+        output::result(String::from_utf8(script)?.trim_end())
     }
 }
 
 /// Answers kubectl, which passes the words so far and last the one to complete.
-pub fn for_kubectl(mut root: clap::Command, words: &[String]) -> std::io::Result<()> {
+pub fn for_kubectl(mut root: clap::Command, words: &[String]) -> anyhow::Result<()> {
     root.build();
     let (partial, before) = words.split_last().map_or(("", words), |(last, rest)| (last, rest));
     let command = before.iter().fold(&root, |at, word| at.find_subcommand(word).unwrap_or(at));

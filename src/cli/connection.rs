@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
+use super::values;
 use crate::cluster::Api;
-use crate::content::bundle::names;
 
 // A doc comment here would become the help's text.
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ impl Connection {
 #[derive(clap::Args)]
 pub struct NamespaceFlags {
     /// The namespace [default: the context's]
-    #[arg(short, long, value_name = "NAME", value_parser = parse_namespace)]
+    #[arg(short, long, value_name = "NAME", value_parser = values::name)]
     namespace: Option<String>,
 
     #[command(flatten)]
@@ -89,11 +89,4 @@ impl Scope {
 /// What [`Scope::open`] gave, for the end of a sentence.
 pub fn within(scope: &Option<String>) -> String {
     scope.as_ref().map_or("in any namespace".into(), |name| format!("in namespace {name}"))
-}
-
-pub fn parse_namespace(text: &str) -> Result<String, &'static str> {
-    match names::is_package(text) {
-        true => Ok(text.to_owned()),
-        false => Err(names::PACKAGE_RULE),
-    }
 }

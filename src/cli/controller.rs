@@ -8,13 +8,6 @@ use super::connection::Connection;
 use crate::controller;
 use crate::sources::registry;
 
-const EXAMPLES: &str = "\
-It uses the pod's ServiceAccount or, outside a cluster, KUBECONFIG. RUST_LOG sets the log level.
-
-Examples:
-  keelson controller --log-format json
-  KUBECONFIG=./kubeconfig keelson controller --plain-http localhost:5000";
-
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum LogFormat {
     Text,
@@ -22,7 +15,12 @@ enum LogFormat {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = "\
+It uses the pod's ServiceAccount or, outside a cluster, KUBECONFIG. RUST_LOG sets the log level.
+
+Examples:
+  keelson controller --log-format json
+  KUBECONFIG=./kubeconfig keelson controller --plain-http localhost:5000")]
 pub struct Command {
     #[command(flatten)]
     settings: controller::Settings,

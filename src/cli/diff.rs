@@ -39,7 +39,7 @@ impl Command {
         summarise(&review)?;
         match &review.diff {
             _ if !self.full => Ok(()),
-            Some(diff) => Ok(screen::section("Fields", diff.lines().map(field))?),
+            Some(diff) => screen::section("Fields", diff.lines().map(field)),
             None if review.gaps.is_empty() => bail!("no diff of the fields is kept for this plan"),
             None => bail!("the fields cannot be shown: {}", review.gaps.join("; ")),
         }
@@ -68,7 +68,7 @@ pub fn summarise(review: &Review) -> Result<()> {
     let bundle = |Bundle { csv, catalog, digest, .. }: &Bundle| {
         format!("{csv} from {catalog}, {}", digest.as_deref().unwrap_or("with no digest"))
     };
-    Ok(screen::section("Bundles", review.bundles.iter().map(bundle))?)
+    screen::section("Bundles", review.bundles.iter().map(bundle))
 }
 
 fn hazard(hazard: &Hazard) -> [Span; 2] {

@@ -30,8 +30,16 @@ impl Data {
     }
 
     pub fn print(self, value: &impl Serialize) -> Result<()> {
-        Ok(output::result(self.text(value)?)?)
+        output::result(self.text(value)?)
     }
+}
+
+/// For the commands that need no cluster.
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum TextOrJson {
+    #[default]
+    Text,
+    Json,
 }
 
 fn steers_terminal(character: char) -> bool {
@@ -93,6 +101,6 @@ impl Table {
         let headings = Vec::from_iter(headings.map(|heading| Span(STRONG, (*heading).into())));
         let (hidden, count) = (usize::from(!self.has_namespaces), headings.len());
         let cut = |row: Vec<Span>| row.into_iter().take(count).skip(hidden).collect();
-        Ok(screen::columns(std::iter::once(headings).chain(rows).map(cut))?)
+        screen::columns(std::iter::once(headings).chain(rows).map(cut))
     }
 }

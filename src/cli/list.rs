@@ -1,5 +1,7 @@
 //! `keelson list`.
 
+use std::collections::BTreeSet;
+
 use super::connection::{Scope, within};
 use super::format::{Listing, Table};
 use super::screen::{self, BAD, GOOD, PLAIN, Span, WARN, row};
@@ -69,18 +71,14 @@ pub fn approval(operator: &Installed) -> &'static str {
 
 /// Everything that calls for a look, in a word each.
 fn note(operator: &Installed) -> Span {
-    let mut words = Vec::new();
-    let all =
-        ((operator.health != Health::Healthy).then_some(operator.reason.as_str()).into_iter())
-            .chain(operator.held.iter().map(|held| held.reason.as_str()))
-            .chain(operator.needs_approval.then_some(Reason::RequiresApproval.name()))
-            .chain((!operator.subscribed).then_some("NoSubscription"));
+    let is_healthy = operator.health == Health::Healthy;
+    let mut words = Vec::from_iter((!is_healthy).then_some(operator.reason.as_str()));
+    words.extend(operator.held.iter().map(|held| held.reason.as_str()));
+    words.extend(operator.needs_approval.then_some(Reason::RequiresApproval.name()));
+    words.extend((!operator.subscribed).then_some("NoSubscription"));
     // The reason for not being ready says what these would.
-    let notices = operator.notices.iter().filter(|_| operator.health == Health::Healthy);
-    for word in all.chain(notices.map(|notice| notice.kind.as_str())) {
-        if !words.contains(&word) {
-            words.push(word);
-        }
-    }
+    words.extend(operator.notices.iter().filter(|_| is_healthy).map(|it| it.kind.as_str()));
+    let mut seen = BTreeSet::new();
+    words.retain(|word| seen.insert(*word));
     Span(WARN, words.join(","))
 }

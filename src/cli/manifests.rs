@@ -12,14 +12,11 @@ use crate::content::document;
 use crate::json::Json;
 use crate::sources::registry;
 
-const EXAMPLES: &str = "\
-Examples:
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
   keelson manifests --image registry.example/keelson:0.1.0 | kubectl apply -f -
   keelson manifests --image registry.example/keelson:0.1.0 --replicas 2 --arg=--log-format=json
-  keelson manifests --require-approver | kubectl apply -f -";
-
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+  keelson manifests --require-approver | kubectl apply -f -")]
 pub struct Command {
     /// The controller's image
     #[arg(long, value_name = "REF", default_value = manifests::DEFAULT_IMAGE)]
@@ -59,15 +56,13 @@ impl Command {
             }
             return Ok(());
         }
+        let flags = [registry.as_flags(), self.arg].concat();
         let objects = match self.require_approver {
             true => manifests::require_approver().into(),
-            false => manifests::install(
-                &self.image,
-                self.replicas,
-                &[registry.as_flags(), self.arg].concat(),
-                &registry.authorities()?,
-            ),
+            false => {
+                manifests::install(&self.image, self.replicas, &flags, &registry.authorities()?)
+            }
         };
-        Ok(output::result(yaml(&objects)?.trim_end())?)
+        output::result(yaml(&objects)?.trim_end())
     }
 }

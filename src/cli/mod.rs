@@ -34,6 +34,7 @@ mod status;
 mod ui;
 mod uninstall;
 mod usage;
+mod values;
 mod waiting;
 
 use std::path::PathBuf;
@@ -115,13 +116,9 @@ pub fn run() -> ExitCode {
     let words = spelling::normalised(&command, std::env::args_os().collect());
     let cli = Cli::from_arg_matches(&command.get_matches_from(words))
         .unwrap_or_else(|error| error.exit());
-    let outcome = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_all()
-        .build()
-        .map_err(anyhow::Error::from)
-        .and_then(|runtime| runtime.block_on(dispatch(cli)));
-    match outcome {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    match runtime.map_err(anyhow::Error::from).and_then(|it| it.block_on(dispatch(cli))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::note(format_args!("error: {error:#}"));

@@ -6,23 +6,22 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
+use anyhow::Result;
+
 use crate::content::document::printable;
 
 /// Writes one line of the result.
-pub fn result(line: impl Display) -> io::Result<()> {
+pub fn result(line: impl Display) -> Result<()> {
     match writeln!(io::stdout().lock(), "{line}") {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome,
+        outcome => Ok(outcome?),
     }
 }
 
 /// Writes what a command has done, or would have.
-pub fn done(what: impl Display, dry_run: bool) -> io::Result<()> {
-    result(format_args!(
-        "{}{}",
-        harmless(&what.to_string()),
-        if dry_run { " (dry run)" } else { "" }
-    ))
+pub fn done(what: impl Display, dry_run: bool) -> Result<()> {
+    let remark = if dry_run { " (dry run)" } else { "" };
+    result(harmless(&what.to_string()) + remark)
 }
 
 /// Writes progress or advice, which may quote anything.
@@ -31,8 +30,12 @@ pub fn note(text: impl Display) {
     let _ = io::stderr().write_all(lines.as_bytes());
 }
 
+pub fn warn(fault: impl Display) {
+    note(format_args!("warning: {fault}"));
+}
+
 pub fn warn_of(faults: &[String]) {
-    faults.iter().for_each(|fault| note(format_args!("warning: {fault}")));
+    faults.iter().for_each(warn);
 }
 
 /// As [`printable`], but never cut short: the end of a message is its remedy.

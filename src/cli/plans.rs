@@ -57,5 +57,5 @@ pub fn state(state: PlanState) -> Span {
         PlanState::NeedsApproval | PlanState::Held | PlanState::Approved => WARN,
         PlanState::Planning | PlanState::Installing => PLAIN,
     };
-    Span(style, state.to_string())
+    Span(style, format!("{state:?}"))
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::output;
-use crate::content::bundle::{Bundle, Files, Report, names};
+use crate::content::bundle::{Bundle, Files, Report};
 use crate::content::document::{self, Fault, Severity, printable};
 use crate::sources::fetch::Source;
 use crate::sources::registry::{self, Built, Credentials, Registry};
@@ -117,31 +117,5 @@ pub fn image(mut files: Files, labels: &BTreeMap<String, String>) -> Result<Buil
 pub async fn push(reference: &str, image: &Built, options: &registry::Options) -> Result<()> {
     let registry = Registry::new(options, None)?;
     registry.push_built(reference, image, &Credentials::of_user()).await?;
-    Ok(output::result(registry::pin(reference, &image.digest))?)
-}
-
-pub fn image_prefix(text: &str) -> Result<String, &'static str> {
-    let prefix = text.trim_end_matches('/');
-    match names::is_image(&format!("{prefix}/package:1.0.0")) {
-        true => Ok(prefix.to_owned()),
-        false => Err("it must be HOST[:PORT][/PATH], in lowercase, with no scheme or tag"),
-    }
-}
-
-/// As [`image_prefix`], for where images are written: a slip must not lead to Docker Hub.
-pub fn destination(text: &str) -> Result<String, &'static str> {
-    let prefix = image_prefix(text)?;
-    match names::has_registry(&format!("{prefix}/")) {
-        true => Ok(prefix),
-        false => Err("it must start with a registry's host, as in registry.example/operators"),
-    }
-}
-
-pub fn channel(text: &str) -> Result<String, &'static str> {
-    match text.trim() {
-        name if name.is_empty() || name.contains(|c: char| c == ',' || c.is_control()) => {
-            Err("it must be one name, such as stable; repeat the flag for more")
-        }
-        name => Ok(name.to_owned()),
-    }
+    output::result(registry::pin(reference, &image.digest))
 }

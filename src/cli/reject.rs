@@ -31,6 +31,6 @@ impl Command {
         let reason = self.reason.unwrap_or_default();
         let user = admin::reject(&api, plan.shown(), &reason, self.dry_run).await?;
         let outcome = format!("{} ({}) is rejected by {user}", plan.name, plan.headline);
-        Ok(output::done(outcome, self.dry_run)?)
+        output::done(outcome, self.dry_run)
     }
 }

@@ -63,9 +63,8 @@ impl Command {
     pub async fn run(self) -> Result<()> {
         let (api, namespace) = self.namespace.open().await?;
         let id = kind::SUBSCRIPTION.id(&namespace, &self.subscription);
-        let found = api.get(&id).await?;
-        let subscription =
-            Parsed::<Subscription>::read(found.with_context(|| format!("{id} does not exist"))?);
+        let found = api.get(&id).await?.with_context(|| format!("{id} does not exist"))?;
+        let subscription = Parsed::<Subscription>::read(found);
         let pin = async |value: &str| {
             let user = admin::whoami(&api).await?;
             // The choice rests on the status that was read, so that must be of the same object.
@@ -81,7 +80,7 @@ impl Command {
         };
         if self.release {
             pin(labels::RELEASED).await?;
-            return Ok(output::done(format_args!("{id} follows its spec again."), self.dry_run)?);
+            return output::done(format_args!("{id} follows its spec again."), self.dry_run);
         }
         let status = subscription.status.clone().unwrap_or_default();
         let is_moving = is_moving(&api, &namespace, &status).await?;
@@ -89,10 +88,8 @@ impl Command {
             .with_context(|| format!("cannot roll back {id}"))?;
         pin(&version.to_string()).await?;
         let release = format!("keelson rollback -n {namespace} {} --release", id.name);
-        output::done(
-            format_args!("{id} goes back to {version}, and stays there until: {release}"),
-            self.dry_run,
-        )?;
+        let outcome = format!("{id} goes back to {version}, and stays there until: {release}");
+        output::done(outcome, self.dry_run)?;
         let needs_plan = status.installed_version != Some(version.to_string());
         if subscription.spec.suspend {
             output::note("Nothing happens while spec.suspend is set.");
@@ -119,10 +116,8 @@ async fn await_plan(
         }
         let report = condition(&found, "Ready").text("/message").to_owned();
         let plan = admin::latest_plan(api, &Parsed::<Subscription>::read(found)).await?;
-        match plan
-            .filter(|plan| plan.rolls_back_to(version))
-            .map(|it| (it.state, it.name, it.message))
-        {
+        let plan = plan.filter(|plan| plan.rolls_back_to(version));
+        match plan.map(|it| (it.state, it.name, it.message)) {
             Some((PlanState::NeedsApproval | PlanState::Rejected, name, _)) => {
                 return Ok(format!("Its plan waits for: keelson approve -n {namespace} {name}"));
             }
@@ -141,9 +136,7 @@ async fn await_plan(
 
 /// Whether a version that has not become healthy has taken the place of the one that last did.
 async fn is_moving(api: &Api, namespace: &str, status: &SubscriptionStatus) -> Result<bool> {
-    let Some(name) = &status.installed_csv else {
-        return Ok(false);
-    };
+    let Some(name) = &status.installed_csv else { return Ok(false) };
     let csv = api.get(&kind::CSV.id(namespace, name)).await?.unwrap_or_default();
     let versions =
         [csv.text("/spec/version"), status.installed_version.as_deref().unwrap_or_default()];

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::sync::LazyLock;
 
 use anstyle::{AnsiColor, Style};
+use anyhow::{Result, anyhow};
 use tabwriter::TabWriter;
 
 use super::output::{self, harmless};
@@ -43,12 +44,12 @@ fn paint(style: Style, line: &str) -> String {
     }
 }
 
-pub fn title(text: &str) -> io::Result<()> {
+pub fn title(text: &str) -> Result<()> {
     output::result(paint(STRONG, text))
 }
 
 /// A heading and its indented items, or nothing if there are none.
-pub fn section(heading: &str, items: impl IntoIterator<Item: Into<Span>>) -> io::Result<()> {
+pub fn section(heading: &str, items: impl IntoIterator<Item: Into<Span>>) -> Result<()> {
     let mut text = String::new();
     for Span(style, item) in items.into_iter().map(Into::into) {
         for line in item.trim_end().lines() {
@@ -62,13 +63,13 @@ pub fn section(heading: &str, items: impl IntoIterator<Item: Into<Span>>) -> io:
 }
 
 /// Labelled values, of which empty ones are left out.
-pub fn fields(fields: impl IntoIterator<Item = (&'static str, Span)>) -> io::Result<()> {
+pub fn fields(fields: impl IntoIterator<Item = (&'static str, Span)>) -> Result<()> {
     let given = fields.into_iter().filter(|(_, value)| !value.1.is_empty());
     columns(given.map(|(label, value)| row![format!("{label}:"), value]))
 }
 
 /// Aligns rows, each on one line.
-pub fn columns(rows: impl IntoIterator<Item = Vec<Span>>) -> io::Result<()> {
+pub fn columns(rows: impl IntoIterator<Item = Vec<Span>>) -> Result<()> {
     let mut aligned = TabWriter::new(Vec::new()).padding(3).ansi(true);
     for row in rows {
         let cell = |Span(style, text): &Span| match Vec::from_iter(text.split_whitespace()) {
@@ -77,15 +78,13 @@ pub fn columns(rows: impl IntoIterator<Item = Vec<Span>>) -> io::Result<()> {
         };
         writeln!(aligned, "{}", Vec::from_iter(row.iter().map(cell)).join("\t"))?;
     }
-    let aligned = aligned.into_inner().map_err(|error| io::Error::other(error.to_string()))?;
+    let aligned = aligned.into_inner().map_err(|error| anyhow!("{error}"))?;
     String::from_utf8_lossy(&aligned).lines().try_for_each(output::result)
 }
 
 /// How long ago, as kubectl rounds it.
 pub fn age(since: Option<&Time>) -> String {
-    let Some(since) = since else {
-        return String::new();
-    };
+    let Some(since) = since else { return String::new() };
     match jiff::Timestamp::now().duration_since(since.0).as_secs().max(0) {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),

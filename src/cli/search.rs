@@ -17,18 +17,8 @@ use crate::admin::{self, Package, Query};
   keelson search --provider amazon
   keelson search --api Bucket.s3.services.k8s.aws -o wide")]
 pub struct Command {
-    /// Each must be part of a name, keyword, category, API, provider or summary
-    #[arg(value_name = "WORD")]
-    words: Vec<String>,
-    /// Only packages whose provider's name has this in it
-    #[arg(long, value_name = "TEXT")]
-    provider: Option<String>,
-    /// Only packages that provide this KIND, GROUP, KIND.GROUP or PLURAL.GROUP
-    #[arg(long, value_name = "API")]
-    api: Option<String>,
-    /// Only packages of this CatalogSource
-    #[arg(long, value_name = "NAME")]
-    catalog: Option<String>,
+    #[command(flatten)]
+    query: Query,
     #[command(flatten)]
     listing: Listing,
     #[command(flatten)]
@@ -73,22 +63,14 @@ impl Command {
         let is_shut_out = packages.items.is_empty() && !packages.gaps.is_empty();
         anyhow::ensure!(!is_shut_out, "{}", packages.gaps.join("; "));
         output::warn_of(&packages.gaps);
-        let query = Query {
-            words: self.words,
-            provider: self.provider,
-            api: self.api,
-            catalog: self.catalog,
-        };
+        let offered = output::count(packages.items.len(), "package");
         let table = Table {
             has_namespaces: scope.is_none(),
             headings: &["NAME", "VERSION", "CATALOG", "PROVIDER", "TITLE"],
             wide: &["CHANNELS", "SUMMARY"],
-            none: format!(
-                "Nothing matches among {}.",
-                output::count(packages.items.len(), "package")
-            ),
+            none: format!("Nothing matches among {offered}."),
         };
-        let matches = Vec::from_iter(packages.search(&query).into_iter().map(found));
+        let matches = Vec::from_iter(packages.search(&self.query).into_iter().map(found));
         self.listing.print(&matches, table, |it| {
             let version = match it.deprecation {
                 Some(_) => Span(WARN, format!("{} (deprecated)", it.version)),

@@ -40,13 +40,15 @@ pub struct Command {
     namespace: NamespaceFlags,
 }
 
+type Permissions = Vec<Line<PermissionDetail>>;
+
 #[derive(Serialize)]
 struct Shown<'a> {
     #[serde(flatten)]
     package: &'a Package,
     /// The channel whose head has the `permissions`.
     channel: &'a str,
-    permissions: Option<Vec<Line<PermissionDetail>>>,
+    permissions: Option<Permissions>,
     gaps: Vec<String>,
 }
 
@@ -68,29 +70,20 @@ impl Command {
         };
         output::warn_of(&gaps);
         if let Some(format) = self.output {
-            return format.print(&Shown {
-                package: &package,
-                channel: &channel.name,
-                permissions,
-                gaps,
-            });
+            let (package, channel) = (&package, &channel.name);
+            return format.print(&Shown { package, channel, permissions, gaps });
         }
+        let unknown = "Not known. The plan of `keelson install --manual` has them.";
         let lines = match permissions {
-            None => vec![Span(
-                WARN,
-                "Not known. The plan of `keelson install --manual` has them.".into(),
-            )],
+            None => vec![Span(WARN, unknown.into())],
             Some(lines) if lines.is_empty() => vec!["None.".into()],
             Some(lines) => lines.iter().map(|line| diff::permission("", line, PLAIN)).collect(),
         };
-        Ok(screen::section("Permissions", lines)?)
+        screen::section("Permissions", lines)
     }
 }
 
-async fn permissions(
-    channel: &Channel,
-    options: &registry::Options,
-) -> Result<Vec<Line<PermissionDetail>>> {
+async fn permissions(channel: &Channel, options: &registry::Options) -> Result<Permissions> {
     let reference =
         channel.image.as_deref().context("the catalog names no image for its bundle")?;
     let pulled = Registry::new(options, None)?.pull(reference, &Credentials::of_user()).await;
@@ -128,7 +121,7 @@ fn describe(package: &Package, channel: &Channel, in_full: bool) -> Result<()> {
     screen::section("Links", links)?;
     let examples = channel.examples.iter().map(|example| Data::Yaml.text(example));
     let examples = examples.collect::<Result<Vec<_>>>()?;
-    Ok(screen::section("Example resources", [examples.join("\n---\n")])?)
+    screen::section("Example resources", [examples.join("\n---\n")])
 }
 
 fn deprecations(package: &Package) -> Vec<Span> {

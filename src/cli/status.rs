@@ -32,10 +32,10 @@ impl Command {
         let (api, namespace) = self.namespace.open().await?;
         let diagnosis = admin::diagnose(&api, &namespace, &self.name).await?;
         let Diagnosis { operator, links } = &diagnosis;
+        let data =
+            json!({"operator": operator, "links": links, "firstBroken": diagnosis.first_broken()});
         match self.output {
-            Some(format) => format.print(
-                &json!({"operator": operator, "links": links, "firstBroken": diagnosis.first_broken()}),
-            )?,
+            Some(format) => format.print(&data)?,
             None => describe(&diagnosis)?,
         }
         ensure!(operator.health == Health::Healthy, "{} is not healthy", operator.name);
@@ -62,15 +62,13 @@ fn describe(diagnosis: &Diagnosis) -> Result<()> {
             LinkState::Waiting | LinkState::Unknown => WARN,
             LinkState::NotReached => PLAIN,
         };
-        let state = Span(style, link.state.to_string());
+        let state = Span(style, format!("{:?}", link.state));
         row![link.stage.to_string(), state, text(&link.object), &link.message]
     }))?;
     let is_said = |message: &str| diagnosis.links.iter().any(|link| link.message == message);
     let notices = operator.held.iter().chain(&operator.notices).filter(|it| !is_said(&it.message));
-    screen::section(
-        "Notices",
-        notices.map(|it| Span(WARN, format!("{}: {}", it.kind, it.message))),
-    )?;
+    let notices = notices.map(|it| Span(WARN, format!("{}: {}", it.kind, it.message)));
+    screen::section("Notices", notices)?;
     if let Some(Link { stage, state, message, remedy, .. }) = diagnosis.first_broken() {
         let verdict = if *state == LinkState::Broken { "First broken link" } else { "Waiting at" };
         screen::section(&format!("{verdict}: {stage}"), [message].into_iter().chain(remedy))?;

@@ -65,7 +65,7 @@ impl Command {
         if self.open {
             tokio::spawn(async move {
                 if let Err(error) = open(&link).await {
-                    output::note(format_args!("warning: {error:#}; open the link yourself"));
+                    output::warn(format_args!("{error:#}; open the link yourself"));
                 }
             });
         }

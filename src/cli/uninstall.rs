@@ -55,11 +55,10 @@ impl Command {
         }
         let (api, namespace) = self.namespace.open().await?;
         let operator = admin::operator(&api, &namespace, &self.name).await?;
-        let name = &operator.name;
+        let Installed { name, reason, message, .. } = &operator;
         ensure!(
-            operator.reason != Reason::DuplicateSubscription.name(),
-            "{name} runs no operator. {}",
-            operator.message
+            reason != Reason::DuplicateSubscription.name(),
+            "{name} runs no operator. {message}"
         );
         ensure!(
             operator.subscribed || !self.purge,
@@ -80,7 +79,7 @@ impl Command {
             self.see_out(&api, &id, &uid, counted, asks).await?;
         }
         let outcome = if self.purge { "purged" } else { "uninstalled" };
-        Ok(output::done(format_args!("{name} is {outcome}"), self.dry_run)?)
+        output::done(format_args!("{name} is {outcome}"), self.dry_run)
     }
 
     /// Says what goes and what stays. Returns how many custom resources it named.
@@ -97,7 +96,7 @@ impl Command {
             let users = some_of(&removal.required_by, 5);
             let obstacle = format!("{name} would keep running while it is required by {users}");
             ensure!(!self.dry_run, "{obstacle}; uninstall those first");
-            output::warn_of(&[obstacle]);
+            output::warn(obstacle);
         }
         if !self.purge {
             return Ok(0);
@@ -126,11 +125,9 @@ impl Command {
             }
             let version = live.at("/metadata/resourceVersion");
             let metadata = json!({"finalizers": finalizers, "resourceVersion": version});
+            let patch = json!({"metadata": metadata, "spec": {"deletionPolicy": policy}});
             attempts += 1;
-            match api
-                .merge(id, &json!({"metadata": metadata, "spec": {"deletionPolicy": policy}}))
-                .await
-            {
+            match api.merge(id, &patch).await {
                 Err(error) if error.is_conflict() && attempts < 5 => {}
                 Err(error) => return Err(error.into()),
                 Ok(_) => break,

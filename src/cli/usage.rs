@@ -49,7 +49,7 @@ impl Command {
         match self.output {
             Some(Format::Json) => Data::Json.print(&data),
             Some(Format::Yaml) => Data::Yaml.print(&data),
-            Some(Format::Csv) => Ok(output::result(as_csv(&usage.operators)?.trim_end())?),
+            Some(Format::Csv) => output::result(as_csv(&usage.operators)?.trim_end()),
             Some(Format::Wide) | None => table.print(usage.operators.iter().map(cells).collect()),
         }
     }
@@ -86,9 +86,8 @@ fn as_csv(operators: &[OperatorUsage]) -> Result<String> {
     for operator in operators {
         let names = [&operator.namespace, &operator.name, &operator.package].map(|it| as_text(it));
         let figures = [operator.pods, operator.cpu_millicores, operator.memory_bytes];
-        table.write_record(
-            [&names, &figures.map(|it| it.to_string()), &blank].into_iter().flatten(),
-        )?;
+        let figures = figures.map(|it| it.to_string());
+        table.write_record([&names, &figures, &blank].into_iter().flatten())?;
         for it in &operator.resources {
             let count = [as_text(&it.resource), as_text(&it.namespace), it.count.to_string()];
             table.write_record([&names, &blank, &count].into_iter().flatten())?;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use super::output;
@@ -90,12 +90,9 @@ impl Waiter<'_> {
                 }
                 _ => {}
             }
-            match self.pause().await {
-                true => {}
-                false if latest.is_empty() => {
-                    bail!("{id} got no answer; is the controller running?")
-                }
-                false => bail!("gave up waiting for {id}: {latest}"),
+            if !self.pause().await {
+                ensure!(!latest.is_empty(), "{id} got no answer; is the controller running?");
+                bail!("gave up waiting for {id}: {latest}");
             }
         }
     }

@@ -62,13 +62,12 @@ fn resolution(operator: &Installed, status: &SubscriptionStatus, is_blocked: boo
             "If this lasts, see that the controller runs: kubectl -n {HOME_NAMESPACE} logs deployment/keelson"
         ));
     }
-    match Reason::parse(&operator.reason).filter(|reason| reason.stage() == Stage::Spec) {
-        Some(_) if operator.health == Health::Failing => {
-            return unmet_spec(operator, &operator.message);
-        }
-        // Each message has its remedy.
-        Some(_) => return stage.is(Waiting, &operator.message),
-        None => {}
+    if Reason::parse(&operator.reason).is_some_and(|reason| reason.stage() == Stage::Spec) {
+        return match operator.health {
+            Health::Failing => unmet_spec(operator, &operator.message),
+            // Each message has its remedy.
+            _ => stage.is(Waiting, &operator.message),
+        };
     }
     if let Some(failure) = raised("BundleUnpackFailed") {
         let remedy = "See that the cluster can pull the bundle with the catalog's pull Secrets.";
@@ -131,6 +130,7 @@ fn plan(operator: &Installed, status: &SubscriptionStatus, open: Option<PlanStat
         let reason = Reason::parse(&hold.reason);
         reason.is_none_or(|it| it.stage() != Stage::Resolution && it != Reason::RolledBack)
     };
+    let read_it = format!("Read the plan: {}", command("diff"));
     let hold = operator.held.as_ref().filter(|_| pending.is_some()).filter(is_of_a_plan);
     match (hold, pending, raised("InstallPlanFailed")) {
         _ if open == Some(PlanState::Approved) => {
@@ -141,14 +141,10 @@ fn plan(operator: &Installed, status: &SubscriptionStatus, open: Option<PlanStat
         }
         (Some(hold), ..) => {
             let is_refused = Health::of_unready(&hold.reason) == Health::Failing;
-            is(if is_refused { Broken } else { Waiting }, &hold.message)
-                .remedy(format!("Read the plan: {}", command("diff")))
+            is(if is_refused { Broken } else { Waiting }, &hold.message).remedy(read_it)
         }
-        _ if matches!(open, Some(PlanState::Rejected | PlanState::Held)) => {
-            let what =
-                if open == Some(PlanState::Held) { "It is held." } else { "It was rejected." };
-            is(Waiting, what).remedy(format!("Read the plan: {}", command("diff")))
-        }
+        _ if open == Some(PlanState::Held) => is(Waiting, "It is held.").remedy(read_it),
+        _ if open == Some(PlanState::Rejected) => is(Waiting, "It was rejected.").remedy(read_it),
         _ if operator.needs_approval || open.is_some() => is(Waiting, "It needs approval.")
             .remedy(format!("Read and approve it: {}", command("approve"))),
         (_, Some(pending), _) => is(Ok, &pending.message),

@@ -1,7 +1,5 @@
 //! One link of the chain from a catalog to a pod.
 
-use std::fmt;
-
 use serde::Serialize;
 
 use crate::admin::read;
@@ -25,12 +23,6 @@ pub enum LinkState {
     /// The caller may not read it.
     Unknown,
     NotReached,
-}
-
-impl fmt::Display for LinkState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
 }
 
 impl Stage {

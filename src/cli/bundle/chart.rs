@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::capabilities;
@@ -85,10 +85,8 @@ impl Chart {
         });
         let range = self.field("kubeVersion").trim();
         let is_minimum = range.starts_with('>') && !range.contains(['<', '!', '|']);
-        let loose = (!range.is_empty() && !is_minimum).then(|| {
-            place
-                .warning(format!("of its kubeVersion {range:?}, a bundle keeps only a lower bound"))
-        });
+        let loss = format!("of its kubeVersion {range:?}, a bundle keeps only a lower bound");
+        let loose = (!range.is_empty() && !is_minimum).then(|| place.warning(loss));
         Ok(denied.chain(loose).collect())
     }
 
@@ -116,8 +114,6 @@ async fn helm(arguments: impl IntoIterator<Item = OsString>) -> Result<String> {
     for line in said.lines().filter(|line| !line.is_empty()) {
         output::note(format_args!("helm: {}", printable(line)));
     }
-    if !ended.status.success() {
-        bail!("helm could not render the chart");
-    }
+    ensure!(ended.status.success(), "helm could not render the chart");
     String::from_utf8(ended.stdout).context("helm's output is not UTF-8")
 }

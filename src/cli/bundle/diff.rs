@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 
 use crate::authoring::preview::{self, Preview};
+use crate::cli::format::TextOrJson;
 use crate::cli::output::{self, count};
 use crate::cli::publishing::one_bundle;
 use crate::content::document::{self, printable};
@@ -40,7 +41,7 @@ pub struct Diff {
     #[arg(long)]
     full: bool,
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
-    output: Format,
+    output: TextOrJson,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -49,13 +50,6 @@ enum Finding {
     Hazards,
     /// Permissions that are gained
     Permissions,
-}
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
 }
 
 impl Diff {
@@ -68,8 +62,8 @@ impl Diff {
             hazard.accepted = hazard.id.is_among(&self.accept_hazard);
         }
         match self.output {
-            Format::Json => output::result(serde_json::to_string(&preview)?)?,
-            Format::Text => self.show(&preview)?,
+            TextOrJson::Json => output::result(serde_json::to_string(&preview)?)?,
+            TextOrJson::Text => self.show(&preview)?,
         }
         let hazards = preview.hazards.iter().filter(|it| !it.accepted).count();
         ensure!(
@@ -77,11 +71,9 @@ impl Diff {
             "the upgrade has {}; mend each, or name it with --accept-hazard",
             count(hazards, "hazard")
         );
-        let gained = &preview.permission_changes.gained;
-        ensure!(
-            gained.is_empty() || !self.fail_on.contains(&Finding::Permissions),
-            "the upgrade gains permissions"
-        );
+        let gains = !preview.permission_changes.gained.is_empty();
+        let fails = gains && self.fail_on.contains(&Finding::Permissions);
+        ensure!(!fails, "the upgrade gains permissions");
         Ok(())
     }
 

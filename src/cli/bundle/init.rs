@@ -3,16 +3,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use semver::Version;
 
 use super::capabilities::lower_bound;
 use super::chart::{self, Chart};
 use crate::authoring::convert::{self, Details, InstallMode, Pool};
 use crate::authoring::preview;
-use crate::cli::output;
 use crate::cli::publishing::{self, report};
-use crate::content::bundle::{Bundle, Files, NAMESPACE_PLACEHOLDER, names};
+use crate::cli::{output, values};
+use crate::content::bundle::{Bundle, Files, NAMESPACE_PLACEHOLDER};
 use crate::content::document::{Severity, printable};
 use crate::sources::fetch::folder;
 
@@ -33,14 +33,14 @@ pub struct Init {
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// The package's name [default: the chart's name]
-    #[arg(long, value_name = "NAME", value_parser = package)]
+    #[arg(long, value_name = "NAME", value_parser = values::name)]
     package: Option<String>,
     /// The bundle's version [default: the chart's version]
     #[arg(long, value_parser = version)]
     version: Option<Version>,
     /// A channel of the bundle; of several, the first is declared the default (repeatable)
     #[arg(long = "channel", value_name = "NAME", default_value = "stable")]
-    #[arg(value_parser = publishing::channel)]
+    #[arg(value_parser = values::channel)]
     channels: Vec<String>,
     /// The version that this one upgrades, or the name of its CSV
     #[arg(long, value_name = "VERSION|CSV")]
@@ -53,13 +53,6 @@ pub struct Init {
     strict: bool,
     #[command(flatten)]
     values: chart::Values,
-}
-
-fn package(text: &str) -> Result<String, &'static str> {
-    match names::is_package(text) {
-        true => Ok(text.to_owned()),
-        false => Err(names::PACKAGE_RULE),
-    }
 }
 
 fn version(text: &str) -> Result<Version, &'static str> {
@@ -112,13 +105,15 @@ impl Init {
             ),
             (_, Some(package), Some(version)) => (package, version),
             (None, ..) => output::wrong_usage("manifests need --package and --version"),
-            (Some(chart), name, number) => (
-                (name.map_or_else(|| package(chart.field("name")), Ok)).map_err(|rule| {
-                    anyhow!("the chart's name will not do; with --package, {rule}")
-                })?,
-                (number.map_or_else(|| version(chart.field("version")), Ok))
-                    .map_err(|_| anyhow!("the chart's version is not SemVer; give --version"))?,
-            ),
+            (Some(chart), name, number) => {
+                let name = name.map_or_else(|| values::name(chart.field("name")), Ok);
+                let number = number.map_or_else(|| version(chart.field("version")), Ok);
+                let unfit = |rule| anyhow!("the chart's name will not do; with --package, {rule}");
+                (
+                    name.map_err(unfit)?,
+                    number.ok().context("the chart's version is not SemVer; give --version")?,
+                )
+            }
         };
         let replaces = self.replaces.as_ref().map(|older| match self::version(older) {
             Ok(version) => convert::csv_name(&package, &version),
@@ -141,12 +136,11 @@ fn read(source: &Path, pool: &mut Pool) -> Result<()> {
     ensure!(!chart::is_chart(source), "the chart {source:?} must be the only source");
     for (name, bytes) in folder::manifests(source)? {
         let file = name.rsplit('/').next().unwrap_or_default();
-        if file.to_lowercase().starts_with("kustomization.") {
-            bail!(
-                "{} is for kustomize; run `kubectl kustomize DIR | keelson bundle init - …`",
-                printable(&name)
-            );
-        }
+        ensure!(
+            !file.to_lowercase().starts_with("kustomization."),
+            "{} is for kustomize; run `kubectl kustomize DIR | keelson bundle init - …`",
+            printable(&name)
+        );
         pool.read(&name, &bytes)?;
     }
     Ok(())

@@ -106,7 +106,7 @@ async fn push(dir: &Path, reference: &str, options: &registry::Options) -> Resul
     let source = publishing::only(&sources, &dir.to_string_lossy())?;
     let files = source.files()?;
     let errors = report(&source.inspect_files(&files).faults, Severity::Fatal);
-    ensure!(errors == 0, "found {}; nothing was pushed", count(errors, "error"));
+    publishing::stop_on(errors, "pushed")?;
     let image = publishing::image(bundle::used_files(&files), &bundle::labels(&files))?;
     publishing::push(reference, &image, options).await
 }

@@ -8,7 +8,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::target::Target;
 use crate::cli::output::{self, count};
-use crate::cli::publishing::{self, Format, find_bundles, image_prefix, inspect_all, report};
+use crate::cli::publishing::{self, Format, find_bundles, inspect_all, report};
+use crate::cli::values;
 use crate::content::catalog::build::{self, Draft, Member, Mode, Template};
 use crate::content::document::{Place, Severity, printable};
 use crate::sources::fetch::{self, Source, folder};
@@ -30,7 +31,7 @@ pub struct Build {
     #[arg(required = true, value_name = "DIR|REF|TEMPLATE")]
     inputs: Vec<String>,
     /// Where the images of bundle folders are, or will be: PREFIX/PACKAGE:VERSION
-    #[arg(long, value_name = "PREFIX", value_parser = image_prefix)]
+    #[arg(long, value_name = "PREFIX", value_parser = values::image_prefix)]
     image_prefix: Option<String>,
     /// The catalog's folder
     #[arg(long, value_name = "DIR")]
@@ -46,8 +47,8 @@ pub struct Build {
     output: Format,
 }
 
-/// The bundles of one package, each with where it came from.
-type Additions<'a> = Vec<(&'a Source, Member)>;
+/// The bundles by package, each with where it came from.
+type Additions<'a> = BTreeMap<String, Vec<(&'a Source, Member)>>;
 
 impl Build {
     pub async fn run(self, options: &registry::Options) -> Result<()> {
@@ -87,18 +88,15 @@ impl Build {
             target.set(&package, objects);
         }
         publishing::stop_on(errors, "written")?;
-        let written = target.write()?;
-        Ok(written
+        target
+            .write()?
             .iter()
-            .try_for_each(|path| output::result(printable(&path.to_string_lossy())))?)
+            .try_for_each(|path| output::result(printable(&path.to_string_lossy())))
     }
 
-    /// The usable bundles by package, and the number of errors in the others.
-    fn read_bundles<'a>(
-        &self,
-        sources: &'a [Source],
-    ) -> Result<(BTreeMap<String, Additions<'a>>, usize)> {
-        let (mut additions, mut errors) = (BTreeMap::<_, Additions<'_>>::new(), 0);
+    /// The usable bundles, and the number of errors in the others.
+    fn read_bundles<'a>(&self, sources: &'a [Source]) -> Result<(Additions<'a>, usize)> {
+        let (mut additions, mut errors) = (Additions::new(), 0);
         inspect_all(sources, |source, found| {
             errors += report(&found.faults, Severity::Fatal);
             if let Some(bundle) = found.bundle {

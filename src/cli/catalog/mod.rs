@@ -63,16 +63,15 @@ async fn validate(name: &str, options: &registry::Options) -> Result<()> {
     ensure!(errors == 0, "found {}", count(errors, "error"));
     let bundles = catalog.packages.values().map(|package| package.bundles.len()).sum();
     let (packages, bundles) = (count(catalog.packages.len(), "package"), count(bundles, "bundle"));
-    Ok(output::result(format_args!("{} is valid: {packages}, {bundles}", printable(name)))?)
+    output::result(format_args!("{} is valid: {packages}, {bundles}", printable(name)))
 }
 
 async fn push(dir: &Path, reference: &str, force: bool, options: &registry::Options) -> Result<()> {
-    let (_, errors) =
-        check(&Origin::Path(dir.to_owned()), &dir.to_string_lossy(), Severity::Fatal)?;
+    let origin = Origin::Path(dir.to_owned());
+    let (_, errors) = check(&origin, &dir.to_string_lossy(), Severity::Fatal)?;
     let found = count(errors, "error");
     ensure!(errors == 0 || force, "found {found}; nothing was pushed (--force pushes it as it is)");
-    let image = image_of_files(Origin::Path(dir.to_owned()).files()?)?;
-    publishing::push(reference, &image, options).await
+    publishing::push(reference, &image_of_files(origin.files()?)?, options).await
 }
 
 /// The image of the catalog that has these files.
@@ -90,10 +89,7 @@ fn check(origin: &Origin, name: &str, bar: Severity) -> Result<(Catalog, usize)>
     }
     let errors = report(&faults, bar);
     let is_empty = errors == 0 && catalog.packages.is_empty();
-    ensure!(
-        !is_empty,
-        "{} holds no package; make one with `keelson catalog build`",
-        printable(name)
-    );
+    let name = printable(name);
+    ensure!(!is_empty, "{name} holds no package; make one with `keelson catalog build`");
     Ok((catalog, errors))
 }

@@ -122,9 +122,8 @@ impl Target {
         let extension = if self.format == Format::Json { "json" } else { "yaml" };
         let suffixes = [String::new()].into_iter().chain((2..100).map(|n| format!("-{n}")));
         let mut names = suffixes.map(|suffix| format!("{package}/catalog{suffix}.{extension}"));
-        names
-            .find(|name| !self.names.contains(name) && !self.root.join(name).exists())
-            .unwrap_or_default()
+        let is_free = |name: &String| !self.names.contains(name) && !self.root.join(name).exists();
+        names.find(is_free).unwrap_or_default()
     }
 
     /// Changes the `files` that this was made [of](Self::of_files).

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 
 use crate::cli::output::wrong_usage;
+use crate::cli::values;
 use crate::content::document::make_utf8;
 use crate::events::{Sink, Webhook};
 use crate::sources::registry::is_loopback;
@@ -21,7 +22,7 @@ const MAX_KEY_BYTES: usize = 4096;
 #[command(next_help_heading = "Delivery options")]
 pub struct Destination {
     /// Post each event to this URL, signed, until it is accepted [default: print it]
-    #[arg(long, value_name = "URL", value_parser = parse_url)]
+    #[arg(long, value_name = "URL", value_parser = values::url)]
     post: Option<Url>,
 
     /// A file with the text that signs the events [default: the variable KEELSON_HMAC_KEY]
@@ -31,11 +32,6 @@ pub struct Destination {
     /// PEM certificates to trust for the URL, beside the system's
     #[arg(long, value_name = "FILE", requires = "post")]
     post_ca: Option<PathBuf>,
-}
-
-fn parse_url(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    url.ok_or("give a URL that starts with https:// or http://")
 }
 
 impl Destination {
@@ -69,13 +65,10 @@ fn read_key(path: &Path) -> Result<String> {
 
 /// The text without what an editor or `echo` puts around it.
 fn as_key(mut bytes: Vec<u8>) -> Result<String> {
-    if bytes.len() > MAX_KEY_BYTES {
-        bail!("it is longer than the limit of {MAX_KEY_BYTES} bytes");
-    }
+    ensure!(bytes.len() <= MAX_KEY_BYTES, "it is longer than the limit of {MAX_KEY_BYTES} bytes");
     make_utf8(&mut bytes);
     let text = String::from_utf8(bytes).unwrap_or_default();
-    if text.trim().is_empty() || text.trim().contains(char::is_control) {
-        bail!("it must be one line of text, such as `openssl rand -hex 32` prints");
-    }
+    let is_line = !text.trim().is_empty() && !text.trim().contains(char::is_control);
+    ensure!(is_line, "it must be one line of text, such as `openssl rand -hex 32` prints");
     Ok(text.trim().into())
 }

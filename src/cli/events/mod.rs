@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use self::destination::Destination;
 use super::connection::Scope;
 use super::controller::stop_signal;
-use super::output;
+use super::{output, values};
 use crate::api::parse_duration;
 use crate::cluster::Collection;
 use crate::events::{Checkpoint, Feed, Settings, Stream};
@@ -58,7 +58,7 @@ pub struct Command {
     once: bool,
 
     /// The events' source, by which a receiver tells clusters apart
-    #[arg(long, value_name = "URI", default_value = "keelson", value_parser = parse_source)]
+    #[arg(long, value_name = "URI", default_value = "keelson", value_parser = values::uri)]
     source: String,
 
     #[command(flatten)]
@@ -66,14 +66,6 @@ pub struct Command {
 
     #[command(flatten)]
     destination: Destination,
-}
-
-fn parse_source(text: &str) -> Result<String, &'static str> {
-    let fits = |c: char| c.is_ascii_alphanumeric() || "-._~:/?#[]@!$&'()*+,;=%".contains(c);
-    match !text.is_empty() && text.chars().all(fits) {
-        true => Ok(text.into()),
-        false => Err("give a URI or a path, such as clusters/production"),
-    }
 }
 
 impl Command {

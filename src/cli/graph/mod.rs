@@ -57,22 +57,18 @@ impl Command {
                 let problem = catalogs.problem(&[request]);
                 let channels = upgrades::requested(&problem, &problem.requests[0])?;
                 let channel = channels.first().context("the package has no channel")?;
-                Ok(output::result(of_channel(channel)?.render(output))?)
+                output::result(of_channel(channel)?.render(output))
             }
             Self::Dependencies { query, output } => {
                 let catalogs = query.catalogs.load(options).await?;
                 let installed = query.installed(&catalogs)?;
-                match resolve::resolve(&query.problem(&catalogs, &installed)) {
-                    Ok(resolution) => {
-                        Ok(output::result(of_resolution(&resolution).render(output))?)
-                    }
-                    Err(refusal) => {
-                        if refusal.kind == resolve::RefusalKind::Clash {
-                            output::result(of_refusal(&refusal).render(output))?;
-                        }
-                        Err(refusal.into())
-                    }
+                let outcome = resolve::resolve(&query.problem(&catalogs, &installed));
+                if let Err(refusal) = &outcome
+                    && refusal.kind == resolve::RefusalKind::Clash
+                {
+                    output::result(of_refusal(refusal).render(output))?;
                 }
+                output::result(of_resolution(&outcome?).render(output))
             }
         }
     }
@@ -109,10 +105,8 @@ fn of_resolution(resolution: &Resolution) -> Drawing {
     let mut drawing = Drawing::new(Layout::Nested);
     let bundle = |drawing: &mut Drawing, entry: &Entry| {
         let is_new = resolution.steps.iter().any(|step| std::ptr::eq(step.entry, entry));
-        match is_new {
-            true => drawing.node(&label(entry), Style::Plain),
-            false => drawing.node(&format!("{} (installed)", label(entry)), Style::Plain),
-        }
+        let remark = if is_new { "" } else { " (installed)" };
+        drawing.node(&(label(entry) + remark), Style::Plain)
     };
     let requested = resolution.outlooks.iter().map(|outlook| outlook.current);
     let providers = resolution.links.iter().filter_map(|link| link.provider);

@@ -49,7 +49,7 @@ pub async fn install(site: &Site<'_>, reference: &str, options: &registry::Optio
         progress(subscription, attempt.is_some_and(|it| it["event"] == "Failed"))
     };
     waiter.follow(&apply(api, &subscription).await?, &judge).await?;
-    Ok(output::done(format_args!("{} runs in {namespace}", bundle.name), false)?)
+    output::done(format_args!("{} runs in {namespace}", bundle.name), false)
 }
 
 async fn apply(api: &Api, object: &Value) -> Result<ObjectId> {

@@ -4,12 +4,11 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::api::ObjectId;
-use crate::cli::connection::{NamespaceFlags, parse_namespace};
+use crate::cli::connection::NamespaceFlags;
 use crate::cli::format::Data;
-use crate::cli::output;
 use crate::cli::resolve::query;
 use crate::cli::waiting::Patience;
-use crate::content::bundle::names;
+use crate::cli::{output, values};
 use crate::resolve::Request;
 
 /// Install packages from the cluster's catalogs, or try a single bundle
@@ -37,14 +36,14 @@ pub struct Command {
     #[arg(long)]
     pub manual: bool,
     /// The image of a bundle, which the cluster must be able to pull too
-    #[arg(long, value_name = "REF", value_parser = bundle_image)]
+    #[arg(long, value_name = "REF", value_parser = values::bundle_image)]
     #[arg(conflicts_with_all = ["packages", "catalog", "manual"])]
     pub bundle: Option<String>,
     /// A ConfigMap in the namespace with a config for all of them
     #[arg(long, value_name = "NAME")]
     pub preset: Option<String>,
     /// A namespace to watch (repeatable) [default: all, or else the operator's own]
-    #[arg(long, value_name = "NAME", value_parser = parse_namespace)]
+    #[arg(long, value_name = "NAME", value_parser = values::name)]
     pub target_namespace: Vec<String>,
     /// A pull Secret in the namespace, for the operator's images and a --bundle (repeatable)
     #[arg(long, value_name = "NAME")]
@@ -61,13 +60,6 @@ pub struct Command {
     pub namespace: NamespaceFlags,
 }
 
-fn bundle_image(text: &str) -> Result<String, &'static str> {
-    match names::is_image(text) && names::has_registry(text) {
-        true => Ok(text.to_owned()),
-        false => Err("it must be an image, as HOST/PATH:TAG; `keelson bundle push` makes one"),
-    }
-}
-
 impl Command {
     /// All that a dry run does.
     pub fn print(&self, objects: &[Value]) -> Result<()> {
@@ -78,7 +70,7 @@ impl Command {
                 output::result("---")?;
                 Data::Yaml.print(object)
             }),
-            None => Ok(objects.iter().try_for_each(|it| output::done(ObjectId::of(it), true))?),
+            None => objects.iter().try_for_each(|it| output::done(ObjectId::of(it), true)),
         }
     }
 }

@@ -31,10 +31,9 @@ pub async fn install(site: &Site<'_>) -> Result<()> {
             let versions = some_of(channel.entries.iter().map(|entry| &entry.version), 10);
             bail!("no version of {name}/{} fits {range}; it has {versions}", channel.name);
         }
-        let deprecations = package.deprecation.iter().chain(&channel.deprecation);
-        output::warn_of(&Vec::from_iter(
-            deprecations.map(|why| format!("{name} is deprecated: {why}")),
-        ));
+        for why in package.deprecation.iter().chain(&channel.deprecation) {
+            output::warn(format_args!("{name} is deprecated: {why}"));
+        }
         let spec = json!({
             "name": name,
             "source": package.catalog,
@@ -107,10 +106,10 @@ async fn wait_for_all(site: &Site<'_>, subscriptions: &[Value]) -> Result<()> {
             }
         }
     }
+    let names = failed.join(", ");
     ensure!(
         failed.is_empty(),
-        "not ready: {}; `keelson status -n {namespace} NAME` says more",
-        failed.join(", ")
+        "not ready: {names}; `keelson status -n {namespace} NAME` says more"
     );
     Ok(())
 }

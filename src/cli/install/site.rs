@@ -21,6 +21,9 @@ pub struct Site<'a> {
     pub flags: &'a Command,
 }
 
+/// The namespaces to watch, of which none stands for all.
+type Names = BTreeSet<String>;
+
 /// A package and the install modes that it supports. With none, they are not known.
 pub type Modes<'a> = (&'a str, Vec<String>);
 
@@ -50,7 +53,7 @@ impl Site<'_> {
     pub async fn check_flags(&self) -> Result<()> {
         for name in self.flags.target_namespace.iter().filter(|name| *name != self.namespace) {
             if self.is_missing(&kind::NAMESPACE.id("", name)).await? {
-                output::warn_of(&[format!("the target namespace {name} does not exist")]);
+                output::warn(format_args!("the target namespace {name} does not exist"));
             }
         }
         if let Some(name) = self.flags.preset.as_ref().filter(|name| !name.is_empty())
@@ -63,22 +66,20 @@ impl Site<'_> {
             );
             // Printed objects may be applied along with the preset.
             ensure!(self.flags.dry_run, "{lack}");
-            output::warn_of(&[lack]);
+            output::warn(lack);
         }
         Ok(())
     }
 
     /// The namespace and the OperatorGroup, as far as they are missing.
     pub async fn groundwork(&self, operators: &[Modes<'_>]) -> Result<Vec<Value>> {
-        let (groups, _) =
-            self.api.page(&kind::OPERATOR_GROUP.id(self.namespace, ""), "", None).await?;
-        let asked = BTreeSet::from_iter(self.flags.target_namespace.iter().cloned());
+        let Self { api, namespace, flags, .. } = self;
+        let (groups, _) = api.page(&kind::OPERATOR_GROUP.id(namespace, ""), "", None).await?;
+        let asked = Names::from_iter(flags.target_namespace.iter().cloned());
         match &groups[..] {
             [] => {}
             [group] => return self.check_group(group, &asked, operators).map(|()| Vec::new()),
-            _ => {
-                bail!("namespace {} has several OperatorGroups; delete all but one", self.namespace)
-            }
+            _ => bail!("namespace {namespace} has several OperatorGroups; delete all but one"),
         }
         let targets = self.choose_targets(asked, operators)?;
         let mut objects = Vec::new();
@@ -91,8 +92,8 @@ impl Site<'_> {
         Ok(objects)
     }
 
-    /// Why one of `operators` cannot watch `targets`, of which none stands for all.
-    fn misfit(&self, targets: &BTreeSet<String>, operators: &[Modes]) -> Option<String> {
+    /// Why one of `operators` cannot watch `targets`.
+    fn misfit(&self, targets: &Names, operators: &[Modes]) -> Option<String> {
         let targets =
             if targets.is_empty() { Targets::All } else { Targets::Only(targets.clone()) };
         let needed = targets.install_modes(self.namespace);
@@ -102,11 +103,7 @@ impl Site<'_> {
         })
     }
 
-    fn choose_targets(
-        &self,
-        asked: BTreeSet<String>,
-        operators: &[Modes],
-    ) -> Result<BTreeSet<String>> {
+    fn choose_targets(&self, asked: Names, operators: &[Modes]) -> Result<Names> {
         let own = BTreeSet::from([self.namespace.to_owned()]);
         let is_open = asked.is_empty();
         match self.misfit(&asked, operators) {
@@ -119,12 +116,7 @@ impl Site<'_> {
         }
     }
 
-    fn check_group(
-        &self,
-        group: &Value,
-        asked: &BTreeSet<String>,
-        operators: &[Modes],
-    ) -> Result<()> {
+    fn check_group(&self, group: &Value, asked: &Names, operators: &[Modes]) -> Result<()> {
         let name = format!("OperatorGroup {}/{}", self.namespace, group.text("/metadata/name"));
         let has_selector = !group.at("/spec/selector").is_null();
         let named = match group.items("/spec/targetNamespaces") {

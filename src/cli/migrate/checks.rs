@@ -29,8 +29,7 @@ pub async fn blockers(api: &Api) -> Result<Vec<String>> {
 
 pub fn operators(inventory: &Inventory) -> Vec<String> {
     let csvs = inventory.csvs.iter().filter(|csv| csv.name_any() != PACKAGE_SERVER);
-    csvs.map(|csv| format!("{}/{} ({:?})", csv.id().namespace, csv.name_any(), csv.phase()))
-        .collect()
+    csvs.map(|csv| format!("{}/{} ({:?})", csv.home(), csv.name(), csv.phase())).collect()
 }
 
 pub fn waiting(inventory: &Inventory) -> Vec<String> {
@@ -38,12 +37,11 @@ pub fn waiting(inventory: &Inventory) -> Vec<String> {
         let phase = plan.status.as_ref().map(|status| status.phase);
         phase == Some(PlanPhase::RequiresApproval) && !plan.labels().contains_key(labels::PACKAGE)
     });
-    plans
-        .map(|plan| {
-            let csvs = plan.spec.cluster_service_version_names.join(", ");
-            format!("{}/{}: {csvs}", plan.id().namespace, plan.name_any())
-        })
-        .collect()
+    let lines = plans.map(|plan| {
+        let csvs = plan.spec.cluster_service_version_names.join(", ");
+        format!("{}/{}: {csvs}", plan.home(), plan.name())
+    });
+    lines.collect()
 }
 
 pub fn warnings(inventory: &Inventory) -> Vec<String> {
@@ -59,8 +57,7 @@ pub fn warnings(inventory: &Inventory) -> Vec<String> {
                  need more, lower the namespace's pod-security.kubernetes.io/enforce label again."
             ));
         }
-        let groups = inventory.groups.iter().filter(|it| it.id().namespace == id.namespace);
-        if groups.count() != 1 {
+        if inventory.groups.iter().filter(|it| it.home() == id.namespace).count() != 1 {
             warnings.push(format!(
                 "{id} is not adopted until its namespace has exactly one OperatorGroup."
             ));

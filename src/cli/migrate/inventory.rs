@@ -1,8 +1,9 @@
 //! What a cluster that ran OLM has.
 
+use crate::api::kind::{self, Kind};
 use crate::api::{
     CatalogSource, Csv, InstallPlan, OlmConfig, OperatorGroup, OwnResource, Parsed, Result,
-    Subscription, kind, labels, optional,
+    Subscription, labels, optional,
 };
 use crate::cluster::Api;
 
@@ -30,11 +31,7 @@ impl Inventory {
     }
 }
 
-async fn list<K: OwnResource>(
-    api: &Api,
-    kind: kind::Kind,
-    selector: &str,
-) -> Result<Vec<Parsed<K>>> {
+async fn list<K: OwnResource>(api: &Api, kind: Kind, selector: &str) -> Result<Vec<Parsed<K>>> {
     let mut all = Vec::new();
     let mut keep = |object| all.push(Parsed::read(object));
     optional(api.each(&kind.id("", ""), selector, &mut keep).await)?;

@@ -27,13 +27,11 @@ pub struct Leftover {
 impl Leftover {
     fn new(kind: Kind, object: &Value) -> Self {
         let metadata = object.at("/metadata");
+        let finalizers = metadata.items("/finalizers");
         Self {
             id: kind.id(metadata.text("/namespace"), metadata.text("/name")),
             uid: metadata.text("/uid").into(),
-            has_finalizer: metadata
-                .items("/finalizers")
-                .iter()
-                .any(|it| it == labels::CSV_FINALIZER),
+            has_finalizer: finalizers.iter().any(|it| it == labels::CSV_FINALIZER),
             is_copy: metadata["labels"].get(labels::COPIED_FROM).is_some(),
         }
     }
@@ -62,11 +60,10 @@ pub async fn find(api: &Api, inventory: &Inventory) -> Result<Vec<Leftover>> {
 
 async fn select(
     api: &Api,
-    collection: (Kind, &str),
+    (kind, namespace): (Kind, &str),
     selector: &str,
     wanted: impl Fn(&Value) -> bool,
 ) -> Result<Vec<Leftover>> {
-    let (kind, namespace) = collection;
     let listed = optional(api.list_metadata(&kind.id(namespace, ""), selector).await)?;
     let objects = listed.iter().flatten().filter(|object| wanted(&object["metadata"]));
     Ok(objects.map(|object| Leftover::new(kind, object)).collect())
@@ -103,8 +100,8 @@ pub fn addressed_catalog<'a>(
     inventory: &'a Inventory,
 ) -> Option<&'a Parsed<CatalogSource>> {
     let mut host = catalog.spec.address.as_deref()?.split(['.', ':']);
-    let id = kind::CATALOG_SOURCE.id("", "");
-    let id = host.next().zip(host.next()).map(|(name, namespace)| id.sibling(namespace, name))?;
+    let (name, namespace) = host.next().zip(host.next())?;
+    let id = kind::CATALOG_SOURCE.id(namespace, name);
     let mut others = inventory.catalogs.iter();
     others.find(|other| other.id() == id && other.spec.address.is_none())
 }
@@ -133,15 +130,8 @@ async fn catalog_parts(api: &Api, inventory: &Inventory, namespace: &str) -> Res
             || owners.any(|owner| bundles.iter().any(|bundle| owner["uid"] == bundle.uid))
     };
     let mut found = Vec::new();
-    for kind in [
-        JOB,
-        kind::POD,
-        kind::SERVICE,
-        NETWORK_POLICY,
-        kind::ROLE_BINDING,
-        kind::ROLE,
-        kind::SERVICE_ACCOUNT,
-    ] {
+    let running = [JOB, kind::POD, kind::SERVICE, NETWORK_POLICY];
+    for kind in running.into_iter().chain([kind::ROLE_BINDING, kind::ROLE, kind::SERVICE_ACCOUNT]) {
         found.extend(select(api, (kind, namespace), "", is_part).await?);
     }
     found.extend(bundles);

@@ -4,7 +4,7 @@ mod checks;
 mod inventory;
 mod leftovers;
 
-use anyhow::bail;
+use anyhow::ensure;
 use serde_json::Value;
 
 use self::inventory::Inventory;
@@ -13,7 +13,8 @@ use super::connection::Connection;
 use super::output;
 use crate::api::labels;
 
-const EXAMPLES: &str = "\
+#[derive(clap::Args)]
+#[command(after_help = "\
 It changes nothing while OLM runs or before Keelson's manifest is applied, and then exits with 1.
 It never touches an operator, and running it again is harmless.
 
@@ -21,10 +22,7 @@ Examples:
   keelson migrate --dry-run
   kubectl --namespace olm scale deployment olm-operator catalog-operator --replicas 0
   keelson manifests --image registry.example/keelson:0.1.0 | kubectl apply -f -
-  keelson migrate";
-
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+  keelson migrate")]
 pub struct Command {
     /// Only check and report
     #[arg(long)]
@@ -33,7 +31,7 @@ pub struct Command {
     connection: Connection,
 }
 
-fn section(heading: &str, lines: &[String]) -> std::io::Result<()> {
+fn section(heading: &str, lines: &[String]) -> anyhow::Result<()> {
     if lines.is_empty() {
         return Ok(());
     }
@@ -49,21 +47,17 @@ impl Command {
         let leftovers = leftovers::find(&api, &inventory).await?;
 
         section("Operators, which stay as they are", &checks::operators(&inventory))?;
-        section(
-            "Waiting plans, which are replaced by unapproved ones",
-            &checks::waiting(&inventory),
-        )?;
+        let waiting = checks::waiting(&inventory);
+        section("Waiting plans, which are replaced by unapproved ones", &waiting)?;
         section("Warnings", &checks::warnings(&inventory))?;
         section("To remove", &leftovers::describe(&leftovers))?;
-        if !blockers.is_empty() {
-            bail!("nothing was changed. First:\n  {}", blockers.join("\n  "));
-        }
+        ensure!(blockers.is_empty(), "nothing was changed. First:\n  {}", blockers.join("\n  "));
         if leftovers.is_empty() {
-            return Ok(output::result("Nothing of OLM's is left to remove.")?);
+            return output::result("Nothing of OLM's is left to remove.");
         }
         let count = output::count(leftovers.len(), "object");
         if self.dry_run {
-            return Ok(output::result(format_args!("Without --dry-run, this removes {count}."))?);
+            return output::result(format_args!("Without --dry-run, this removes {count}."));
         }
         for leftover in &leftovers {
             api.delete(&leftover.id, Some(&leftover.uid)).await?;
@@ -72,6 +66,6 @@ impl Command {
                 remove_items(&api, &leftover.id, "finalizers", &is_olms).await?;
             }
         }
-        Ok(output::result(format_args!("Removed {count}."))?)
+        output::result(format_args!("Removed {count}."))
     }
 }

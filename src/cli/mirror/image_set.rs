@@ -33,17 +33,13 @@ impl ImageSet {
         for (package, draft) in drafts(origin, selection)? {
             let (objects, faults) = draft.finish();
             let fatal = faults.iter().filter(|fault| fault.is_fatal());
-            ensure!(
-                report(fatal, Severity::Fatal) == 0,
-                "cannot prune package {}; mirror all its versions",
-                printable(&package)
-            );
+            let (errors, name) = (report(fatal, Severity::Fatal), printable(&package));
+            ensure!(errors == 0, "cannot prune package {name}; mirror all its versions");
             let bundles = objects.iter().filter(|it| it["schema"] == catalog::BUNDLE);
             let named = bundles.flat_map(|it| it.items("/relatedImages").iter().chain([it]));
             set.add(named.map(|holder| holder.text("/image")));
             let lines: String = objects.iter().map(|it| format!("{it}\n")).collect();
-            let path = format!("{package}/catalog.json");
-            set.catalog.insert(path, lines.into_bytes());
+            set.catalog.insert(format!("{package}/catalog.json"), lines.into_bytes());
         }
         Ok(set)
     }
@@ -56,11 +52,9 @@ impl ImageSet {
         (registry, credentials): (&Registry, &Credentials),
     ) -> Result<()> {
         let entries = selection.entries(catalog);
-        output::note(format_args!(
-            "reading {} of {}",
-            count(entries.len(), "bundle"),
-            count(selection.packages.len(), "package")
-        ));
+        let (bundles, packages) =
+            (count(entries.len(), "bundle"), count(selection.packages.len(), "package"));
+        output::note(format_args!("reading {bundles} of {packages}"));
         let read = async |(entry, _): (&Entry, &str)| {
             let bundle = match &*entry.image {
                 "" => fetch::inline_bundle(entry),
@@ -88,8 +82,8 @@ impl ImageSet {
             open.partition(|image| host(image).is_some_and(|it| mirrored.contains(&it)));
         self.add(wanted.into_iter());
         for text in others {
-            output::note(format_args!(
-                "warning: {text} in a container's arguments or variables is not copied; if it is \
+            output::warn(format_args!(
+                "{text} in a container's arguments or variables is not copied; if it is \
                  an image, the bundle should list it in spec.relatedImages"
             ));
         }

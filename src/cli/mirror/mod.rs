@@ -10,9 +10,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use self::image_set::ImageSet;
 use self::run::{Finale, Work};
 use super::catalog::image_of_files;
-use super::output;
-use super::publishing::destination;
 use super::resolve::query::request;
+use super::{output, values};
 use crate::content::catalog::Loader;
 use crate::content::document::printable;
 use crate::resolve::Request;
@@ -52,7 +51,7 @@ pub struct Command {
     #[arg(long, value_name = "DIR", conflicts_with_all = ["catalog", "verify"])]
     from_layout: Option<PathBuf>,
     /// The registry to copy to, with an optional path
-    #[arg(long, value_name = "PREFIX", value_parser = destination)]
+    #[arg(long, value_name = "PREFIX", value_parser = values::destination)]
     to: Option<String>,
     /// The folder to copy to, as an OCI layout
     #[arg(long, value_name = "DIR")]
@@ -80,8 +79,7 @@ impl Command {
         let is_skipped = |image: &str| self.skip_image.iter().any(|it| image.starts_with(it));
         work.images.retain(|(image, _)| !is_skipped(image));
         if self.dry_run {
-            let mut images = work.images.iter();
-            return Ok(images.try_for_each(|(image, _)| output::result(printable(image)))?);
+            return work.images.iter().try_for_each(|(image, _)| output::result(printable(image)));
         }
         let to = match (self.to, &self.to_layout) {
             (Some(prefix), _) => Destination::Below(prefix),
@@ -116,7 +114,7 @@ impl Command {
         let skipped = catalog.skipped.iter().filter(|_| self.all);
         let skipped = skipped.map(|(package, why)| format!("{package} is left out: {why}"));
         for warning in skipped.chain(selection.warnings.iter().cloned()) {
-            output::note(format_args!("warning: {}", printable(&warning)));
+            output::warn(printable(&warning));
         }
         let mut set = ImageSet::of(&origin, &selection)?;
         set.add_operator_images(&catalog, &selection, client).await?;
@@ -125,10 +123,8 @@ impl Command {
             Origin::Image(_) => Finale::Write(name.into(), image_of_files(set.catalog)?),
             Origin::Path(_) => Finale::Write(UNNAMED_CATALOG.into(), image_of_files(set.catalog)?),
         };
-        Ok(Work {
-            images: set.images.into_iter().map(|it| (it, None)).collect(),
-            catalogs: vec![finale],
-        })
+        let images = set.images.into_iter().map(|it| (it, None)).collect();
+        Ok(Work { images, catalogs: vec![finale] })
     }
 }
 

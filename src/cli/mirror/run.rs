@@ -60,8 +60,7 @@ impl Work {
             Destination::Layout(layout) => layout.save()?,
             Destination::Below(_) => self.advise(&written, to),
         }
-        let mut pinned = written.iter().map(|(name, digest)| to.pinned(name, digest));
-        Ok(pinned.try_for_each(output::result)?)
+        written.iter().map(|(name, digest)| to.pinned(name, digest)).try_for_each(output::result)
     }
 
     /// One image that fails does not stop the others, so that a run shows all that is wrong.

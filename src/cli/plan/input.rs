@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 use crate::api::kind::{self, Kind};
@@ -36,9 +36,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Value>> {
         }
     }
     // A step before this one in a pipeline has probably failed, and the check must not pass.
-    if objects == 0 {
-        bail!("there are no objects in what -f names");
-    }
+    ensure!(objects > 0, "there are no objects in what -f names");
     Ok(manifests)
 }
 
@@ -108,10 +106,8 @@ fn collect(mut object: Value, manifests: &mut Vec<Value>) -> Result<(), String> 
 
 /// Puts the manifests that name no namespace into `namespace`.
 pub fn place(manifests: &mut [Value], namespace: &str) {
-    for manifest in manifests {
-        if manifest.text("/metadata/namespace").is_empty()
-            && manifest.text("/kind") != kind::NAMESPACE.1
-        {
+    for manifest in manifests.iter_mut().filter(|it| it["kind"] != kind::NAMESPACE.1) {
+        if manifest.text("/metadata/namespace").is_empty() {
             manifest.set("/metadata/namespace", namespace);
         }
     }

@@ -18,23 +18,16 @@ fn blocks(review: &Review) -> Vec<String> {
     let mut section = |title: &str, body: Option<String>| {
         blocks.extend(body.map(|body| format!("### {title}\n\n{body}")))
     };
-    section(
-        "Blocked",
-        review
-            .problem
-            .as_ref()
-            .and_then(|problem| fenced("text", problem.lines().map(|line| ("", line)))),
-    );
+    let problem = review.problem.iter().flat_map(|problem| problem.lines());
+    section("Blocked", fenced("text", problem.map(|line| ("", line))));
     let hazards = review.hazards.iter().map(|hazard| {
         let state = if hazard.accepted { "accepted" } else { "**open**" };
         format!("- {} ({state}): {}", code(&hazard.id.to_string()), code(&hazard.message))
     });
     section("Hazards", joined(hazards));
     let steps = review.path.iter().map(|step| {
-        let approval = step
-            .approved_by
-            .as_ref()
-            .map_or("needs approval".into(), |by| format!("approved by {}", code(by)));
+        let approver = step.approved_by.as_deref().map(code);
+        let approval = approver.map_or("needs approval".into(), |by| format!("approved by {by}"));
         format!("1. {}, {}, {approval}", code(&step.csv), code(&step.digest))
     });
     section("Path", joined(steps));

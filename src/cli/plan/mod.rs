@@ -61,13 +61,9 @@ impl Command {
             Format::Json => output::result(json!({"subscriptions": reviews}))?,
         }
         let hazards = reviews.iter().flat_map(|review| &review.hazards);
-        let counts = [
-            (hazards.filter(|hazard| !hazard.accepted).count(), "open hazard"),
-            (
-                reviews.iter().filter(|review| review.problem.is_some()).count(),
-                "blocked Subscription",
-            ),
-        ];
+        let open = hazards.filter(|hazard| !hazard.accepted).count();
+        let blocked = reviews.iter().filter(|review| review.problem.is_some()).count();
+        let counts = [(open, "open hazard"), (blocked, "blocked Subscription")];
         let found = counts.iter().filter(|(number, _)| *number > 0);
         let found = Vec::from_iter(found.map(|(number, noun)| output::count(*number, noun)));
         anyhow::ensure!(found.is_empty(), "{}", found.join(" and "));

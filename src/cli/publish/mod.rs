@@ -11,9 +11,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::channels::Channels;
 use super::catalog::{Target, build_mode, image_of_files};
-use super::output;
-use super::publishing::{self, destination, find_bundles, report};
-use crate::content::bundle::{self, Bundle, Files, names};
+use super::publishing::{self, find_bundles, report};
+use super::{output, values};
+use crate::content::bundle::{self, Bundle, Files};
 use crate::content::catalog::build::{self, Draft, Member, Mode};
 use crate::content::document::{Place, Severity, printable};
 use crate::json::Json;
@@ -37,27 +37,20 @@ pub struct Command {
     #[arg(required = true, value_name = "DIR|REF")]
     bundles: Vec<String>,
     /// Where the images go
-    #[arg(long, value_name = "PREFIX", value_parser = destination)]
+    #[arg(long, value_name = "PREFIX", value_parser = values::destination)]
     to: String,
     /// The catalog to add to, which is made if it does not exist [default: PREFIX/catalog:latest]
-    #[arg(long, value_name = "REF", value_parser = tagged)]
+    #[arg(long, value_name = "REF", value_parser = values::tagged_image)]
     catalog: Option<String>,
     /// Promote the bundles to this channel, besides those that they name (repeatable)
-    #[arg(long = "channel", value_name = "NAME", value_parser = publishing::channel)]
+    #[arg(long = "channel", value_name = "NAME", value_parser = values::channel)]
     channels: Vec<String>,
     /// Make this the packages' default channel [default: the one that a package has]
-    #[arg(long, value_name = "NAME", value_parser = publishing::channel)]
+    #[arg(long, value_name = "NAME", value_parser = values::channel)]
     default_channel: Option<String>,
     /// How upgrades are drawn [default: updateGraph in the package's ci.yaml, else replaces]
     #[arg(long, value_enum)]
     mode: Option<Mode>,
-}
-
-fn tagged(text: &str) -> Result<String, &'static str> {
-    match names::is_image(text) && !text.contains('@') && names::has_registry(text) {
-        true => Ok(text.to_owned()),
-        false => Err("it must be HOST[:PORT]/PATH[:TAG], with no scheme or digest"),
-    }
 }
 
 /// A bundle that is to be published.
@@ -107,7 +100,7 @@ impl Command {
         for release in releases.iter().filter(|release| release.tagged.is_none()) {
             publisher.push(&release.tag, &release.image).await?;
         }
-        Ok(output::result(pin(&publisher.catalog, &digest))?)
+        output::result(pin(&publisher.catalog, &digest))
     }
 
     /// In the order of their versions.
@@ -118,13 +111,9 @@ impl Command {
             let found = source.inspect_files(&files);
             errors += report(&found.faults, Severity::Invalid);
             if let Some(bundle) = found.bundle {
-                releases.push(Release {
-                    source,
-                    image: publishing::image(bundle::used_files(&files), &bundle::labels(&files))?,
-                    tag: build::image_of(&bundle, &self.to),
-                    tagged: None,
-                    bundle,
-                });
+                let image = publishing::image(bundle::used_files(&files), &bundle::labels(&files))?;
+                let tag = build::image_of(&bundle, &self.to);
+                releases.push(Release { source, bundle, image, tag, tagged: None });
             }
         }
         publishing::stop_on(errors, "published")?;
@@ -140,8 +129,7 @@ impl Publisher<'_> {
     }
 
     async fn push(&self, reference: &str, image: &Built) -> Result<()> {
-        let (registry, credentials) = (&self.registry, &self.credentials);
-        Ok(registry.push_built(reference, image, credentials).await?)
+        Ok(self.registry.push_built(reference, image, &self.credentials).await?)
     }
 
     /// Goes by content where digests differ: another tool may have packed the same bundle.
@@ -185,8 +173,7 @@ impl Publisher<'_> {
                 self.push(&release.pinned(), &release.image).await?;
             }
             let image = image_of_files(files)?;
-            let swap = registry.swap(catalog, &image, base.as_deref(), credentials);
-            match swap.await? {
+            match registry.swap(catalog, &image, base.as_deref(), credentials).await? {
                 Swap::Overtaken => {
                     output::note(format_args!("someone else changed {catalog}; adding to that"));
                     continue;
@@ -207,8 +194,7 @@ impl Publisher<'_> {
     async fn add(&self, releases: &[Release<'_>], files: &mut Files) -> Result<Vec<String>> {
         let mut packages = BTreeMap::<String, Vec<_>>::new();
         for release in releases {
-            let package = packages.entry(release.bundle.package.clone());
-            package.or_default().push(release);
+            packages.entry(release.bundle.package.clone()).or_default().push(release);
         }
         let names: BTreeSet<_> = packages.keys().cloned().collect();
         let mut target = Target::of_files(&self.catalog, files, &names)?;

@@ -5,6 +5,7 @@ pub mod query;
 use anyhow::{Error, Result};
 use serde_json::{Value, json};
 
+use super::format::TextOrJson;
 use super::output;
 use crate::content::document::printable;
 use crate::resolve::{
@@ -26,14 +27,7 @@ pub struct Command {
     #[command(flatten)]
     query: Query,
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
-    output: Format,
-}
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
+    output: TextOrJson,
 }
 
 impl Command {
@@ -49,10 +43,9 @@ impl Command {
             with_other_slips(refusal, problem.requests.iter().map(alone))
         })?;
         match self.output {
-            Format::Json => output::result(as_json(&problem, &resolution))?,
-            Format::Text => output::result(as_text(&resolution).join("\n"))?,
+            TextOrJson::Json => output::result(as_json(&problem, &resolution)),
+            TextOrJson::Text => output::result(as_text(&resolution).join("\n")),
         }
-        Ok(())
     }
 }
 
@@ -94,11 +87,8 @@ fn as_json(problem: &Problem, resolution: &Resolution) -> Value {
             "held": held.map(|held| json!({"reason": held.reason, "message": held.message})),
         })
     });
-    json!({
-        "install": install,
-        "steps": Value::from_iter(steps),
-        "requests": Value::from_iter(requests),
-    })
+    let (steps, requests) = (Value::from_iter(steps), Value::from_iter(requests));
+    json!({"install": install, "steps": steps, "requests": requests})
 }
 
 fn as_text(resolution: &Resolution) -> Vec<String> {
@@ -124,19 +114,14 @@ fn as_text(resolution: &Resolution) -> Vec<String> {
 fn outlook_lines(outlook: &Outlook) -> Vec<String> {
     let (start, channel) = (printable(&label(outlook.current)), printable(outlook.channel));
     let hops: String = outlook.path.iter().map(|entry| format!(" → {}", entry.version)).collect();
-    match &outlook.held {
-        None if hops.is_empty() => vec![format!("{start} is the head of channel {channel}.")],
-        None => vec![format!("{start}{hops}, the head of channel {channel}.")],
-        Some(held) if outlook.current.name == outlook.head.name => vec![
-            format!("{start} is the head of channel {channel}."),
-            format!("  {}", held.message),
-        ],
-        Some(held) => vec![
-            format!(
-                "{start}{hops} is held; the head of channel {channel} is {}.",
-                outlook.head.version
-            ),
-            format!("  {}", held.message),
-        ],
-    }
+    let Outlook { current, head, held, .. } = outlook;
+    let is_head = if held.is_some() { current.name == head.name } else { hops.is_empty() };
+    let standing = match held {
+        _ if is_head => format!("{start} is the head of channel {channel}."),
+        None => format!("{start}{hops}, the head of channel {channel}."),
+        Some(_) => {
+            format!("{start}{hops} is held; the head of channel {channel} is {}.", head.version)
+        }
+    };
+    [standing].into_iter().chain(held.iter().map(|held| format!("  {}", held.message))).collect()
 }

@@ -47,12 +47,8 @@ pub fn request(text: &str) -> Result<Request> {
     let (package, channel) = split(&name, '/');
     ensure!(!package.is_empty(), "the package is missing");
     ensure!(channel.as_deref() != Some(""), "the channel is missing after the \"/\"");
-    Ok(Request {
-        package,
-        channel,
-        range: range.as_deref().map(Range::parse).transpose()?,
-        ..Request::default()
-    })
+    let range = range.as_deref().map(Range::parse).transpose()?;
+    Ok(Request { package, channel, range, ..Request::default() })
 }
 
 impl Catalogs {
@@ -157,10 +153,8 @@ fn installed_entry(csv: &str, packages: &[(&String, &Package)]) -> Result<Entry>
         });
     }
     let hint = match resolve::nearest(csv, entries().map(|entry| &*entry.name)) {
-        Some(name) => format!("did you mean {name}?"),
-        None => {
-            "give the whole name, such as etcd.v1.2.0, of a package that a catalog has".to_owned()
-        }
+        Some(name) => &format!("did you mean {name}?"),
+        None => "give the whole name, such as etcd.v1.2.0, of a package that a catalog has",
     };
     bail!(printable(&format!("no catalog knows the installed CSV {csv}; {hint}")))
 }
