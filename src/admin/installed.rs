@@ -53,6 +53,13 @@ pub struct Installed {
     pub created: Option<Time>,
 }
 
+impl Installed {
+    /// None without a Subscription.
+    pub fn approval(&self) -> Option<&'static str> {
+        self.subscribed.then_some(if self.manual { "Manual" } else { "Automatic" })
+    }
+}
+
 /// A condition that holds.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Notice {

@@ -2,7 +2,7 @@
 
 use super::connection::{Scope, within};
 use super::format::{Listing, Table};
-use super::screen::{BAD, PLAIN, Span, WARN, row};
+use super::screen::{BAD, PLAIN, Span, WARN, row, text};
 use crate::admin;
 use crate::api::Outcome;
 
@@ -32,7 +32,6 @@ impl Command {
             wide: &["CHANGED BY", "PLAN", "DIGEST", "MESSAGE"],
             none: format!("No history {}.", within(&scope)),
         };
-        let text = |field: &Option<String>| field.clone().unwrap_or_default();
         self.listing.print(&history, table, |it| {
             let entry = &it.entry;
             let style = match entry.event {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::connection::{Scope, within};
 use super::format::{Listing, Table};
-use super::screen::{self, BAD, GOOD, PLAIN, Span, WARN, row};
+use super::screen::{self, BAD, GOOD, PLAIN, Span, WARN, row, text};
 use crate::admin::{self, Installed};
 use crate::api::{Health, Reason};
 
@@ -31,7 +31,6 @@ impl Command {
             wide: &["PACKAGE", "CATALOG", "CHANNEL", "APPROVAL", "PLAN"],
             none: format!("No operators {}.", within(&scope)),
         };
-        let text = |field: &Option<String>| field.clone().unwrap_or_default();
         self.listing.print(&operators, table, |it| {
             row![
                 &it.namespace,
@@ -44,7 +43,7 @@ impl Command {
                 &it.package,
                 text(&it.catalog),
                 text(&it.channel),
-                approval(it),
+                it.approval().unwrap_or_default(),
                 text(&it.waiting_plan),
             ]
         })
@@ -59,14 +58,6 @@ pub fn health(health: Health) -> Span {
         Health::Progressing => PLAIN,
     };
     Span(style, health.to_string())
-}
-
-pub fn approval(operator: &Installed) -> &'static str {
-    match (operator.subscribed, operator.manual) {
-        (false, _) => "",
-        (true, true) => "Manual",
-        (true, false) => "Automatic",
-    }
 }
 
 /// Everything that calls for a look, in a word each.

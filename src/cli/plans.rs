@@ -43,7 +43,7 @@ impl Command {
                 count(it.permissions_gained, WARN),
                 screen::age(it.created.as_ref()),
                 it.csvs.join(","),
-                it.approved_by.clone().unwrap_or_default(),
+                screen::text(&it.approved_by),
                 it.held.as_ref().map_or("", |held| &held.reason),
             ]
         })

@@ -37,6 +37,10 @@ macro_rules! row {
 }
 pub(super) use row;
 
+pub fn text(field: &Option<String>) -> Span {
+    field.as_deref().unwrap_or_default().into()
+}
+
 fn paint(style: Style, line: &str) -> String {
     match *HAS_COLOUR {
         true => format!("{style}{}{style:#}", harmless(line)),

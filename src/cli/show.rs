@@ -102,7 +102,7 @@ fn describe(package: &Package, channel: &Channel, in_full: bool) -> Result<()> {
         ("Channel", Span::from(&channel.name)),
         ("Keywords", package.keywords.join(", ").into()),
         ("Install modes", channel.install_modes.join(", ").into()),
-        ("Least Kubernetes", channel.min_kube_version.clone().unwrap_or_default().into()),
+        ("Least Kubernetes", screen::text(&channel.min_kube_version)),
     ])?;
     screen::section("Deprecated", deprecations(package))?;
     screen::section("Description", in_full.then_some(&package.description))?;

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::connection::NamespaceFlags;
 use super::format::Data;
-use super::screen::{self, BAD, GOOD, PLAIN, Span, WARN, row};
+use super::screen::{self, BAD, GOOD, PLAIN, Span, WARN, row, text};
 use super::{list, output};
 use crate::admin::{self, Diagnosis, Link, LinkState};
 use crate::api::Health;
@@ -45,14 +45,13 @@ impl Command {
 
 fn describe(diagnosis: &Diagnosis) -> Result<()> {
     let operator = &diagnosis.operator;
-    let text = |field: &Option<String>| Span::from(field.clone().unwrap_or_default());
     screen::title(&format!("{} in {}", operator.name, operator.namespace))?;
     screen::fields([
         ("Health", list::health(operator.health)),
         ("Message", Span::from(&operator.message)),
         ("Version", text(&operator.version)),
         ("Available", text(&operator.available_version)),
-        ("Approval", list::approval(operator).into()),
+        ("Approval", operator.approval().unwrap_or_default().into()),
     ])?;
     output::result("")?;
     screen::columns(diagnosis.links.iter().map(|link| {

@@ -78,6 +78,10 @@ pub fn card(title: impl Render, content: Markup) -> Markup {
     html! { section.card { h2 { (title) } (content) } }
 }
 
+pub fn table(headings: &[&dyn Render], rows: Markup) -> Markup {
+    html! { table.list { thead { tr { @for it in headings { th { (it) } } } } tbody { (rows) } } }
+}
+
 /// One row of a list of facts, unless there is nothing to say.
 pub fn fact(name: &str, value: impl Render) -> Markup {
     let value = value.render();

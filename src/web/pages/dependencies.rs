@@ -32,23 +32,19 @@ pub async fn page(site: &Site) -> Result<Page> {
 
 fn requirements(operators: &[Operator]) -> Markup {
     let named = |it: &Operator| html! { (it.label) small { (it.namespace) } };
-    html! {
-        @if operators.iter().any(|it| !it.needs.is_empty()) {
-            table.list {
-                thead { tr { th { "Operator" } th { "Requires" } th { "Provided by" } } }
-                tbody { @for operator in operators { @for need in &operator.needs {
-                    tr {
-                        td { (named(operator)) }
-                        td data-label="Requires" { (need.requirement) }
-                        td data-label="Provided by" {
-                            @match need.provider.and_then(|it| operators.get(it)) {
-                                Some(provider) => (named(provider)),
-                                None => (parts::badge(Tone::Attention, "No operator shown here")),
-                            }
-                        }
-                    }
-                } } }
+    let rows = html! {
+        @for operator in operators { @for need in &operator.needs { tr {
+            td { (named(operator)) }
+            td data-label="Requires" { (need.requirement) }
+            td data-label="Provided by" {
+                @match need.provider.and_then(|it| operators.get(it)) {
+                    Some(provider) => (named(provider)),
+                    None => (parts::badge(Tone::Attention, "No operator shown here")),
+                }
             }
-        }
+        } } }
+    };
+    html! {
+        @if !rows.0.is_empty() { (parts::table(&[&"Operator", &"Requires", &"Provided by"], rows)) }
     }
 }

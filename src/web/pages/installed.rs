@@ -14,6 +14,7 @@ pub async fn page(site: &Site) -> Result<Page> {
     operators.sort_by_key(|it| {
         (it.health != Health::Failing, it.waiting_plan.is_none(), it.health == Health::Healthy)
     });
+    let rows = html! { @for operator in &operators { (row(operator)) } };
     let content = html! {
         (parts::heading("Installed operators", site.scope()))
         div #operators data-region {
@@ -23,13 +24,8 @@ pub async fn page(site: &Site) -> Result<Page> {
                 ))
             } @else {
                 (totals(&operators))
-                table.list {
-                    thead { tr {
-                        th { "Operator" } th { "Namespace" } th { "Version" } th { "Health" }
-                        th { span.unseen { "Plan" } }
-                    } }
-                    tbody { @for operator in &operators { (row(operator)) } }
-                }
+                @let plan = html! { span.unseen { "Plan" } };
+                (parts::table(&[&"Operator", &"Namespace", &"Version", &"Health", &plan], rows))
             }
         }
     };

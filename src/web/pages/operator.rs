@@ -95,11 +95,6 @@ fn happening(Happening { entry, .. }: &Happening) -> Markup {
 
 fn facts(operator: &Installed) -> Markup {
     let text = |value: &Option<String>| value.clone().unwrap_or_default();
-    let approval = match (operator.subscribed, operator.manual) {
-        (false, _) => "No Subscription",
-        (true, true) => "Manual",
-        (true, false) => "Automatic",
-    };
     html! {
         dl.facts {
             (fact("Namespace", &operator.namespace))
@@ -108,7 +103,7 @@ fn facts(operator: &Installed) -> Markup {
             (fact("Available", text(&operator.available_version)))
             (fact("Channel", text(&operator.channel)))
             (fact("Catalog", text(&operator.catalog)))
-            (fact("Approval", approval))
+            (fact("Approval", operator.approval().unwrap_or("No Subscription")))
         }
         @if let Some(plan) = &operator.waiting_plan {
             a.button.primary href=(address::plan(&operator.namespace, plan)) { "Review the plan" }

@@ -11,6 +11,7 @@ use crate::web::site::Site;
 
 pub async fn page(site: &Site) -> Result<Page> {
     let plans = admin::plans(&site.api, site.scope()).await?;
+    let rows = html! { @for plan in &plans { (row(plan)) } };
     let content = html! {
         (parts::heading("Plans", site.scope()))
         div #plans data-region {
@@ -19,12 +20,7 @@ pub async fn page(site: &Site) -> Result<Page> {
                     "No plans", "Each install and each upgrade has a plan, which appears here."
                 ))
             } @else {
-                table.list {
-                    thead { tr {
-                        th { "Plan" } th { "Namespace" } th { "State" } th { "Risk" } th { "Made" }
-                    } }
-                    tbody { @for plan in &plans { (row(plan)) } }
-                }
+                (parts::table(&[&"Plan", &"Namespace", &"State", &"Risk", &"Made"], rows))
             }
         }
     };
