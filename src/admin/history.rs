@@ -24,19 +24,16 @@ pub async fn history(api: &Api, scope: Option<&str>, name: Option<&str>) -> Resu
         }
         _ => {
             let mut all = read::list::<Subscription>(api, kind::SUBSCRIPTION, scope, "").await?;
-            all.retain(|it| {
-                name.is_none_or(|name| it.id().name == name || it.spec.package == name)
-            });
+            all.retain(|it| name.is_none_or(|name| it.name() == name || it.spec.package == name));
             all
         }
     };
     let mut all = Vec::new();
     for subscription in subscriptions {
-        let id = subscription.id();
         let entries = subscription.status.iter().flat_map(|status| &status.history);
         all.extend(entries.map(|entry| Happening {
-            namespace: id.namespace.clone(),
-            name: id.name.clone(),
+            namespace: subscription.home().into(),
+            name: subscription.name().into(),
             package: subscription.spec.package.clone(),
             entry: entry.clone(),
         }));

@@ -45,15 +45,13 @@ impl Command {
     }
 }
 
-type Unwanted<'a> = &'a (dyn Fn(&Value) -> bool + Sync);
-
 /// Removes the `unwanted` items from a list in the metadata of a kind's objects, and counts those.
 async fn remove(
     api: &Api,
     kind: Kind,
     selector: &str,
     list: &str,
-    unwanted: Unwanted<'_>,
+    unwanted: &(dyn Fn(&Value) -> bool + Sync),
 ) -> Result<usize> {
     let found = optional(api.list_metadata(&kind.id("", ""), selector).await)?;
     let mut count = 0;
@@ -72,7 +70,7 @@ pub async fn remove_items(
     api: &Api,
     id: &ObjectId,
     list: &str,
-    unwanted: Unwanted<'_>,
+    unwanted: &(dyn Fn(&Value) -> bool + Sync),
 ) -> Result<()> {
     let mut attempts = 0;
     while let Some(object) = api.get_metadata(id).await? {

@@ -65,11 +65,11 @@ impl Diff {
             TextOrJson::Json => output::result(serde_json::to_string(&preview)?)?,
             TextOrJson::Text => self.show(&preview)?,
         }
-        let hazards = preview.hazards.iter().filter(|it| !it.accepted).count();
+        let open = preview.hazards.iter().filter(|it| !it.accepted).count();
+        let (fails, hazards) = (self.fail_on.contains(&Finding::Hazards), count(open, "hazard"));
         ensure!(
-            hazards == 0 || !self.fail_on.contains(&Finding::Hazards),
-            "the upgrade has {}; mend each, or name it with --accept-hazard",
-            count(hazards, "hazard")
+            open == 0 || !fails,
+            "the upgrade has {hazards}; mend each, or name it with --accept-hazard"
         );
         let gains = !preview.permission_changes.gained.is_empty();
         let fails = gains && self.fail_on.contains(&Finding::Permissions);

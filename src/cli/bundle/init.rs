@@ -107,12 +107,11 @@ impl Init {
             (None, ..) => output::wrong_usage("manifests need --package and --version"),
             (Some(chart), name, number) => {
                 let name = name.map_or_else(|| values::name(chart.field("name")), Ok);
-                let number = number.map_or_else(|| version(chart.field("version")), Ok);
-                let unfit = |rule| anyhow!("the chart's name will not do; with --package, {rule}");
-                (
-                    name.map_err(unfit)?,
-                    number.ok().context("the chart's version is not SemVer; give --version")?,
-                )
+                let name = name.map_err(|rule| {
+                    anyhow!("the chart's name will not do; with --package, {rule}")
+                })?;
+                let number = number.or_else(|| version(chart.field("version")).ok());
+                (name, number.context("the chart's version is not SemVer; give --version")?)
             }
         };
         let replaces = self.replaces.as_ref().map(|older| match self::version(older) {

@@ -88,10 +88,8 @@ impl Build {
             target.set(&package, objects);
         }
         publishing::stop_on(errors, "written")?;
-        target
-            .write()?
-            .iter()
-            .try_for_each(|path| output::result(printable(&path.to_string_lossy())))
+        let written = target.write()?;
+        written.iter().try_for_each(|path| output::result(printable(&path.to_string_lossy())))
     }
 
     /// The usable bundles, and the number of errors in the others.

@@ -19,6 +19,9 @@ use crate::content::catalog::build::Draft;
 use crate::content::document::{self, Fault, Place, Severity};
 use crate::sources::fetch::Origin;
 
+type Packages = BTreeSet<String>;
+
+#[derive(Default)]
 pub struct Target {
     root: PathBuf,
     format: Format,
@@ -26,19 +29,20 @@ pub struct Target {
     files: BTreeMap<String, Vec<(String, Value)>>,
     /// The names of a catalog that is in memory.
     names: BTreeSet<String>,
+    /// What could not be read.
+    faults: Vec<Fault>,
 }
 
 impl Target {
     pub fn open(root: &Path, packages: &BTreeSet<String>, format: Format) -> Result<Self> {
         ensure!(root.is_dir() || !root.exists(), "--out {root:?} is not a folder");
-        let mut target = Self::new(root, format);
-        let mut faults = Vec::new();
+        let mut target = Self { root: root.to_owned(), format, ..Self::default() };
         if root.is_dir() {
             let origin = Origin::Path(root.to_owned());
-            origin.walk(&mut |path, reader| target.read(path, reader, packages, &mut faults))?;
+            origin.walk(&mut |path, reader| target.read(path, reader, packages))?;
         }
         ensure!(
-            report(&faults, Severity::Fatal) == 0,
+            report(&target.faults, Severity::Fatal) == 0,
             "cannot add to the catalog in {root:?}; mend these files, list them in .indexignore \
              or choose another --out"
         );
@@ -47,30 +51,19 @@ impl Target {
 
     /// `name` is what messages call the catalog.
     pub fn of_files(name: &str, files: &Files, packages: &BTreeSet<String>) -> Result<Self> {
-        let mut target = Self::new(Path::new(name), Format::Json);
-        target.names = files.keys().cloned().collect();
-        let mut faults = Vec::new();
+        let names = files.keys().cloned().collect();
+        let mut target = Self { root: name.into(), names, ..Self::default() };
         for (path, content) in files {
-            target.read(path, &mut content.as_slice(), packages, &mut faults)?;
+            target.read(path, &mut content.as_slice(), packages)?;
         }
         ensure!(
-            report(&faults, Severity::Fatal) == 0,
+            report(&target.faults, Severity::Fatal) == 0,
             "cannot add to {name}; mend it, and replace it with `keelson catalog push`"
         );
         Ok(target)
     }
 
-    fn new(root: &Path, format: Format) -> Self {
-        Self { root: root.to_owned(), format, files: BTreeMap::new(), names: BTreeSet::new() }
-    }
-
-    fn read(
-        &mut self,
-        path: &str,
-        reader: &mut dyn Read,
-        packages: &BTreeSet<String>,
-        faults: &mut Vec<Fault>,
-    ) -> io::Result<()> {
+    fn read(&mut self, path: &str, reader: &mut dyn Read, packages: &Packages) -> io::Result<()> {
         let mut objects = Vec::new();
         document::objects::<document::Lazy>(reader, |object| match object {
             Ok((object, _)) => {
@@ -78,7 +71,7 @@ impl Target {
                 ControlFlow::Continue(())
             }
             Err(error) => {
-                faults.push(error.in_file(path).below(&self.root.to_string_lossy()));
+                self.faults.push(error.in_file(path).below(&self.root.to_string_lossy()));
                 ControlFlow::Break(())
             }
         })?;

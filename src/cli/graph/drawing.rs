@@ -51,14 +51,15 @@ impl Drawing {
 
     /// The node with this text, which is added if there is none yet.
     pub fn node(&mut self, text: &str, style: Style) -> NodeIndex {
-        *self
-            .nodes
-            .entry(text.to_owned())
-            .or_insert_with(|| self.graph.add_node(Label { text: printable(text), style }))
+        *self.nodes.entry(text.to_owned()).or_insert_with(|| {
+            let text = printable(text);
+            self.graph.add_node(Label { text, style })
+        })
     }
 
     pub fn edge(&mut self, from: NodeIndex, to: NodeIndex, text: &str, style: Style) {
-        self.graph.add_edge(from, to, Label { text: printable(text), style });
+        let text = printable(text);
+        self.graph.add_edge(from, to, Label { text, style });
     }
 
     pub fn render(&self, format: Format) -> String {

@@ -1,7 +1,7 @@
 //! The arguments of `keelson install`.
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::api::ObjectId;
 use crate::cli::connection::NamespaceFlags;
@@ -64,8 +64,9 @@ impl Command {
     /// All that a dry run does.
     pub fn print(&self, objects: &[Value]) -> Result<()> {
         match self.output {
-            Some(Data::Json) => Data::Json
-                .print(&serde_json::json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+            Some(Data::Json) => {
+                Data::Json.print(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))
+            }
             Some(Data::Yaml) => objects.iter().try_for_each(|object| {
                 output::result("---")?;
                 Data::Yaml.print(object)

@@ -69,14 +69,11 @@ fn unless_present(site: &Site, request: &Request, mut wanted: Value) -> Result<V
     };
     let id = ObjectId::of(present);
     ensure!(present.at("/metadata/deletionTimestamp").is_null(), "{id} is being deleted");
+    let edit = format!("kubectl -n {} edit subscription {}", id.namespace, id.name);
     for (field, value) in wanted.map_mut("/spec").iter() {
         let is_default = field == "channel" && request.channel.is_none();
-        ensure!(
-            is_default || present["spec"][field] == *value,
-            "{id} exists with another spec.{field}; to change it: kubectl -n {} edit subscription {}",
-            id.namespace,
-            id.name
-        );
+        let is_same = is_default || present["spec"][field] == *value;
+        ensure!(is_same, "{id} exists with another spec.{field}; to change it: {edit}");
     }
     Ok(site.object(kind::SUBSCRIPTION, &id.name, present["spec"].clone()))
 }
@@ -91,20 +88,18 @@ async fn wait_for_all(site: &Site<'_>, subscriptions: &[Value]) -> Result<()> {
     let judge = |it: &Value| if needs_approval(it) { Progress::Done } else { progress(it, true) };
     let mut failed = Vec::new();
     for id in subscriptions.iter().map(ObjectId::of) {
-        match waiter.follow(&id, &judge).await {
+        let outcome = match waiter.follow(&id, &judge).await {
             Ok(last) if is_ready(&last) => {
-                let csv = last.text("/status/installedCSV");
-                output::done(format_args!("{csv} runs in {namespace}"), false)?;
+                format!("{} runs in {namespace}", last.text("/status/installedCSV"))
             }
-            Ok(_) => output::done(
-                format_args!("{0} waits for: keelson approve -n {namespace} {0}", id.name),
-                false,
-            )?,
+            Ok(_) => format!("{0} waits for: keelson approve -n {namespace} {0}", id.name),
             Err(error) => {
                 output::note(format_args!("{error:#}"));
                 failed.push(id.name);
+                continue;
             }
-        }
+        };
+        output::done(outcome, false)?;
     }
     let names = failed.join(", ");
     ensure!(

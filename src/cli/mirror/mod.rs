@@ -3,7 +3,7 @@
 mod image_set;
 mod run;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
@@ -13,7 +13,7 @@ use super::catalog::image_of_files;
 use super::resolve::query::request;
 use super::{output, values};
 use crate::content::catalog::Loader;
-use crate::content::document::printable;
+use crate::content::document::{make_utf8, printable};
 use crate::resolve::Request;
 use crate::resolve::selection::Selection;
 use crate::sources::fetch::{Origin, folder};
@@ -129,12 +129,12 @@ impl Command {
 }
 
 fn keys(files: &[PathBuf]) -> Result<PublicKeys> {
-    let read = |path: &Path| {
+    let mut texts = Vec::new();
+    for path in files {
         let mut bytes = folder::read(path)?;
-        crate::content::document::make_utf8(&mut bytes);
-        anyhow::Ok(String::from_utf8_lossy(&bytes).into_owned())
-    };
-    let texts: Vec<_> = files.iter().map(|it| read(it)).collect::<Result<_>>()?;
+        make_utf8(&mut bytes);
+        texts.push(String::from_utf8_lossy(&bytes).into_owned());
+    }
     PublicKeys::from_pem(&texts).context("--verify")
 }
 

@@ -51,9 +51,7 @@ impl Work {
                     copier.copy(name, Some(digest), Role::Catalog).await?;
                     (name.clone(), digest)
                 }
-                Finale::Write(name, image) => {
-                    (copier.put_catalog(name, image).await?, &image.digest)
-                }
+                Finale::Write(name, it) => (copier.put_catalog(name, it).await?, &it.digest),
             });
         }
         match to {

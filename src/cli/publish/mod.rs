@@ -90,15 +90,16 @@ impl Command {
             registry: Registry::new(options, None)?,
             credentials: Credentials::of_user(),
         };
+        let Publisher { registry, credentials, .. } = &publisher;
         for release in &mut releases {
-            release.tagged = publisher.occupant(&release.tag).await?;
+            release.tagged = registry.occupant(&release.tag, credentials).await?;
             if release.tagged.is_some() {
                 publisher.check_unchanged(release, &release.pinned()).await?;
             }
         }
         let digest = publisher.update_catalog(&releases).await?;
         for release in releases.iter().filter(|release| release.tagged.is_none()) {
-            publisher.push(&release.tag, &release.image).await?;
+            registry.push_built(&release.tag, &release.image, credentials).await?;
         }
         output::result(pin(&publisher.catalog, &digest))
     }
@@ -124,14 +125,6 @@ impl Command {
 }
 
 impl Publisher<'_> {
-    async fn occupant(&self, reference: &str) -> Result<Option<String>> {
-        Ok(self.registry.occupant(reference, &self.credentials).await?)
-    }
-
-    async fn push(&self, reference: &str, image: &Built) -> Result<()> {
-        Ok(self.registry.push_built(reference, image, &self.credentials).await?)
-    }
-
     /// Goes by content where digests differ: another tool may have packed the same bundle.
     async fn check_unchanged(&self, release: &Release<'_>, published: &str) -> Result<()> {
         let name = printable(&release.bundle.name);
@@ -158,7 +151,7 @@ impl Publisher<'_> {
     async fn update_catalog(&self, releases: &[Release<'_>]) -> Result<String> {
         let (registry, credentials, catalog) = (&self.registry, &self.credentials, &self.catalog);
         for _ in 0..MAX_ATTEMPTS {
-            let base = self.occupant(catalog).await?;
+            let base = registry.occupant(catalog, credentials).await?;
             let mut files = Files::new();
             if let Some(digest) = &base {
                 let image = registry.pull(&pin(catalog, digest), credentials).await?;
@@ -170,7 +163,7 @@ impl Publisher<'_> {
                 return Ok(digest.clone());
             }
             for release in releases.iter().filter(|release| release.tagged.is_none()) {
-                self.push(&release.pinned(), &release.image).await?;
+                registry.push_built(&release.pinned(), &release.image, credentials).await?;
             }
             let image = image_of_files(files)?;
             match registry.swap(catalog, &image, base.as_deref(), credentials).await? {
