@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::api::{Error, ObjectId, Reason, Reference, Result};
+use crate::api::{Error, ObjectId, Reason, Reference, Result, kind};
 use crate::lifecycle::decide::decide;
 use crate::lifecycle::guard::Permit;
 use crate::lifecycle::{
@@ -211,7 +211,8 @@ impl Pass {
         // The next round sees its own writes, but what it has concluded of other installs stands.
         let is_anothers = matches!(&write.operation, Operation::Save { record, .. }
             if !matches!(&self.task, Task::Operator(key) if *key == record.key));
-        changes.known_to = (!is_anothers).then(|| self.task.clone());
+        let is_surprised = changes.has_news && !write.id.is(kind::CRD);
+        changes.known_to = (!is_anothers && !is_surprised).then(|| self.task.clone());
         changes
     }
 

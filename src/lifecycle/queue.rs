@@ -42,7 +42,11 @@ impl Queue {
         self.by_time.insert((time, task));
     }
 
-    pub fn announce(&mut self, Changes { topics, mut tasks, known_to }: Changes, now: Duration) {
+    pub fn announce(
+        &mut self,
+        Changes { topics, mut tasks, known_to, .. }: Changes,
+        now: Duration,
+    ) {
         let listeners = topics.iter().filter_map(|topic| self.listeners.get(topic)).flatten();
         tasks.extend(listeners.map(|task| Task::clone(task)));
         for task in tasks.into_iter().filter(|task| Some(task) != known_to.as_ref()) {
@@ -123,7 +127,10 @@ mod tests {
     }
 
     fn change(queue: &mut Queue, known_to: Option<Task>) {
-        queue.announce(Changes { topics: vec![Topic::INSTALLS], tasks: vec![], known_to }, NOW);
+        queue.announce(
+            Changes { topics: vec![Topic::INSTALLS], known_to, ..Changes::default() },
+            NOW,
+        );
     }
 
     #[test]

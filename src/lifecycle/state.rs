@@ -38,6 +38,8 @@ pub const EDGES: &[[&str; 3]] = &[
     ["Planned", "Start", "Upgrading"],
     ["Planned", "Start", "RollingBack"],
     ["Planned", "Start", "Running"],
+    ["Planned", "Start", "Absent"],
+    ["Planned", "Start", "Removing"],
     ["Planned", "Withdraw", "Running"],
     ["Planned", "Withdraw", "Absent"],
     ["Planned", "Withdraw", "Removing"],

@@ -154,6 +154,9 @@ pub struct Changes {
     pub tasks: Vec<Task>,
     /// The task that made the change, and need not hear of it.
     pub known_to: Option<Task>,
+    /// An object's spec, annotations or health is not as it was. The answer to a write that changes
+    /// none of those may bring this before the watch does.
+    pub has_news: bool,
 }
 
 trait OwnKind: OwnResource {
@@ -383,6 +386,10 @@ impl View {
                 let any = [Topic::any(K::KIND, &id.namespace), Topic::any(K::KIND, "")];
                 changes.topics.extend(filed.into_iter().chain(any).chain([Topic::object(&id)]));
             }
+            changes.has_news |= both[0].zip(both[1]).is_some_and(|(before, after)| {
+                let (old, new) = (before.meta(), after.meta());
+                (old.generation, &old.annotations) != (new.generation, &new.annotations)
+            });
             let [was, is] = both.map(|it| it.map(|it| &it.meta().uid));
             if K::KIND == kind::CSV && was != is {
                 changes.topics.push(Topic::presence(&id.namespace, &id.name));
@@ -415,6 +422,9 @@ impl View {
         };
         for (before, after) in table.update(update) {
             let filed = [&before, &after].map(|it| it.as_deref().map(topics_of_live));
+            out.has_news |= (before.as_ref().zip(after.as_ref())).is_some_and(|(old, new)| {
+                old.generation == new.generation && old.detail != new.detail
+            });
             let Some(live) = after.or(before) else { continue };
             let filed = filed.map(Option::unwrap_or_default);
             out.topics.extend(refile(&mut self.objects_by_topic, live.id.clone(), filed));

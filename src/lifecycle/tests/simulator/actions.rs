@@ -427,6 +427,10 @@ impl Stage {
             Action::WriteResource(site, kind, field) => {
                 let id = resource(site, kind);
                 let Some(definition) = world.server.get(&crd_of(&id)) else { return };
+                // Server-side apply refuses a field that the schema lacks.
+                if !super::server::has_field(&definition, field) {
+                    return;
+                }
                 let spec = world.server.get(&id).map(|it| it["spec"].clone()).unwrap_or_default();
                 let written = Crd(Value::clone(&definition))
                     .object(&id.name, merged(spec, json!({field: 7})));
@@ -540,7 +544,8 @@ impl Stage {
                     Some((world.server.etcd.clone(), world.node.clone(), world.referee.clone()))
             }
             Action::Restore => {
-                let Some((etcd, mut node, referee)) = self.backup.clone() else { return };
+                let Some((etcd, mut node, mut referee)) = self.backup.clone() else { return };
+                referee.beats = world.referee.beats;
                 node.crashing = std::mem::take(&mut world.node.crashing);
                 (world.server.etcd, world.node, world.referee) = (etcd, node, referee);
                 world.process.list_again(&world.server);

@@ -43,7 +43,7 @@ pub enum Phase {
 
 pub struct Watch {
     feed: Feed,
-    collection: ObjectId,
+    pub collection: ObjectId,
     selector: Selector,
     pub backlog: VecDeque<Update<Shared>>,
     /// It delivers nothing before this time.

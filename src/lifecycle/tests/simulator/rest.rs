@@ -23,18 +23,19 @@ impl World {
     /// What the controller writes in `time`. Pods that keep exiting are made anew for ever.
     pub fn writes_within(&mut self, time: Duration) -> Vec<ObjectId> {
         let before = self.writes.len();
-        self.run(time, 100_000);
+        self.run(time, 20_000);
         self.writes[before..].iter().filter(|id| !id.is(kind::POD)).cloned().collect()
     }
 
     pub fn check_rest(&mut self) {
         let deadline = self.now + PATIENCE;
         loop {
-            let writes = self.writes_within(QUIET);
+            let (start, writes) = (self.now, self.writes_within(QUIET));
+            let is_frantic = self.now < start + QUIET;
             let is_moving = self.referee.records.values().any(|record| self.will_time_out(record));
             match writes.last() {
                 _ if self.referee.violation.is_some() => return,
-                Some(id) if self.now > deadline => {
+                Some(id) if self.now > deadline || is_frantic => {
                     return self.referee.object(Rule::NeverQuiet(id.clone()));
                 }
                 None if !is_moving || self.now > deadline => break,
@@ -98,7 +99,8 @@ impl World {
                 || (marks[labels::OWNER_KIND] == kind::CSV.1
                     && is_keelsons
                     && !self.server.has(&owner)
-                    && !self.is_awaited(&owner))
+                    && !self.is_awaited(&owner)
+                    && !self.referee.records.values().any(|record| record.claims(id)))
         })?;
         Some(format!("{id} is left over"))
     }

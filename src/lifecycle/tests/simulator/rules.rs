@@ -59,6 +59,8 @@ struct Promise {
 #[derive(Clone, Default)]
 pub struct Referee {
     pub violation: Option<Rule>,
+    /// How many actions have been taken.
+    pub beats: usize,
     /// Whether it lets everything pass.
     pub is_lenient: bool,
     /// What users have written, by object and field.
@@ -307,7 +309,9 @@ impl Referee {
             let (key, csv) = (&record.key, target.revision.csv());
             let deployment = server.get(&kind::DEPLOYMENT.id(&key.namespace, &key.package));
             let is_timed = |it: &Arc<Value>| {
-                it["spec"]["suspend"] != true && it["spec"]["upgrade"]["timeout"].is_string()
+                let upgrade = &it["spec"]["upgrade"];
+                let is_valid = upgrade["soak"].is_null();
+                it["spec"]["suspend"] != true && upgrade["timeout"].is_string() && is_valid
             };
             if deployment.is_some_and(|it| super::node::image(&it) == image_of(csv))
                 && node.crashing.contains(&image_of(csv))

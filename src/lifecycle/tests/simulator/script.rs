@@ -214,6 +214,12 @@ impl Story {
         self.rest();
     }
 
+    /// The watches of `kind` deliver nothing for so many seconds.
+    pub fn lag(&mut self, kind: Kind, seconds: u64) {
+        let watches = self.world.process.watches.iter_mut().filter(|it| it.collection.is(kind));
+        watches.for_each(|it| it.lags_until = self.world.now + Duration::from_secs(seconds));
+    }
+
     pub fn subscription(&self, bundle: &Bundle) -> Value {
         self.get(kind::SUBSCRIPTION, &bundle.package)
     }

@@ -50,11 +50,10 @@ pub fn play(trace: &[Beat]) -> World {
     for Beat(action, pause, seed) in trace {
         stage.world.random.seed(*seed);
         stage.take(*action);
+        stage.world.referee.beats += 1;
         match *pause {
             Pause::Steps(steps) => stage.world.run(Duration::from_secs(20), steps.into()),
-            Pause::Seconds(seconds) => {
-                stage.world.run(Duration::from_secs(seconds.into()), 100_000)
-            }
+            Pause::Seconds(seconds) => stage.world.run(Duration::from_secs(seconds.into()), 20_000),
         }
         if stage.world.referee.violation.is_some() {
             return stage.world;
@@ -68,7 +67,7 @@ pub fn play(trace: &[Beat]) -> World {
 /// The rule that `trace` has broken, and the known fault that accounts for that if one does.
 pub fn verdict(trace: &[Beat], world: &World) -> Option<(Rule, Option<&'static Known>)> {
     let rule = world.referee.violation.clone()?;
-    let actions = Vec::from_iter(trace.iter().map(|beat| beat.0));
+    let actions = Vec::from_iter(trace.iter().take(world.referee.beats).map(|beat| beat.0));
     let known = KNOWN.iter().find(|known| (known.explains)(&rule, &actions));
     Some((rule, known))
 }
@@ -92,10 +91,7 @@ fn shrink(mut trace: Vec<Beat>) -> String {
     }
     let mut text = format!("{:?}, after:\n", play(&trace).referee.violation.expect("it fails"));
     for Beat(action, pause, _) in trace {
-        text += &format!(
-            "    {action:?}, then {pause:?}
-"
-        );
+        text += &format!("    {action:?}, then {pause:?}\n");
     }
     text
 }
@@ -156,7 +152,7 @@ fn random_traces_break_no_rule_but_by_a_known_fault() {
     }
     let stories = unknown
         .iter()
-        .take(5)
+        .take(12)
         .map(|seed| format!("KEELSON_SIMULATOR_SEED={seed}: {}", shrink(trace(*seed))));
     assert!(
         unknown.is_empty(),

@@ -52,6 +52,14 @@ pub fn crd_of(id: &ObjectId) -> ObjectId {
     kind::CRD.id("", &format!("{}s.{GROUP}", id.kind.to_lowercase()))
 }
 
+/// Whether the storage version's `spec` has it.
+pub fn has_field(definition: &Value, field: &str) -> bool {
+    let mut versions = definition.items("/spec/versions").iter();
+    let stored = versions.find(|it| it["name"] == crd::storage_version(definition));
+    let fields = stored.map(|it| it.at("/schema/openAPIV3Schema/properties/spec/properties"));
+    fields.is_some_and(|it| it.get(field).is_some())
+}
+
 pub fn is_deleting(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
@@ -103,10 +111,7 @@ impl Server {
     /// Fields that the schema lacks are hidden when an object is read, and gone once it is written.
     fn pruned(&self, id: &ObjectId, mut object: Value) -> Value {
         let definition = self.get(&crd_of(id)).unwrap_or_default();
-        let mut versions = definition.items("/spec/versions").iter();
-        let stored = versions.find(|it| it["name"] == crd::storage_version(&definition));
-        let fields = stored.map(|it| it.at("/schema/openAPIV3Schema/properties/spec/properties"));
-        object.map_mut("/spec").retain(|field, _| fields.is_some_and(|it| it.get(field).is_some()));
+        object.map_mut("/spec").retain(|field, _| has_field(&definition, field));
         object
     }
 

@@ -9,6 +9,7 @@ stories! {
     a_record_that_cannot_be_read_is_never_written_over,
     objects_that_are_restored_ahead_of_their_record_wait_for_it,
     an_install_comes_through_a_mishap_after_any_write,
+    an_edit_that_first_shows_in_the_answer_to_a_report_is_acted_on,
 }
 
 fn drift_is_repaired_unless_the_subscription_is_suspended(t: &mut Story) {
@@ -83,4 +84,15 @@ fn an_install_comes_through_a_mishap_after_any_write(_: &mut Story) {
             return assert!(writes > 20);
         }
     }
+}
+
+fn an_edit_that_first_shows_in_the_answer_to_a_report_is_acted_on(t: &mut Story) {
+    t.install(&app());
+    t.lag(SUBSCRIPTION, 60);
+
+    t.amend(&app(), json!({"config": {"env": [{"name": "MODE", "value": "new"}]}}));
+    t.offer(&[]);
+
+    t.wait(60);
+    assert_eq!(t.get(DEPLOYMENT, "app").container()["env"][0]["value"], "new");
 }

@@ -35,7 +35,7 @@ impl Replay {
         let (verb, it) =
             request.as_object().and_then(|it| it.iter().next()).expect("it has a verb");
         match verb.as_str() {
-            "apply" => drop(self.t.apply(it.clone())),
+            "apply" => drop(eventually("its schema", || self.t.try_apply(it.clone()))),
             "patch" => drop(self.send("PATCH", &path(&it[0]), &it[1])),
             "delete" => drop(self.send("DELETE", &path(it), &Value::Null)),
             "patchPlan" => {
