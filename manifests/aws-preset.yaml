@@ -1,5 +1,6 @@
-# A preset for the AWS controllers (ACK). Set the account, the region and the tags, apply it in the
+# A preset for the AWS controllers (ACK). Set the account and the region, apply it in the
 # controllers' namespace, and add `preset: aws` to each Subscription's spec. See docs/aws.md.
+# The other values are the defaults of ACK's own Helm charts.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -14,12 +15,14 @@ data:
       # With no name, this fills the ConfigMap that each controller requires.
       - data:
           AWS_REGION: us-east-1
-          ACK_RESOURCE_TAGS: managed-by=${package}
+          # Add your own tags after these.
+          ACK_RESOURCE_TAGS: services.k8s.aws/controller-version=%CONTROLLER_SERVICE%-%CONTROLLER_VERSION%,services.k8s.aws/namespace=%K8S_NAMESPACE%
           AWS_ENDPOINT_URL: ""
           ACK_WATCH_NAMESPACE: ""
           ACK_LOG_LEVEL: info
           ACK_ENABLE_DEVELOPMENT_LOGGING: "false"
-          ENABLE_CARM: "false"
+          # Without this a controller ignores namespaces' annotations, their deletion policy too.
+          ENABLE_CARM: "true"
           ENABLE_LEADER_ELECTION: "false"
           LEADER_ELECTION_NAMESPACE: ""
           RECONCILE_DEFAULT_MAX_CONCURRENT_SYNCS: "1"

@@ -54,6 +54,11 @@ pub struct Installed {
 }
 
 impl Installed {
+    /// Whether it runs, but its package or channel cannot be resolved.
+    pub fn is_cut_off(&self) -> bool {
+        self.held.iter().any(|held| held.reason == Reason::ConstraintsNotSatisfiable.name())
+    }
+
     /// None without a Subscription.
     pub fn approval(&self) -> Option<&'static str> {
         self.subscribed.then_some(if self.manual { "Manual" } else { "Automatic" })

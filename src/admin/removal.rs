@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::installed::{self, Sources};
 use super::read::Shared;
 use super::{Installed, read};
-use crate::api::{HOME_NAMESPACE, OperatorGroup, Result, kind, labels};
+use crate::api::{HOME_NAMESPACE, OperatorGroup, Result, kind};
 use crate::cluster::Api;
 use crate::content::catalog::Entry;
 use crate::lifecycle::reliance::{self, Neighbour};
 use crate::lifecycle::{Key, outline};
-use crate::render::{Scope, Targets};
+use crate::render::Scope;
 
 #[derive(Debug, Default)]
 pub struct Removal {
@@ -62,22 +62,12 @@ pub async fn removal(api: &Api, operator: &Installed) -> Result<Removal> {
 /// Users cannot read the records, so the catalog is taken from the Subscription.
 fn neighbour(sources: &Sources, groups: &[Shared<OperatorGroup>]) -> Option<Neighbour> {
     let (csv, Installed { namespace, package, .. }) = (sources.csv()?, &sources.summary);
-    let targets = csv.annotation(labels::TARGET_NAMESPACES).filter(|names| !names.is_empty());
-    let targets = targets.map(|names| names.split(',').map(Into::into).collect());
     let is_tenants = groups.iter().any(|it| it.home() == namespace && it.account().is_some());
     let source = sources.subscription.as_ref().map(|it| &it.spec.source_namespace);
-    let scope = Scope {
-        namespace: namespace.clone(),
-        group: String::new(),
-        targets: targets.map_or(Targets::All, Targets::Only),
-        absent: Default::default(),
-        webhook_selector: None,
-        service_account: None,
-    };
     Some(Neighbour {
         key: Key::new(namespace, package),
         entry: Arc::new(Entry::of(&outline::of_csv(csv, package))),
-        scope: Some(Arc::new(scope)),
+        scope: Some(Arc::new(Scope::last_of(csv))),
         is_trusted: source.map_or(!is_tenants, |source| source == HOME_NAMESPACE),
         install: None,
     })

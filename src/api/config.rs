@@ -13,7 +13,7 @@ use crate::json::typed;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Config {
-    /// Variables for every container. One of the same name is replaced.
+    /// Variables for every container. One of the same name is replaced, and `$(NAME)` is its value.
     #[schemars(with = "Vec<Embedded>")]
     pub env: Vec<Value>,
     /// More ConfigMaps and Secrets for every container to take variables from.
@@ -22,7 +22,7 @@ pub struct Config {
     /// Volumes for every pod. One of the same name is replaced.
     #[schemars(with = "Vec<Embedded>")]
     pub volumes: Vec<Value>,
-    /// Mounts for every container. One of the same name is replaced.
+    /// Mounts for every container. The bundle's mount of the same volume is replaced.
     #[schemars(with = "Vec<Embedded>")]
     pub volume_mounts: Vec<Value>,
     /// More tolerations for every pod.

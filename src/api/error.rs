@@ -18,6 +18,8 @@ pub struct Error {
 pub enum ErrorKind {
     /// The request itself is at fault.
     Invalid,
+    /// The object would be valid as a new one, but not as a change to the one that exists.
+    Unchangeable,
     Unauthorized,
     Forbidden,
     NotFound,
@@ -70,17 +72,17 @@ impl Error {
 
     /// Whether sending the same request again will not help.
     pub fn is_refusal(&self) -> bool {
-        matches!(self.kind, ErrorKind::Invalid | ErrorKind::Forbidden)
+        matches!(self.kind, ErrorKind::Invalid | ErrorKind::Unchangeable | ErrorKind::Forbidden)
     }
 
-    /// Whether the change can be made only by deleting the object and creating it again.
-    /// Kubernetes has no type of cause for this, only these phrases.
-    pub fn is_immutable(&self) -> bool {
-        let signs =
-            ["is immutable", "cannot change roleRef", "may not change", "may not be changed"];
+    pub fn is_unchangeable(&self) -> bool {
+        self.kind == ErrorKind::Unchangeable
+    }
+
+    /// Whether Kubernetes' own validation has refused a field, as opposed to a policy the object.
+    pub fn blames_a_field(&self) -> bool {
         let mut causes = self.details.iter().flat_map(|details| &details.causes);
-        self.kind == ErrorKind::Invalid
-            && causes.any(|cause| signs.iter().any(|sign| cause.message.contains(sign)))
+        self.kind == ErrorKind::Invalid && causes.any(|cause| !cause.field.is_empty())
     }
 }
 

@@ -35,6 +35,7 @@ pub struct HazardId {
 pub enum HazardKind {
     ApiInUse,
     ChangedScope,
+    ChangedSettings,
     DataLoss,
     DroppedVersion,
     ForeignObject,

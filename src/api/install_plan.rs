@@ -79,6 +79,9 @@ pub struct InstallPlanStatus {
     pub permission_details: PermissionDetails,
     /// Harm that the plan could do. Each holds the plan until it is gone or accepted.
     pub hazards: Vec<Hazard>,
+    /// When a check last found these hazards. While the findings stay the same, it is renewed
+    /// only every ten minutes.
+    pub checked_at: Option<Time>,
     /// Things to know that do not hold the plan.
     pub warnings: Vec<String>,
 }

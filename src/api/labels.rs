@@ -3,6 +3,9 @@
 /// Where the controller runs, its records are kept and global catalogs live.
 pub const HOME_NAMESPACE: &str = "olm";
 
+/// The user that the controller is to the API server.
+pub const CONTROLLER: &str = "system:serviceaccount:olm:keelson";
+
 pub const MANAGED: &str = "olm.managed";
 pub const OWNER: &str = "olm.owner";
 pub const OWNER_KIND: &str = "olm.owner.kind";
@@ -41,6 +44,15 @@ pub const CONFIG_HASH: &str = "keelson.dev/config-hash";
 pub const PACKAGE: &str = "keelson.dev/package";
 /// On a Secret in the home namespace, what it stores.
 pub const STORE: &str = "keelson.dev/store";
+/// On a CRD that another tool made. The policy that refuses its deletion goes by [`PROTECTED`],
+/// which an admin may remove for good.
+pub const TAKEN_OVER: &str = "keelson.dev/taken-over";
+pub const PROTECTED: &str = "keelson.dev/protected";
+/// On a shipped ConfigMap or Secret, if `true`: edited values stay whatever a new version ships.
+pub const KEEP_VALUES: &str = "keelson.dev/keep-values";
+/// On a stored revision, the second since which no record has named it.
+pub const UNNAMED_SINCE: &str = "keelson.dev/unnamed-since";
+pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 pub const APPROVED_BY: &str = "keelson.dev/approved-by";
 /// On an InstallPlan, why it shall not start.
 pub const REJECTED: &str = "keelson.dev/rejected";

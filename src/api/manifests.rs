@@ -23,6 +23,7 @@ pub fn install(image: &str, replicas: u8, args: &[String], authorities: &str) ->
     objects.extend(crds::all());
     objects.extend(access());
     objects.extend(attribution());
+    objects.extend(crd_protection());
     let mut deployment = deployment(image, replicas, args);
     if !authorities.is_empty() {
         objects.push(mount_authorities(&mut deployment, authorities));
@@ -92,8 +93,42 @@ fn access() -> [Value; 4] {
     ]
 }
 
-/// A policy on InstallPlans and Subscriptions, and its binding.
-fn policy(name: &str, validation: Value) -> [Value; 2] {
+/// A policy that applies to everyone but Keelson, and its binding.
+fn policy(name: &str, mut spec: Value) -> [Value; 2] {
+    let others = format!("request.userInfo.username != '{}'", labels::CONTROLLER);
+    spec["matchConditions"] = json!([{"name": "not-keelson", "expression": others}]);
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    [("ValidatingAdmissionPolicy", spec), ("ValidatingAdmissionPolicyBinding", binding)].map(
+        |(kind, spec)| {
+            let metadata = json!({"name": name, "labels": selector()});
+            json!({"apiVersion": ADMISSION, "kind": kind, "metadata": metadata, "spec": spec})
+        },
+    )
+}
+
+/// The tool that a CRD was taken over from would delete it, and so all its objects.
+fn crd_protection() -> [Value; 2] {
+    let rule = json!({
+        "apiGroups": ["apiextensions.k8s.io"], "apiVersions": ["*"],
+        "operations": ["DELETE"], "resources": ["customresourcedefinitions"],
+    });
+    let message = format!(
+        "'Keelson has taken this CRD over, and its objects would go with it. To allow that: \
+         kubectl label crd ' + oldObject.metadata.name + ' {}-'",
+        labels::PROTECTED
+    );
+    let spec = json!({
+        "matchConstraints": {
+            "resourceRules": [rule],
+            "objectSelector": {"matchLabels": {labels::PROTECTED: "true"}},
+        },
+        "validations": [{"expression": "false", "messageExpression": message, "reason": "Forbidden"}],
+    });
+    policy("keelson-crd-protection", spec)
+}
+
+/// A policy on the names on InstallPlans and Subscriptions.
+fn signing_policy(name: &str, validation: Value) -> [Value; 2] {
     let signature = |object: &str| {
         format!(
             "{object} != null && has({object}.metadata.annotations) && variables.key in {object}.metadata.annotations ? {object}.metadata.annotations[variables.key] : ''"
@@ -110,23 +145,12 @@ fn policy(name: &str, validation: Value) -> [Value; 2] {
         "apiGroups": ["operators.coreos.com"], "apiVersions": ["*"],
         "operations": ["CREATE", "UPDATE"], "resources": ["installplans", "subscriptions"],
     });
-    let controller =
-        format!("request.userInfo.username != 'system:serviceaccount:{HOME_NAMESPACE}:{NAME}'");
-    [
-        json!({
-            "apiVersion": ADMISSION, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": name, "labels": selector()},
-            "spec": {
-                "matchConstraints": {"resourceRules": [rule]},
-                "matchConditions": [{"name": "not-keelson", "expression": controller}],
-                "variables": variables.map(|(name, expression)| json!({"name": name, "expression": expression})),
-                "validations": [validation],
-            },
-        }),
-        json!({
-            "apiVersion": ADMISSION, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": name, "labels": selector()},
-            "spec": {"policyName": name, "validationActions": ["Deny"]},
-        }),
-    ]
+    let spec = json!({
+        "matchConstraints": {"resourceRules": [rule]},
+        "variables": variables.map(|(name, expression)| json!({"name": name, "expression": expression})),
+        "validations": [validation],
+    });
+    policy(name, spec)
 }
 
 /// Nobody can record another's name.
@@ -135,7 +159,7 @@ fn attribution() -> [Value; 2] {
         "expression": "variables.name in ['', request.userInfo.username] || (variables.name == variables.oldName && !variables.approving)",
         "messageExpression": "'the annotation ' + variables.key + ' may only name yourself: ' + request.userInfo.username",
     });
-    policy("keelson-attribution", validation)
+    signing_policy("keelson-attribution", validation)
 }
 
 /// For clusters where every approval must carry a name.
@@ -144,7 +168,7 @@ pub fn require_approver() -> [Value; 2] {
         "expression": "!variables.approving || variables.name != ''",
         "messageExpression": "'an approval must also set the annotation ' + variables.key + ' to ' + request.userInfo.username",
     });
-    policy("keelson-require-approver", validation)
+    signing_policy("keelson-require-approver", validation)
 }
 
 /// OLM's chart leaves a policy in this namespace that denies everything.

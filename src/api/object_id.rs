@@ -38,6 +38,7 @@ pub mod kind {
     pub const CRD: Kind = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition");
     pub const CSV: Kind = Kind(OLM, "ClusterServiceVersion");
     pub const DEPLOYMENT: Kind = Kind("apps/v1", "Deployment");
+    pub const ENDPOINT_SLICE: Kind = Kind("discovery.k8s.io/v1", "EndpointSlice");
     pub const EVENT: Kind = Kind("v1", "Event");
     pub const INSTALL_PLAN: Kind = Kind(OLM, "InstallPlan");
     pub const MUTATING_WEBHOOK: Kind = Kind(ADMISSION, "MutatingWebhookConfiguration");
@@ -88,7 +89,11 @@ impl ObjectId {
 
     /// Whether deleting the object would lose something that cannot be rendered again.
     pub fn holds_data(&self) -> bool {
-        [kind::CRD, kind::SECRET, kind::CONFIG_MAP].iter().any(|kind| self.is(*kind))
+        self.is(kind::CRD) || self.holds_values()
+    }
+
+    pub fn holds_values(&self) -> bool {
+        self.is(kind::SECRET) || self.is(kind::CONFIG_MAP)
     }
 
     pub fn group_and_version(&self) -> (&str, &str) {

@@ -159,6 +159,7 @@ reasons! {
         Installed: Nothing, Normal;
         Installing: Work, Normal;
         NewerCrd: Remedy, Warning;
+        NoPods: Decision, Warning;
         ObjectsInTheWay: Decision, Warning;
         OperatorConditionNotUpgradeable: Decision, Warning;
         OutsideWindow: Decision, Normal;
@@ -168,6 +169,7 @@ reasons! {
         RolledBack: Nothing, Normal;
         Soaking: Decision, Normal;
         Superseded: Nothing, Normal;
+        Untried: Decision, Warning;
         Upgraded: Nothing, Normal;
         WaitingForDependency: Work, Normal;
     }
@@ -176,12 +178,15 @@ reasons! {
         CannotModifyStaticOperatorGroupProvidedAPIs: Remedy, Warning;
         Copied: Nothing, Normal;
         DriftRepaired: Nothing, Normal;
+        ForeignWebhook: Remedy, Warning;
         InstallComponentFailed: Remedy, Warning;
         InstallSucceeded: Nothing, Normal;
         InterOperatorGroupOwnerConflict: Remedy, Warning;
         InvalidInstallModes: Remedy, Warning;
         InvalidInstallStrategy: Remedy, Warning;
         InvalidWebhookDescription: Remedy, Warning;
+        LetGo: Nothing, Warning;
+        Migrating: Work, Normal;
         MigrationDeferred: Remedy, Warning;
         NeedsAttention: Remedy, Warning;
         OwnerConflict: Remedy, Warning;

@@ -127,7 +127,7 @@ pub struct SubscriptionStatus {
     /// The generation of the spec that this status speaks of.
     pub observed_generation: Option<i64>,
     /// UpgradePending until currentCSV exists, then AtLatestKnown. UpgradeAvailable if newer
-    /// versions exist but no upgrade leads to them.
+    /// versions exist but no upgrade leads to them, and UpgradeFailed if none can be looked for.
     pub state: Option<String>,
     /// Not set by Keelson.
     pub reason: Option<String>,
@@ -191,7 +191,8 @@ pub struct CatalogHealth {
 pub struct HistoryEntry {
     /// When it happened.
     pub time: Time,
-    /// Installed, Upgraded, RolledBack, Failed, Superseded, Adopted or Reconfigured.
+    /// Installed, Upgraded, RolledBack, Failed, Untried, Rejected, Superseded, Adopted or
+    /// Reconfigured.
     #[schemars(with = "String")]
     pub event: Outcome,
     /// The version that it happened to.
@@ -219,6 +220,8 @@ pub enum Outcome {
     Superseded,
     Adopted,
     Reconfigured,
+    Rejected,
+    Untried,
 }
 
 impl SubscriptionSpec {

@@ -145,7 +145,7 @@ fn defines(definition: &Value, object: &Value) -> bool {
 fn of_crd(old: &Value, new: &Value, samples: &[&Value], version: &Version) -> Vec<Hazard> {
     let (of_version, name) = (Hazards { version }, old.text("/metadata/name"));
     let mut hazards = Vec::new();
-    if let Some(risk) = Risk::between(old, new) {
+    if let Some(risk) = Risk::between(old, new).filter(|risk| !risk.only_drops_status()) {
         let mut harms = Harms::default();
         for sample in samples.iter().filter(|sample| defines(old, sample)) {
             let id = ObjectId::of(sample);
@@ -161,10 +161,7 @@ fn of_crd(old: &Value, new: &Value, samples: &[&Value], version: &Version) -> Ve
         hazards.push(Hazard { id, message, accepted: false });
     }
     hazards.extend(of_version.changed_scope(name, old, new));
-    let stored = crd::storage_version(old);
-    if !crd::has_version(new, stored) {
-        hazards.push(of_version.dropped_version(name, stored, crd::storage_version(new)));
-    }
+    hazards.extend(of_version.dropped_version(name, old, new));
     hazards
 }
 

@@ -36,7 +36,7 @@ impl Command {
             let entry = &it.entry;
             let style = match entry.event {
                 Outcome::Failed => BAD,
-                Outcome::RolledBack => WARN,
+                Outcome::RolledBack | Outcome::Untried | Outcome::Rejected => WARN,
                 _ => PLAIN,
             };
             row![

@@ -6,8 +6,8 @@ use crate::admin;
 
 /// Keep a waiting plan from starting, whatever would approve it
 ///
-/// The rejection lasts until `keelson approve` lifts it, or the catalog offers other content and so
-/// another plan takes its place.
+/// The rejection holds every plan of the namespace that would bring the same bundle, until `keelson
+/// approve` lifts it. If the plan has started, the command fails.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keelson reject -n operators etcd --reason 'It asks to read every Secret'")]

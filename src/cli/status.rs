@@ -12,7 +12,7 @@ use crate::api::Health;
 
 /// Follow an operator from its catalog to its pods, and name the first broken link
 ///
-/// It exits 1 unless the operator is healthy.
+/// It exits 1 unless the operator is healthy and its channel can be followed.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keelson status -n operators etcd
@@ -39,6 +39,7 @@ impl Command {
             None => describe(&diagnosis)?,
         }
         ensure!(operator.health == Health::Healthy, "{} is not healthy", operator.name);
+        ensure!(!operator.is_cut_off(), "{} runs, but gets no upgrades", operator.name);
         Ok(())
     }
 }
@@ -49,6 +50,7 @@ fn describe(diagnosis: &Diagnosis) -> Result<()> {
     screen::fields([
         ("Health", list::health(operator.health)),
         ("Message", Span::from(&operator.message)),
+        ("Upgrades", Span(WARN, if operator.is_cut_off() { "None: see below" } else { "" }.into())),
         ("Version", text(&operator.version)),
         ("Available", text(&operator.available_version)),
         ("Approval", operator.approval().unwrap_or_default().into()),

@@ -33,6 +33,7 @@ pub struct Api {
     impersonated: Option<String>,
     fence: Option<Fence>,
     dry_run: bool,
+    yields: bool,
     /// What discovery said, by `apiVersion`. Groups are asked for one by one, so an aggregated API
     /// that is down harms nothing else.
     resources: Arc<Mutex<HashMap<String, Vec<APIResource>>>>,
@@ -40,7 +41,14 @@ pub struct Api {
 
 impl Api {
     pub fn new(client: Client) -> Self {
-        Self { client, impersonated: None, fence: None, dry_run: false, resources: Arc::default() }
+        Self {
+            client,
+            impersonated: None,
+            fence: None,
+            dry_run: false,
+            yields: false,
+            resources: Arc::default(),
+        }
     }
 
     /// The same client, but one that writes only while this process leads.
@@ -51,6 +59,11 @@ impl Api {
     /// The same client. If `dry_run`, the server checks its writes and keeps none, for good.
     pub fn rehearsing(&self, dry_run: bool) -> Self {
         Self { dry_run: dry_run || self.dry_run, ..self.clone() }
+    }
+
+    /// The same client. If `yields`, an apply fails as a conflict where it would take another's field.
+    pub fn yielding(&self, yields: bool) -> Self {
+        Self { yields, ..self.clone() }
     }
 
     pub fn client(&self) -> Client {
@@ -241,7 +254,8 @@ impl Api {
     /// Server-side apply. Keelson wins a field that another manager has set otherwise.
     pub async fn apply<T: DeserializeOwned>(&self, object: &Value) -> Result<T> {
         let (id, dry_run) = (ObjectId::of(object), self.dry_run);
-        let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force() };
+        let params =
+            PatchParams { dry_run, force: !self.yields, ..PatchParams::apply(FIELD_MANAGER) };
         let build =
             |r: Request| Ok(r.patch(&id.name, &params, &Patch::Apply(object))?.map(as_yaml));
         self.send("apply", &id, build).await
@@ -257,11 +271,22 @@ impl Api {
             match self.apply(&object).await {
                 Ok(answer) => return Ok((answer, dropped)),
                 Err(error) => match drop_unknown(object.to_mut(), &error.message) {
-                    unknown if unknown.is_empty() => return Err(error),
+                    unknown if unknown.is_empty() => {
+                        return Err(self.explain(error, &object).await);
+                    }
                     unknown => dropped.extend(unknown),
                 },
             }
         }
+    }
+
+    /// Tells a bad object from a bad change. A creation is validated before its name is found taken.
+    async fn explain(&self, error: Error, object: &Value) -> Error {
+        let mut fresh = object.clone();
+        fresh.unset("/metadata/resourceVersion");
+        let is_valid = error.blames_a_field()
+            && self.rehearsing(true).create(&fresh).await.is_err_and(|error| error.is_conflict());
+        Error { kind: if is_valid { ErrorKind::Unchangeable } else { error.kind }, ..error }
     }
 
     pub async fn merge(&self, id: &ObjectId, patch: &Value) -> Result<Value> {
@@ -276,12 +301,21 @@ impl Api {
         self.send("patch", &id, |r| r.patch(&id.name, &params, &Patch::Apply(fields))).await
     }
 
-    /// Replaces the whole status, unless the object is no longer the one with `uid`.
-    pub async fn set_status(&self, id: &ObjectId, uid: &str, status: Value) -> Result<Value> {
-        let operations = json!([
+    /// Replaces the whole status, unless the object is no longer the one with `uid`. Given a
+    /// resource version, it fails as a conflict if the object has another.
+    pub async fn set_status(
+        &self,
+        id: &ObjectId,
+        uid: &str,
+        version: Option<&str>,
+        status: Value,
+    ) -> Result<Value> {
+        let mut operations = json!([
             {"op": "test", "path": "/metadata/uid", "value": uid},
             {"op": "add", "path": "/status", "value": status},
         ]);
+        let pin = |it| json!({"op": "add", "path": "/metadata/resourceVersion", "value": it});
+        operations.list_mut("").extend(version.map(pin));
         let operations =
             serde_json::from_value(operations).map_err(|e| Error::other(e.to_string()))?;
         let patch = Patch::<()>::Json(operations);
@@ -292,7 +326,18 @@ impl Api {
 
     /// Succeeds too if the object is gone already or, given `uid`, is another by now.
     pub async fn delete(&self, id: &ObjectId, uid: Option<&str>) -> Result<()> {
-        let same = Preconditions { uid: uid.map(Into::into), resource_version: None };
+        self.delete_unchanged(id, uid, None).await
+    }
+
+    /// Likewise, but given a resource version it fails as a conflict if the object has another.
+    pub async fn delete_unchanged(
+        &self,
+        id: &ObjectId,
+        uid: Option<&str>,
+        version: Option<&str>,
+    ) -> Result<()> {
+        let same =
+            Preconditions { uid: uid.map(Into::into), resource_version: version.map(Into::into) };
         let params = DeleteParams {
             dry_run: self.dry_run,
             ..DeleteParams::background().preconditions(same)
@@ -301,7 +346,9 @@ impl Api {
             .send::<serde::de::IgnoredAny>("delete", id, |r| r.delete(&id.name, &params))
             .await
         {
-            Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
+            Err(error) if !error.is_not_found() && (!error.is_conflict() || version.is_some()) => {
+                Err(error)
+            }
             _ => Ok(()),
         }
     }

@@ -1,5 +1,7 @@
 //! The view of a cluster and the queue of tasks, shared by the watches and the workers.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,11 +15,24 @@ pub struct Picture {
     state: Mutex<(View, Queue)>,
     changed: Notify,
     started: Instant,
+    pub continuity: Arc<Continuity>,
+}
+
+/// Whether the watches can be trusted to go on from where they were.
+#[derive(Default)]
+pub struct Continuity {
+    pub was_away: AtomicBool,
+    pub relist: Notify,
 }
 
 impl Default for Picture {
     fn default() -> Self {
-        Self { state: Mutex::default(), changed: Notify::new(), started: Instant::now() }
+        Self {
+            state: Mutex::default(),
+            changed: Notify::new(),
+            started: Instant::now(),
+            continuity: Arc::default(),
+        }
     }
 }
 

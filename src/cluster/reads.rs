@@ -31,9 +31,9 @@ pub async fn census(api: &Api, collection: &ObjectId) -> Result<Census> {
     api.each(collection, "", &mut |object| census.add(&object)).await.map(|()| census)
 }
 
-pub async fn scan(api: &Api, live: &Value, new: &Value) -> Result<Harms> {
+pub async fn scan(api: &Api, live: &Value, new: &Value, rewrites: bool) -> Result<Harms> {
     let mut harms = Harms::default();
-    let Some(risk) = Risk::between(live, new) else { return Ok(harms) };
+    let Some(risk) = Risk::of(live, new, rewrites) else { return Ok(harms) };
     for version in risk.versions() {
         let mut check = |object: Value| harms.add(&object, &risk.check(version, &object));
         api.each(&stored_objects::at_version(live, version), "", &mut check).await?;

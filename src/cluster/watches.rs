@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -19,12 +20,14 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
+use super::picture::Continuity;
 use super::{Api, Picture};
 use crate::api::{Error, ObjectId, Result, kind, optional};
 use crate::json::Json;
 use crate::lifecycle::{Feed, OWN_KINDS, Sight, Summary, Update};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(120);
+const PROBE: Duration = Duration::from_secs(10);
 
 pub struct Watches {
     api: Api,
@@ -57,7 +60,7 @@ impl Watches {
             let (picture, own) = (self.picture.clone(), feed.clone());
             let take_in =
                 move |update| picture.change(|view, changes| view.take_in(&own, update, changes));
-            let source = (&self.api, &resource, &collection);
+            let source = (&self.api, &resource, &collection, &*self.picture);
             Arc::new(if feed.reads_whole() {
                 Watch::start(source, config, move |update| take_in(update.map(whole)))
             } else if feed.reads_only_metadata() {
@@ -70,6 +73,24 @@ impl Watches {
         };
         let watch = self.running.lock().entry(feed.clone()).or_insert_with(start).clone();
         watch.listed().await
+    }
+}
+
+/// Looks out for a restore of etcd, after which a watch would wait in silence for a version that
+/// lies in the future. Those are soon reached again, so any outage counts as one.
+pub async fn watch_for_restores(api: &Api, picture: &Picture) {
+    let Continuity { was_away, relist } = &*picture.continuity;
+    loop {
+        tokio::time::sleep(if was_away.load(Relaxed) { PROBE / 5 } else { PROBE }).await;
+        let (known, probe) = (picture.view().newest_version(), kind::OLM_CONFIG.id("", ""));
+        let list = api.list(&probe, ["", ""], 1, None).await;
+        let present =
+            list.ok().and_then(|it| it.text("/metadata/resourceVersion").parse::<u64>().ok());
+        let has_lapsed = was_away.swap(present.is_none(), Relaxed);
+        if present.is_some_and(|present| has_lapsed || present < known) {
+            tracing::info!("listing everything again, as the cluster may have been restored");
+            relist.notify_waiters();
+        }
     }
 }
 
@@ -108,7 +129,7 @@ impl Drop for Watch {
 
 impl Watch {
     pub fn start<W>(
-        (api, resource, collection): (&Api, &ApiResource, &ObjectId),
+        (api, resource, collection, picture): (&Api, &ApiResource, &ObjectId, &Picture),
         config: watcher::Config,
         mut take_in: impl FnMut(Update<W>) + Send + 'static,
     ) -> Self
@@ -121,9 +142,19 @@ impl Watch {
             namespace => kube::Api::namespaced_with(api.client(), namespace, resource),
         };
         let ((progress, listed), kind) = (watch::channel(Ok(false)), resource.kind.clone());
+        let continuity = picture.continuity.clone();
         let follow = async move {
-            let mut events = watcher::watcher(source, config).default_backoff().boxed();
-            while let Some(event) = events.next().await {
+            let start =
+                || watcher::watcher(source.clone(), config.clone()).default_backoff().boxed();
+            let mut events = start();
+            loop {
+                let event = tokio::select! {
+                    Some(event) = events.next() => event,
+                    () = continuity.relist.notified() => {
+                        events = start();
+                        continue;
+                    }
+                };
                 match event {
                     Ok(Event::Init) => take_in(Update::Listing),
                     Ok(Event::InitApply(object) | Event::Apply(object)) => {
@@ -136,6 +167,11 @@ impl Watch {
                     }
                     Err(error) => {
                         tracing::warn!(kind, %error, "watch failed; trying again");
+                        let is_away = matches!(
+                            error,
+                            watcher::Error::WatchStartFailed(kube::Error::Service(_))
+                        );
+                        continuity.was_away.fetch_or(is_away, Relaxed);
                         if is_hopeless(&error) && *progress.borrow() != Ok(true) {
                             progress.send_modify(|listed| *listed = Err(error.to_string()));
                         }

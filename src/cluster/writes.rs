@@ -1,30 +1,35 @@
 //! Carries out what the guard has permitted. The controller changes operators in no other way.
 
-use std::time::Duration;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
-use super::Api;
-use crate::api::{Error, ObjectId, Result, kind, optional};
+use super::{Api, migration};
+use crate::api::{ObjectId, Result, kind};
 use crate::json::Json;
-use crate::lifecycle::guard::{Manner, Permit};
+use crate::lifecycle::guard::{Manner, Permit, Precondition};
 use crate::lifecycle::{Operation, Receipt, Sight, Write, fields, record_secret, stored_objects};
-use crate::render::{Object, Part, crd};
+use crate::render::{Object, Part};
+
+/// How often an object is read again that others keep changing.
+const ATTEMPTS: usize = 5;
 
 pub async fn carry_out(keelson: &Api, permit: &Permit) -> Result<Receipt> {
     let (api, Write { id, operation, .. }) = (&keelson.acting_as(permit.account()), permit.write());
-    let (may_replace, mut receipt) = (permit.manner() == Manner::Replacing, Receipt::default());
+    let (may_replace, mut receipt) = (*permit.manner() == Manner::Replacing, Receipt::default());
+    let version = match permit.precondition() {
+        Precondition::Version(version) => Some(version.as_str()),
+        _ => None,
+    };
     let answer = match operation {
         Operation::Apply { marked, .. } => {
-            let body = marked.body();
+            let (mut body, api) =
+                (marked.body(), &api.yielding(*permit.precondition() == Precondition::Absent));
+            version.inspect(|version| body.set("/metadata/resourceVersion", *version));
             let (sight, unknown_fields) = match apply(api, id, &body).await {
-                Err(error) if error.is_immutable() && may_replace => {
-                    tracing::info!(object = %id, "replacing, as an immutable field changes");
-                    api.delete(id, None).await?;
-                    apply(api, id, &body).await?
+                Err(error) if error.is_unchangeable() && may_replace => {
+                    tracing::info!(object = %id, "replacing, as it cannot be changed in place");
+                    api.delete_unchanged(id, None, version).await?;
+                    apply(api, id, &marked.body()).await?
                 }
                 outcome => outcome?,
             };
@@ -38,17 +43,33 @@ pub async fn carry_out(keelson: &Api, permit: &Permit) -> Result<Receipt> {
             outcome => outcome?,
         }),
         Operation::Patch(patch) => Some(api.merge(id, patch).await?),
-        Operation::Status { uid, status } => Some(api.set_status(id, uid, status.clone()).await?),
-        Operation::Delete { uid } if permit.manner() == Manner::HandingBack => {
-            let mut bare = Object::new(id.clone(), Part::Account, json!({})).body;
-            bare.set("/metadata/uid", uid.as_deref());
-            match api.apply::<IgnoredAny>(&bare).await {
+        Operation::Status { uid, status, version } => {
+            Some(api.set_status(id, uid, version.as_deref(), status.clone()).await?)
+        }
+        Operation::Delete { uid } => {
+            let outcome = match permit.manner() {
+                Manner::HandingBack => {
+                    let mut bare = Object::new(id.clone(), Part::Account, json!({})).body;
+                    bare.set("/metadata/uid", uid.as_deref());
+                    api.apply::<IgnoredAny>(&bare).await.map(drop)
+                }
+                Manner::LettingGo(patch) => api.merge(id, patch).await.map(drop),
+                _ => {
+                    return api
+                        .delete_unchanged(id, uid.as_deref(), version)
+                        .await
+                        .map(|()| receipt);
+                }
+            };
+            match outcome {
                 Err(error) if !error.is_conflict() && !error.is_not_found() => return Err(error),
                 _ => None,
             }
         }
-        Operation::Delete { uid } => api.delete(id, uid.as_deref()).await.map(|()| None)?,
-        Operation::TakeOver => take_over(api, id).await?,
+        Operation::TakeOver => {
+            reassign(api, id, |it| Some(fields::taken_over(it, &id.api_version))).await?
+        }
+        Operation::ClaimDefaults => reassign(api, id, fields::with_defaults_claimed).await?,
         Operation::Save { record, replacing } => {
             let secret = record_secret(record, replacing.as_deref());
             match if replacing.is_some() {
@@ -70,7 +91,13 @@ pub async fn carry_out(keelson: &Api, permit: &Permit) -> Result<Receipt> {
             }
             None
         }
-        Operation::Migrate(definition) => migrate(api, id, definition).await?,
+        Operation::Migrate { crd, keeping, page } => {
+            receipt.page = migration::rewrite_page(api, crd, keeping, page.clone()).await?;
+            match receipt.page.next {
+                Some(_) => None,
+                None => Some(migration::finish(api, crd).await?),
+            }
+        }
         Operation::Purge { created_until } => {
             let is_due = |it: &Value| {
                 stored_objects::deletable_since(it).is_some_and(|it| it <= *created_until)
@@ -93,13 +120,23 @@ async fn apply(api: &Api, id: &ObjectId, body: &Value) -> Result<(Sight, Vec<Str
     }
 }
 
-async fn take_over(api: &Api, id: &ObjectId) -> Result<Option<Value>> {
-    let Some(object) = api.get_metadata(id).await? else { return Ok(None) };
-    let patch = json!({"metadata": {
-        "resourceVersion": object.at("/metadata/resourceVersion"),
-        "managedFields": fields::taken_over(&object, &id.api_version),
-    }});
-    api.merge(id, &patch).await.map(Some)
+/// Gives the object the managed fields that `entries` makes of it, if any.
+async fn reassign(
+    api: &Api,
+    id: &ObjectId,
+    entries: impl Fn(&Value) -> Option<Vec<Value>>,
+) -> Result<Option<Value>> {
+    let mut attempts = 1..ATTEMPTS;
+    loop {
+        let Some(object) = api.get(id).await? else { return Ok(None) };
+        let Some(entries) = entries(&object) else { return Ok(None) };
+        let version = object.at("/metadata/resourceVersion");
+        let patch = json!({"metadata": {"resourceVersion": version, "managedFields": entries}});
+        match api.merge(id, &patch).await {
+            Err(error) if error.is_conflict() && attempts.next().is_some() => {}
+            outcome => return outcome.map(Some),
+        }
+    }
 }
 
 /// Acts on the objects that are due, a page at a time.
@@ -120,31 +157,4 @@ async fn each_in_turn<F: Future<Output = Result<()>>>(
             return Ok(());
         }
     }
-}
-
-async fn migrate(api: &Api, id: &ObjectId, definition: &Value) -> Result<Option<Value>> {
-    let Some(collection) = stored_objects::served(definition) else { return Ok(None) };
-    let storage = crd::storage_version(definition);
-    await_storage(api, &collection, storage).await?;
-    let rewrite = |id| async move { optional(api.merge(&id, &json!({})).await).map(drop) };
-    each_in_turn(api, &collection, |_| true, rewrite).await?;
-    let mut status = api.get(id).await?.unwrap_or_default().at("/status").clone();
-    status.set("/storedVersions", json!([storage]));
-    api.set_status(id, definition.text("/metadata/uid"), status).await.map(Some)
-}
-
-/// A rewrite before the API server has switched would store the old version again.
-async fn await_storage(api: &Api, collection: &ObjectId, storage: &str) -> Result<()> {
-    let (group, kind) = (collection.group_and_version().0, &collection.kind);
-    let expected =
-        BASE64_STANDARD.encode(&Sha256::digest(format!("{group}/{storage}/{kind}"))[..8]);
-    for _ in 0..20 {
-        let served =
-            api.discover(&collection.api_version).await?.into_iter().find(|it| it.kind == *kind);
-        if served.is_some_and(|it| it.storage_version_hash.is_none_or(|hash| hash == expected)) {
-            return Ok(());
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    Err(Error::other(format!("the API server does not store {kind} as {storage} yet")))
 }

@@ -11,7 +11,7 @@ use super::reader::{Reader, note_kube_version};
 use super::server::{self, Serving};
 use super::worker::Controller;
 use super::{Settings, preconditions};
-use crate::cluster::{Api, Lease};
+use crate::cluster::{Api, Lease, watch_for_restores};
 use crate::lifecycle::Task;
 use crate::sources::registry;
 
@@ -63,7 +63,11 @@ async fn work(
         serving.ready.store(true, Ordering::Relaxed);
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
         let controller = Arc::new(Controller::new(api, reader.clone(), options));
-        tokio::join!(dispatch(&controller, &reader, &workers), keep_house(&reader));
+        tokio::join!(
+            dispatch(&controller, &reader, &workers),
+            keep_house(&reader),
+            watch_for_restores(&reader.api, &reader.picture)
+        );
         anyhow::Ok(())
     };
     tokio::select! {

@@ -103,7 +103,9 @@ impl Reader {
             Query::List(listing) => Answer::Objects(cluster::list(api, listing).await?),
             Query::AnyObject(id) => Answer::Flag(cluster::any_object(api, id).await?),
             Query::Census(id) => Answer::Census(cluster::census(api, id).await?),
-            Query::Scan(live, new) => Answer::Harms(cluster::scan(api, live, new).await?),
+            Query::Scan(live, new, rewrites) => {
+                Answer::Harms(cluster::scan(api, live, new, *rewrites).await?)
+            }
             Query::DryRun(object, account) => {
                 Answer::DryRun(cluster::dry_run(api, object, account.as_ref()).await?)
             }

@@ -39,7 +39,7 @@ fn happening(subscription: &Value, entry: &Value) -> Option<Event> {
         ["/event", "/version", "/plan", "/time"].map(|path| entry.text(path));
     let kind = match outcome {
         "Installed" | "Upgraded" => Type::Installed,
-        "Failed" => Type::Failed,
+        "Failed" | "Untried" => Type::Failed,
         "RolledBack" => Type::RolledBack,
         _ => return None,
     };

@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::api::{ObjectId, Reason, Reference, labels};
+use serde_json::json;
+
+use crate::api::{ObjectId, Reason, Reference, kind, labels};
 use crate::lifecycle::guard::Author;
-use crate::lifecycle::{Draft, Flow, Marked, Marks, Operation, Topic, fields, fingerprint};
+use crate::lifecycle::{
+    Draft, Flow, Live, Marked, Marks, Operation, Topic, Write, edits, fields, fingerprint, gather,
+};
 use crate::render::{Object, Part};
 
 pub fn marked(draft: &Draft, object: Arc<Object>, marks: Marks) -> Marked {
@@ -56,7 +60,14 @@ pub fn ensure(
     audience: Option<&Reference>,
 ) -> Flow<Vec<(ObjectId, String)>> {
     let (mut writes, mut contested) = (Vec::new(), Vec::new());
-    for marked in objects.into_iter().filter(|marked| !is_in_order(draft, marked)) {
+    let differing = objects.into_iter().filter(|marked| !is_in_order(draft, marked));
+    let due = gather(differing.map(|marked| {
+        let spared =
+            author.map(|it| edits::spare(draft, &marked.object, it.overwrites())).transpose()?;
+        let spared = spared.flatten().map(|it| Marked { object: it.into(), ..marked.clone() });
+        Ok(spared.is_none_or(|spared| !is_in_order(draft, &spared)).then_some(marked))
+    }))?;
+    for marked in due.into_iter().flatten() {
         let (id, stage) = (marked.object.id.clone(), stage(&marked.object));
         let live = draft.live(&id);
         let how = match live.map(|live| &live.other_writer) {
@@ -75,6 +86,9 @@ pub fn ensure(
         if live.is_some_and(|live| live.written_by_olm) {
             writes.push(Operation::TakeOver.on(id.clone()));
         }
+        if let Some(live) = live.filter(|_| author.is_some()) {
+            writes.extend(preparation(live, &marked));
+        }
         let news = Reason::DriftRepaired.because(format!("Restored {id}, which had been {how}."));
         let write = Operation::Apply { marked, is_repair: upkeep.is_some() }.on(id).in_stage(stage);
         writes.push(match audience.filter(|_| upkeep.is_some()) {
@@ -84,6 +98,37 @@ pub fn ensure(
     }
     writes.sort_by_key(|write| write.stage);
     draft.write_for(author, writes).map(|_| contested)
+}
+
+/// What has to come before `marked` is applied over `live`, for the object to end as a new one would.
+fn preparation(live: &Live, Marked { object, digest, .. }: &Marked) -> Option<Write> {
+    let (id, metadata) = (object.id.clone(), &object.body["metadata"]);
+    // The tool that made a CRD would take its objects along when it is uninstalled.
+    if object.part == Part::Crd {
+        let is_foreign = !labels::mark_an_install(&json!(live.labels))
+            || (live.is_in_a_helm_release
+                && metadata["annotations"][labels::HELM_RELEASE].is_null());
+        let marks = json!({"metadata": {"labels": {labels::TAKEN_OVER: "true", labels::PROTECTED: "true"}}});
+        return (is_foreign && live.label(labels::TAKEN_OVER).is_none())
+            .then(|| Operation::Patch(marks).on(id));
+    }
+    live.label(labels::APPLIED).filter(|applied| Some(*applied) != digest.as_deref())?;
+    // The API server keeps the address of a Service that no longer asks for it, `None` too.
+    let had_address = live.fields.as_ref().is_some_and(|it| it.contains(r#""f:clusterIP""#));
+    if id.is(kind::SERVICE) && had_address && object.body["spec"]["clusterIP"].is_null() {
+        return Some(Operation::Delete { uid: Some(live.uid.clone()) }.on(id));
+    }
+    let has_new_spec = match object.part {
+        // Pods that were adopted must not restart.
+        Part::Deployment => {
+            live.label(labels::DEPLOYMENT_HASH)
+                != metadata["labels"][labels::DEPLOYMENT_HASH].as_str()
+                && metadata["annotations"][labels::SOURCE].is_null()
+        }
+        Part::Shipped => object.body["spec"].is_object(),
+        _ => false,
+    };
+    has_new_spec.then(|| Operation::ClaimDefaults.on(id))
 }
 
 fn stage(object: &Object) -> Part {

@@ -1,12 +1,21 @@
 //! The one check that every write passes, whether it comes from a plan, a repair, a rollback, a
 //! change of config or a removal. Only here can a [`Permit`] be made, and nothing else is carried out.
 
-use crate::api::{Error, HOME_NAMESPACE, ObjectId, kind, labels};
-use crate::json::Json;
-use crate::lifecycle::{
-    Account, Flow, Install, Live, OWN_KINDS, Operation, Packed, Snapshot, View, Write, claims,
+use std::sync::Arc;
+
+use semver::Version;
+use serde_json::{Value, json};
+
+use crate::api::{
+    Error, HOME_NAMESPACE, Hazard, HazardId, ObjectId, Reason, Reference, kind, labels,
 };
-use crate::render::{Object, Owner, Part};
+use crate::json::Json;
+use crate::lifecycle::hazards::{Harms, Hazards};
+use crate::lifecycle::{
+    Account, Flow, Install, Live, OWN_KINDS, Operation, Overwrite, Packed, Snapshot, View, Write,
+    claims, edits, fields,
+};
+use crate::render::{Object, Owner, Part, crd};
 
 /// The operator that a write is made for. A write with none may touch only Keelson's own objects.
 #[derive(Clone, Copy)]
@@ -34,21 +43,36 @@ pub enum Veto {
     Claimed,
     /// Deleting the CRD would delete objects.
     HasObjects,
+    /// A stored object would lose a value or become invalid, and nobody has accepted that.
+    Harmful,
 }
 
 pub struct Permit {
     write: Write,
     account: Option<Account>,
     manner: Manner,
+    precondition: Precondition,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What must still be so for a write to be harmless. If it is not, the write fails as a conflict.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Precondition {
+    None,
+    /// The object has this resource version.
+    Version(String),
+    /// There is no object with other values in the same fields.
+    Absent,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Manner {
     Plain,
     /// If the object cannot be changed so, or its name is taken, it may be deleted and made anew.
     Replacing,
     /// The object was only borrowed. It loses Keelson's fields, and is not deleted.
     HandingBack,
+    /// The object has others' values in it. It gets this patch, and is not deleted.
+    LettingGo(Value),
 }
 
 impl Permit {
@@ -61,8 +85,21 @@ impl Permit {
         self.account.as_ref()
     }
 
-    pub fn manner(&self) -> Manner {
-        self.manner
+    pub fn manner(&self) -> &Manner {
+        &self.manner
+    }
+
+    pub fn precondition(&self) -> &Precondition {
+        &self.precondition
+    }
+
+    fn new(write: Write) -> Self {
+        Self { write, account: None, manner: Manner::Plain, precondition: Precondition::None }
+    }
+
+    fn unless_changed(self, live: Option<&Arc<Value>>) -> Self {
+        let version = live.map(|live| live.text("/metadata/resourceVersion").into());
+        Self { precondition: version.map_or(Precondition::Absent, Precondition::Version), ..self }
     }
 }
 
@@ -90,6 +127,52 @@ impl<'a> Author<'a> {
 
     pub fn claims(&self, id: &ObjectId) -> bool {
         self.install.is_some_and(|install| install.claims(id))
+    }
+
+    pub fn overwrites(&self) -> &'a [Overwrite] {
+        self.install.map_or(&[], |install| &install.overwrites)
+    }
+
+    /// Whether `live` is this CSV's to delete. Labels alone prove nothing, since they can be copied.
+    fn has_made(&self, view: &View, live: &Live) -> bool {
+        let install = view.installs_in(self.namespace).find(|install| install.has_csv(self.csv));
+        let Some((install, made)) = install.and_then(|it| Some((it, it.made.as_ref()?))) else {
+            // It was applied by hand, or has not been written to since it was adopted.
+            let is_copy = live.is_copy_of(self.namespace, self.csv);
+            return is_copy || (self.owns(live) && live.is_written_by_an_installer());
+        };
+        // A shared object has the labels of whoever wrote it last.
+        let mut claims = install.present().flat_map(|revision| &revision.claims);
+        let author = Author { install: Some(install), ..*self };
+        live.is_copy_of(self.namespace, self.csv)
+            || claims.any(|claim| claim.object == *live.id)
+            || (made.contains(&live.id) && !author.is_stranger_to(view, live))
+    }
+
+    /// The hazards of `harms` to the objects of `crd` that nobody has accepted for this very move.
+    pub fn open_hazards(&self, view: &View, crd: &str, harms: &Harms) -> Vec<Hazard> {
+        let revision = self.install.and_then(|install| install.active());
+        let version = revision.map_or(Version::new(0, 0, 0), |it| it.version().clone());
+        let mut hazards = Hazards { version: &version }.stored_objects(crd, harms);
+        hazards.retain(|hazard| !self.accepts(view, crd, &hazard.id));
+        hazards
+    }
+
+    /// An acceptance that is left in the spec waives nothing for a repair or a way back.
+    pub fn may_accept(&self, crd: &str) -> bool {
+        self.install.is_some_and(|install| match (&install.target, &install.current) {
+            (Some(target), _) => !target.rollback,
+            (None, current) => current
+                .iter()
+                .any(|it| it.is_upgrade && it.crds_left.iter().any(|(name, _)| name == crd)),
+        })
+    }
+
+    fn accepts(&self, view: &View, crd: &str, id: &HazardId) -> bool {
+        let Some(install) = self.install.filter(|_| self.may_accept(crd)) else { return false };
+        let policy = view.subscription(&install.key).and_then(|it| it.spec.upgrade.as_ref());
+        install.target.iter().any(|target| target.accepted.contains(id))
+            || policy.is_some_and(|policy| id.is_among(&policy.accept_hazards))
     }
 }
 
@@ -120,91 +203,208 @@ pub fn permit(
     author: Option<&Author>,
     write: Write,
 ) -> Flow<Result<Permit, Veto>> {
+    let id = write.id.clone();
     let ruling = match (&write.operation, author) {
-        (Operation::Delete { .. }, _) if write.id.is(kind::CRD) => {
-            let live = snapshot.object(&write.id)?;
+        (Operation::Delete { .. }, _) if id.is(kind::CRD) => {
+            let live = snapshot.object(&id)?;
             let has_objects = live.map(|crd| snapshot.has_objects(crd)).transpose()? == Some(true);
-            Some(if has_objects { Err(Veto::HasObjects) } else { Ok((None, Manner::Plain)) })
+            Some(if has_objects { Err(Veto::HasObjects) } else { Ok(Permit::new(write)) })
         }
-        (_, Some(author)) => for_operator(snapshot, author, &write)?,
-        (_, None) => for_keelson(snapshot, &write).map(|manner| Ok((None, manner))),
+        (_, Some(author)) => for_operator(snapshot, author, write)?,
+        (_, None) => for_keelson(snapshot, write).map(Ok),
     };
-    let ruling =
-        ruling.ok_or_else(|| Error::other(format!("{} is not ours to write", write.id)))?;
-    Ok(ruling.map(|(account, manner)| Permit { write, account, manner }))
+    Ok(ruling.ok_or_else(|| Error::other(format!("{id} is not ours to write")))?)
 }
 
 /// For PackageManifests, which are streamed from a catalog and are too many for a snapshot.
 pub fn permit_listing(write: Write) -> Option<Permit> {
     let is_listing = write.id.is(kind::PACKAGE_MANIFEST);
-    is_listing.then_some(Permit { write, account: None, manner: Manner::Plain })
+    is_listing.then(|| Permit::new(write))
 }
 
-fn for_keelson(view: &View, Write { id, operation, .. }: &Write) -> Option<Manner> {
+fn for_keelson(view: &View, write: Write) -> Option<Permit> {
+    let (id, mut manner, mut precondition) = (&write.id, Manner::Plain, Precondition::None);
     let is_own = OWN_KINDS.iter().chain([&kind::OPERATOR]).any(|kind| id.is(*kind));
     let is_stored = id.is(kind::SECRET) && id.namespace == HOME_NAMESPACE;
-    let is_allowed = match operation {
-        Operation::Create(_) if id.is(kind::INSTALL_PLAN) => return Some(Manner::Replacing),
+    let is_allowed = match &write.operation {
+        Operation::Create(_) if id.is(kind::INSTALL_PLAN) => {
+            manner = Manner::Replacing;
+            true
+        }
         Operation::Create(_) | Operation::Status { .. } | Operation::Serve(_) => is_own,
-        Operation::Patch(_) => is_own || id.is(kind::NAMESPACE),
+        Operation::Patch(_) => is_own || id.is(kind::NAMESPACE) || Packed::key_in(id).is_some(),
         Operation::Save { .. } | Operation::Store { .. } => is_stored,
         // A plan's diff, and the roles of a group.
         Operation::Apply { .. } | Operation::TakeOver => {
             is_own || id.is(kind::CONFIG_MAP) || id.is(kind::CLUSTER_ROLE)
         }
         Operation::Delete { .. } => {
+            // A rejection that the watch has yet to bring must not go with its plan.
+            let plan =
+                view.plans.get(&id.namespace, &id.name).filter(|_| id.is(kind::INSTALL_PLAN));
+            let waiting = plan.filter(|it| it.status.iter().all(|it| it.start_time.is_none()));
+            let version = waiting.and_then(|plan| plan.metadata.resource_version.clone());
+            precondition = version.map_or(precondition, Precondition::Version);
             is_own
                 || (is_stored && (Packed::key_in(id).is_some() || view.has_record(id)))
-                || view.live(id).is_some_and(|live| live.group_namespace().is_some())
+                || view.live(id).is_some_and(|it| {
+                    it.group_namespace().is_some() && it.is_written_by_an_installer()
+                })
         }
-        Operation::Migrate(_) | Operation::Purge { .. } => false,
+        Operation::ClaimDefaults | Operation::Migrate { .. } | Operation::Purge { .. } => false,
     };
-    is_allowed.then_some(Manner::Plain)
+    is_allowed.then_some(Permit { write, account: None, manner, precondition })
 }
 
-type Ruling = Result<(Option<Account>, Manner), Veto>;
+type Ruling = Result<Permit, Veto>;
 
-fn for_operator(snapshot: &Snapshot, author: &Author, write: &Write) -> Flow<Option<Ruling>> {
-    let (id, plain) = (&write.id, Ok((None, Manner::Plain)));
-    let identity = |part, global| identity(author.namespace, author.account, part, global);
-    Ok(match &write.operation {
+fn for_operator(snapshot: &Snapshot, author: &Author, write: Write) -> Flow<Option<Ruling>> {
+    let id = &write.id;
+    let identity = |part| identity(author.namespace, author.account, part, false);
+    let (account, is_harmless) = match &write.operation {
         Operation::Apply { marked, .. } => {
-            // Adoption keeps up what an admin or OLM has put there, and adds nothing to it.
-            let global = author.install.and_then(|it| it.active()).is_some_and(|revision| {
-                revision.is_global() || (revision.origin.is_none() && snapshot.live(id).is_some())
-            });
-            let manner = if id.holds_data() { Manner::Plain } else { Manner::Replacing };
-            let ruling = (identity(marked.object.part, global), manner);
-            Some(veto(snapshot, author, &marked.object)?.map_or(Ok(ruling), Err))
+            let object = marked.object.clone();
+            return applying(snapshot, author, &object, write).map(Some);
         }
         Operation::Delete { .. } if id.is(kind::POD) || is_own_csv(author, id) => {
-            (id.namespace == author.namespace).then_some(plain)
+            return Ok((id.namespace == author.namespace).then(|| Ok(Permit::new(write))));
         }
         Operation::Delete { .. } => {
-            let live = snapshot.live(id).filter(|live| {
-                author.owner().owns(&live.labels) || live.is_copy_of(author.namespace, author.csv)
-            });
-            live.map(|live| {
-                match snapshot.is_claimed_by_another(id, author.namespace, author.csv) {
-                    true => Err(Veto::Claimed),
-                    false if live.is_borrowed() => Ok((None, Manner::HandingBack)),
-                    false => plain,
-                }
-            })
+            return snapshot
+                .live(id)
+                .map(|live| deleting(snapshot, author, live, write))
+                .transpose();
         }
-        // A CRD's conversion.
-        Operation::Patch(_) => {
-            id.is(kind::CRD).then(|| Ok((identity(Part::Crd, false), Manner::Plain)))
+        // A CRD's labels, or its conversion and versions.
+        Operation::Patch(patch) if id.is(kind::CRD) => {
+            let is_harmless = match snapshot.object(id)?.filter(|_| patch["spec"].is_object()) {
+                Some(live) => {
+                    let mut new = Value::clone(live);
+                    new.map_mut("/spec")
+                        .extend(patch["spec"].as_object().cloned().unwrap_or_default());
+                    is_harmless(snapshot, author, live, &new, false)?
+                }
+                None => true,
+            };
+            (identity(Part::Crd).filter(|_| patch["spec"].is_object()), is_harmless)
+        }
+        // Every write goes to the storage version, so no object can come to need a later scan.
+        Operation::Migrate { crd, page, .. } => {
+            (None, page.is_some() || is_harmless(snapshot, author, crd, crd, true)?)
         }
         // The objects may be in any namespace, so a tenant gets only its account's rights.
-        Operation::Purge { .. } => Some(Ok((identity(Part::Shipped, false), Manner::Plain))),
-        Operation::Status { .. } => id.is(kind::CSV).then_some(plain),
-        Operation::TakeOver | Operation::Migrate(_) => Some(plain),
-        Operation::Create(_)
-        | Operation::Save { .. }
-        | Operation::Store { .. }
-        | Operation::Serve(_) => None,
-    })
+        Operation::Purge { .. } => (identity(Part::Shipped), true),
+        Operation::Status { .. } if id.is(kind::CSV) => (None, true),
+        Operation::TakeOver | Operation::ClaimDefaults => (None, true),
+        _ => return Ok(None),
+    };
+    Ok(Some(if is_harmless {
+        Ok(Permit { account, ..Permit::new(write) })
+    } else {
+        Err(Veto::Harmful)
+    }))
+}
+
+fn applying(
+    snapshot: &Snapshot,
+    author: &Author,
+    object: &Object,
+    mut write: Write,
+) -> Flow<Ruling> {
+    let id = &object.id;
+    if let Some(veto) = veto(snapshot, author, object)? {
+        return Ok(Err(veto));
+    }
+    let spared = edits::spare(snapshot, object, author.overwrites())?;
+    if id.is(kind::CRD)
+        && let Some(live) = snapshot.live(id).map(|_| snapshot.object(id)).transpose()?.flatten()
+    {
+        let mut new = spared.as_ref().unwrap_or(object).body.clone();
+        // An apply leaves what others own.
+        let [_, others] = fields::by_writer(live);
+        if new.at("/spec/conversion").is_null() && !others["f:spec"]["f:conversion"].is_null() {
+            new.set("/spec/conversion", live.at("/spec/conversion").clone());
+        }
+        if !is_harmless(snapshot, author, live, &new, false)? {
+            return Ok(Err(Veto::Harmful));
+        }
+    }
+    if let (Some(spared), Operation::Apply { marked, .. }) = (spared, &mut write.operation) {
+        marked.object = spared.into();
+    }
+    // Adoption keeps up what an admin or OLM has put there, and adds nothing to it.
+    let global = author.install.and_then(|it| it.active()).is_some_and(|revision| {
+        revision.is_global() || (revision.origin.is_none() && snapshot.live(id).is_some())
+    });
+    let account = identity(author.namespace, author.account, object.part, global);
+    let mut permit = Permit { account, ..Permit::new(write) };
+    let mut may_replace = !id.holds_data();
+    if edits::has_defaults(object) {
+        let live = snapshot.object(id)?;
+        may_replace = live.is_some_and(|live| !edits::has_others_values(live));
+        permit = permit.unless_changed(live);
+    }
+    Ok(Ok(Permit { manner: if may_replace { Manner::Replacing } else { Manner::Plain }, ..permit }))
+}
+
+/// Whether a scan, made now, finds that `new` may take the place of the CRD `live`.
+fn is_harmless(
+    snapshot: &Snapshot,
+    author: &Author,
+    live: &Arc<Value>,
+    new: &Value,
+    rewrites: bool,
+) -> Flow<bool> {
+    // With no webhook, an object in another version would be pruned to fit.
+    if crd::converts_by_webhook(live)
+        && !crd::converts_by_webhook(new)
+        && crd::stores_other_than(live, crd::storage_version(new))
+        && snapshot.has_objects(live)?
+    {
+        return Ok(false);
+    }
+    let (name, harms) = (live.text("/metadata/name"), snapshot.scan(live, new, rewrites)?);
+    Ok(!harms.loses_status() && author.open_hazards(snapshot, name, harms).is_empty())
+}
+
+fn deleting(snapshot: &Snapshot, author: &Author, live: &Live, write: Write) -> Flow<Ruling> {
+    let id = &*live.id;
+    if !(live.is_managed() && author.has_made(snapshot, live)) {
+        return Ok(Err(Veto::Foreign));
+    }
+    if snapshot.is_claimed_by_another(id, author.namespace, author.csv) {
+        return Ok(Err(Veto::Claimed));
+    }
+    if live.is_borrowed() {
+        return Ok(Ok(Permit { manner: Manner::HandingBack, ..Permit::new(write) }));
+    }
+    let Some(found) = id.holds_values().then(|| snapshot.object(id)).transpose()?.flatten() else {
+        return Ok(Ok(Permit::new(write)));
+    };
+    if !edits::has_others_values(found) {
+        return Ok(Ok(Permit::new(write).unless_changed(Some(found))));
+    }
+    let marks = [
+        labels::MANAGED,
+        labels::OWNER,
+        labels::OWNER_KIND,
+        labels::OWNER_NAMESPACE,
+        labels::APPLIED,
+    ];
+    let is_mark =
+        |key: &&String| marks.contains(&key.as_str()) || key.starts_with(labels::OPERATOR_PREFIX);
+    let marks = Value::from_iter(live.labels.keys().filter(is_mark).map(|key| (key, Value::Null)));
+    let mut owners = found.items("/metadata/ownerReferences").to_vec();
+    owners.retain(|owner| owner["kind"] != kind::CSV.1);
+    let patch = json!({"metadata": {"uid": live.uid, "labels": marks, "ownerReferences": owners}});
+    let install =
+        snapshot.installs_in(author.namespace).find(|install| install.has_csv(author.csv));
+    let subscription = install.and_then(|install| snapshot.subscription(&install.key));
+    let about = subscription.map_or(Reference::from(id), |it| Reference::to(&it.object));
+    let news =
+        format!("{id} is no longer needed. It stays, as it has values that someone else wrote.");
+    let write = write.announcing(about, [Reason::LetGo.because(news)]);
+    Ok(Ok(Permit { manner: Manner::LettingGo(patch), ..Permit::new(write) }))
 }
 
 fn is_own_csv(author: &Author, id: &ObjectId) -> bool {

@@ -1,19 +1,20 @@
 //! The small tasks: settings, OperatorConditions, and plans and revisions that belong to nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::api::{Error, OlmConfig, kind, labels};
+use crate::api::{Error, ObjectId, OlmConfig, kind, labels};
 use crate::lifecycle::install::restore;
 use crate::lifecycle::{
-    Catch, Draft, Flow, Listing, Packed, StoredRecord, Task, Topic, Write, status,
+    Catch, Draft, Flow, Listing, Operation, Packed, StoredRecord, Task, Topic, Write, status,
 };
 use crate::render::{Object, Part};
 
 const STRAY_PLAN_POLL: Duration = Duration::from_secs(2);
+const STRAY_SECONDS: i64 = 7 * 24 * 3600;
 
 /// On a new cluster, makes the OLMConfig and the stock OperatorGroup, which cannot be in the same
 /// `kubectl apply` as their CRDs.
@@ -57,23 +58,42 @@ pub fn stray_plan(draft: &Draft, namespace: &str, name: &str) -> Flow<()> {
     draft.write([Write::delete(plan)])
 }
 
-/// Removes content that no record has named for as long as a restore waits for a record. Content is
-/// stored before its plan starts, so some is left if Keelson is killed and the plan then lapses.
+/// Removes content that no record has named for a week. Content is stored before its plan starts, so
+/// some is left if the plan lapses; but a restore may also bring it long before its record.
 pub fn sweep(draft: &Draft) -> Flow<()> {
     let parts = draft.live_under(Topic::REVISIONS);
-    let parts = parts.filter(|part| part.label(labels::STORE) == Some("revision"));
-    let mut unnamed = BTreeSet::from_iter(parts.filter_map(|part| Packed::key_in(&part.id)));
-    for digest in draft.installs().flat_map(|install| install.contents()) {
-        unnamed.remove(Packed::key(digest));
+    let parts = Vec::from_iter(parts.filter(|part| part.label(labels::STORE) == Some("revision")));
+    let named = BTreeSet::from_iter(draft.installs().flat_map(|it| it.contents()).map(Packed::key));
+    let (now, known) = (draft.clock.elapsed, draft.memory().strays.clone());
+    let (mut unnamed, mut strays, mut writes) = (BTreeSet::new(), BTreeMap::new(), Vec::new());
+    for (part, key) in parts.into_iter().filter_map(|part| Some((part, Packed::key_in(&part.id)?)))
+    {
+        // With the UID in it, a label that comes back from a backup does not count.
+        let mark = part.label(labels::UNNAMED_SINCE);
+        let since =
+            mark.and_then(|it| it.strip_prefix(&part.uid)?.strip_prefix('.')?.parse::<i64>().ok());
+        let label = |value: Option<String>| {
+            let patch = json!({"metadata": {"labels": {labels::UNNAMED_SINCE: value}}});
+            Operation::Patch(patch).on(ObjectId::clone(&part.id))
+        };
+        let second = draft.clock.now.as_second();
+        match since.map(|since| u64::try_from(since + STRAY_SECONDS - second)) {
+            _ if named.contains(key) => writes.extend(mark.map(|_| label(None))),
+            Some(Ok(left @ 1..)) => draft.wake_in(Duration::from_secs(left)),
+            Some(_) => drop(unnamed.insert(key)),
+            None => {
+                let since =
+                    *strays.entry(key.to_owned()).or_insert(*known.get(key).unwrap_or(&now));
+                draft.wake_in(restore::PATIENCE);
+                writes.extend(
+                    (now >= since + restore::PATIENCE)
+                        .then(|| label(Some(format!("{}.{second}", part.uid)))),
+                );
+            }
+        }
     }
-    let now = draft.clock.elapsed;
-    let known = std::mem::take(&mut draft.memory().strays);
-    let strays = unnamed.iter().map(|key| (key.to_string(), *known.get(*key).unwrap_or(&now)));
-    draft.memory().strays = strays.collect();
-    unnamed.retain(|key| known.get(*key).is_some_and(|since| now >= *since + restore::PATIENCE));
-    if !draft.memory().strays.is_empty() {
-        draft.wake_in(restore::PATIENCE);
-    }
+    draft.memory().strays = strays;
+    draft.write(writes)?;
     if unnamed.is_empty() || !draft.is_every_record_readable() {
         return Ok(());
     }

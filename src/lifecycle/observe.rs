@@ -96,7 +96,12 @@ impl Subscriptions<'_> {
         let (subscription, install) = (view.subscription(key), view.install(key).ok().flatten());
         subscription.map(drop).or(install.map(drop))?;
         self.scope(namespace);
-        self.add([Topic::object(&record_id(key)), Topic::ADD_ONS, Topic::KUBE_VERSION]);
+        self.add([
+            Topic::object(&record_id(key)),
+            Topic::ADD_ONS,
+            Topic::KUBE_VERSION,
+            Topic::UNREADABLE,
+        ]);
         let plan = |name: &str| Topic::named(kind::INSTALL_PLAN, namespace, name);
         if let Some(subscription) = subscription {
             for home in [namespace, HOME_NAMESPACE] {

@@ -6,8 +6,8 @@ use crate::api::{Error, ObjectId, Reason, Reference, Result, kind};
 use crate::lifecycle::decide::decide;
 use crate::lifecycle::guard::Permit;
 use crate::lifecycle::{
-    Answer, Changes, Clock, Draft, Facts, Memo, Memory, Notes, Notice, Operation, Options, Query,
-    Sight, Snapshot, Stop, Task, Topic, View, fingerprint, observe,
+    Answer, Changes, Clock, Draft, Facts, Memo, Memory, Notes, Notice, Operation, Options, Page,
+    Query, Sight, Snapshot, Stop, Task, Topic, View, fingerprint, observe,
 };
 
 /// How many writes of one task are under way at once.
@@ -46,6 +46,8 @@ pub struct Receipt {
     pub unknown_fields: Vec<String>,
     /// A record was not saved, as another write came first. `objects` has that.
     pub is_overtaken: bool,
+    /// What a migration has rewritten.
+    pub page: Page,
 }
 
 /// What a pass leaves behind.
@@ -170,6 +172,15 @@ impl Pass {
         clock: Clock,
     ) -> Changes {
         let (write, mut changes) = (permit.write(), Changes::default());
+        let migration = self.notes.memory.migrations.get_mut(&write.id.name);
+        if let Some(migration) =
+            migration.filter(|_| matches!(write.operation, Operation::Migrate { .. }))
+        {
+            match &outcome {
+                Ok(receipt) => migration.advance(receipt.page.clone()),
+                Err(_) => migration.failures += 1,
+            }
+        }
         let receipt = match outcome {
             Ok(receipt) => receipt,
             Err(error) => {

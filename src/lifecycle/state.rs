@@ -1,9 +1,14 @@
 //! The states of an install, and every way in which its record changes.
 
+use std::collections::BTreeSet;
+
 use semver::Version;
 
-use crate::api::{Config, Error, HistoryEntry, Outcome, Time, cap_message};
-use crate::lifecycle::{Failure, Plan, Preset, Record, Revision, Signature, Target};
+use crate::api::{Config, Error, Hazard, HistoryEntry, ObjectId, Outcome, Time, cap_message};
+use crate::lifecycle::{
+    Failure, Overwrite, Plan, Postponed, Preset, Record, Rejection, Release, Revision, Signature,
+    Target, Timer,
+};
 
 const KEPT_REVISIONS: usize = 3;
 const KEPT_HISTORY: usize = 20;
@@ -59,10 +64,12 @@ pub const EDGES: &[[&str; 3]] = &[
     ["Upgrading", "Abandon", "Running"],
     ["Upgrading", "TimeOut", "RollingBack"],
     ["Upgrading", "TurnBack", "RollingBack"],
+    ["Upgrading", "Postpone", "RollingBack"],
     ["Upgrading", "TimeOut", "Stalled"],
     ["Upgrading", "Uninstall", "Removing"],
     ["RollingBack", "Arrive", "Running"],
     ["RollingBack", "TimeOut", "Stalled"],
+    ["RollingBack", "Start", "Upgrading"],
     ["RollingBack", "Uninstall", "Removing"],
     ["Stalled", "Arrive", "Running"],
     ["Stalled", "Start", "Installing"],
@@ -78,7 +85,7 @@ pub const EDGES: &[[&str; 3]] = &[
 
 impl<'a> State<'a> {
     pub fn of(record: &'a Record) -> Self {
-        let is_planned = record.plan.as_ref().is_some_and(|plan| plan.started.is_none());
+        let is_planned = record.waiting_plan().is_some();
         match (&record.target, &record.current) {
             (Some(target), _) if target.stalled => Self::Stalled(target),
             (Some(target), _) if target.rollback => Self::RollingBack(target),
@@ -113,6 +120,14 @@ pub struct Configuration {
     pub preset: Option<Preset>,
 }
 
+/// A CRD that cannot take its final form yet.
+#[derive(Clone)]
+pub struct LeftCrd {
+    pub name: String,
+    pub why: String,
+    pub hazards: Vec<Hazard>,
+}
+
 pub enum Transition {
     /// What runs already becomes the first revision.
     Adopt(Box<Revision>, Configuration),
@@ -124,13 +139,27 @@ pub enum Transition {
     Join(Box<Target>),
     /// Each package of the started plan has joined it.
     HandedOut,
-    /// The target is healthy and what it replaces is gone. With the CRDs that a rollback left.
-    Arrive(Vec<(String, String)>),
+    /// These are all that it may delete from now on.
+    Inventory(BTreeSet<ObjectId>),
+    Tick(Timer),
+    /// The target is healthy and what it replaces is gone.
+    Arrive(Vec<LeftCrd>),
+    /// A CRD that was left has its final form.
+    FinishCrd(String),
     TimeOut {
         attempt: String,
         why: String,
         roll_back: bool,
     },
+    /// The target's pods could not start. It is tried again later.
+    Postpone {
+        attempt: String,
+        why: String,
+    },
+    /// Someone has rejected the waiting plan, for this reason.
+    Reject(String),
+    /// These bundles are no longer rejected.
+    Lift(Vec<Release>),
     /// The spec no longer asks for the target.
     TurnBack,
     /// The target's dependency was not installed.
@@ -143,7 +172,7 @@ pub enum Transition {
     /// A failed version gets another try.
     Forgive(Failure),
     /// With the author of a change to `spec.config`.
-    Reconfigure(Configuration, Option<String>),
+    Reconfigure(Configuration, Option<String>, Vec<Overwrite>),
     /// The operator is healthy with its new preset.
     PassTrial,
     Sign(Option<Signature>),
@@ -161,7 +190,13 @@ impl Transition {
             Self::Start { .. } => "Start",
             Self::Join { .. } => "Start",
             Self::HandedOut { .. } => "HandedOut",
+            Self::Inventory { .. } => "Inventory",
+            Self::Tick { .. } => "Tick",
             Self::Arrive { .. } => "Arrive",
+            Self::FinishCrd { .. } => "FinishCrd",
+            Self::Postpone { .. } => "Postpone",
+            Self::Reject { .. } => "Reject",
+            Self::Lift { .. } => "Lift",
             Self::TimeOut { .. } => "TimeOut",
             Self::TurnBack { .. } => "TurnBack",
             Self::Abandon { .. } => "Abandon",
@@ -183,7 +218,7 @@ impl Record {
         let mut next = self.clone();
         match transition {
             Transition::Adopt(revision, Configuration { config, preset }) => {
-                next.note(now, Outcome::Adopted, &revision, None);
+                next.note(now, Outcome::Adopted, revision.release(), None);
                 (next.current, next.config, next.preset) = (Some(*revision), config, preset);
             }
             Transition::Propose(plan) => next.plan = Some(*plan),
@@ -199,7 +234,19 @@ impl Record {
             }
             Transition::Join(target) => next.begin(now, *target),
             Transition::HandedOut => next.plan.iter_mut().for_each(|it| it.to_hand_out.clear()),
+            Transition::Inventory(made) => next.made = Some(made),
+            Transition::Tick(timer) => {
+                next.target.iter_mut().for_each(|it| it.timer = timer.clone())
+            }
             Transition::Arrive(crds_left) => next.arrive(now, crds_left),
+            Transition::FinishCrd(name) => {
+                next.current.iter_mut().for_each(|it| it.crds_left.retain(|(crd, _)| *crd != name));
+            }
+            Transition::Postpone { attempt, why } => next.postpone(now, attempt, &why),
+            Transition::Reject(why) => next.reject(now, why),
+            Transition::Lift(releases) => {
+                next.rejections.retain(|rejection| !releases.contains(&rejection.release));
+            }
             Transition::TimeOut { attempt, why, roll_back } => {
                 next.time_out(now, attempt, &why, roll_back);
             }
@@ -215,7 +262,10 @@ impl Record {
                 next.plan.take_if(|plan| plan.started.is_none());
             }
             Transition::Forgive(failure) => next.failed.retain(|other| *other != failure),
-            Transition::Reconfigure(configuration, by) => next.reconfigure(now, configuration, by),
+            Transition::Reconfigure(configuration, by, overwrites) => {
+                next.reconfigure(now, configuration, by);
+                next.overwrites.extend(overwrites);
+            }
             Transition::PassTrial => next.preset.iter_mut().for_each(|it| it.on_trial = false),
             Transition::Sign(signature) => next.signature = signature,
             Transition::Pin(version) => next.pin = version,
@@ -228,7 +278,7 @@ impl Record {
         &mut self,
         now: &Time,
         event: Outcome,
-        revision: &Revision,
+        release: Release,
         message: Option<&str>,
     ) -> &mut HistoryEntry {
         let excess = (self.history.len() + 1).saturating_sub(KEPT_HISTORY);
@@ -236,8 +286,8 @@ impl Record {
         self.history.push_mut(HistoryEntry {
             time: now.clone(),
             event,
-            version: revision.version().to_string(),
-            digest: revision.digest().map(Into::into),
+            version: release.version.to_string(),
+            digest: release.digest,
             plan: None,
             approved_by: None,
             approved_at: None,
@@ -247,7 +297,7 @@ impl Record {
     }
 
     fn note_target(&mut self, now: &Time, event: Outcome, target: &Target, message: Option<&str>) {
-        let entry = self.note(now, event, &target.revision, message);
+        let entry = self.note(now, event, target.revision.release(), message);
         entry.plan = target.plan.clone();
         entry.approved_by = target.approved_by.clone();
         entry.approved_at = target.approved_at.clone();
@@ -255,7 +305,8 @@ impl Record {
     }
 
     /// Sets out for `target`, giving up any other.
-    fn begin(&mut self, now: &Time, target: Target) {
+    fn begin(&mut self, now: &Time, mut target: Target) {
+        self.overwrites = std::mem::take(&mut target.overwrites);
         self.abandon(now, "A newer plan took its place.");
         self.abandoned.retain(|revision| revision.csv() != target.revision.csv());
         self.waited_under_olm = None;
@@ -288,7 +339,46 @@ impl Record {
             approved_at: None,
             changed_by: None,
             stalled: false,
+            timer: Timer::default(),
+            accepted: Vec::new(),
+            overwrites: Vec::new(),
         });
+    }
+
+    fn postpone(&mut self, now: &Time, attempt: String, why: &str) {
+        let Some(target) = self.target.clone() else { return };
+        self.note_target(now, Outcome::Untried, &target, Some(why));
+        let content = target.revision.content;
+        let earlier =
+            self.postponed.take().filter(|it| it.content == content && it.attempt == attempt);
+        self.postponed = Some(Postponed {
+            content,
+            attempt,
+            tries: earlier.map_or(0, |earlier| earlier.tries) + 1,
+            since: now.clone(),
+            approved_by: target.approved_by,
+            message: cap_message(why),
+        });
+        self.turn_back(now, why);
+    }
+
+    /// What is rejected is the package's own bundle or, if the plan has none, each of the others.
+    fn reject(&mut self, now: &Time, why: String) {
+        let Some(plan) = self.plan.as_mut() else { return };
+        plan.rejected = Some(why.clone());
+        let (name, mut releases) = (plan.name.clone(), plan.releases.clone());
+        if releases.iter().any(|it| it.package == self.key.package) {
+            releases.retain(|it| it.package == self.key.package);
+        }
+        for release in releases {
+            let whose =
+                (release.package != self.key.package).then(|| format!("{}: ", release.package));
+            let message = format!("{}{why}", whose.unwrap_or_default());
+            self.note(now, Outcome::Rejected, release.clone(), Some(&message)).plan =
+                Some(name.clone());
+            self.rejections.retain(|it| it.release.content != release.content);
+            self.rejections.push(Rejection { release, why: why.clone() });
+        }
     }
 
     /// Only a move away from a healthy revision counts as failed.
@@ -314,7 +404,7 @@ impl Record {
         }
     }
 
-    fn arrive(&mut self, now: &Time, crds_left: Vec<(String, String)>) {
+    fn arrive(&mut self, now: &Time, left: Vec<LeftCrd>) {
         let Some(target) = self.target.take() else {
             return;
         };
@@ -323,18 +413,30 @@ impl Record {
             (Some(_), false) => Outcome::Upgraded,
             (None, false) => Outcome::Installed,
         };
-        let left = crds_left.iter().map(|(crd, why)| format!("CRD {crd} stays as it is: {why}."));
+        let own = self.plan.iter_mut().filter(|plan| Some(&plan.name) == target.plan.as_ref());
+        for summary in own.flat_map(|plan| &mut plan.started) {
+            summary.hazards.splice(..0, left.iter().flat_map(|crd| crd.hazards.clone()));
+        }
+        let crds_left = Vec::from_iter(left.into_iter().map(|crd| (crd.name, crd.why)));
+        let left = crds_left.iter().map(|(crd, why)| format!("CRD {crd} is not finished. {why}"));
         let left = left.collect::<Vec<_>>().join(" ");
         self.note_target(now, event, &target, Some(left.as_str()).filter(|text| !text.is_empty()));
-        let revision = Revision { since: now.clone(), crds_left, ..target.revision };
+        let revision = Revision {
+            since: now.clone(),
+            crds_left,
+            is_upgrade: !target.rollback,
+            ..target.revision
+        };
         // Turning back from a failed rollback must not forgive it, or it would be tried in a loop.
         if target.plan.is_some() {
             self.failed.retain(|failure| failure.version > *revision.version());
+            self.postponed = None;
         }
         self.retire_current();
         self.kept.retain(|kept| kept.csv() != revision.csv());
         self.kept.truncate(KEPT_REVISIONS);
         self.abandoned.clear();
+        self.overwrites.clear();
         self.plan.iter_mut().for_each(|plan| plan.diff = None);
         self.current = Some(revision);
     }
@@ -353,7 +455,8 @@ impl Record {
         // A change before the first healthy revision is part of the install.
         if let Some(active) = self.current.as_ref().and(self.active()).cloned() {
             for (what, author) in of_config.into_iter().chain(of_preset) {
-                self.note(now, Outcome::Reconfigured, &active, Some(&what)).changed_by = author;
+                self.note(now, Outcome::Reconfigured, active.release(), Some(&what)).changed_by =
+                    author;
             }
         }
         (self.config, self.preset) = (new.config, new.preset);

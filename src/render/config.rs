@@ -5,15 +5,20 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::pod::{CONTAINERS, POD, POD_ANNOTATIONS};
-use super::{Object, Part, Site, kind};
+use super::{Object, Part, Site, env, kind};
 use crate::api::{Config, Patch, labels};
 use crate::digest;
 use crate::json::Json;
 
 pub fn apply(config: &Config, deployment: &mut Value) {
     for container in deployment.items_mut(CONTAINERS) {
-        put_all(container, "/env", &config.env, put_named);
-        put_all(container, "/volumeMounts", &config.volume_mounts, put_named);
+        put_all(container, "/env", &config.env, put_variable);
+        for (position, mount) in config.volume_mounts.iter().enumerate() {
+            let is_first =
+                config.volume_mounts[..position].iter().all(|it| it["name"] != mount["name"]);
+            let put = if is_first { put_named } else { put_last };
+            put(container.list_mut("/volumeMounts"), mount);
+        }
         put_all(container, "/envFrom", &config.env_from, put_new);
         if let Some(resources) = &config.resources {
             container.set("/resources", resources.clone());
@@ -50,6 +55,16 @@ pub fn put_named(list: &mut Vec<Value>, item: &Value) {
         Some(existing) => *existing = item.clone(),
         None => list.push(item.clone()),
     }
+}
+
+/// One that refers to its own name builds on the value that it had.
+fn put_variable(list: &mut Vec<Value>, variable: &Value) {
+    let put = if env::refers_to(variable, variable.text("/name")) { put_last } else { put_named };
+    put(list, variable);
+}
+
+fn put_last(list: &mut Vec<Value>, item: &Value) {
+    list.push(item.clone());
 }
 
 fn put_new(list: &mut Vec<Value>, item: &Value) {

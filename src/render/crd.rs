@@ -93,58 +93,87 @@ pub fn converts_by_webhook(crd: &Value) -> bool {
     crd.text("/spec/conversion/strategy") == "Webhook"
 }
 
-/// `wanted` as it stands while its operator rolls out: it has every version and field of both, and
-/// stores and converts as `live` does. Going back from there loses nothing.
-pub fn staged(live: Option<&Value>, wanted: &Object) -> Object {
-    const CLIENT: &str = "/spec/conversion/webhook/clientConfig";
-    let mut staged = wanted.clone();
-    let Some(live) = live else {
-        staged.body.unset("/spec/conversion");
-        return staged;
-    };
-    let service = |crd: &Value| {
-        let service = crd.at(CLIENT).at("/service");
-        (service.text("/namespace").to_owned(), service.text("/name").to_owned())
-    };
-    if !converts_by_webhook(live) {
-        staged.body.unset("/spec/conversion");
-    } else if service(live) != service(&wanted.body) {
-        staged.body.set("/spec/conversion", live.at("/spec/conversion").clone());
+pub fn stored_versions(live: &Value) -> impl Iterator<Item = &str> {
+    live.items("/status/storedVersions").iter().map(|version| version.text(""))
+}
+
+pub fn version_names(crd: &Value) -> impl Iterator<Item = &str> {
+    crd.items("/spec/versions").iter().map(|version| version.text("/name"))
+}
+
+/// Whether objects may be stored in any other version than `version`.
+pub fn stores_other_than(live: &Value, version: &str) -> bool {
+    stored_versions(live).any(|stored| stored != version)
+}
+
+/// Gives `crd` the versions and fields that only `other` has.
+pub fn cover(crd: &mut Value, other: &Value) {
+    keep_versions(crd, other);
+    for old in other.items("/spec/versions") {
+        for new in
+            crd.items_mut("/spec/versions").iter_mut().filter(|new| new["name"] == old["name"])
+        {
+            new.set("/served", new["served"] == true || old["served"] == true);
+            new.pointer_mut(SCHEMA).into_iter().for_each(|it| keep_fields(old.at(SCHEMA), it));
+        }
     }
-    let versions = staged.body.list_mut("/spec/versions");
-    for old in live.items("/spec/versions") {
-        match versions.iter_mut().find(|new| new["name"] == old["name"]) {
-            None => versions.push(old.clone()),
-            Some(new) => {
-                new.set("/served", new["served"] == true || old["served"] == true);
-                if let Some(schema) = new.pointer_mut(SCHEMA) {
-                    keep_fields(old.at(SCHEMA), schema);
-                }
+}
+
+/// Gives `crd` the versions that only `other` has.
+pub fn keep_versions(crd: &mut Value, other: &Value) {
+    for version in other.items("/spec/versions") {
+        if !has_version(crd, version.text("/name")) {
+            crd.list_mut("/spec/versions").push_mut(version.clone()).set("/storage", false);
+        }
+    }
+}
+
+/// Gives `crd` the fields of `status` that objects of `live` may have.
+pub fn keep_status(crd: &mut Value, live: &Value) {
+    let is_converted = converts_by_webhook(crd);
+    for new in crd.items_mut("/spec/versions") {
+        for old in live.items("/spec/versions") {
+            let status = old.at(SCHEMA).at("/properties/status");
+            let moves = new["storage"] == true && !is_converted;
+            let moves = moves && stored_versions(live).any(|it| old["name"] == it);
+            if status.is_object() && (new["name"] == old["name"] || moves) {
+                let old = json!({"type": "object", "properties": {"status": status}});
+                new.pointer_mut(SCHEMA).into_iter().for_each(|it| keep_fields(&old, it));
             }
         }
     }
-    for version in versions {
-        version.set("/storage", version.text("/name") == storage_version(live));
+}
+
+pub fn store_as(crd: &mut Value, name: &str) {
+    for version in crd.items_mut("/spec/versions") {
+        version.set("/storage", version["name"] == name);
     }
+}
+
+/// `wanted` as it stands while its operator rolls out: it has every version and field of both, and
+/// stores as `live` does. Going back from there loses nothing.
+///
+/// A new conversion webhook is set at once, though its pod is not up: a request that fails loses
+/// nothing, and one that is answered with no conversion is pruned.
+pub fn staged(live: &Value, wanted: &Object) -> Object {
+    let service = |crd: &Value| {
+        let service = crd.at("/spec/conversion/webhook/clientConfig/service");
+        (service.text("/namespace").to_owned(), service.text("/name").to_owned())
+    };
+    let (mut staged, new) = (wanted.clone(), &wanted.body);
+    let is_needed =
+        converts_by_webhook(new) && version_names(new).any(|name| !has_version(live, name));
+    if converts_by_webhook(live) && service(live) != service(new) && !is_needed {
+        staged.body.set("/spec/conversion", live.at("/spec/conversion").clone());
+    }
+    cover(&mut staged.body, live);
+    store_as(&mut staged.body, storage_version(live));
     staged
 }
 
-/// `wanted` with the versions that `live` still has objects in, which can go only after migration.
-pub fn with_stored_versions(live: &Value, wanted: &Object) -> Object {
-    let mut bridge = wanted.clone();
-    for version in live.items("/spec/versions") {
-        let stored = live.items("/status/storedVersions").contains(&version["name"]);
-        if stored && !has_version(&wanted.body, version.text("/name")) {
-            let mut kept = version.clone();
-            kept.set("/storage", false);
-            bridge.body.list_mut("/spec/versions").push(kept);
-        }
-    }
-    bridge
-}
-
-/// Adds to `new` the fields that only `old` has, so that none is pruned from stored objects yet.
+/// Adds to `new` the fields that only `old` has, so that none is pruned from stored objects.
 fn keep_fields(old: &Value, new: &mut Value) {
+    const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
     if old["type"] != new["type"] {
         return;
     }
@@ -155,6 +184,9 @@ fn keep_fields(old: &Value, new: &mut Value) {
     }
     if !new.is_object() || new.get("additionalProperties").is_some() {
         return;
+    }
+    if old[OPEN] == true || old.get("additionalProperties").is_some_and(|it| it != false) {
+        new[OPEN] = json!(true);
     }
     for (name, field) in old["properties"].as_object().into_iter().flatten() {
         let fields = new.map_mut("/properties");

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::object::is_bookkeeping;
 use super::pod::{CONDITION_VARIABLE, CONTAINERS, POD, POD_ANNOTATIONS};
 use super::serving::{self, Certificates};
-use super::{Object, Part, Site, config, kind};
+use super::{Object, Part, Site, config, env, kind};
 use crate::api::{Csv, NamedDeployment, labels};
 use crate::digest;
 use crate::json::Json;
@@ -57,11 +57,11 @@ fn one(csv: &Csv, named: &NamedDeployment, site: Site, certs: &Certificates) -> 
 
 /// Server-side apply refuses a list with a repeated key. The last one is the one that counts.
 fn drop_repeats(container: &mut Value) {
-    let lists: [(&str, &[&str]); 3] = [
-        ("env", &["name"]),
-        ("volumeMounts", &["mountPath"]),
-        ("ports", &["containerPort", "protocol"]),
-    ];
+    if let Some(Value::Array(variables)) = container.get_mut("env") {
+        env::flatten(variables);
+    }
+    let lists: [(&str, &[&str]); 2] =
+        [("volumeMounts", &["mountPath"]), ("ports", &["containerPort", "protocol"])];
     for (list, keys) in lists {
         if let Some(Value::Array(items)) = container.get_mut(list) {
             let key = |item: &Value| -> Vec<String> {

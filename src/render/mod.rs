@@ -8,6 +8,7 @@ pub mod aggregated;
 mod config;
 pub mod crd;
 mod deployment;
+mod env;
 pub mod names;
 mod object;
 pub mod package_manifest;

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use kube::core::Selector;
 use serde_json::{Value, json};
 
-use crate::api::{CsvSpec, OperatorGroup, Problem, Reason, labels};
+use crate::api::{Csv, CsvSpec, OperatorGroup, Problem, Reason, labels};
 use crate::json::typed;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,6 +83,20 @@ impl Scope {
             webhook_selector,
             service_account: group.account().map(Into::into),
         })
+    }
+
+    /// The targets that `csv` was last given, for when its group is not at hand.
+    pub fn last_of(csv: &Csv) -> Self {
+        let targets = csv.annotations().get(labels::TARGET_NAMESPACES).filter(|it| !it.is_empty());
+        let targets = targets.map(|names| names.split(',').map(Into::into).collect());
+        Self {
+            namespace: csv.namespace().unwrap_or_default(),
+            group: String::new(),
+            targets: targets.map_or(Targets::All, Targets::Only),
+            absent: BTreeSet::new(),
+            webhook_selector: None,
+            service_account: None,
+        }
     }
 
     /// The label that a group's named targets carry.

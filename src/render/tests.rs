@@ -69,6 +69,18 @@ fn a_named_item_is_replaced_in_place_and_others_are_appended_to_regular_containe
 }
 
 #[test]
+fn one_volume_may_be_mounted_twice_and_a_variable_may_build_on_itself() {
+    let mounts = json!([{"name": "v", "mountPath": "/a"}, {"name": "v", "mountPath": "/b"}]);
+    let env = json!([{"name": "A", "value": "-x"}, {"name": "A", "value": "$(A) -y"}]);
+
+    let container =
+        template(json!({"volumeMounts": mounts, "env": env}))["spec"]["containers"][0].take();
+
+    assert!(container.items("/volumeMounts").ends_with(mounts.items("")));
+    assert_eq!(container["env"][1], json!({"name": "A", "value": "-x -y"}));
+}
+
+#[test]
 fn an_identical_source_is_not_appended_twice() {
     let sources = json!([{"configMapRef": {"name": "settings"}}, {"secretRef": {"name": "keys"}}]);
     let template = template(json!({"envFrom": sources}));
@@ -190,28 +202,16 @@ fn definition(versions: &[(&str, bool, &str)]) -> Object {
 }
 
 #[test]
-fn a_staged_crd_has_the_versions_and_fields_of_both_and_stores_and_converts_as_before() {
+fn a_staged_crd_has_the_versions_and_fields_of_both_stores_as_before_and_converts_at_once() {
     let live = definition(&[("v0", false, "old"), ("v1", true, "old")]);
     let mut wanted = definition(&[("v1", false, "new"), ("v2", true, "new")]);
     wanted.body.set("/spec/conversion/strategy", "Webhook");
 
-    let staged = crd::staged(Some(&live.body), &wanted).body;
+    let staged = crd::staged(&live.body, &wanted).body;
 
     assert!(["v0", "v1", "v2"].iter().all(|it| crd::has_version(&staged, it)));
     assert_eq!(crd::storage_version(&staged), "v1");
     let fields = staged.at("/spec/versions/0/schema/openAPIV3Schema/properties");
     assert!(fields.get("old").is_some() && fields.get("new").is_some());
-    assert!(!crd::converts_by_webhook(&staged));
-    assert!(!crd::converts_by_webhook(&crd::staged(None, &wanted).body));
-}
-
-#[test]
-fn a_dropped_version_stays_while_objects_are_stored_in_it() {
-    let mut live = definition(&[("v0", false, "a"), ("v1", true, "a")]).body;
-    live.set("/status/storedVersions", json!(["v1"]));
-
-    let bridge = crd::with_stored_versions(&live, &definition(&[("v2", true, "a")])).body;
-
-    assert!(crd::has_version(&bridge, "v1") && !crd::has_version(&bridge, "v0"));
-    assert_eq!(crd::storage_version(&bridge), "v2");
+    assert!(crd::converts_by_webhook(&staged));
 }

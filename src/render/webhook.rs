@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::serving::{Certificates, port};
 use super::{Object, Part, Scope, kind, names};
-use crate::api::{Csv, CsvSpec, Webhook, labels};
+use crate::api::{Csv, CsvSpec, HOME_NAMESPACE, Webhook, labels};
+use crate::content::bundle::kinds;
 use crate::digest;
 use crate::json::Json;
 
@@ -78,6 +79,43 @@ pub(super) fn client_config(hook: &Webhook, namespace: &str, certs: &Certificate
     config
 }
 
+/// A webhook that is down must not turn away what would bring it back: Keelson's writes for the
+/// operator, and the operator's own pods. Requests for custom resources are never exempt.
+fn exemption(hook: &Webhook, csv: &Csv, scope: &Scope) -> Option<Value> {
+    let rules = hook.rest.get("rules")?.items("").iter();
+    let groups = rules.flat_map(|rule| rule.items("/apiGroups")).filter_map(Value::as_str);
+    let groups = BTreeSet::from_iter(groups.filter(|it| *it == "apps" || kinds::has_group(it)));
+    groups.first()?;
+    let (home, owner) = (&scope.namespace, labels::OWNER_NAMESPACE);
+    let tenant =
+        scope.service_account.iter().map(|it| format!("system:serviceaccount:{home}:{it}"));
+    let installers = Vec::from_iter([labels::CONTROLLER.into()].into_iter().chain(tenant));
+    let controllers = ["deployment", "replicaset"]
+        .map(|it| format!("system:serviceaccount:kube-system:{it}-controller"));
+    let controllers = [&controllers[..], &["system:kube-controller-manager".into()]].concat();
+    let deployments = csv.spec.install.spec.deployments.iter();
+    let prefixes = Vec::from_iter(deployments.map(|it| format!("{:.56}", format!("{}-", it.name))));
+    // JSON's strings and lists are CEL's too.
+    let [groups, installers, controllers, prefixes, home] =
+        [json!(groups), json!(installers), json!(controllers), json!(prefixes), json!(home)];
+    let is_for_it = format!(
+        "(has(request.namespace) && request.namespace in [{home}, '{HOME_NAMESPACE}']) \
+         || request.kind.kind == '{}' || [object, oldObject].exists(o, o != null && \
+         has(o.metadata.labels) && '{owner}' in o.metadata.labels && o.metadata.labels['{owner}'] == {home})",
+        kind::CRD.1
+    );
+    let is_its_pod = format!(
+        "has(request.namespace) && request.namespace == {home} && [object, oldObject].exists(o, \
+         o != null && {prefixes}.exists(p, (has(o.metadata.generateName) ? o.metadata.generateName \
+         : o.metadata.name).startsWith(p)))"
+    );
+    let expression = format!(
+        "!(request.resource.group in {groups} && ((request.userInfo.username in {installers} && \
+         ({is_for_it})) || (request.userInfo.username in {controllers} && {is_its_pod})))"
+    );
+    Some(json!({"name": "keelson.dev/not-its-own-install", "expression": expression}))
+}
+
 pub(super) fn configurations(csv: &Csv, scope: &Scope, certs: &Certificates) -> Vec<Object> {
     let configuration = |hook: &Webhook| {
         let kind = configuration_kind(hook)?;
@@ -94,6 +132,9 @@ pub(super) fn configurations(csv: &Csv, scope: &Scope, certs: &Certificates) -> 
         }
         if let Some(selector) = &scope.webhook_selector {
             webhook.set("/namespaceSelector", selector.clone());
+        }
+        if let Some(condition) = exemption(hook, csv, scope) {
+            webhook.set("/matchConditions", json!([condition]));
         }
         // The same in every version, so that an upgrade changes it in place and leaves no gap.
         let identity = format!("{}/{}", scope.namespace, hook.generate_name);

@@ -117,6 +117,12 @@ impl<'a> Upgrades<'a> {
         found
     }
 
+    /// Whether an edge leads from `from` straight to `csv`.
+    pub fn leads(&self, from: &Entry, csv: &str) -> bool {
+        let successors = self.successors(from, &Budget::default());
+        successors.iter().any(|(rank, _)| *self.entry(*rank).name == *csv)
+    }
+
     /// By rank, the upgrades that the channel offers from each entry, best first. Of the many that
     /// a `skipRange` makes, only one that would be taken is listed.
     pub fn hops(&self) -> Result<Vec<Vec<(usize, Via)>>, Refusal> {

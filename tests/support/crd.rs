@@ -55,6 +55,18 @@ impl Crd {
         self.schema(json!({"properties": {name: {"type": kind}}}))
     }
 
+    /// Gives `status` exactly these fields, which are integers.
+    pub fn status(&self, fields: &[&str]) -> Self {
+        let fields =
+            Value::from_iter(fields.iter().map(|name| (*name, json!({"type": "integer"}))));
+        self.edit(|crd| {
+            for version in crd["spec"]["versions"].as_array_mut().into_iter().flatten() {
+                let status = json!({"type": "object", "properties": fields});
+                version["schema"]["openAPIV3Schema"]["properties"]["status"] = status;
+            }
+        })
+    }
+
     /// Serves exactly these versions, all with the present schema, and stores the last.
     pub fn versions(&self, names: &[&str]) -> Self {
         self.edit(|crd| {

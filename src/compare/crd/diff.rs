@@ -7,9 +7,10 @@ use super::finding::Path;
 use super::schema::{Bound, Schema};
 
 pub struct Difference {
-    path: String,
+    pub path: String,
     what: String,
     pub is_risky: bool,
+    pub is_removal: bool,
 }
 
 impl fmt::Display for Difference {
@@ -28,7 +29,13 @@ struct Differences(Vec<Difference>);
 
 impl Differences {
     fn add(&mut self, path: Path, what: impl Into<String>, is_risky: bool) {
-        self.0.push(Difference { path: path.to_string(), what: what.into(), is_risky });
+        let (path, what) = (path.to_string(), what.into());
+        self.0.push(Difference { path, what, is_risky, is_removal: false });
+    }
+
+    fn add_removal(&mut self, path: Path, what: &str) {
+        let (path, what) = (path.to_string(), what.into());
+        self.0.push(Difference { path, what, is_risky: true, is_removal: true });
     }
 
     fn compare(&mut self, path: Path, old: &Schema, new: &Schema) {
@@ -74,7 +81,7 @@ impl Differences {
             let path = Path::Field(&path, name);
             match new.field(name) {
                 Some(after) => self.compare(path, before, after),
-                None => self.add(path, "removed", true),
+                None => self.add_removal(path, "removed"),
             }
         }
         for (name, after) in &new.properties {
@@ -98,7 +105,7 @@ impl Differences {
         }
         match (old.other_fields(), new.other_fields()) {
             (Some(before), Some(after)) => self.compare(Path::Field(&path, "*"), before, after),
-            (Some(_), None) => self.add(path, "no longer keeps unknown fields", true),
+            (Some(_), None) => self.add_removal(path, "no longer keeps unknown fields"),
             (None, _) => {}
         }
     }

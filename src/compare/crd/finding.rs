@@ -19,6 +19,10 @@ pub enum Harm {
     Lost,
     /// The object no longer passes validation.
     Rejected,
+    /// A field of `status` is dropped. That is the operator's own report, and holds nothing.
+    LostStatus,
+    /// Only the API server can tell whether a new rule accepts the value.
+    Unchecked,
 }
 
 impl fmt::Display for Finding {

@@ -99,43 +99,65 @@ struct Passage {
     version: String,
     old: Schema,
     new: Schema,
+    /// The version that `old` is of, if that is not served and so cannot be read.
+    hidden: Option<String>,
 }
 
 impl Risk {
-    /// None if no stored object could be harmed, whatever it holds.
+    /// Of writing `new` over `old`. None if no stored object could be harmed, whatever it holds.
     pub fn between(old: &Value, new: &Value) -> Option<Self> {
-        let has_webhook = new["spec"]["conversion"]["strategy"] == "Webhook";
+        Self::of(old, new, false)
+    }
+
+    /// With `rewrites`, also of then rewriting each object in the new storage version.
+    pub fn of(old: &Value, new: &Value, rewrites: bool) -> Option<Self> {
+        let has_webhook = |crd: &Value| crd["spec"]["conversion"]["strategy"] == "Webhook";
+        let (had_webhook, has_webhook) = (has_webhook(old), has_webhook(new));
+        let stored = items(&old["status"]["storedVersions"]);
         let (old, new) = (versions(old), versions(new));
         let served = || old.values().filter(|version| version.served);
         let mut pairs: Vec<_> = served()
             .filter_map(|before| Some((before, new.get(before.name)?)))
             .filter(|(before, after)| after.served || after.storage || before.storage)
+            .filter(|(before, after)| {
+                before.definition != after.definition || before.never_pruned != after.never_pruned
+            })
             .collect();
-        // Without a webhook, objects move to a new storage version as they are.
         let fullest = served().find(|version| version.storage).or(served().next());
-        if let (Some(before), Some(after)) = (fullest, new.values().find(|version| version.storage))
-            && !has_webhook
-            && !old.get(after.name).is_some_and(|same| same.storage)
-            && before.name != after.name
+        // Without a webhook, objects move to the storage version as they are. One that is going
+        // converts them first.
+        if let Some(after) = new.values().find(|version| version.storage)
+            && !(has_webhook || (had_webhook && old.contains_key(after.name)))
         {
-            pairs.push((before, after));
+            let is_switch = !old.get(after.name).is_some_and(|same| same.storage);
+            let moves = |before: &&ApiVersion| {
+                (is_switch && fullest.is_some_and(|it| it.name == before.name))
+                    || (rewrites && stored.iter().any(|it| it == before.name))
+            };
+            let others = old.values().filter(|before| before.name != after.name);
+            pairs.extend(others.filter(moves).map(|before| (before, after)));
         }
         let passages = pairs.into_iter().filter_map(|(before, after)| {
             let (mut old, mut new) = (before.schema(), after.schema());
-            // Status is the operator's own report, which the new version writes afresh. It does
-            // harm only in a type that the new version cannot read.
+            // Status is the operator's own report, which the new version writes afresh, so it need
+            // not be valid as it stands.
             if after.definition["subresources"]["status"].is_object() {
-                new.properties.entry("status".to_owned()).or_default().keep_only_types();
+                new.properties.get_mut("status").into_iter().for_each(Schema::keep_only_types);
             }
-            let is_risky = diff::between(&old, &new).iter().any(|found| found.is_risky);
-            is_risky.then(|| {
-                Schema::drop_common_rules(&mut old, &mut new);
-                let version = before.name.to_owned();
-                Passage { version, old, new }
-            })
+            diff::between(&old, &new).iter().find(|found| found.is_risky)?;
+            Schema::drop_common_rules(&mut old, &mut new);
+            let version = if before.served { before } else { fullest? }.name.to_owned();
+            let hidden = (!before.served).then(|| before.name.to_owned());
+            Some(Passage { version, old, new, hidden })
         });
         let passages: Vec<Passage> = passages.collect();
         (!passages.is_empty()).then_some(Self(passages))
+    }
+
+    /// Whether the worst that it can come to is [`Harm::LostStatus`].
+    pub fn only_drops_status(&self) -> bool {
+        let mut all = self.0.iter().flat_map(|it| diff::between(&it.old, &it.new));
+        all.all(|found| !found.is_risky || (found.is_removal && is_status(&found.path)))
     }
 
     /// The API versions at which objects must be listed. The old CRD serves each of them.
@@ -153,7 +175,9 @@ impl Risk {
             passages.flat_map(|passage| passage.check(object)).collect();
         findings.sort();
         findings.dedup_by(|a, b| a.harm == b.harm && a.path == b.path);
-        findings.truncate(MAX_FINDINGS);
+        let kinds = findings.chunk_by(|a, b| a.harm == b.harm);
+        let mut findings =
+            Vec::from_iter(kinds.flat_map(|it| it.iter().take(MAX_FINDINGS)).cloned());
         for finding in &mut findings {
             finding.path = printable(&finding.path);
             finding.detail = printable(&finding.detail);
@@ -162,12 +186,23 @@ impl Risk {
     }
 }
 
+fn is_status(path: &str) -> bool {
+    path == "status" || path.starts_with("status.")
+}
+
 impl Passage {
     fn check(&self, object: &Value) -> Vec<Finding> {
+        if let Some(version) = &self.hidden {
+            let detail =
+                format!("may be stored as {version}, which cannot be checked as it is not served");
+            return vec![finding::Path::Root.finding(Harm::Lost, detail)];
+        }
         let mut before = object.clone();
         prune::apply(&self.old, None, &mut before);
         let mut after = before.clone();
         let mut findings = prune::apply(&self.new, Some(&self.old), &mut after);
+        let of_status = findings.iter_mut().filter(|finding| is_status(&finding.path));
+        of_status.for_each(|finding| finding.harm = Harm::LostStatus);
         let mut violations = validate::violations(&self.new, &after);
         if !violations.is_empty() {
             let known = validate::violations(&self.old, &before);

@@ -72,7 +72,7 @@ pub struct Junction {
     pub branches: Vec<Schema>,
 }
 
-/// Compiled on first use. What cannot be compiled here cannot be judged, and raises no alarm.
+/// Compiled on first use. What cannot be compiled here cannot be judged.
 pub struct Compiled<T> {
     pub source: String,
     compile: fn(&str) -> Option<T>,
@@ -182,7 +182,7 @@ impl Schema {
         }
     }
 
-    /// Makes it keep and accept every value that has the declared types.
+    /// Makes it accept every value that has the declared types.
     pub fn keep_only_types(&mut self) {
         *self = Self {
             kind: self.kind.take(),
@@ -190,7 +190,7 @@ impl Schema {
             additional: self.additional.take(),
             items: self.items.take(),
             nullable: true,
-            keeps_unknown: true,
+            keeps_unknown: self.keeps_unknown,
             ..Self::default()
         };
         let children = self.items.as_deref_mut().into_iter().chain(self.additional.as_deref_mut());
@@ -281,9 +281,11 @@ fn junctions(source: &Value, is_int_or_string: bool) -> Vec<Junction> {
 /// A rule about `oldSelf` restricts changes, and so cannot reject an object as it stands. One with
 /// escaped field names (`__dash__`) would be misjudged here.
 fn rules(source: &Value) -> Vec<Compiled<Expression>> {
+    let compile =
+        |rule: &str| Expression::compile(rule, "self").ok().filter(|_| !rule.contains("__"));
     let rules = items(&source["x-kubernetes-validations"]).iter();
     (rules.filter_map(|rule| rule["rule"].as_str()))
-        .filter(|rule| !rule.contains("oldSelf") && !rule.contains("__"))
-        .map(|rule| Compiled::new(rule, |rule| Expression::compile(rule, "self").ok()))
+        .filter(|rule| !rule.contains("oldSelf"))
+        .map(|rule| Compiled::new(rule, compile))
         .collect()
 }

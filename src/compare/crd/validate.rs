@@ -15,13 +15,18 @@ const VISIT_COST: usize = 10;
 const FINDING_COST: usize = 200;
 
 pub fn violations(schema: &Schema, object: &Value) -> Vec<Finding> {
-    let mut validator = Validator { found: Vec::new(), work: 0 };
+    let mut validator = Validator::default();
     validator.check(Path::Root, schema, object);
-    validator.found
+    if validator.work > WORK {
+        validator.unchecked.push(Path::Root.finding(Harm::Unchecked, "is too large to check"));
+    }
+    [validator.found, validator.unchecked].concat()
 }
 
+#[derive(Default)]
 struct Validator {
     found: Vec<Finding>,
+    unchecked: Vec<Finding>,
     work: usize,
 }
 
@@ -47,7 +52,9 @@ impl Validator {
             let detail = format!("is retyped to {kind}, and its value would be lost");
             return self.report(path, Harm::Lost, detail);
         }
-        if let Some(detail) = fault(schema, value).or_else(|| self.broken_logic(schema, value)) {
+        if let Some(detail) =
+            fault(schema, value).or_else(|| self.broken_logic(path, schema, value))
+        {
             self.report(path, Harm::Rejected, detail);
         }
         match value {
@@ -70,21 +77,31 @@ impl Validator {
         }
     }
 
-    fn broken_logic(&mut self, schema: &Schema, value: &Value) -> Option<String> {
+    fn broken_logic(&mut self, path: Path, schema: &Schema, value: &Value) -> Option<String> {
         if let Some(junction) = schema.junctions.iter().find(|each| !self.holds(each, value)) {
             return Some(format!("does not meet the schema's {}", junction.keyword));
         }
-        for rule in &schema.rules {
-            // A rule may use functions that only the server has. Only a plain "false" counts.
-            if self.work <= WORK
-                && let Some(expression) = rule.get()
-            {
-                let (verdict, work) = expression.evaluate(value);
-                self.work += work;
-                if verdict == Some(false) {
-                    return Some(format!("breaks the new rule `{}`", rule.source));
-                }
+        let mut doubts = Vec::from_iter(
+            schema
+                .pattern
+                .iter()
+                .filter(|it| value.is_string() && it.get().is_none())
+                .map(|it| &it.source),
+        );
+        for rule in schema.rules.iter() {
+            // A rule may use functions that only the server has.
+            let expression = rule.get().filter(|_| self.work <= WORK);
+            let (verdict, work) = expression.map(|it| it.evaluate(value)).unwrap_or_default();
+            self.work += work;
+            match verdict {
+                Some(false) => return Some(format!("breaks the new rule `{}`", rule.source)),
+                Some(true) => {}
+                None => doubts.push(&rule.source),
             }
+        }
+        if let Some(rule) = doubts.first() {
+            self.work += FINDING_COST;
+            self.unchecked.push(path.finding(Harm::Unchecked, format!("must meet `{rule}`")));
         }
         None
     }

@@ -48,6 +48,11 @@ pub fn lookup(group: &str, kind: &str) -> Option<Traits> {
     found.map(|(.., traits)| *traits)
 }
 
+/// Whether some allowed kind is in this API group.
+pub fn has_group(group: &str) -> bool {
+    KINDS.iter().any(|(api, ..)| group_of(api) == group)
+}
+
 /// The `apiVersion` and name of each allowed kind that lives in a namespace.
 pub fn namespaced() -> impl Iterator<Item = (&'static str, &'static str)> {
     let kinds = KINDS.iter().filter(|(.., kind)| kind.namespaced);

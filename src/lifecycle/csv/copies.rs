@@ -50,7 +50,11 @@ pub fn write(writer: &mut Writer, verdict: &Verdict) -> Flow<()> {
             json!({"phase": verdict.phase, "reason": Reason::Copied.name(), "message": message});
         let reports = ids.iter().filter_map(|id| {
             let (uid, status) = (draft.live(id)?.uid.clone(), status.clone());
-            Some(Operation::Status { uid, status }.on(id.clone()).in_stage(Part::Copy))
+            Some(
+                Operation::Status { uid, status, version: None }
+                    .on(id.clone())
+                    .in_stage(Part::Copy),
+            )
         });
         draft.write_for(Some(&writer.author), reports)?;
         // Last, since this is what says that a copy is complete.

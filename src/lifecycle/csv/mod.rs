@@ -5,7 +5,9 @@
 pub mod admission;
 pub mod conversion;
 pub mod copies;
-mod pods;
+pub mod leftovers;
+pub mod migration;
+pub mod pods;
 pub mod requirements;
 pub mod retire;
 pub mod rollout;

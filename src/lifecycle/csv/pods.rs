@@ -6,17 +6,33 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 use kube::core::Selector;
+use serde_json::Value;
 
 use super::writer::Writer;
 use crate::api::{ObjectId, Reason, Time};
 use crate::json::{Json, typed};
 use crate::lifecycle::pods::{csv_of, trouble};
-use crate::lifecycle::{Flow, Listing, Operation};
+use crate::lifecycle::{Flow, Listing, Operation, Snapshot};
 
 const FIRST_LOOK: Duration = Duration::from_secs(5);
 const SLOWEST_LOOK: Duration = Duration::from_secs(30);
 const SHORTEST_POD_LIFE: Duration = Duration::from_secs(20);
 const LONGEST_POD_LIFE: Duration = Duration::from_secs(600);
+
+/// The pods that `deployment` has for `csv`.
+pub fn of<'a>(snapshot: &Snapshot<'a>, deployment: &ObjectId, csv: &str) -> Flow<Vec<&'a Value>> {
+    let live = snapshot.live(deployment);
+    let selector =
+        live.and_then(|it| typed::<LabelSelector>("", &it.as_deployment()?.selector).ok());
+    let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) else {
+        return Ok(Vec::new());
+    };
+    let (namespace, selector) = (deployment.namespace.clone(), selector.to_string());
+    let pods = snapshot.list(Listing::Pods { namespace, selector })?.iter();
+    Ok(pods
+        .filter(|pod| pod.at("/metadata/deletionTimestamp").is_null() && csv_of(pod) == Some(csv))
+        .collect())
+}
 
 /// Why the pods of `deployment` are not ready after `waited`, if they say. While `installing`, a
 /// pod that keeps exiting is made anew: some credentials are injected only when a pod is created.
@@ -27,18 +43,9 @@ pub fn diagnose(
     installing: bool,
 ) -> Flow<Option<String>> {
     draft.wake_in((waited / 10).clamp(FIRST_LOOK, SLOWEST_LOOK));
-    let live = draft.live(deployment).filter(|_| waited >= FIRST_LOOK);
-    let selector =
-        live.and_then(|it| typed::<LabelSelector>("", &it.as_deployment()?.selector).ok());
-    let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) else {
-        return Ok(None);
-    };
-    let (namespace, selector) = (deployment.namespace.clone(), selector.to_string());
-    let pods = draft.list(Listing::Pods { namespace, selector })?.iter();
-    let mut ours = pods.filter(|pod| {
-        pod.at("/metadata/deletionTimestamp").is_null() && csv_of(pod) == Some(csv.name())
-    });
-    let Some((pod, (cause, exits))) = ours.find_map(|pod| Some((pod, trouble(pod)?))) else {
+    let pods = if waited >= FIRST_LOOK { of(draft, deployment, csv.name())? } else { Vec::new() };
+    let Some((pod, (cause, exits))) = pods.into_iter().find_map(|pod| Some((pod, trouble(pod)?)))
+    else {
         return Ok(None);
     };
     let age = |time: Option<Time>| time.map(|time| draft.age(&time)).unwrap_or_default();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::pods;
 use super::verdict::{Verdict, reason_of};
 use super::writer::Writer;
-use crate::api::{Config, CsvPhase, ObjectId, Reason, Time, kind};
+use crate::api::{Config, Csv, CsvPhase, ObjectId, Reason, Time, kind};
 use crate::lifecycle::needs::{self, Available};
 use crate::lifecycle::{Detail, Flow, Issued, Snapshot, View, fingerprint, gather};
 use crate::render::serving::{self, Certificates};
@@ -28,6 +28,12 @@ pub fn certificates(writer: &Writer) -> Flow<Certificates> {
 
 /// Waits if the CSV cannot be rendered.
 pub fn write_workloads(writer: &mut Writer, config: &Config) -> Flow<Arc<[Arc<Object>]>> {
+    let objects = workloads(writer, config)?;
+    writer.write(&objects).map(|()| objects)
+}
+
+/// Waits if the CSV cannot be rendered.
+pub fn workloads(writer: &mut Writer, config: &Config) -> Flow<Arc<[Arc<Object>]>> {
     let (draft, csv, meta) = (writer.draft, writer.csv, &writer.csv.metadata);
     let edition = fingerprint((&meta.uid, meta.generation, &meta.annotations, &meta.labels));
     let inputs = (edition, writer.scope.clone(), config.clone(), certificates(writer)?);
@@ -40,7 +46,7 @@ pub fn write_workloads(writer: &mut Writer, config: &Config) -> Flow<Arc<[Arc<Ob
     let invalid = |fault: String| Reason::InvalidInstallStrategy.because(fault);
     let (objects, warnings) = rendered.map_err(invalid)?;
     writer.warn(warnings);
-    writer.write(&objects).map(|()| objects)
+    Ok(objects)
 }
 
 /// Waits if the CSV cannot be rendered.
@@ -60,6 +66,11 @@ fn judge(writer: &Writer, objects: &[Arc<Object>]) -> Flow<Verdict> {
     let (phase, reason) = (csv.phase(), reason_of(csv));
     let was_running = phase == CsvPhase::Succeeded || reason == Some(Reason::ComponentUnhealthy);
     let pending = objects.iter().rev().find_map(|it| Some((&it.id, awaited(draft, &it.id)?)));
+    let wants_pods = |id: &ObjectId| {
+        draft.live(id).and_then(|it| it.as_deployment()).is_none_or(|it| it.wants_pods)
+    };
+    let idle = without_pods(csv, wants_pods);
+    let pending = pending.or(idle.as_ref().map(|id| (id, "it is scaled to no pods".into())));
     if was_running && pending.is_none() {
         return Ok(Verdict::succeeded());
     }
@@ -89,6 +100,17 @@ fn judge(writer: &Writer, objects: &[Arc<Object>]) -> Flow<Verdict> {
         draft.wake_in(INSTALL_PATIENCE.saturating_sub(waited));
     }
     Ok(Verdict { lacks_config: missing.is_some(), ..Verdict::new(phase, reason.because(message)) })
+}
+
+/// A Deployment that is scaled to zero, unless `csv` has it so beside others that do run.
+pub fn without_pods(csv: &Csv, wants_pods: impl Fn(&ObjectId) -> bool) -> Option<ObjectId> {
+    let (declared, home) = (&csv.spec.install.spec.deployments, csv.metadata.namespace.as_deref()?);
+    let all =
+        declared.iter().map(|it| (kind::DEPLOYMENT.id(home, &it.name), it.spec["replicas"] == 0));
+    let has_any = all.clone().any(|(id, _)| wants_pods(&id));
+    all.into_iter()
+        .find(|(id, is_spare)| !(wants_pods(id) || (*is_spare && has_any)))
+        .map(|(id, _)| id)
 }
 
 /// What is still awaited of a Deployment or an APIService.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::api::{Csv, Error, ObjectId, Parsed, Reference, labels};
+use crate::api::{Csv, Error, ObjectId, Parsed, Reference, kind, labels};
 use crate::digest;
 use crate::json::Json;
 use crate::lifecycle::fields::installed_part;
 use crate::lifecycle::guard::{self, Author, Veto};
 use crate::lifecycle::{
-    Draft, Flow, Install, Marks, Operation, Topic, apply, claims, gather, owner_reference,
+    Draft, Flow, Install, Marks, Operation, Topic, Transition, apply, claims, edits, gather,
+    owner_reference,
 };
 use crate::render::{Object, Part, Scope, names};
 
@@ -36,6 +37,8 @@ pub struct Tally {
     pub changed_a_deployment: bool,
     /// An object that another operator or tool holds, and that was left alone.
     pub taken: Option<ObjectId>,
+    /// Objects whose repair has to wait.
+    pub contested: Vec<ObjectId>,
     pub warnings: Vec<String>,
 }
 
@@ -82,10 +85,13 @@ impl<'a> Writer<'a> {
         gather(objects.iter().map(|object| draft.watch_kind(&object.id)))?;
         let objects = Vec::from_iter(objects.iter().map(|object| self.named(object)));
         let vetoes = gather(objects.iter().map(|it| guard::veto(draft, &self.author, it)))?;
-        let mut due = Vec::new();
+        let (mut due, mut made) = (Vec::new(), Vec::new());
         for (object, veto) in objects.into_iter().zip(vetoes) {
             let id = &object.id;
             self.tally.wanted.insert(id.clone());
+            made.extend(
+                (veto != Some(Veto::Foreign) && object.part != Part::Copy).then(|| id.clone()),
+            );
             match (veto, object.part) {
                 // The bundle ships it, and so it has been written with the config in it.
                 (None, Part::Config) if self.author.claims(id) => {}
@@ -100,6 +106,7 @@ impl<'a> Writer<'a> {
                 }
             }
         }
+        self.enter(made, false)?;
         let marks = gather(due.iter().map(|object| self.marks(object)))?;
         let mut marked = Vec::new();
         for (object, marks) in due.iter().zip(marks) {
@@ -110,6 +117,7 @@ impl<'a> Writer<'a> {
             let is_contested = contested.iter().any(|(id, _)| *id == object.id);
             object.part == Part::Deployment && (is_contested || draft.facts.has_written(&object.id))
         });
+        self.tally.contested.extend(contested.iter().map(|(id, _)| id.clone()));
         self.warn(contested.iter().map(|(id, how)| {
             format!(
                 "{id} keeps being {how}, so repairs have slowed down. Stop that, or make the \
@@ -119,6 +127,30 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
+    /// Lists `ids` in the record, which has to come before they are made. If `is_all`, then what
+    /// else it lists and is gone is dropped.
+    pub fn enter(&self, ids: Vec<ObjectId>, is_all: bool) -> Flow<()> {
+        let (draft, Some(install)) = (self.draft, self.author.install) else { return Ok(()) };
+        let mut made = match &install.made {
+            Some(made) if ids.iter().all(|id| made.contains(id)) => return Ok(()),
+            Some(made) => made.clone(),
+            // What OLM or an earlier Keelson has made for it.
+            None => {
+                let label = names::operator_label(&install.key.package, &install.key.namespace);
+                let owned = install
+                    .present()
+                    .flat_map(|it| draft.owned_by(self.author.namespace, it.csv()));
+                let found = owned.chain(draft.labelled(&label).filter(|it| it.id.is(kind::CRD)));
+                let found =
+                    found.filter(|it| it.is_written_by_an_installer() && !it.id.is(kind::CSV));
+                found.map(|live| ObjectId::clone(&live.id)).collect()
+            }
+        };
+        made.retain(|id| !is_all || !draft.watches_kind_of(id) || draft.live(id).is_some());
+        made.extend(ids);
+        draft.transit(&install.key, Transition::Inventory(made))
+    }
+
     /// Whether `object` is this CSV's to write, and not as the cluster has it.
     pub fn is_due(&self, object: &Arc<Object>) -> Flow<bool> {
         if guard::veto(self.draft, &self.author, object)?.is_some() {
@@ -126,6 +158,11 @@ impl<'a> Writer<'a> {
         }
         let marked = apply::marked(self.draft, object.clone(), self.marks(object)?);
         Ok(!apply::is_in_order(self.draft, &marked))
+    }
+
+    /// Changes with all that goes into writing `object`.
+    pub fn edition(&self, object: &Arc<Object>) -> Flow<Option<String>> {
+        Ok(apply::marked(self.draft, object.clone(), self.marks(object)?).digest)
     }
 
     /// Two kinds of object are not always where the renderer would put them.
@@ -153,13 +190,16 @@ impl<'a> Writer<'a> {
         Arc::new(renamed)
     }
 
-    fn marks(&self, Object { id, part, .. }: &Object) -> Flow<Marks> {
+    fn marks(&self, object @ Object { id, part, .. }: &Object) -> Flow<Marks> {
         let mut marks = Marks { owner: Some(self.author.owner()), ..Marks::default() };
         let mut owners = Vec::from_iter(self.outgoing.into_iter().chain([self.csv]));
         if let Some(install) = self.author.install {
             let holders = if install.claims(id) { self.draft.holders(id) } else { Vec::new() };
             let keys = holders.iter().map(|holder| holder.key);
-            let labelled = keys.clone().chain(Some(&install.key).filter(|_| *part != Part::Copy));
+            let labelled = keys
+                .clone()
+                .chain(self.draft.unreadable_holders(id))
+                .chain(Some(&install.key).filter(|_| *part != Part::Copy));
             marks
                 .labels
                 .extend(labelled.map(|it| names::operator_label(&it.package, &it.namespace)));
@@ -182,7 +222,8 @@ impl<'a> Writer<'a> {
         }
         if *part == Part::Account && self.is_borrowed(id)? {
             marks.annotations.push((labels::SOURCE.into(), labels::BORROWED.into()));
-        } else {
+        } else if !edits::has_defaults(object) {
+            // With an owner, a ConfigMap or Secret would be collected with whatever others put in it.
             owners.retain(|owner| owner.home() == id.namespace);
             marks.references.extend(owners.into_iter().map(owner_reference));
         }

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::lifecycle::Topic;
 use crate::lifecycle::plan::proposal::Assessment;
+use crate::lifecycle::{LeftCrd, Topic};
 
 /// So many repairs in quick succession are taken for a fight with another tool.
 const PROMPT_REPAIRS: u32 = 5;
@@ -15,14 +15,59 @@ const PROMPT_REPAIRS: u32 = 5;
 #[derive(Default)]
 pub struct Memory {
     pub objects: HashMap<Topic, Upkeep>,
-    /// What is rolling out and since when. Time while Keelson is down must not count against it.
+    /// What is rolling out, and since when its time has not been added to the record's.
     pub clock: Option<(String, Duration)>,
+    /// By the CRD's name.
+    pub crds: HashMap<String, CrdCheck>,
+    pub migrations: HashMap<String, Migration>,
     pub assessment: Option<Arc<Assessment>>,
     /// A fingerprint of the Operator object's status, as last written or seen.
     pub components: Option<u64>,
     pub poll: Poll,
-    /// Stored revisions that no record names, and since when.
+    /// Stored revisions that no record names and that are not labelled so yet, and since when.
     pub strays: BTreeMap<String, Duration>,
+}
+
+/// What came of the last look at a CRD that is not as its bundle has it.
+#[derive(Clone)]
+pub struct CrdCheck {
+    /// A fingerprint of all that it depended on but the stored objects.
+    pub inputs: u64,
+    pub since: Duration,
+    /// When to look again, if the stored objects matter.
+    pub due: Option<Duration>,
+    pub left: Option<LeftCrd>,
+}
+
+/// How far the rewriting of a CRD's objects has come. Starting over is harmless.
+#[derive(Clone, Default)]
+pub struct Migration {
+    /// A fingerprint of the CRD.
+    pub edition: u64,
+    pub keeping: Vec<String>,
+    pub last: Page,
+    pub done: u64,
+    /// How many were done when it was last reported.
+    pub reported: u64,
+    pub is_finished: bool,
+    /// In a row.
+    pub failures: u32,
+}
+
+#[derive(Clone, Default)]
+pub struct Page {
+    pub objects: u64,
+    /// How many follow, if the API server says, and where.
+    pub remaining: Option<u64>,
+    pub next: Option<String>,
+}
+
+impl Migration {
+    pub fn advance(&mut self, page: Page) {
+        (self.done, self.is_finished, self.failures) =
+            (self.done + page.objects, page.next.is_none(), 0);
+        self.last = page;
+    }
 }
 
 /// The last attempt to read a catalog.

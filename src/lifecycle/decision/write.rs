@@ -33,12 +33,16 @@ pub enum Operation {
     Status {
         uid: String,
         status: Value,
+        /// If given, it fails unless the object has this resource version.
+        version: Option<String>,
     },
     Delete {
         uid: Option<String>,
     },
     /// Makes the fields that OLM owns Keelson's. Until then, applying could not remove them.
     TakeOver,
+    /// Makes the fields that nobody owns Keelson's, so that the next apply has them defaulted anew.
+    ClaimDefaults,
     /// A record, in place of the one with this resource version.
     Save {
         record: Box<Record>,
@@ -49,8 +53,15 @@ pub enum Operation {
         packed: Packed,
         is_missing: bool,
     },
-    /// Rewrites every object of this CRD in its storage version, and says that no other is stored.
-    Migrate(Arc<Value>),
+    /// Rewrites a page of a CRD's objects in its storage version. After the last, it says that no
+    /// other is stored.
+    Migrate {
+        crd: Arc<Value>,
+        /// The versions that are to stay. No object's managed fields may go on naming another.
+        keeping: Vec<String>,
+        /// None for the first.
+        page: Option<String>,
+    },
     /// Deletes the objects of a collection that were created up to this second.
     Purge {
         created_until: i64,
@@ -69,18 +80,18 @@ impl Operation {
         match self {
             Self::Apply { marked, .. } => fingerprint(&marked.digest),
             Self::Create(body) | Self::Patch(body) => fingerprint(body),
-            Self::Status { uid, status } => fingerprint((uid, status)),
+            Self::Status { uid, status, .. } => fingerprint((uid, status)),
             Self::Delete { uid } => fingerprint(uid),
             Self::Store { is_missing, .. } => fingerprint(is_missing),
-            Self::Migrate(crd) => fingerprint(crd.at("/metadata/generation")),
+            Self::Migrate { crd, page, .. } => fingerprint((crd.at("/metadata/generation"), page)),
             Self::Purge { created_until } => fingerprint(created_until),
-            Self::TakeOver | Self::Save { .. } | Self::Serve(_) => 0,
+            Self::TakeOver | Self::ClaimDefaults | Self::Save { .. } | Self::Serve(_) => 0,
         }
     }
 
     /// Whether nothing is amiss if the object turns out to be gone.
     pub fn is_moot_if_gone(&self) -> bool {
-        matches!(self, Self::Patch(_) | Self::Status { .. } | Self::TakeOver)
+        matches!(self, Self::Patch(_) | Self::Status { .. } | Self::TakeOver | Self::ClaimDefaults)
     }
 }
 
@@ -102,7 +113,7 @@ impl Write {
 
     pub fn status<K: OwnResource>(object: &Parsed<K>, status: &impl Serialize) -> Self {
         let uid = object.uid().unwrap_or_default();
-        Operation::Status { uid, status: compact(json!(status)) }.on(object.id())
+        Operation::Status { uid, status: compact(json!(status)), version: None }.on(object.id())
     }
 
     pub fn store(packed: &Packed, is_missing: bool) -> Self {
@@ -161,6 +172,7 @@ impl Marks {
 }
 
 /// The two stay apart until they are sent, so that a large CRD is in memory only once.
+#[derive(Clone)]
 pub struct Marked {
     pub object: Arc<Object>,
     pub marks: Marks,

@@ -62,7 +62,8 @@ pub fn report(subject: &Subject, readiness: Option<&Readiness>) -> Flow<()> {
     let status = compact(json!(OperatorStatus { components }));
     let may_be_current = known.is_none() && !subject.facts.has_written(&id);
     if !may_be_current || subject.object(&id)?.is_none_or(|found| found["status"] != status) {
-        subject.write([Operation::Status { uid: live.uid.clone(), status }.on(id)])?;
+        subject
+            .write([Operation::Status { uid: live.uid.clone(), status, version: None }.on(id)])?;
     }
     subject.memory().components = edition;
     Ok(())

@@ -1,13 +1,18 @@
 //! Copies a Subscription's config, preset and pin into its record, from where they take effect.
 
+use std::time::Duration;
+
 use super::subject::Subject;
 use super::{content, preset};
 use crate::api::{Parsed, Problem, Reason, Subscription, labels};
-use crate::lifecycle::plan::{gate, missing};
+use crate::lifecycle::hazards::open_hazards;
+use crate::lifecycle::plan::{missing, values};
 use crate::lifecycle::{
     Catch, Configuration, Flow, Notice, Policy, Preset, Record, Same, Signature, Snapshot,
     Transition, scope,
 };
+
+const RECHECK: Duration = Duration::from_secs(10);
 
 /// What the next revision of `record` runs with. Waits if that cannot be known yet.
 pub fn wanted(snapshot: &Snapshot, record: &Record, policy: &Policy) -> Flow<Configuration> {
@@ -28,9 +33,7 @@ pub fn run(subject: &Subject, policy: &Policy) -> Flow<Option<Problem>> {
     if signature != record.signature {
         subject.transit(Transition::Sign(signature))?;
     }
-    if let Some(pin) = policy.pin.as_ref().filter(|pin| **pin != record.pin) {
-        subject.transit(Transition::Pin(pin.clone()))?;
-    }
+    take_pin(subject, policy)?;
     let identity =
         |preset: &Option<Preset>| preset.as_ref().map(|it| (it.name.clone(), it.digest.clone()));
     subject.conclude("config", || match preset::wanted(subject, subject.key, policy).or_wait()? {
@@ -46,6 +49,13 @@ pub fn run(subject: &Subject, policy: &Policy) -> Flow<Option<Problem>> {
     })
 }
 
+pub fn take_pin(subject: &Subject, policy: &Policy) -> Flow<()> {
+    match policy.pin.as_ref().filter(|pin| **pin != subject.record.pin) {
+        Some(pin) => subject.transit(Transition::Pin(pin.clone())),
+        None => Ok(()),
+    }
+}
+
 fn take_up(
     subject: &Subject,
     policy: &Policy,
@@ -57,21 +67,30 @@ fn take_up(
     if (&new.config, &new.preset) == (&record.config, &record.preset) {
         return Ok(preset.err());
     }
-    let revision = record.active().filter(|_| record.current.is_some());
+    let (revision, mut overwrites) =
+        (record.active().filter(|_| record.current.is_some()), Vec::new());
     if let (Some(revision), Ok(scope)) = (revision, scope::of(subject, &subject.key.namespace)) {
         let before = content::rendered(subject, Some(revision), &scope, record.effective_config())?;
         let after = content::rendered(subject, Some(revision), &scope, new.effective())?;
-        let hazards =
-            missing::config_hazards(subject, policy, revision, [&before.objects, &after.objects])?;
+        let objects = [&*before.objects, &after.objects];
+        let mut hazards = missing::config_hazards(subject, revision, objects)?;
+        let edited = values::of_config(subject, revision, objects)?;
+        // Another's ConfigMap is not watched.
+        edited.hazards.first().inspect(|_| subject.wake_in(RECHECK));
+        hazards.extend(edited.hazards);
+        overwrites = edited.overwrites;
+        hazards
+            .iter_mut()
+            .for_each(|it| it.accepted = it.id.is_among(&policy.upgrade.accept_hazards));
         if subject.is_preview() {
             subject.notice(Notice::Reconfigured([Same(before), Same(after)], hazards));
-        } else if let Some(Problem { message, .. }) = gate::open_hazards(&hazards) {
+        } else if let Some(Problem { message, .. }) = open_hazards(&hazards) {
             let message = format!("The new config is not in force. {message}");
             return Ok(Some(Reason::ConfigHeld.because(message)));
         }
     }
     let author = subject.subscription.and_then(|subscription| author(record, subscription));
-    subject.transit(Transition::Reconfigure(new, author)).map(|()| preset.err())
+    subject.transit(Transition::Reconfigure(new, author, overwrites)).map(|()| preset.err())
 }
 
 /// The name on `subscription`, with the generation at which it was first seen.

@@ -56,6 +56,7 @@ impl Rendering {
             claims,
             since,
             crds_left: Vec::new(),
+            is_upgrade: false,
         }
     }
 }

@@ -1,7 +1,9 @@
-//! Takes CRDs through an upgrade without losing data. They gain versions and fields first; storage
-//! and conversion switch, and objects are migrated, only once the new operator is healthy.
+//! Takes CRDs through a move, and repairs them, without losing data. They gain versions and fields
+//! first. They lose any, and their objects are rewritten, only once the operator is healthy and a scan
+//! allows it. The guard holds each write to that; here is found the nearest form that it permits.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -9,12 +11,19 @@ use crate::api::{CsvPhase, Error, ErrorKind, Problem, Reason};
 use crate::json::Json;
 use crate::lifecycle::csv::verdict::Verdict;
 use crate::lifecycle::csv::writer::Writer;
-use crate::lifecycle::{Catch, Flow, Operation, Record, Snapshot, gather, guard};
+use crate::lifecycle::csv::{conversion, migration};
+use crate::lifecycle::hazards::open_hazards;
+use crate::lifecycle::{
+    Catch, CrdCheck, Flow, LeftCrd, Operation, Record, Snapshot, Target, Transition, fingerprint,
+    gather, guard, sharing,
+};
 use crate::render::{Object, crd};
 
-fn stored_versions(live: &Value) -> impl Iterator<Item = &str> {
-    live.items("/status/storedVersions").iter().map(|version| version.text(""))
-}
+const SOONEST_RECHECK: Duration = Duration::from_secs(10);
+const LATEST_RECHECK: Duration = Duration::from_secs(600);
+
+/// Until objects have been rewritten, how far that has come.
+pub type Progress<T> = Result<T, Problem>;
 
 /// The CRD as it is in the cluster, unless it is as `wanted` already or not this install's to write.
 fn differing<'a>(writer: &Writer<'a>, wanted: &Arc<Object>) -> Flow<Option<&'a Arc<Value>>> {
@@ -22,32 +31,33 @@ fn differing<'a>(writer: &Writer<'a>, wanted: &Arc<Object>) -> Flow<Option<&'a A
     if is_due { writer.draft.object(&wanted.id) } else { Ok(None) }
 }
 
-fn migrate(writer: &Writer, live: &Arc<Value>, wanted: &Object) -> Flow<()> {
-    let migration = Operation::Migrate(live.clone()).on(wanted.id.clone());
-    writer.draft.write_for(Some(&writer.author), [migration]).map(drop)
-}
-
 /// The form in which each of `wanted` is to be written before the operator is known to be healthy.
-pub fn for_now(writer: &Writer, record: &Record, wanted: &[Arc<Object>]) -> Flow<Vec<Arc<Object>>> {
-    let exists = |definition: &Object| writer.draft.live(&definition.id).is_some();
+pub fn for_now(
+    writer: &Writer,
+    record: &Record,
+    wanted: &[Arc<Object>],
+) -> Flow<Progress<Vec<Arc<Object>>>> {
     let Some(target) = &record.target else {
-        let left = record.current.iter().flat_map(|current| &current.crds_left);
-        let is_left = |it: &Object| exists(it) && left.clone().any(|(name, _)| *name == it.id.name);
-        return Ok(wanted.iter().filter(|definition| !is_left(definition)).cloned().collect());
+        return Ok(Ok(wanted
+            .iter()
+            .filter(|it| writer.draft.live(&it.id).is_none())
+            .cloned()
+            .collect()));
     };
     let mut forms = Vec::new();
     for (definition, live) in
         wanted.iter().zip(gather(wanted.iter().map(|it| differing(writer, it)))?)
     {
-        forms.extend(match live {
-            Some(live) => stage(writer, live, definition, target.rollback)?.map(Arc::new),
-            None if !exists(definition) && crd::converts_by_webhook(&definition.body) => {
-                Some(Arc::new(crd::staged(None, definition)))
-            }
-            None => Some(definition.clone()),
-        });
+        let Some(live) = live else {
+            forms.push(definition.clone());
+            continue;
+        };
+        if let Some(progress) = outlast_webhook(writer, record, live, definition)? {
+            return Ok(Err(progress));
+        }
+        forms.extend(stage(writer, live, definition, target)?.map(Arc::new));
     }
-    Ok(forms)
+    Ok(Ok(forms))
 }
 
 /// What to write over `live` while the operator of `wanted` rolls out, if anything.
@@ -55,28 +65,46 @@ fn stage(
     writer: &Writer,
     live: &Arc<Value>,
     wanted: &Object,
-    going_back: bool,
+    target: &Target,
 ) -> Flow<Option<Object>> {
     if changes_scope(live, wanted) {
         let delete = Operation::Delete { uid: Some(live.text("/metadata/uid").into()) };
         return match writer.draft.write_for(Some(&writer.author), [delete.on(wanted.id.clone())])? {
-            Some(_) if going_back => Ok(None),
+            Some(_) if target.rollback => Ok(None),
             Some(_) => Err(ErrorKind::Invalid.because(objects_in_the_way(wanted).message).into()),
             None => Err(Error::other(format!("{} is being made anew", wanted.id)).into()),
         };
     }
-    let staged = crd::staged(Some(live), wanted);
-    if going_back {
-        // No plan has checked this, and even the staged form has the old types and limits.
-        let harm = writer.draft.scan(live, &staged.body)?.against_going_back();
-        return Ok(harm.is_none().then_some(staged));
+    Ok(Some(crd::staged(live, wanted)))
+}
+
+/// The pods that are about to go may be the last that can convert what is stored.
+fn outlast_webhook(
+    writer: &Writer,
+    record: &Record,
+    live: &Arc<Value>,
+    wanted: &Object,
+) -> Flow<Option<Problem>> {
+    let (draft, author, new) = (writer.draft, &writer.author, &wanted.body);
+    let others = record.present().filter(|revision| revision.csv() != author.csv);
+    let mut going = others.filter_map(|revision| draft.csvs.get(author.namespace, revision.csv()));
+    let is_known = crd::stored_versions(live).all(|version| crd::has_version(new, version));
+    if !going.any(|csv| conversion::is_served_by(live, csv))
+        || (crd::converts_by_webhook(new) && is_known)
+    {
+        return Ok(None);
     }
-    // The running version may be the last that can convert what the new one drops.
-    let is_dropped = |it| it != crd::storage_version(live) && !crd::has_version(&wanted.body, it);
-    if stored_versions(live).any(is_dropped) {
-        migrate(writer, live, wanted)?;
+    let choices = [crd::storage_version(new), crd::storage_version(live)];
+    let version = choices.into_iter().find(|it| crd::has_version(live, it)).unwrap_or_default();
+    let progress = conversion::gather_objects(draft, author, live, version, true).or_fail()?;
+    let progress = progress.map_err(|error| {
+        let remedy = "The present version has to convert its objects before it goes. Mend its pods, or ask for it again";
+        Error::other(format!("{error}. {remedy}"))
+    })?;
+    if progress.is_none() && !crd::converts_by_webhook(new) {
+        conversion::switch_off(draft, author, live)?;
     }
-    Ok(Some(staged))
+    Ok(progress)
 }
 
 pub fn changes_scope(live: &Value, wanted: &Object) -> bool {
@@ -102,53 +130,180 @@ pub fn await_established(snapshot: &Snapshot, wanted: &[Arc<Object>]) -> Flow<Op
     Ok(Some(Verdict::new(CsvPhase::Pending, cause)))
 }
 
-/// Writes the CRDs' final form. Returns those that a rollback has to leave, each with the reason.
+/// Writes the CRDs' final form, at the end of a move and at rest. Returns those that cannot take it.
 pub fn finish(
     writer: &mut Writer,
     record: &Record,
     wanted: &[Arc<Object>],
-) -> Flow<Vec<(String, String)>> {
-    let going_back = record.target.as_ref().is_some_and(|target| target.rollback);
+) -> Flow<Progress<Vec<LeftCrd>>> {
     let mut left = Vec::new();
     for definition in wanted {
         let name = &definition.id.name;
-        let why = writer.conclude(name, |writer| finish_one(writer, definition, going_back))?;
-        left.extend(why.map(|why| (name.clone(), why)));
-    }
-    Ok(left)
-}
-
-fn finish_one(writer: &mut Writer, wanted: &Arc<Object>, going_back: bool) -> Flow<Option<String>> {
-    let (draft, id, mut must_migrate) = (writer.draft, &wanted.id, false);
-    if let Some(live) = differing(writer, wanted)? {
-        if going_back && let Some(why) = harm_of_going_back(draft, live, wanted)? {
-            return Ok(Some(why));
-        }
-        let bridge = crd::with_stored_versions(live, wanted);
-        must_migrate = bridge != **wanted;
-        writer.write(&[Arc::new(bridge)])?;
-    }
-    let mut stored =
-        draft.live(id).and_then(|it| it.as_crd()).into_iter().flat_map(|it| &it.stored);
-    if stored.any(|version| version != crd::storage_version(&wanted.body))
-        && guard::veto(draft, &writer.author, wanted)?.is_none()
-        && let Some(switched) = draft.object(id)?
-    {
-        match migrate(writer, switched, wanted).or_fail()? {
-            Err(error) if !must_migrate => {
-                let message = format!(
-                    "Objects of {} keep their old storage version for now: {error}",
-                    id.name
-                );
-                draft.event(&writer.audience, Reason::MigrationDeferred.because(message));
+        let is_left =
+            record.current.iter().flat_map(|it| &it.crds_left).any(|(crd, _)| crd == name);
+        // A mere repair rewrites no object.
+        let may_rewrite = record.target.is_some() || is_left;
+        match writer.conclude(name, |writer| check(writer, record, definition, may_rewrite))? {
+            Ok(Some(crd)) => left.push(crd),
+            Ok(None) if is_left && record.target.is_none() => {
+                writer.draft.transit(&record.key, Transition::FinishCrd(name.clone()))?;
             }
-            outcome => outcome?,
+            Ok(None) => {}
+            Err(progress) => return Ok(Err(progress)),
         }
-        writer.write(std::slice::from_ref(wanted))?;
     }
-    Ok(None)
+    Ok(Ok(left))
 }
 
+/// What has come of a CRD.
+enum Form {
+    Final,
+    /// It keeps what stored objects use, which is no cause for concern.
+    Wider,
+    Left(LeftCrd),
+    Migrating(Problem),
+}
+
+/// Stored objects are not watched, so a CRD that waits for them is looked at again at intervals.
+fn check(
+    writer: &mut Writer,
+    record: &Record,
+    wanted: &Arc<Object>,
+    may_rewrite: bool,
+) -> Flow<Progress<Option<LeftCrd>>> {
+    let (draft, id, now) = (writer.draft, &wanted.id, writer.draft.clock.elapsed);
+    let Some(known) = draft.live(id).filter(|_| writer.author.claims(id)) else {
+        return Ok(Ok(None));
+    };
+    let stored = known.as_crd().map_or(&[][..], |crd| &crd.stored);
+    let is_mixed = may_rewrite && stored.iter().any(|it| it != crd::storage_version(&wanted.body));
+    let is_shared = sharing::has_other_needs(draft, &record.key, id);
+    if guard::veto(draft, &writer.author, wanted)?.is_some()
+        || !(is_mixed || is_shared || writer.is_due(wanted)?)
+    {
+        draft.memory().crds.remove(&id.name);
+        return writer.write(std::slice::from_ref(wanted)).map(|()| Ok(None));
+    }
+    let spec = draft.subscription(&record.key).map(|it| it.metadata.generation);
+    let state = (&known.uid, known.generation, known.fields_fingerprint, stored);
+    let inputs = fingerprint((state, writer.edition(wanted)?, spec, may_rewrite, is_shared));
+    let earlier = draft.memory().crds.get(&id.name).cloned().filter(|it| it.inputs == inputs);
+    let outcome = match earlier.clone().filter(|it| it.due.is_none_or(|due| now < due)) {
+        Some(earlier) => earlier,
+        None => {
+            let since = earlier.map_or(now, |earlier| earlier.since);
+            let form = settle(writer, record, wanted, may_rewrite)?;
+            let pause = ((now - since) / 10).max(draft.facts.spent * 20);
+            let due = Some(now + pause.clamp(SOONEST_RECHECK, LATEST_RECHECK));
+            match form {
+                Form::Final => CrdCheck { inputs, since, due: None, left: None },
+                Form::Wider => CrdCheck { inputs, since, due, left: None },
+                Form::Left(left) => CrdCheck { inputs, since, due, left: Some(left) },
+                Form::Migrating(progress) => return Ok(Err(progress)),
+            }
+        }
+    };
+    outcome.due.inspect(|due| draft.wake_in(due.saturating_sub(now)));
+    if !writer.tally.contested.contains(id) {
+        draft.memory().crds.insert(id.name.clone(), outcome.clone());
+    }
+    Ok(Ok(outcome.left))
+}
+
+fn settle(
+    writer: &mut Writer,
+    record: &Record,
+    wanted: &Arc<Object>,
+    may_rewrite: bool,
+) -> Flow<Form> {
+    let (draft, name) = (writer.draft, &wanted.id.name);
+    let Some(live) = draft.object(&wanted.id)? else { return Ok(Form::Final) };
+    let left = |why: String, hazards| Form::Left(LeftCrd { name: name.clone(), why, hazards });
+    if let Some(keeping) = migration::under_way(draft, live).filter(|_| may_rewrite)
+        && let Some(form) = migrate(writer, live, keeping)?
+    {
+        return Ok(form);
+    }
+    if changes_scope(live, wanted) {
+        return Ok(left(
+            "It has objects, and this version's has another scope.".into(),
+            Vec::new(),
+        ));
+    }
+    let mut form = sharing::covering(draft, &record.key, live, wanted)?;
+    let drops_version = crd::version_names(live).any(|it| !crd::has_version(&form.body, it));
+    if drops_version
+        && !may_rewrite
+        && (crd::stored_versions(live).any(|it| !crd::has_version(&form.body, it))
+            || draft.has_objects(live)?)
+    {
+        return writer.write(&[Arc::new(crd::staged(live, &form))]).map(|()| Form::Wider);
+    }
+    let harms = draft.scan(live, &form.body, may_rewrite)?;
+    let hazards = writer.author.open_hazards(draft, name, harms);
+    if let Some(Problem { message, .. }) = open_hazards(&hazards) {
+        let (why, hazards) = match writer.author.may_accept(name) {
+            true => (message, hazards),
+            false => {
+                (hazards.into_iter().map(|it| it.message).collect::<Vec<_>>().join(" "), Vec::new())
+            }
+        };
+        return writer.write(&[Arc::new(crd::staged(live, &form))]).map(|()| left(why, hazards));
+    }
+    harms.loses_status().then(|| crd::keep_status(&mut form.body, live));
+    let keeping = Vec::from_iter(crd::version_names(&form.body).map(String::from));
+    if may_rewrite
+        && (drops_version || crd::stores_other_than(live, crd::storage_version(&form.body)))
+    {
+        let mut bridge = form.clone();
+        crd::keep_versions(&mut bridge.body, live);
+        if !write(writer, bridge)? {
+            return Ok(left(VETOED.into(), Vec::new()));
+        }
+        if let Some(form) = migrate(writer, live, keeping)? {
+            return Ok(form);
+        }
+    }
+    Ok(match write(writer, form)? {
+        true if harms.loses_status() => Form::Wider,
+        true => Form::Final,
+        false => left(VETOED.into(), Vec::new()),
+    })
+}
+
+const VETOED: &str = "Its stored objects would lose values.";
+
+/// Returns false if the guard has vetoed it.
+fn write(writer: &mut Writer, form: Object) -> Flow<bool> {
+    let form = Arc::new(form);
+    writer.write(std::slice::from_ref(&form))?;
+    Ok(!writer.is_due(&form)? || writer.tally.contested.contains(&form.id))
+}
+
+/// Returns nothing once it is done. A migration that keeps failing holds up no operator.
+fn migrate(writer: &Writer, live: &Arc<Value>, keeping: Vec<String>) -> Flow<Option<Form>> {
+    let (draft, name) = (writer.draft, live.text("/metadata/name").to_owned());
+    match migration::run(draft, &writer.author, live, keeping, true).or_fail()? {
+        Ok(progress) => Ok(progress.map(Form::Migrating)),
+        Err(error) if migration::is_worth_retrying(draft, live, &error) => Err(error.into()),
+        Err(error) => {
+            let why = format!(
+                "Its objects have yet to be rewritten as {}: {error}",
+                crd::storage_version(live)
+            );
+            // At rest it is tried again and again, and the condition `Warning` tells of it.
+            if writer.author.install.is_some_and(|install| install.target.is_some()) {
+                draft.event(
+                    &writer.audience,
+                    Reason::MigrationDeferred.because(format!("CRD {name} is not finished. {why}")),
+                );
+            }
+            Ok(Some(Form::Left(LeftCrd { name, why, hazards: Vec::new() })))
+        }
+    }
+}
+
+/// Why a rollback would leave the CRD as it is, if it would.
 pub fn harm_of_going_back(
     snapshot: &Snapshot,
     live: &Arc<Value>,
@@ -157,10 +312,5 @@ pub fn harm_of_going_back(
     if changes_scope(live, old) {
         return Ok(Some("it has objects, and the old one has another scope".into()));
     }
-    if let Some(version) = stored_versions(live).find(|it| !crd::has_version(&old.body, it))
-        && snapshot.has_objects(live)?
-    {
-        return Ok(Some(format!("objects are stored as {version}, which the old one lacks")));
-    }
-    Ok(snapshot.scan(live, &old.body)?.against_going_back())
+    Ok(snapshot.scan(live, &old.body, true)?.against_going_back())
 }

@@ -2,17 +2,23 @@
 //! prunes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::crds;
 use super::subject::Subject;
-use crate::api::{Config, CsvSpec, ErrorKind, ObjectId};
+use crate::api::{Config, CsvPhase, CsvSpec, ErrorKind, ObjectId, Problem, Reason, labels};
 use crate::content::property::Gvk;
 use crate::lifecycle::csv::verdict::Verdict;
 use crate::lifecycle::csv::writer::Writer;
-use crate::lifecycle::csv::{admission, conversion, copies, requirements, retire, rollout};
-use crate::lifecycle::{Flow, Packed, Transition, gather, status};
+use crate::lifecycle::csv::{
+    admission, conversion, copies, leftovers, requirements, retire, rollout,
+};
+use crate::lifecycle::{Catch, Flow, Packed, Transition, gather, status};
 use crate::render::rbac::Grant;
 use crate::render::{self, Object, Part, Site, crd};
+use crate::wording::some_of;
+
+const RECHECK: Duration = Duration::from_secs(5);
 
 /// What only an approved plan may bring.
 struct Granted {
@@ -36,11 +42,38 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
         )]);
     }
     let definitions = with_conversion(writer, &granted.definitions)?;
-    writer.conclude("granted", |writer| {
-        let mut first = crds::for_now(writer, record, &definitions)?;
-        first.extend(granted.others.iter().cloned());
-        writer.write(&first)
+    writer.conclude("inventory", |writer| {
+        let workloads = rollout::workloads(writer, &config).or_wait()?.unwrap_or_default();
+        let all = definitions.iter().chain(&granted.others).chain(&*workloads);
+        writer.enter(all.map(|object| object.id.clone()).collect(), true)
     })?;
+    let staging = writer.conclude("granted", |writer| {
+        let mut first = match crds::for_now(writer, record, &definitions)? {
+            Ok(forms) => forms,
+            Err(progress) => return Ok(Some(progress)),
+        };
+        first.extend(granted.others.iter().cloned());
+        writer.write(&first).map(|()| None)
+    })?;
+    if let Some(progress) = staging {
+        return Ok(Verdict::new(CsvPhase::Installing, progress));
+    }
+    if record.target.is_none() {
+        let warnings = match crds::finish(writer, record, &definitions).or_fail()? {
+            Ok(Ok(left)) => left
+                .iter()
+                .map(|it| format!("CRD {} is not finished. {}", it.name, it.why))
+                .collect(),
+            Ok(Err(progress)) => vec![progress.message],
+            Err(error) if error.is_refusal() => return Err(error.into()),
+            // The rest is repaired all the same.
+            Err(error) => {
+                subject.wake_in(RECHECK);
+                vec![format!("{error}; trying again.")]
+            }
+        };
+        writer.warn(warnings);
+    }
     let requirements = writer.conclude("requirements", |writer| {
         let unserved = crds::await_established(writer.draft, &definitions)?;
         let met = requirements::check(subject, csv, scope, &granted.grants)?;
@@ -54,10 +87,19 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
         requirements,
         ..writer.conclude("rollout", |it| rollout::roll_out(it, &config))?
     };
+    if let Some(problem) =
+        verdict.is_healthy().then(|| blockage(writer, &definitions)).transpose()?.flatten()
+    {
+        return Ok(Verdict { phase: CsvPhase::Pending, cause: problem, ..verdict });
+    }
     let mut crds_left = None;
     if verdict.is_healthy() && record.target.is_some() {
-        crds_left =
-            Some(writer.conclude("final CRDs", |it| crds::finish(it, record, &definitions))?);
+        match crds::finish(writer, record, &definitions)? {
+            Ok(left) => crds_left = Some(left),
+            Err(progress) => {
+                return Ok(Verdict { phase: CsvPhase::Installing, cause: progress, ..verdict });
+            }
+        }
         if writer.outgoing.take().is_some() {
             // Once more, now as the only owner.
             writer.write(&granted.others)?;
@@ -72,6 +114,29 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
         subject.transit(Transition::Arrive(crds_left))?;
     }
     Ok(verdict)
+}
+
+/// A chart that the operator was taken over from may have left webhooks that refuse every write.
+fn blockage(writer: &Writer, definitions: &[Arc<Object>]) -> Flow<Option<Problem>> {
+    let draft = writer.draft;
+    if !definitions
+        .iter()
+        .filter_map(|it| draft.live(&it.id))
+        .any(|it| it.label(labels::TAKEN_OVER).is_some())
+    {
+        return Ok(None);
+    }
+    let webhooks = leftovers::webhooks(draft, writer.csv)?;
+    let down = some_of(webhooks.iter().filter(|it| it.is_down).map(|it| &it.id), 5);
+    webhooks
+        .first()
+        .inspect(|_| draft.wake_in(if down.is_empty() { RECHECK * 12 } else { RECHECK }));
+    Ok((!down.is_empty()).then(|| {
+        Reason::ForeignWebhook.because(format!(
+            "Nothing answers the webhooks in {down}, so the operator's objects cannot be written. \
+             Another tool has made those. Delete them."
+        ))
+    }))
 }
 
 fn granted(
@@ -123,6 +188,9 @@ fn prune(subject: &Subject, writer: &Writer, arrived: bool) -> Flow<()> {
                 is_wanted(id) || !id.is_webhook()
             })?;
         }
+    }
+    if arrived || record.target.is_none() {
+        retire::sweep(subject, record, name, &is_wanted)?;
     }
     if arrived || record.abandoned.is_empty() {
         Ok(())

@@ -23,7 +23,7 @@ use kube::ResourceExt;
 
 use self::subject::{Findings, Readiness, Subject};
 use crate::api::{Reason, labels};
-use crate::lifecycle::plan::{advance, commit, objects};
+use crate::lifecycle::plan::{advance, commit, objects, rejection};
 use crate::lifecycle::{Catch, Draft, Flow, Key, Notice, State, status};
 
 pub fn decide(draft: &Draft, key: &Key) -> Flow<()> {
@@ -49,6 +49,7 @@ fn work(subject: &Subject, found: &mut Findings) -> Flow<()> {
     // First of all, so that the lock is kept from a plan's start until each package has its part.
     let handed_out = commit::hand_out(subject, &subject.record).or_fail()?;
     removal::turn_away_duplicates(subject)?;
+    rejection::follow(subject)?;
     if let Some(subscription) = subject.subscription {
         if subscription.is_deleting() {
             found.obstacle = removal::carry_out(subject, found).or_wait()?.err();
@@ -72,6 +73,7 @@ fn work(subject: &Subject, found: &mut Findings) -> Flow<()> {
                 return Ok(());
             }
             adopt::run(subject, policy)?;
+            configure::take_pin(subject, policy)?;
         }
         (_, Some(policy)) => found.config = configure::run(subject, policy)?,
     }

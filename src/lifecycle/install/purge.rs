@@ -125,13 +125,17 @@ fn purgeable<'a>(subject: &'a Subject) -> BTreeSet<&'a ObjectId> {
                     || other.entry.iter().flat_map(|it| &it.requires).any(is_it)
             })
     };
-    let claimed = record.present().flat_map(|revision| &revision.claims).map(|claim| &claim.object);
-    // Those that only earlier versions shipped are known by their label.
-    let label = label_of(subject.key);
-    let marked =
-        subject.all_live(kind::CRD).filter(|it| it.is_managed() && it.labels.contains_key(&label));
-    claimed
-        .chain(marked.map(|live| &*live.id))
-        .filter(|id| id.is(kind::CRD) && !is_used(id))
-        .collect()
+    let claims = record.present().flat_map(|revision| &revision.claims);
+    // A record that cannot be read may ship any CRD. One that it owns, its CSV names.
+    let is_certain = subject.is_every_record_readable();
+    let claimed =
+        claims.filter(|claim| is_certain || claim.exclusive.is_some()).map(|claim| &claim.object);
+    // Those that only earlier versions shipped.
+    let made = record
+        .made
+        .iter()
+        .flatten()
+        .filter(|id| is_certain && subject.live(id).is_some_and(|it| it.is_managed()));
+    let is_free = |id: &&ObjectId| !is_used(id) && subject.unreadable_holders(id).is_empty();
+    claimed.chain(made).filter(|id| id.is(kind::CRD)).filter(is_free).collect()
 }

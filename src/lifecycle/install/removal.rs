@@ -9,6 +9,7 @@ use crate::api::{DeletionPolicy, Parsed, Reason, Subscription, labels};
 use crate::lifecycle::plan::neighbours;
 use crate::lifecycle::reliance::{self, Neighbour};
 use crate::lifecycle::{Catch, Flow, Key, Operation, State, Write, scope, status};
+use crate::render::Scope;
 use crate::wording::some_of;
 
 fn finalizer(subscription: &Parsed<Subscription>, on: bool) -> Option<Write> {
@@ -66,9 +67,12 @@ pub fn carry_out(subject: &Subject, found: &mut Findings) -> Flow<()> {
 
 /// Waits while the operator is all that meets another's requirement.
 fn await_users(subject: &Subject) -> Flow<()> {
-    let (Some(own), Ok(scope)) =
-        (&subject.record.entry, scope::of(subject, &subject.key.namespace))
-    else {
+    let namespace = &subject.key.namespace;
+    // Its group may have been deleted along with its Subscription.
+    let mut csvs = subject.record.in_force().filter_map(|it| subject.csvs.get(namespace, it.csv()));
+    let scope =
+        scope::of(subject, namespace).ok().or_else(|| csvs.next().map(|it| Scope::last_of(it)));
+    let (Some(own), Some(scope)) = (&subject.record.entry, scope) else {
         return Ok(());
     };
     let others = neighbours::of(subject, subject.key);

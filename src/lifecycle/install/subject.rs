@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::api::{Error, Parsed, PendingPurge, Problem, Reason, Reference, Subscription};
+use crate::api::{
+    Error, InstallPlan, Parsed, PendingPurge, Problem, Reason, Reference, Subscription,
+};
 use crate::lifecycle::csv::verdict::Verdict;
-use crate::lifecycle::{Draft, Flow, Install, Key, Policy, Record, State, Transition};
+use crate::lifecycle::{Draft, Flow, Install, Key, Plan, Policy, Record, State, Transition};
 
 pub struct Subject<'a> {
     pub draft: &'a Draft<'a>,
@@ -82,6 +84,16 @@ impl<'a> Subject<'a> {
         self.subscription.is_some_and(|subscription| subscription.is_deleting())
     }
 
+    pub fn plan_named(&self, name: &str) -> Option<&'a Arc<Parsed<InstallPlan>>> {
+        self.draft.view.plans.get(&self.key.namespace, name)
+    }
+
+    /// The object of a recorded plan. One of the same name with another UID is not it.
+    pub fn shown(&self, plan: &Plan) -> Option<&'a Arc<Parsed<InstallPlan>>> {
+        self.plan_named(&plan.name)
+            .filter(|found| found.metadata.uid == plan.uid && !found.is_deleting())
+    }
+
     pub fn audience(&self) -> Option<Reference> {
         self.subscription.map(|subscription| Reference::to(&subscription.object))
     }
@@ -109,6 +121,10 @@ impl Readiness {
         let reason =
             if verdict.lacks_config { Reason::ConfigMissing } else { verdict.cause.reason };
         let problem = (!verdict.is_healthy()).then(|| reason.because(&verdict.cause.message));
-        Self { problem, warnings, is_excused: false }
+        Self {
+            problem,
+            warnings,
+            is_excused: matches!(reason, Reason::Migrating | Reason::ForeignWebhook),
+        }
     }
 }

@@ -1,42 +1,107 @@
-//! How long a new version may take to become healthy.
+//! How long a new version may take to become healthy, and what follows if it does not.
+//!
+//! The time is kept in the record, so a restart does not reset it. It is added in small steps, and a
+//! step that cannot be written is lost, so the clock stands still while the API server is away.
+
+use std::time::Duration;
 
 use super::subject::{Readiness, Subject};
-use crate::api::Reason;
-use crate::lifecycle::{Flow, Policy, State, Transition};
+use crate::api::{ObjectId, Problem, Reason, kind};
+use crate::lifecycle::csv::{pods, rollout};
+use crate::lifecycle::pods::{has_had_its_chance, is_ready};
+use crate::lifecycle::{Catch, Flow, Policy, Revision, State, Target, Timer, Transition, gather};
+
+const SHORTEST_STEP: Duration = Duration::from_secs(1);
+const LONGEST_STEP: Duration = Duration::from_secs(30);
 
 /// Gives up on a target that has not become healthy in time.
 pub fn keep(subject: &Subject, readiness: &Readiness) -> Flow<()> {
     let (state, policy, now) = (subject.state(), subject.policy.as_deref(), subject.clock.elapsed);
+    // No other version would do without the admin's config either.
+    let is_excused = |problem: &&Problem| {
+        readiness.is_excused
+            || (matches!(state, State::Installing(_)) && problem.reason == Reason::ConfigMissing)
+    };
     let (
         State::Installing(target) | State::Upgrading(target) | State::RollingBack(target),
         Some(problem),
-    ) = (state, &readiness.problem)
+    ) = (state, readiness.problem.as_ref().filter(|problem| !is_excused(problem)))
     else {
         subject.memory().clock = None;
         return Ok(());
     };
-    // No other version would do without the admin's config either.
-    let lacks_config =
-        matches!(state, State::Installing(_)) && problem.reason == Reason::ConfigMissing;
-    let is_excused = readiness.is_excused || lacks_config;
-    let attempt = Policy::attempt(policy, &subject.record);
+    let (attempt, timeout) = (Policy::attempt(policy, &subject.record), Policy::timeout_of(policy));
     let timed = format!("{:?} {} {attempt}", target.plan, target.revision.content);
-    let since = {
-        let clock = &mut subject.memory().clock;
-        clock.take_if(|(it, _)| *it != timed || (is_excused && problem.reason != Reason::Retrying));
-        clock.get_or_insert((timed, now)).1
-    };
-    let timeout = Policy::timeout_of(policy);
-    match timeout.checked_sub(now - since).filter(|left| !left.is_zero()) {
-        _ if is_excused => {}
-        Some(left) => subject.wake_in(left),
-        None => {
-            let (version, seconds) = (target.revision.version(), timeout.as_secs());
-            let why =
-                format!("Version {version} was not healthy within {seconds}s. {}", problem.message);
-            let roll_back = policy.is_none_or(Policy::rolls_back);
-            subject.transit(Transition::TimeOut { attempt, why, roll_back })?;
-        }
+    let known = Some(target.timer.clone()).filter(|timer| timer.attempt == attempt);
+    let mut timer = known.unwrap_or(Timer { attempt: attempt.clone(), ..Timer::default() });
+    let spent = timer.running_millis.max(if timer.is_untried { 0 } else { timer.idle_millis });
+    let left = timeout.saturating_sub(Duration::from_millis(spent));
+    // A process that has just started may be one of many that do not last.
+    let step = (timeout / 4).min(now / 2).min(left).clamp(SHORTEST_STEP, LONGEST_STEP);
+    let clock = subject.memory().clock.clone().filter(|(it, _)| *it == timed);
+    let since = clock.map_or(now, |(_, since)| since);
+    if now < since + step {
+        subject.memory().clock = Some((timed, since));
+        subject.wake_in(since + step - now);
+        return Ok(());
     }
-    Ok(())
+    let has_run = has_run(subject, target, problem).or_fail()?;
+    subject.memory().clock = has_run.is_ok().then_some((timed, now));
+    subject.wake_in(step);
+    let (has_run, passed) = (has_run?, (now - since).min(step * 2).as_millis() as u64);
+    let counter = if has_run { &mut timer.running_millis } else { &mut timer.idle_millis };
+    *counter += passed;
+    if Duration::from_millis(*counter) < timeout {
+        return subject.transit(Transition::Tick(timer));
+    }
+    let (version, seconds) = (target.revision.version(), timeout.as_secs());
+    let (roll_back, current) =
+        (policy.is_none_or(Policy::rolls_back), subject.record.current.as_ref());
+    let Some(current) = current.filter(|_| !has_run && target.plan.is_some()) else {
+        let why =
+            format!("Version {version} was not healthy within {seconds}s. {}", problem.message);
+        return subject.transit(Transition::TimeOut { attempt, why, roll_back });
+    };
+    // Kubernetes keeps trying to start the pods, which costs nothing while the old ones serve.
+    let has_pod = |id: ObjectId| {
+        subject
+            .live(&id)
+            .and_then(|it| it.as_deployment())
+            .is_some_and(|it| it.has_pod || !it.wants_pods)
+    };
+    if roll_back && !(is_about_pods(problem) && deployments(current).all(has_pod)) {
+        let why =
+            format!("Version {version} could not start within {seconds}s. {}", problem.message);
+        return subject.transit(Transition::Postpone { attempt, why });
+    }
+    match timer.is_untried {
+        true => Ok(()),
+        false => subject.transit(Transition::Tick(Timer { is_untried: true, ..timer })),
+    }
+}
+
+fn is_about_pods(problem: &Problem) -> bool {
+    matches!(
+        problem.reason,
+        Reason::InstallWaiting
+            | Reason::InstallCheckFailed
+            | Reason::ConfigMissing
+            | Reason::ComponentUnhealthy
+    )
+}
+
+fn deployments(revision: &Revision) -> impl Iterator<Item = ObjectId> {
+    let claimed = revision.claims.iter().map(|claim| claim.object.clone());
+    claimed.filter(|id| id.is(kind::DEPLOYMENT))
+}
+
+/// Whether it is the target's own program that is not healthy, as the pods say now.
+fn has_run(subject: &Subject, Target { revision, .. }: &Target, problem: &Problem) -> Flow<bool> {
+    let pods =
+        gather(deployments(revision).map(|id| pods::of(subject, &id, revision.csv())))?.concat();
+    let is_rolled_out = deployments(revision).all(|id| rollout::awaited(subject, &id).is_none());
+    // Its pods are ready, and yet an API that they serve is not.
+    let fails_to_serve =
+        is_rolled_out && is_about_pods(problem) && pods.iter().any(|pod| is_ready(pod));
+    Ok(fails_to_serve || pods.iter().any(|pod| has_had_its_chance(pod)))
 }

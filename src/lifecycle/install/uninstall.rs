@@ -2,7 +2,7 @@
 
 use super::components;
 use super::subject::Subject;
-use crate::lifecycle::csv::retire::retire;
+use crate::lifecycle::csv::retire::{retire, sweep};
 use crate::lifecycle::{Flow, Transition, gather};
 
 pub fn run(subject: &Subject) -> Flow<()> {
@@ -12,6 +12,9 @@ pub fn run(subject: &Subject) -> Flow<()> {
         // Kinds that only this bundle ships have to be watched for its objects to be found.
         gather(revision.claims.iter().map(|claim| subject.watch_kind_if_served(&claim.object)))?;
         retire(subject, &subject.key.namespace, revision.csv(), &|_| false)?;
+    }
+    if let Some(last) = subject.record.present().last() {
+        sweep(subject, &subject.record, last.csv(), &|_| false)?;
     }
     subject.delete_record(subject.key, components::removal(subject)?)
 }

@@ -4,13 +4,14 @@
 use super::subject::{Readiness, Subject};
 use super::{content, deploy, timeout, uninstall};
 use crate::api::{Csv, CsvPhase, Error, Parsed, Reason, kind, labels};
+use crate::json::Json;
 use crate::lifecycle::csv::verdict::Verdict;
 use crate::lifecycle::csv::writer::Writer;
 use crate::lifecycle::csv::{admission, rollout};
 use crate::lifecycle::guard::Author;
 use crate::lifecycle::{
-    Awaited, Catch, Flow, Key, Operation, Packed, Revision, State, Stop, Transition, Write, scope,
-    status,
+    Awaited, Catch, Flow, Key, Operation, Packed, Revision, State, Stop, Transition, Write,
+    record_id, scope, status,
 };
 use crate::render::Scope;
 
@@ -45,8 +46,27 @@ pub fn run(subject: &Subject) -> Flow<Option<Readiness>> {
     }
     let outcome = subject.conclude("walk", || converge(subject, revision)).or_wait();
     let outcome = outcome.map(|it| it.unwrap_or_else(Readiness::waiting)).or_fail()?;
+    let outcome = outcome.map(|readiness| unless_busy(subject, readiness));
     timeout::keep(subject, &outcome.clone().unwrap_or_else(|error| Readiness::erred(&error)))?;
     Ok(Some(outcome?))
+}
+
+/// A new version that is not ready and says that it must not be replaced may be migrating its data.
+fn unless_busy(subject: &Subject, readiness: Readiness) -> Readiness {
+    let target = subject.record.target.as_ref().filter(|_| readiness.problem.is_some());
+    let condition =
+        target.and_then(|it| subject.conditions.get(&subject.key.namespace, it.revision.csv()));
+    let Some((target, why)) = target.zip(condition.and_then(|it| it.forbids_upgrade())) else {
+        return readiness;
+    };
+    let message = format!(
+        "{} is not healthy yet, and is left to run as it reports that it is not Upgradeable: {why}",
+        target.revision.csv()
+    );
+    Readiness {
+        warnings: readiness.warnings,
+        ..Readiness::waiting(Reason::OperatorConditionNotUpgradeable.because(message))
+    }
 }
 
 /// Whether a Subscription asks for this install. The watch may lag behind `kubectl delete sub,csv`.
@@ -161,6 +181,12 @@ fn ensure_csv<'a>(
             && csv.annotation(labels::REVISION) != Some(&revision.content)
     };
     if existing.is_none_or(|csv| is_outdated(csv)) {
+        // After a restore of etcd, the CSV may be missing because its record is from a lost future.
+        let stored =
+            subject.metadata(&record_id(subject.key))?.text("/resourceVersion").parse::<u64>().ok();
+        if stored < subject.record.version.as_ref().and_then(|version| version.parse().ok()) {
+            return Err(Error::other("the cluster has an older record than was read").into());
+        }
         let replaces = target.and_then(|target| target.replaces.as_deref());
         let mut apply =
             Write::apply(subject.unpack(packed)?.csv_object(scope, &revision.content, replaces));

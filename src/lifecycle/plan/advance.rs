@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::next::{Destination, destination};
 use super::proposal::{Approval, Assessment, Move, Proposal};
-use super::{assess, catalogs, commit, conflicts, gate, neighbours, objects, propose};
+use super::{assess, catalogs, commit, conflicts, gate, neighbours, objects, propose, rejection};
 use crate::api::{Problem, Reason, kind};
 use crate::lifecycle::install::subject::{Findings, Subject};
 use crate::lifecycle::{
@@ -41,7 +41,10 @@ pub fn run(subject: &Subject, policy: &Arc<Policy>, found: &mut Findings) -> Flo
         Ok(None) => objects::withdraw(subject),
         Err(problem) => {
             // A catalog or registry that is away for a moment is no reason to drop a plan.
-            let is_refused = problem.reason == Reason::ConstraintsNotSatisfiable;
+            let is_refused = matches!(
+                problem.reason,
+                Reason::ConstraintsNotSatisfiable | Reason::WaitingForDependency
+            );
             found.obstacle = Some(problem);
             if is_refused { objects::withdraw(subject) } else { Ok(()) }
         }
@@ -75,9 +78,10 @@ fn find(
         *short_of_head = choice.held.as_ref().map(held_back);
     }
     let mut proposal = propose::of(subject, policy, scope, to)?;
-    // A first install that has stalled needs no second plan for the very same thing.
+    // A version that has yet to start needs no second plan for the very same thing.
     let is_under_way = |Move { record, revision, .. }: &Move| {
-        record.current.is_none() && record.active().is_some_and(|it| it.content == revision.content)
+        let target = record.target.as_ref().filter(|it| record.current.is_none() || !it.stalled);
+        target.is_some_and(|it| it.revision.content == revision.content)
     };
     if proposal.moves.iter().all(is_under_way) {
         return Ok(None);
@@ -105,13 +109,10 @@ fn pursue(subject: &Subject, policy: &Policy, settled: &Settled, found: &mut Fin
         Ok((gate::approval(subject, proposal, assessment)?, hold))
     };
     let is_stale = subject.conclusion::<Arc<Assessment>>("assessment").is_none();
-    let usable =
-        earlier.clone().filter(|it| is_stale && (it.is_clear() || !it.shelf_life(now).is_zero()));
+    let usable = earlier.clone().filter(|it| is_stale && !it.shelf_life(now).is_zero());
     let (assessment, (approval, mut hold)) = match usable.map(|it| (decide(&it), it)) {
         // What was true when the plan was shown need not be true now that it is to start.
         Some((decision, earlier)) if !matches!(decision, Ok((Approval::Given(_), None))) => {
-            // What woke this pass may have ended a finding that is still on show.
-            (!earlier.is_clear()).then(|| subject.wake_in(earlier.shelf_life(now)));
             (earlier, decision?)
         }
         _ => {
@@ -128,6 +129,7 @@ fn pursue(subject: &Subject, policy: &Policy, settled: &Settled, found: &mut Fin
         return subject.conclude("start", start);
     }
     subject.memory().assessment = Some(assessment.clone());
+    subject.wake_in(assessment.shelf_life(now));
     let problem = objects::offer(subject, proposal, &assessment, &approval, hold)?;
     found.waiting = proposal.csv_names(subject.key).into_iter().next().map(|csv| (csv, problem));
     Ok(())
@@ -141,7 +143,7 @@ fn review(
     approval: &Approval,
 ) -> Flow<Option<Problem>> {
     let rejection =
-        gate::rejection(subject, proposal).filter(|_| matches!(approval, Approval::Given(_)));
+        rejection::hold(subject, proposal).filter(|_| matches!(approval, Approval::Given(_)));
     let refusal = rejection.or(assessment.refusal.clone());
     subject.notice(Notice::Considered(Considered {
         proposal: Same::of(proposal),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::proposal::{Assessment, Move, Proposal};
-use super::{dry_run, foreign, hazards, missing, tenant};
+use super::{dry_run, foreign, hazards, missing, succession, tenant, values};
 use crate::api::{
     BundleLookup, Hazard, InstallPlanStatus, ObjectId, PackageMove, PlanStep, Problem, Reference,
     StepResource, kind,
@@ -15,7 +15,7 @@ use crate::compare::changes::{self, Kept};
 use crate::lifecycle::csv::admission;
 use crate::lifecycle::install::content;
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Catch, Flow, Revision, View};
+use crate::lifecycle::{Catch, Flow, Overwrite, Revision, View};
 use crate::render::{Object, Part, Rendered, Scope};
 
 const MAX_HAZARDS: usize = 50;
@@ -28,6 +28,8 @@ struct Examination {
     /// What a first install would have to wait for.
     unmet: Vec<String>,
     hazards: Vec<Hazard>,
+    overwrites: Vec<Overwrite>,
+    is_perishable: bool,
     warnings: Vec<String>,
     refusal: Option<Problem>,
 }
@@ -58,9 +60,12 @@ pub fn run(
     let account = account.map(|name| kind::SERVICE_ACCOUNT.id(&scope.namespace, name));
     let mut summary = InstallPlanStatus {
         warnings: proposal.notes.clone(),
+        checked_at: Some(subject.now()),
         attenuated_service_account_ref: account.as_ref().map(Reference::from),
         ..Default::default()
     };
+    let overwrites = examinations.iter().map(|it| it.overwrites.clone()).collect();
+    let is_perishable = examinations.iter().any(|it| it.is_perishable);
     let (mut diff, mut kept, mut refusal, mut lacks_config) =
         (String::new(), Vec::new(), None, false);
     for ((moving, before), found) in proposal.moves.iter().zip(&running).zip(examinations) {
@@ -80,7 +85,19 @@ pub fn run(
     changes::cap(&mut summary);
     let (made, took) = (subject.clock.elapsed, subject.facts.spent);
     let (subject, since) = (proposal.subject(), earlier.map_or(made, |earlier| earlier.since));
-    Ok(Assessment { subject, since, made, took, summary, diff, kept, lacks_config, refusal })
+    Ok(Assessment {
+        subject,
+        since,
+        made,
+        took,
+        summary,
+        diff,
+        kept,
+        overwrites,
+        is_perishable,
+        lacks_config,
+        refusal,
+    })
 }
 
 /// `is_held` if a hazard of an earlier move holds the plan.
@@ -92,9 +109,22 @@ fn examine(
     is_held: bool,
 ) -> Flow<Examination> {
     let (key, mut found) = (moving.key(), Examination::default());
-    let foreign = subject.conclude(key, || foreign::objects(subject, moving))?;
+    let mut foreign = subject.conclude(key, || foreign::objects(subject, moving))?;
+    let (of_succession, warnings) = succession::check(subject, moving, scope, &mut foreign)?;
+    let (objects, insists) =
+        ([before, &moving.rendered.objects], moving.from().is_some() && !moving.rollback);
+    let edited = subject
+        .conclude(key, || values::of(subject, &moving.revision, objects, &foreign, insists))?;
     found.kept = subject.conclude(key, || hazards::kept_crds(subject, moving, before))?;
-    found.hazards = subject.conclude(key, || hazards::of(subject, moving, before, &foreign))?;
+    (found.hazards, found.warnings) =
+        subject.conclude(key, || hazards::of(subject, moving, before, &foreign))?;
+    found.hazards.extend(edited.hazards.into_iter().chain(of_succession));
+    found.warnings.extend(edited.warnings.into_iter().chain(warnings));
+    found.overwrites = edited.overwrites;
+    let changes_values =
+        |it: &Object| it.id.holds_values() && it.part == Part::Shipped && !before.contains(it);
+    found.is_perishable =
+        subject.facts.has_scanned() || (insists && objects[1].iter().any(changes_values));
     for hazard in &mut found.hazards {
         let mut policies = subject.policy.iter().chain([&moving.policy]);
         hazard.accepted = policies.any(|policy| hazard.id.is_among(&policy.upgrade.accept_hazards));
@@ -111,10 +141,14 @@ fn examine(
     let check = || {
         hazards::check_outgrown(subject, moving)?;
         tenant::check(subject, moving, scope, &foreign)?;
-        if is_held { Ok(Vec::new()) } else { dry_run::check(subject, moving, scope) }
+        if is_held {
+            Ok(Vec::new())
+        } else {
+            dry_run::check(subject, moving, scope, &found.overwrites)
+        }
     };
     match check().or_wait()? {
-        Ok(warnings) => found.warnings = warnings,
+        Ok(warnings) => found.warnings.extend(warnings),
         Err(refusal) => found.refusal = Some(refusal),
     }
     Ok(found)

@@ -30,6 +30,8 @@ pub struct Pick {
     pub catalog: Arc<Served>,
     pub channel: String,
     pub after: Vec<Awaited>,
+    /// No edge of the channel leads to it from what is installed.
+    pub is_leap: bool,
 }
 
 #[derive(Default)]

@@ -9,6 +9,7 @@ use crate::api::kind;
 use crate::content::catalog::Entry;
 use crate::lifecycle::reliance::Neighbour;
 use crate::lifecycle::{Awaited, Key, Policy, Record, View};
+use crate::resolve::upgrades::Upgrades;
 use crate::resolve::{self, Installed, Request, Resolution, Source};
 
 /// Answers [`Query::Resolve`](crate::lifecycle::Query). It is pure, but may take a good part of a
@@ -53,7 +54,7 @@ pub fn resolve(view: &View, question: &Question) -> Result<Arc<Choice>, String> 
         kube_version: view.kube_version().cloned(),
     };
     let resolution = resolve::resolve(&problem).map_err(|refusal| refusal.to_string())?;
-    Ok(Arc::new(into_choice(resolution, question, &neighbours)))
+    Ok(Arc::new(into_choice(resolution, question, own.as_ref(), &neighbours)))
 }
 
 /// What the other Subscriptions of the namespace ask for, by package, as far as they may be moved.
@@ -79,7 +80,12 @@ fn other_requests(
     requests.collect()
 }
 
-fn into_choice(resolution: Resolution, question: &Question, neighbours: &[Neighbour]) -> Choice {
+fn into_choice(
+    resolution: Resolution,
+    question: &Question,
+    own: Option<&Entry>,
+    neighbours: &[Neighbour],
+) -> Choice {
     let is_under_way = |provider: &&Entry| {
         let mut here = neighbours.iter().filter(|it| it.key.namespace == question.key.namespace);
         here.any(|other| {
@@ -94,9 +100,15 @@ fn into_choice(resolution: Resolution, question: &Question, neighbours: &[Neighb
         let under_way = links.filter_map(|link| link.provider).filter(is_under_way);
         let awaited =
             |it: &Entry| Awaited { package: it.package.to_string(), version: it.version.clone() };
+        let catalog = question.catalogs.get(step.source)?;
+        let package = catalog.index.catalog.packages.get(&*step.entry.package)?;
+        let channel = Upgrades::new(package, step.channel, package.channels.get(step.channel)?);
+        let mut installed = own.into_iter().chain(neighbours.iter().map(|it| &*it.entry));
+        let from = installed.find(|entry| Some(&*entry.name) == step.replaces);
         Some(Pick {
+            is_leap: from.is_some_and(|from| !channel.leads(from, &step.entry.name)),
             entry: step.entry.clone(),
-            catalog: question.catalogs.get(step.source)?.clone(),
+            catalog: catalog.clone(),
             channel: step.channel.into(),
             after: planned.chain(under_way).map(awaited).collect(),
         })

@@ -3,15 +3,15 @@
 
 use serde_json::json;
 
-use super::conflicts;
 use super::next::{Destination, destination};
 use super::proposal::{Assessment, Move, Proposal};
+use super::{conflicts, objects, rejection};
 use crate::api::{InstallPlanStatus, kind, labels};
 use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::install::{configure, content};
 use crate::lifecycle::{
-    Awaited, Catch, Configuration, Draft, Flow, Key, Notice, Plan, Policy, Record, Target,
-    Transition, Write, gather,
+    Awaited, Catch, Configuration, Draft, Flow, Key, Notice, Overwrite, Plan, Policy, Record,
+    Target, Timer, Topic, Transition, Write, gather,
 };
 use crate::render::{Object, Part};
 use crate::resolve::ownership::Conflict;
@@ -36,7 +36,8 @@ pub fn start(
         proposal.moves.iter().try_for_each(|moving| content::restore(subject, &moving.packed))?;
         let waited = subject.record.plan.as_ref().filter(|plan| plan.name == proposal.name);
         let approved_at = waited.and_then(|plan| plan.approved_at.clone()).or(Some(subject.now()));
-        let target = |moving: &Move| Target {
+        let hazards = Vec::from_iter(assessment.summary.hazards.iter().map(|it| it.id.clone()));
+        let target = |(moving, overwrites): (&Move, &Vec<Overwrite>)| Target {
             revision: moving.revision.clone(),
             plan: Some(proposal.name.clone()),
             rollback: moving.rollback,
@@ -50,11 +51,18 @@ pub fn start(
             approved_at: approved_at.clone(),
             changed_by: author(subject, moving),
             stalled: false,
+            timer: Timer::default(),
+            accepted: hazards.clone(),
+            overwrites: overwrites.clone(),
         };
         let awaited = |it: &Move| Awaited {
             package: it.key().package.clone(),
             version: it.revision.version().clone(),
         };
+        let start_time = subject.conclude("start time", || Ok(Some(subject.now())))?;
+        let summary = InstallPlanStatus { start_time, ..assessment.summary.clone() };
+        objects::retract(subject, &proposal.name)?;
+        objects::announce_start(subject, &proposal.name, &summary)?;
         let plan = Plan {
             name: proposal.name.clone(),
             uid: waited.and_then(|plan| plan.uid.clone()),
@@ -62,12 +70,9 @@ pub fn start(
             generation: proposal.generation,
             moves: proposal.moves.iter().map(awaited).collect(),
             csvs: proposal.csv_names(subject.key),
-            started: Some(InstallPlanStatus {
-                start_time: Some(subject.now()),
-                ..assessment.summary.clone()
-            }),
+            started: Some(summary),
             diff: Some(assessment.diff.clone()),
-            to_hand_out: proposal.moves.iter().map(target).collect(),
+            to_hand_out: proposal.moves.iter().zip(&assessment.overwrites).map(target).collect(),
             ..Plan::default()
         };
         subject.memory().assessment = None;
@@ -91,7 +96,15 @@ fn is_up_to_date(subject: &Subject, proposal: &Proposal) -> Flow<bool> {
         Ok(found["uid"].as_str() == read.uid.as_deref()
             && found["generation"].as_i64() == read.generation)
     }))?;
-    Ok(!sameness.contains(&false))
+    // A dependency's own plan may just have been rejected.
+    let others = proposal.moves.iter().filter(|moving| moving.key() != subject.key);
+    let twins = others.filter_map(|it| rejection::twin_plan(&it.record, &it.revision.release()));
+    let rejected = gather(twins.map(|plan| {
+        let id = kind::INSTALL_PLAN.id(&subject.key.namespace, &plan.name);
+        subject.until([Topic::object(&id)]);
+        Ok(!subject.metadata(&id)?["annotations"][labels::REJECTED].is_null())
+    }))?;
+    Ok(!sameness.contains(&false) && !rejected.contains(&true))
 }
 
 fn still_stands(
@@ -102,7 +115,13 @@ fn still_stands(
 ) -> Flow<bool> {
     for moving in &proposal.moves {
         let now = subject.view.record(moving.key())?;
-        if !now.in_force().map(|it| &it.content).eq(moving.record.in_force().map(|it| &it.content))
+        let is_new =
+            moving.subscription.is_none() && subject.view.subscription(moving.key()).is_some();
+        if is_new
+            || !now
+                .in_force()
+                .map(|it| &it.content)
+                .eq(moving.record.in_force().map(|it| &it.content))
         {
             return Ok(false);
         }

@@ -2,17 +2,23 @@
 
 use super::hazards;
 use super::proposal::Move;
-use crate::api::Reason;
+use crate::api::{ObjectId, Reason};
 use crate::json::Json;
 use crate::lifecycle::install::crds;
-use crate::lifecycle::{Catch, Flow, Snapshot, gather, guard};
+use crate::lifecycle::{Catch, Flow, Overwrite, Snapshot, edits, gather, guard};
 use crate::render::{Object, Part, Scope, crd};
 
 /// Returns warnings, and waits if the move would be refused.
-pub fn check(snapshot: &Snapshot, moving: &Move, scope: &Scope) -> Flow<Vec<String>> {
+pub fn check(
+    snapshot: &Snapshot,
+    moving: &Move,
+    scope: &Scope,
+    overwrites: &[Overwrite],
+) -> Flow<Vec<String>> {
     let trials =
         gather(moving.rendered.objects.iter().map(|it| trial(snapshot, moving, scope, it)))?;
     let outcomes = gather(trials.into_iter().flatten().map(|object| {
+        let object = edits::spare(snapshot, &object, overwrites)?.unwrap_or(object);
         let (account, is_global) = (scope.service_account.as_deref(), moving.revision.is_global());
         let account = guard::identity(&scope.namespace, account, object.part, is_global);
         Ok((object.id.clone(), snapshot.dry_run(object, account).or_fail()?))
@@ -32,7 +38,7 @@ pub fn check(snapshot: &Snapshot, moving: &Move, scope: &Scope) -> Flow<Vec<Stri
                 warnings.push(format!("The dry run was left to the controller: {error}"));
                 break;
             }
-            Err(error) if error.is_immutable() && !id.holds_data() => {}
+            Err(error) if error.is_unchangeable() && may_replace(snapshot, &id)? => {}
             Err(error) if error.is_refusal() => {
                 let message =
                     format!("The API server would refuse {}: {error}", moving.revision.csv());
@@ -42,6 +48,14 @@ pub fn check(snapshot: &Snapshot, moving: &Move, scope: &Scope) -> Flow<Vec<Stri
         }
     }
     Ok(warnings)
+}
+
+/// As the guard will judge it.
+fn may_replace(snapshot: &Snapshot, id: &ObjectId) -> Flow<bool> {
+    match id.holds_values() {
+        true => Ok(snapshot.object(id)?.is_none_or(|live| !edits::has_others_values(live))),
+        false => Ok(!id.holds_data()),
+    }
 }
 
 /// What the bundle's author wrote. A tenant's binding cannot be tried before its role exists, nor
@@ -55,7 +69,7 @@ fn trial(
     let is_near = object.id.namespace.is_empty() || object.id.namespace == scope.namespace;
     let is_binding = object.body.get("roleRef").is_some();
     Ok(match object.part {
-        Part::Crd if snapshot.live(&object.id).is_none() => Some(crd::staged(None, object)),
+        Part::Crd if snapshot.live(&object.id).is_none() => Some(object.clone()),
         Part::Crd => match hazards::overwritten(snapshot, moving, object)? {
             Some(live) if crds::changes_scope(live, object) => {
                 if !moving.rollback && snapshot.has_objects(live)? {
@@ -64,7 +78,7 @@ fn trial(
                 None
             }
             Some(live) if live.at("/spec/versions") != object.body.at("/spec/versions") => {
-                Some(crd::staged(Some(live), object))
+                Some(crd::staged(live, object))
             }
             _ => None,
         },

@@ -1,13 +1,11 @@
 //! Objects that a move would write and that another tool manages.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
 use super::proposal::Move;
-use crate::api::{ObjectId, kind, labels};
+use crate::api::{ObjectId, labels};
 use crate::json::Json;
-use crate::lifecycle::{Flow, Key, Listing, Snapshot, gather, outline};
+use crate::lifecycle::{Flow, Key, Snapshot, fields, gather, outline};
 use crate::render::{Object, Part};
 
 /// An object that is in the way, and who manages it.
@@ -27,18 +25,18 @@ pub fn objects(snapshot: &Snapshot, moving: &Move) -> Flow<Vec<Foreign>> {
         };
         Ok(manager.map(|manager| (object.id.clone(), manager)))
     }))?;
-    let mut foreign = Vec::from_iter(found.into_iter().flatten());
-    for (_, manager) in foreign.iter_mut().filter(|(id, _)| id.is(kind::CRD)) {
-        let twin = running_twin(snapshot, moving)?;
-        manager.extend(twin.map(|twin| format!(", and Helm's {twin} still runs this operator")));
-    }
-    Ok(foreign)
+    Ok(found.into_iter().flatten().collect())
+}
+
+/// The tool that manages `id`, if it exists and is neither Keelson's nor OLM's.
+pub fn tool(snapshot: &Snapshot, id: &ObjectId) -> Flow<Option<String>> {
+    Ok(by_another_tool(snapshot, id)?.map(manager_of))
 }
 
 fn manager(snapshot: &Snapshot, moving: &Move, id: &ObjectId) -> Flow<Option<String>> {
     snapshot.watch_kind(id)?;
     let Some(live) = snapshot.live(id).filter(|live| live.is_managed()) else {
-        return Ok(by_another_tool(snapshot, id)?.map(manager_of));
+        return tool(snapshot, id);
     };
     let Key { namespace, package } = moving.key();
     let stranger = snapshot.owner_of(&live.labels).filter(|owner| {
@@ -53,7 +51,10 @@ fn manager(snapshot: &Snapshot, moving: &Move, id: &ObjectId) -> Flow<Option<Str
 /// The metadata of `id`, if it exists and neither Keelson nor OLM has made it.
 fn by_another_tool<'a>(snapshot: &Snapshot<'a>, id: &ObjectId) -> Flow<Option<&'a Value>> {
     let found = snapshot.metadata(id)?;
-    Ok((!found.is_null() && !labels::mark_an_install(&found["labels"])).then_some(found))
+    // One that Keelson has let go has no labels, but keeps its values when it is taken up again.
+    let is_ours = labels::mark_an_install(&found["labels"])
+        || (id.holds_values() && fields::has_keelsons(found));
+    Ok((!found.is_null() && !is_ours).then_some(found))
 }
 
 /// The tool that has made `account` with another value for one of its annotations.
@@ -78,23 +79,4 @@ fn manager_of(metadata: &Value) -> String {
         (None, Some(entry)) => format!("field manager {}", entry.text("/manager")),
         (None, None) => "another tool".into(),
     }
-}
-
-/// A Deployment from a Helm chart that runs the same program. Helm does not mark the CRDs in a
-/// chart's `crds/` folder, so only the image leads from them to their release.
-fn running_twin(snapshot: &Snapshot, moving: &Move) -> Flow<Option<ObjectId>> {
-    let ours =
-        BTreeSet::from_iter(moving.objects_of(Part::Deployment).flat_map(|it| programs(&it.body)));
-    let twin = snapshot.list(Listing::HelmDeployments)?.iter().find(|deployment| {
-        let theirs = BTreeSet::from_iter(programs(deployment));
-        // One shared image may be no more than a common sidecar.
-        !theirs.is_empty() && (theirs.is_subset(&ours) || ours.is_subset(&theirs))
-    });
-    Ok(twin.map(ObjectId::of))
-}
-
-/// The names of a Deployment's images, without registry, path, tag or digest.
-fn programs(deployment: &Value) -> impl Iterator<Item = &str> {
-    let containers = deployment.items("/spec/template/spec/containers").iter();
-    containers.filter_map(|it| it.text("/image").rsplit('/').next()?.split([':', '@']).next())
 }

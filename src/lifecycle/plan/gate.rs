@@ -3,20 +3,27 @@
 use std::time::Duration;
 
 use super::proposal::{Approval, Assessment, Move, Proposal};
-use super::{catalogs, objects};
-use crate::api::{Hazard, Problem, Reason, kind, labels};
+use super::{catalogs, objects, rejection};
+use crate::api::{ObjectId, Problem, Reason, kind, labels};
+use crate::lifecycle::csv::rollout;
+use crate::lifecycle::hazards::open_hazards;
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Catch, Flow, Hop, Revision, Snapshot, Topic};
-use crate::wording::some_of;
+use crate::lifecycle::{Catch, Flow, Hop, Policy, Revision, Snapshot, Topic};
+use crate::render::Part;
 
 /// Timers do not follow the wall clock through a suspend or a step.
 const LONGEST_SLEEP: Duration = Duration::from_secs(600);
+const LONGEST_POSTPONEMENT: Duration = Duration::from_secs(6 * 3600);
 
 /// Every Subscription that the plan moves has to agree, unless the plan itself is approved.
 pub fn approval(subject: &Subject, proposal: &Proposal, assessment: &Assessment) -> Flow<Approval> {
     if let Some(plan) = objects::approved_by_hand(subject, proposal) {
         let name = plan.annotation(labels::APPROVED_BY).filter(|name| !name.is_empty());
         return Ok(Approval::Given(name.unwrap_or("unattributed").into()));
+    }
+    let earlier = |it: &Move| it.postponement()?.approved_by.clone();
+    if let Some(approver) = proposal.moves.iter().map(earlier).reduce(Option::and).flatten() {
+        return Ok(Approval::Given(approver));
     }
     let summary = &assessment.summary;
     let harmless = summary.hazards.is_empty() && summary.permission_changes.gained.is_empty();
@@ -27,7 +34,13 @@ pub fn approval(subject: &Subject, proposal: &Proposal, assessment: &Assessment)
     for moving in proposal.moves.iter().filter(has_a_say) {
         let bundle = approved_bundle(subject, moving)?;
         let (from, to) = (moving.from().map(Revision::version), moving.revision.version());
-        let hop = Hop { from, to, approved_bundle: bundle.as_deref().ok(), harmless };
+        let hop = Hop {
+            from,
+            to,
+            approved_bundle: bundle.as_deref().ok(),
+            harmless,
+            passes_over: moving.passes_over,
+        };
         match moving.policy.approves(&moving.record, &hop) {
             Some(setting) => settings.push((moving.key() == subject.key, setting)),
             None => return Ok(Approval::Missing(doubt(moving, bundle))),
@@ -78,46 +91,65 @@ pub fn hold(
 ) -> Option<Problem> {
     // The running version may have to come back, and would then need what the new config takes away.
     let config = config.filter(|problem| problem.reason == Reason::ConfigHeld).cloned();
-    let finding = || {
-        let problem =
-            assessment.refusal.clone().or_else(|| open_hazards(&assessment.summary.hazards));
-        problem.inspect(|_| subject.wake_in(assessment.shelf_life(subject.clock.elapsed)))
-    };
-    rejection(subject, proposal).or(config).or_else(finding).or_else(|| delay(subject, proposal))
-}
-
-pub fn rejection(subject: &Subject, Proposal { name, .. }: &Proposal) -> Option<Problem> {
-    let (namespace, why) = (&subject.key.namespace, objects::rejection(subject, name)?);
-    let why = why.trim().trim_end_matches('.');
-    let why = if why.is_empty() { String::new() } else { format!(" ({why})") };
-    Some(Reason::Rejected.because(format!(
-        "InstallPlan {name} was rejected{why}. To lift that: kubectl -n {namespace} annotate \
-         installplan {name} {}-",
-        labels::REJECTED
-    )))
-}
-
-pub fn open_hazards(hazards: &[Hazard]) -> Option<Problem> {
-    let open = || hazards.iter().filter(|hazard| !hazard.accepted);
-    let (first, ids) = (&open().next()?.message, some_of(open().map(|hazard| &hazard.id), 5));
-    let message =
-        format!("{first} To go ahead regardless, add to spec.upgrade.acceptHazards: {ids}");
-    Some(Reason::Hazard.because(message))
+    let finding =
+        || assessment.refusal.clone().or_else(|| open_hazards(&assessment.summary.hazards));
+    rejection::hold(subject, proposal)
+        .or(config)
+        .or_else(finding)
+        .or_else(|| delay(subject, proposal))
 }
 
 /// Why the plan may not start just now, though it may later with nothing changed in its spec.
 pub fn delay(subject: &Subject, proposal: &Proposal) -> Option<Problem> {
     proposal.moves.iter().find_map(|moving| {
-        let (from, key, now) = (moving.from()?, moving.key(), subject.clock.now);
-        let condition = subject.conditions.get(&key.namespace, from.csv());
-        if let Some(why) = condition.and_then(|condition| condition.forbids_upgrade()) {
-            subject.until([Topic::named(kind::OPERATOR_CONDITION, &key.namespace, from.csv())]);
-            let message = format!("{} reports that it is not Upgradeable: {why}", from.csv());
-            return Some(Reason::OperatorConditionNotUpgradeable.because(message));
-        }
-        let (reason, until) =
-            moving.policy.delay(from.since.0, now).filter(|_| !moving.rollback)?;
-        subject.wake_in(until.duration_since(now).unsigned_abs().min(LONGEST_SLEEP));
-        Some(reason.because(format!("The upgrade of {} may start at {until}.", key.package)))
+        let waits = [refusal_to_be_replaced, lack_of_pods, backoff, schedule];
+        waits.into_iter().find_map(|wait| wait(subject, moving))
     })
+}
+
+fn refusal_to_be_replaced(subject: &Subject, moving: &Move) -> Option<Problem> {
+    let namespace = &moving.key().namespace;
+    moving.record.in_force().map(Revision::csv).find_map(|csv| {
+        let why = subject.conditions.get(namespace, csv)?.forbids_upgrade()?;
+        subject.until([Topic::named(kind::OPERATOR_CONDITION, namespace, csv)]);
+        let message = format!("{csv} reports that it is not Upgradeable: {why}");
+        Some(Reason::OperatorConditionNotUpgradeable.because(message))
+    })
+}
+
+/// With no pods, nothing could show that the new version works.
+fn lack_of_pods(subject: &Subject, moving: &Move) -> Option<Problem> {
+    moving.from()?;
+    let wants_pods = |id: &ObjectId| match subject.live(id).filter(|live| live.is_scaled) {
+        Some(live) => live.as_deployment().is_none_or(|it| it.wants_pods),
+        None => moving
+            .objects_of(Part::Deployment)
+            .all(|it| it.id != *id || it.body["spec"]["replicas"] != 0),
+    };
+    let id = rollout::without_pods(&moving.csv, wants_pods)?;
+    subject.until([Topic::object(&id)]);
+    Some(Reason::NoPods.because(format!(
+        "{id} is scaled to no pods, so no other version could be tried. Scale it up."
+    )))
+}
+
+fn backoff(subject: &Subject, moving: &Move) -> Option<Problem> {
+    let attempt = Policy::attempt(Some(&moving.policy), &moving.record);
+    let postponed = moving.postponement().filter(|it| it.attempt == attempt)?;
+    let pause =
+        moving.policy.timeout.saturating_mul(1 << postponed.tries.saturating_sub(1).min(16));
+    let pause = pause.min(LONGEST_POSTPONEMENT);
+    let left = pause.checked_sub(subject.age(&postponed.since)).filter(|left| !left.is_zero())?;
+    subject.wake_in(left.min(LONGEST_SLEEP));
+    let (why, until) = (&postponed.message, postponed.since.0.checked_add(pause).ok()?);
+    Some(Reason::Untried.because(format!(
+        "{why} It is tried again at {until}, or once spec.upgrade.retry has a new value."
+    )))
+}
+
+fn schedule(subject: &Subject, moving: &Move) -> Option<Problem> {
+    let (from, now) = (moving.from().filter(|_| !moving.rollback)?, subject.clock.now);
+    let (reason, until) = moving.policy.delay(from.since.0, now)?;
+    subject.wake_in(until.duration_since(now).unsigned_abs().min(LONGEST_SLEEP));
+    Some(reason.because(format!("The upgrade of {} may start at {until}.", moving.key().package)))
 }

@@ -17,21 +17,26 @@ use crate::json::Json;
 use crate::lifecycle::hazards::Hazards;
 use crate::lifecycle::install::crds;
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Draft, Flow, Snapshot, Topic, claims, gather};
-use crate::render::{Object, Part, crd};
+use crate::lifecycle::{Draft, Flow, Snapshot, Topic, claims, gather, sharing};
+use crate::render::{Object, Part};
 
+/// With warnings.
 pub fn of(
     subject: &Subject,
     moving: &Move,
     before: &[Object],
     foreign: &[Foreign],
-) -> Flow<Vec<Hazard>> {
+) -> Flow<(Vec<Hazard>, Vec<String>)> {
     let of_version = Hazards { version: moving.revision.version() };
     let mut hazards =
         Vec::from_iter(foreign.iter().map(|(id, by)| of_version.foreign_object(id, by)));
     // A rollback leaves a CRD as it is if the old one would do harm.
     let definitions = moving.objects_of(Part::Crd).filter(|_| !moving.rollback);
-    hazards.extend(gather(definitions.map(|it| of_crd(subject, moving, it)))?.concat());
+    let mut warnings = Vec::new();
+    for (found, doubts) in gather(definitions.map(|it| of_crd(subject, moving, it)))? {
+        hazards.extend(found);
+        warnings.extend(doubts);
+    }
     // A first install disturbs nothing by waiting for its config.
     if let Some(from) = moving.from() {
         let new = missing::newly_unmet(subject, from, before, &moving.rendered.objects)?;
@@ -40,7 +45,7 @@ pub fn of(
     hazards.extend(in_use(subject, moving));
     hazards.sort_by(|a, b| a.id.cmp(&b.id));
     hazards.dedup_by(|a, b| a.id == b.id);
-    Ok(hazards)
+    Ok((hazards, warnings))
 }
 
 fn yields(moving: &Move, definition: &Object) -> bool {
@@ -111,18 +116,25 @@ pub fn check_outgrown(draft: &Draft, moving: &Move) -> Flow<()> {
     Ok(())
 }
 
-fn of_crd(snapshot: &Snapshot, moving: &Move, definition: &Object) -> Flow<Vec<Hazard>> {
+fn of_crd(
+    snapshot: &Snapshot,
+    moving: &Move,
+    definition: &Object,
+) -> Flow<(Vec<Hazard>, Vec<String>)> {
     let Some(live) = overwritten(snapshot, moving, definition)? else {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     };
-    let (of_version, new) = (Hazards { version: moving.revision.version() }, &definition.body);
-    let (name, stored) = (&definition.id.name, crd::storage_version(live));
-    let mut hazards = of_version.stored_objects(name, snapshot.scan(live, new)?);
-    hazards.extend(of_version.changed_scope(name, live, new));
-    if !crd::has_version(new, stored) && snapshot.has_objects(live)? {
-        hazards.push(of_version.dropped_version(name, stored, crd::storage_version(new)));
+    let (of_version, name) = (Hazards { version: moving.revision.version() }, &definition.id.name);
+    let new = sharing::covering(snapshot, moving.key(), live, definition)?.body;
+    let harms = snapshot.scan(live, &new, true)?;
+    let mut hazards = of_version.stored_objects(name, harms);
+    hazards.extend(of_version.changed_scope(name, live, &new));
+    if let Some(hazard) = of_version.dropped_version(name, live, &new)
+        && snapshot.has_objects(live)?
+    {
+        hazards.push(hazard);
     }
-    Ok(hazards)
+    Ok((hazards, harms.warnings(name).collect()))
 }
 
 /// What other operators require and would lose. The resolver keeps to what catalogs say; this also

@@ -4,7 +4,7 @@ use crate::api::{Hazard, kind};
 use crate::lifecycle::csv::rollout::{self, available, deployments};
 use crate::lifecycle::hazards::Hazards;
 use crate::lifecycle::needs::{self, Unmet};
-use crate::lifecycle::{Flow, Policy, Revision, Snapshot};
+use crate::lifecycle::{Flow, Revision, Snapshot};
 use crate::render::{Object, Owner};
 
 /// What the pods of `objects` would lack.
@@ -55,15 +55,12 @@ pub fn newly_unmet(
 /// own word, as under OLM, and the old pods run on while the new ones wait for it.
 pub fn config_hazards(
     snapshot: &Snapshot,
-    policy: &Policy,
     revision: &Revision,
     [before, after]: [&[Object]; 2],
 ) -> Flow<Vec<Hazard>> {
     let used = Vec::from_iter(deployments(&Vec::from_iter(before)).flat_map(needs::names));
     let lost = newly_unmet(snapshot, revision, before, after)?.into_iter();
-    let hazards = lost.filter(|unmet| used.contains(&unmet.what)).map(|unmet| {
-        let hazard = Hazards { version: revision.version() }.missing_config(unmet);
-        Hazard { accepted: hazard.id.is_among(&policy.upgrade.accept_hazards), ..hazard }
-    });
-    Ok(hazards.collect())
+    let (lost, of_version) =
+        (lost.filter(|it| used.contains(&it.what)), Hazards { version: revision.version() });
+    Ok(lost.map(|unmet| of_version.missing_config(unmet)).collect())
 }

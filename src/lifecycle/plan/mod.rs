@@ -17,4 +17,7 @@ mod next;
 pub mod objects;
 pub mod proposal;
 mod propose;
+pub mod rejection;
+mod succession;
 mod tenant;
+pub mod values;

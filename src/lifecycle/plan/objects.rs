@@ -1,12 +1,17 @@
 //! The InstallPlan objects of one package: how its plans are shown, and where approval is read.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::proposal::{Approval, Assessment, Move, Proposal};
-use crate::api::{Error, InstallPlan, Parsed, PlanPhase, Problem, Reason, kind, labels};
+use super::rejection;
+use crate::api::{
+    Error, InstallPlan, InstallPlanStatus, Parsed, PlanPhase, Problem, Reason, Reference, kind,
+    labels,
+};
 use crate::json::Json;
 use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::status::plan::{self as status, Ending};
@@ -16,31 +21,33 @@ use crate::lifecycle::{
 use crate::render::{Object, Part, names};
 
 const KEPT_PLANS: usize = 5;
+const CHECK_NOTICE: Duration = Duration::from_secs(600);
 
 type Shown<'a> = &'a Arc<Parsed<InstallPlan>>;
-
-fn named<'a>(subject: &Subject<'a>, name: &str) -> Option<Shown<'a>> {
-    subject.view.plans.get(&subject.key.namespace, name)
-}
-
-/// The object of the recorded plan. One of the same name with another UID is not it.
-fn shown<'a>(subject: &Subject<'a>, plan: &Plan) -> Option<Shown<'a>> {
-    named(subject, &plan.name).filter(|found| found.uid() == plan.uid && !found.is_deleting())
-}
 
 pub fn approved_by_hand<'a>(subject: &Subject<'a>, proposal: &Proposal) -> Option<Shown<'a>> {
     let plan =
         subject.record.plan.as_ref().filter(|it| it.name == proposal.name && !it.automatic)?;
-    shown(subject, plan).filter(|found| found.spec.approved)
+    subject.shown(plan).filter(|found| found.spec.approved)
 }
 
-/// Why the plan called `name` was rejected. Only an edit to its own object lifts that: one that was
-/// deleted, or restored from a backup, does not.
-pub fn rejection(subject: &Subject, name: &str) -> Option<String> {
-    let annotated = named(subject, name).and_then(|object| object.annotation(labels::REJECTED));
-    let recorded = subject.record.plan.as_ref();
-    let recorded = recorded.filter(|plan| plan.name == name && shown(subject, plan).is_none());
-    annotated.map(Into::into).or(recorded.and_then(|plan| plan.rejected.clone()))
+/// Deletes the object of the waiting plan, unless that is `next`. It fails if someone has just
+/// written a rejection on it, which would otherwise be lost.
+pub fn retract(subject: &Subject, next: &str) -> Flow<()> {
+    let plan = subject.record.waiting_plan().filter(|plan| plan.name != next);
+    subject.write(plan.and_then(|plan| subject.shown(plan)).map(|object| Write::delete(object)))
+}
+
+/// Says on a waiting plan's object that it starts. It fails if the object has changed, so that a
+/// rejection either comes before the start or finds the plan started.
+pub fn announce_start(subject: &Subject, name: &str, summary: &InstallPlanStatus) -> Flow<()> {
+    let Some(object) = subject.plan_named(name) else { return Ok(()) };
+    let mut write = Write::status(object, &status::under_way(summary.clone(), None));
+    if let Operation::Status { version, .. } = &mut write.operation {
+        version.clone_from(&object.metadata.resource_version);
+    }
+    let news = Reason::Installing.because(format!("InstallPlan {name} has started."));
+    subject.write([write.announcing(Reference::to(&object.object), [news])])
 }
 
 /// Makes the object for `plan` in place of any of that name.
@@ -60,7 +67,7 @@ fn create<'a>(subject: &Subject<'a>, plan: &Plan) -> Flow<Shown<'a>> {
     let owners = subject.subscription.map(|owner| owner_reference(owner));
     object.body.list_mut("/metadata/ownerReferences").extend(owners);
     subject.write([Write::create(object)])?;
-    Ok(named(subject, &plan.name).ok_or(Error::other(format!("{id} has just been deleted")))?)
+    Ok(subject.plan_named(&plan.name).ok_or(Error::other(format!("{id} has just been deleted")))?)
 }
 
 fn attach_diff(subject: &Subject, object: &Parsed<InstallPlan>, diff: &str) -> Flow<()> {
@@ -90,26 +97,41 @@ pub fn offer(
         automatic: proposal.is_automatic(),
         generation: proposal.generation,
         csvs: proposal.csv_names(subject.key),
-        rejected: rejection(subject, &proposal.name),
+        rejected: rejection::of(subject, proposal),
+        releases: proposal.releases(),
         ..Plan::default()
     };
     let recorded = subject.record.plan.as_ref();
     let recorded = recorded.filter(|it| it.name == plan.name && it.automatic == plan.automatic);
-    let object = match recorded.and_then(|recorded| shown(subject, recorded)) {
+    let object = match recorded.and_then(|recorded| subject.shown(recorded)) {
         Some(object) => object,
         None => {
+            retract(subject, &plan.name)?;
             let object = create(subject, &plan)?;
             attach_diff(subject, object, &assessment.diff).map(|()| object)?
         }
     };
     plan.uid = object.uid();
+    // One that is not on record yet is taken up from the annotation.
+    let is_on_record = rejection::standing(subject, &plan.releases).is_some();
+    plan.rejected = match recorded.filter(|it| it.uid == plan.uid && !it.releases.is_empty()) {
+        Some(recorded) => recorded.rejected.clone(),
+        None => object.annotation(labels::REJECTED).filter(|_| is_on_record).map(Into::into),
+    };
     let approved_at = recorded.and_then(|recorded| recorded.approved_at.clone());
     plan.approved_at = approved_at.or(Some(subject.now())).filter(|_| is_approved);
     if recorded != Some(&plan) {
         subject.transit(Transition::Propose(Box::new(plan)))?;
     }
     let problem = hold.clone().unwrap_or_else(|| ask_for_approval(subject, proposal, approval));
-    let waiting = status::waiting(&assessment.summary, is_approved, &problem, hold.as_ref());
+    let mut waiting = status::waiting(&assessment.summary, is_approved, &problem, hold.as_ref());
+    // A check that finds nothing new is seldom worth a write.
+    if let Some(before) = object.status.as_ref().filter(|it| it.hazards == waiting.hazards)
+        && let Some(time) = &before.checked_at
+        && (!assessment.is_perishable || subject.age(time) < CHECK_NOTICE)
+    {
+        waiting.checked_at = Some(time.clone());
+    }
     subject.write(status::report(subject, object, waiting)).map(|()| problem)
 }
 
@@ -118,6 +140,10 @@ fn ask_for_approval(subject: &Subject, proposal: &Proposal, approval: &Approval)
     let what = proposal.move_of(subject.key).map_or("install dependencies".into(), Move::headline);
     let doubt = match approval {
         Approval::Missing(Some(doubt)) => format!("{doubt} "),
+        _ if proposal.moves.iter().any(|it| it.passes_over) => {
+            "This passes over a version that has failed, which the catalog does not provide for. "
+                .into()
+        }
         _ => String::new(),
     };
     let patch = r#"--type merge -p '{"spec":{"approved":true}}'"#;
@@ -130,16 +156,14 @@ fn ask_for_approval(subject: &Subject, proposal: &Proposal, approval: &Approval)
 /// Drops a waiting plan that is no longer called for.
 pub fn withdraw(subject: &Subject) -> Flow<()> {
     subject.memory().assessment = None;
-    match subject.record.plan.as_ref().is_some_and(|plan| plan.started.is_none()) {
-        true => subject.transit(Transition::Withdraw),
-        false => Ok(()),
-    }
+    retract(subject, "")?;
+    subject.record.waiting_plan().map_or(Ok(()), |_| subject.transit(Transition::Withdraw))
 }
 
 /// The started plan and how it has ended, if it has, for as long as its object has to follow it.
 fn started<'a>(subject: &'a Subject) -> Flow<Option<(&'a Plan, Option<Ending>)>> {
     let plan = subject.record.plan.as_ref().filter(|plan| {
-        let status = named(subject, &plan.name).and_then(|object| object.status.as_ref());
+        let status = subject.plan_named(&plan.name).and_then(|object| object.status.as_ref());
         let is_complete = status.is_some_and(|status| status.phase == PlanPhase::Complete);
         plan.started.is_some() && plan.to_hand_out.is_empty() && !is_complete
     });
@@ -153,7 +177,7 @@ fn started<'a>(subject: &'a Subject) -> Flow<Option<(&'a Plan, Option<Ending>)>>
 /// This comes before the first write for it, as one pass may see the move to its end.
 pub fn show_started(subject: &Subject) -> Flow<()> {
     let Some((plan, None)) = started(subject)? else { return Ok(()) };
-    let object = named(subject, &plan.name).map_or_else(|| create(subject, plan), Ok)?;
+    let object = subject.plan_named(&plan.name).map_or_else(|| create(subject, plan), Ok)?;
     if let Some(diff) = plan.diff.as_ref().filter(|_| object.status.is_none()) {
         subject.conclude("diff", || attach_diff(subject, object, diff))?;
     }
@@ -166,7 +190,7 @@ pub fn show_started(subject: &Subject) -> Flow<()> {
 /// Follows a started plan to its end. `problem` is what its install waits for.
 pub fn report_started(subject: &Subject, problem: Option<&Problem>) -> Flow<()> {
     let Some((plan, ending)) = started(subject)? else { return Ok(()) };
-    let found = named(subject, &plan.name).zip(plan.started.clone());
+    let found = subject.plan_named(&plan.name).zip(plan.started.clone());
     subject.write(found.and_then(|(object, summary)| match ending {
         Some(ending) => status::report(subject, object, status::ended(summary, ending)),
         None => status::report(subject, object, status::under_way(summary, problem)),

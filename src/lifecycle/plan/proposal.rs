@@ -8,11 +8,14 @@ use serde_json::json;
 use crate::api::{Csv, InstallPlanStatus, Parsed, Problem, Subscription};
 use crate::compare::changes::{self, Kept};
 use crate::digest;
-use crate::lifecycle::{Awaited, Key, Packed, Policy, Record, Revision};
+use crate::lifecycle::{
+    Awaited, Key, Overwrite, Packed, Policy, Postponed, Record, Release, Revision,
+};
 use crate::render::{Object, Part, Rendered, Scope};
 
 const SOONEST_RECHECK: Duration = Duration::from_secs(5);
 const LATEST_RECHECK: Duration = Duration::from_secs(60);
+const ROUTINE_RECHECK: Duration = Duration::from_secs(1800);
 
 /// One package's part in a plan.
 pub struct Move {
@@ -27,6 +30,8 @@ pub struct Move {
     pub rendered: Arc<Rendered>,
     pub after: Vec<Awaited>,
     pub rollback: bool,
+    /// As in [`Hop`](crate::lifecycle::Hop).
+    pub passes_over: bool,
 }
 
 pub struct Proposal {
@@ -50,6 +55,10 @@ pub struct Assessment {
     pub summary: InstallPlanStatus,
     pub diff: String,
     pub kept: Vec<Kept>,
+    /// For each move.
+    pub overwrites: Vec<Vec<Overwrite>>,
+    /// Whether it rests on objects that are not watched, and so a hazard may arise unnoticed.
+    pub is_perishable: bool,
     /// Whether a first install would have to wait for the admin's config.
     pub lacks_config: bool,
     /// Why it cannot be carried out, whatever is approved or accepted.
@@ -78,6 +87,11 @@ impl Move {
         self.revision.digest().unwrap_or(&self.revision.content)
     }
 
+    /// If this very bundle has been tried, and could not start.
+    pub fn postponement(&self) -> Option<&Postponed> {
+        self.record.postponed.as_ref().filter(|it| it.content == self.revision.content)
+    }
+
     pub fn headline(&self) -> String {
         let from = self.from().map(Revision::version);
         changes::headline(&self.key().package, from, self.revision.version())
@@ -103,6 +117,10 @@ impl Proposal {
         self.moves.iter().find(|moving| moving.key() == key)
     }
 
+    pub fn releases(&self) -> Vec<Release> {
+        self.moves.iter().map(|moving| moving.revision.release()).collect()
+    }
+
     /// The CSVs, the Subscription's own first.
     pub fn csv_names(&self, own: &Key) -> Vec<String> {
         let others = self.moves.iter().filter(|moving| moving.key() != own);
@@ -111,8 +129,11 @@ impl Proposal {
 
     /// Whether no Subscription that the plan moves wants a say.
     pub fn is_automatic(&self) -> bool {
-        let wants_a_say =
-            |it: &Move| it.policy.spec.is_manual() || it.record.waited_under_olm == Some(false);
+        let wants_a_say = |it: &Move| {
+            it.policy.spec.is_manual()
+                || it.record.waited_under_olm == Some(false)
+                || it.passes_over
+        };
         !self.moves.iter().any(wants_a_say)
     }
 
@@ -131,10 +152,15 @@ impl Assessment {
         self.refusal.is_none() && self.summary.hazards.is_empty() && !self.lacks_config
     }
 
-    /// Stored objects and roles are not watched, so a plan that they hold is checked at intervals.
-    /// Those grow with the wait and with the cost of a check.
+    /// Stored objects and roles are not watched, so a waiting plan is checked at intervals. For
+    /// one that they hold, those grow with the wait and with the cost of a check.
     pub fn shelf_life(&self, now: Duration) -> Duration {
         let pause = ((self.made - self.since) / 10).max(self.took * 5);
-        (self.made + pause.clamp(SOONEST_RECHECK, LATEST_RECHECK)).saturating_sub(now)
+        let pause = match (self.is_clear(), self.is_perishable) {
+            (false, _) => pause.clamp(SOONEST_RECHECK, LATEST_RECHECK),
+            (true, true) => LATEST_RECHECK,
+            (true, false) => ROUTINE_RECHECK,
+        };
+        (self.made + pause).saturating_sub(now)
     }
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::choice::Pick;
+use super::neighbours;
 use super::next::Destination;
 use super::proposal::{Move, Proposal};
-use crate::api::Reason;
+use crate::api::{Parsed, Reason, Subscription, UpgradePath};
 use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::install::{configure, content};
 use crate::lifecycle::{
@@ -32,19 +33,22 @@ pub fn of(
         Destination::Chosen(choice) => {
             let pull = |it: &Pick| subject.pull(&it.catalog, &it.entry.package, &it.entry.name);
             let pulled = choice.picks.iter().zip(gather(choice.picks.iter().map(pull))?);
-            let moves = pulled.map(|(Pick { entry, catalog, channel, after }, fetched)| {
-                let origin = Origin {
-                    catalog: catalog.source.name.clone(),
-                    catalog_namespace: catalog.source.namespace.clone(),
-                    channel: channel.clone(),
-                    image: entry.image.to_string(),
-                    digest: fetched.digest.clone(),
-                };
-                Ok(Move {
-                    after: after.clone(),
-                    ..prepare(&entry.package, &fetched.packed, Some(origin))?
-                })
-            });
+            let moves =
+                pulled.map(|(Pick { entry, catalog, channel, after, is_leap }, fetched)| {
+                    let origin = Origin {
+                        catalog: catalog.source.name.clone(),
+                        catalog_namespace: catalog.source.namespace.clone(),
+                        channel: channel.clone(),
+                        image: entry.image.to_string(),
+                        digest: fetched.digest.clone(),
+                    };
+                    let moving = prepare(&entry.package, &fetched.packed, Some(origin))?;
+                    // With a direct path, the admin has said that versions may be left out.
+                    let passes_over = *is_leap
+                        && moving.from().is_some()
+                        && moving.policy.upgrade.path != Some(UpgradePath::Direct);
+                    Ok(Move { after: after.clone(), passes_over, ..moving })
+                });
             (moves.collect::<Flow<_>>()?, choice.notes.clone())
         }
     };
@@ -66,7 +70,7 @@ fn prepare(
         subject.until(subscription.as_ref().map(|it| Topic::object(&it.id())));
     }
     let own =
-        subscription.as_ref().and_then(|subscription| subject.draft.policy(subscription).ok());
+        subscription.as_ref().map(|it| policy_of(subject, it, origin.as_ref())).transpose()?;
     let mut record = Record::clone(&subject.view.record(&key)?.record);
     if let Some(policy) = &own {
         Configuration { config: record.config, preset: record.preset } =
@@ -89,5 +93,28 @@ fn prepare(
         rendered: rendering.rendered.clone(),
         after: Vec::new(),
         rollback,
+        passes_over: false,
     })
+}
+
+/// Waits if the resolver could not go by a dependency's Subscription, whose terms would else be passed by.
+fn policy_of(
+    subject: &Subject,
+    subscription: &Arc<Parsed<Subscription>>,
+    origin: Option<&Origin>,
+) -> Flow<Arc<Policy>> {
+    let (id, spec) = (subscription.id(), &subscription.spec);
+    let is_its =
+        |it: &Origin| it.catalog == spec.source && it.catalog_namespace == spec.source_namespace;
+    let why = match subject.draft.policy(subscription) {
+        Ok(policy) if spec.package == subject.key.package => return Ok(policy),
+        Err(fault) => format!("is invalid: {}", fault.message),
+        _ if spec.suspend => "is suspended".into(),
+        _ if subscription.is_deleting() => "is being deleted".into(),
+        _ if !origin.is_none_or(is_its) => "names a catalog that cannot be read".into(),
+        Ok(policy) => return Ok(policy),
+    };
+    subject.until(neighbours::topics(subject));
+    let message = format!("It needs {}, and waits as {id} {why}.", spec.package);
+    Err(Reason::WaitingForDependency.because(message).into())
 }

@@ -4,12 +4,15 @@
 //! It is kept apart from the Subscription because backup tools drop status and GitOps tools revert
 //! spec.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Config, HOME_NAMESPACE, HistoryEntry, InstallPlanStatus, ObjectId, Time};
+use crate::api::{
+    Config, HOME_NAMESPACE, HazardId, HistoryEntry, InstallPlanStatus, ObjectId, Outcome, Time,
+};
 use crate::content::bundle::Bundle;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -57,6 +60,63 @@ pub struct Record {
     /// from the one given here (true for Manual).
     pub waited_under_olm: Option<bool>,
     pub signature: Option<Signature>,
+    /// All that Keelson may delete for this install. An object is listed before it is made. None
+    /// until the install's first write.
+    pub made: Option<BTreeSet<ObjectId>>,
+    /// Others' values that an accepted hazard lets Keelson write over.
+    pub overwrites: Vec<Overwrite>,
+    pub rejections: Vec<Rejection>,
+    pub postponed: Option<Postponed>,
+}
+
+/// It holds only for this resource version of the object, and so for one write.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overwrite {
+    pub object: ObjectId,
+    pub version: String,
+    pub keys: Vec<String>,
+}
+
+/// A bundle, told by its content.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Release {
+    pub package: String,
+    pub version: Version,
+    pub content: String,
+    pub digest: Option<String>,
+}
+
+/// It holds every plan of the namespace that would bring the bundle.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rejection {
+    pub release: Release,
+    pub why: String,
+}
+
+/// A move that was given up for now, as its pods could not start.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Postponed {
+    pub content: String,
+    /// As in [`Failure`].
+    pub attempt: String,
+    pub tries: u32,
+    pub since: Time,
+    pub approved_by: Option<String>,
+    pub message: String,
+}
+
+/// How long a target has been unhealthy while Keelson could see that.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Timer {
+    /// As in [`Failure`].
+    pub attempt: String,
+    /// With a pod that had started, and with none.
+    pub running_millis: u64,
+    pub idle_millis: u64,
+    /// The timeout has passed with no pod started, and the version before it still serves.
+    pub is_untried: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,9 +131,12 @@ pub struct Revision {
     pub claims: Vec<Claim>,
     /// When it was started or, once it is current, when it became healthy.
     pub since: Time,
-    /// CRDs that a rollback left as they were, each with the reason.
+    /// CRDs that the move here could not finish, each with the reason.
     #[serde(default)]
     pub crds_left: Vec<(String, String)>,
+    /// Whether that move was a way forward. Only then do the hazards accepted for it count.
+    #[serde(default)]
+    pub is_upgrade: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,6 +184,13 @@ pub struct Target {
     pub changed_by: Option<String>,
     /// It has not become healthy in time. It is still pursued, but a new plan may take its place.
     pub stalled: bool,
+    #[serde(default)]
+    pub timer: Timer,
+    /// The hazards that its plan started with.
+    #[serde(default)]
+    pub accepted: Vec<HazardId>,
+    #[serde(default)]
+    pub overwrites: Vec<Overwrite>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,7 +209,9 @@ pub struct Plan {
     pub automatic: bool,
     /// When it was first seen approved, if something else has held it since.
     pub approved_at: Option<Time>,
-    /// Why it shall not start, so that deleting its object does not start it.
+    /// The bundles of a plan that waits.
+    pub releases: Vec<Release>,
+    /// The rejection that its object shows. If that annotation goes, someone has lifted it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rejected: Option<String>,
     pub generation: i64,
@@ -192,6 +264,15 @@ impl Revision {
 
     pub fn digest(&self) -> Option<&str> {
         self.origin.as_ref().map(|origin| origin.digest.as_str())
+    }
+
+    pub fn release(&self) -> Release {
+        Release {
+            package: self.outline.package.clone(),
+            version: self.version().clone(),
+            content: self.content.clone(),
+            digest: self.digest().map(Into::into),
+        }
     }
 
     /// Only a cluster's admins can write to the home namespace, so only content from there
@@ -248,9 +329,15 @@ impl Record {
         }
     }
 
+    /// The plan that has not started.
+    pub fn waiting_plan(&self) -> Option<&Plan> {
+        self.plan.as_ref().filter(|plan| plan.started.is_none())
+    }
+
     /// What last came of `plan` here.
     pub fn outcome_of(&self, plan: &str) -> Option<&HistoryEntry> {
-        self.history.iter().rfind(|entry| entry.plan.as_deref() == Some(plan))
+        let mut outcomes = self.history.iter().filter(|entry| entry.event != Outcome::Rejected);
+        outcomes.rfind(|entry| entry.plan.as_deref() == Some(plan))
     }
 
     pub fn is_moving_for(&self, plan: &str) -> bool {

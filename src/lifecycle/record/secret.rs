@@ -12,7 +12,8 @@ use crate::json::{Json, compact};
 use crate::lifecycle::{Key, Record};
 use crate::render::names;
 
-const FORMAT: &str = "1";
+/// Format 1 lacks only fields that have defaults. Its readers would drop rejections and inventories.
+const FORMAT: &str = "2";
 
 /// A record as it was read, with what is derived from it.
 #[derive(Debug)]
@@ -50,6 +51,8 @@ impl std::ops::Deref for Install {
 #[derive(PartialEq)]
 pub struct StoredRecord {
     pub id: ObjectId,
+    /// As its annotation has it, which can be read even if the record cannot.
+    pub key: Option<Key>,
     pub install: Result<Arc<Install>, String>,
 }
 
@@ -67,7 +70,8 @@ impl StoredRecord {
                 Ok(Arc::new(Install { version, uid, ..Install::unsaved(record) }))
             }
         };
-        Self { id, install }
+        let key = secret.at("/metadata/annotations")[labels::HOLDERS].text("").split_once('/');
+        Self { id, key: key.map(|(namespace, package)| Key::new(namespace, package)), install }
     }
 
     /// The install, unless this is someone's copy of its Secret under another name.

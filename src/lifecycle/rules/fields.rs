@@ -80,6 +80,59 @@ fn split_managers(object: &Value) -> (Value, Vec<Value>) {
     (ours, others)
 }
 
+/// The fields that OLM or Keelson set, and those that anyone else did.
+pub fn by_writer(object: &Value) -> [Value; 2] {
+    let ((ours, entries), mut others) = (split_managers(object), json!({}));
+    entries.iter().for_each(|entry| unite(&mut others, &entry["fieldsV1"]));
+    [ours, others]
+}
+
+/// Whether Keelson has ever applied the object with this `metadata`, and still owns a field.
+pub fn has_keelsons(metadata: &Value) -> bool {
+    let mut entries = metadata.items("/managedFields").iter();
+    entries.any(|entry| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply")
+}
+
+/// `object`'s managed fields with those of its spec that nobody owns made Keelson's, if there are
+/// any. Those are defaults, which an apply would leave as they were under the old spec.
+pub fn with_defaults_claimed(object: &Value) -> Option<Vec<Value>> {
+    let [_, others] = by_writer(object);
+    let mut entries = object.items("/metadata/managedFields").to_vec();
+    let is_own = |it: &&mut Value| it["manager"] == FIELD_MANAGER && it["operation"] == "Apply";
+    let own = entries.iter_mut().find(is_own)?.pointer_mut("/fieldsV1/f:spec")?;
+    claim(own, &others["f:spec"], &object["spec"]).then_some(entries)
+}
+
+/// Returns whether it has added anything to `set`.
+fn claim(set: &mut Value, others: &Value, value: &Value) -> bool {
+    // The API server hands these out, and keeps them when they are left out.
+    const ALLOCATED: [&str; 6] = [
+        "clusterIP",
+        "clusterIPs",
+        "healthCheckNodePort",
+        "ipFamilies",
+        "ipFamilyPolicy",
+        "nodePort",
+    ];
+    let mut has_grown = false;
+    for (name, field) in value.as_object().into_iter().flatten() {
+        let member = format!("f:{name}");
+        let (theirs, is_new) = (&others[&member], set.get(&member).is_none());
+        let is_theirs = theirs.as_object().is_some_and(|it| it.is_empty() || !field.is_object());
+        if !(is_new && (is_theirs || ALLOCATED.contains(&name.as_str()))) {
+            let child = set.map_mut("").entry(member).or_insert_with(|| json!({}));
+            has_grown |= claim(child, theirs, field) | is_new;
+        }
+    }
+    for item in value.items("") {
+        let members = set.as_object_mut().into_iter().flatten();
+        for (member, child) in members.filter(|(member, _)| identifies(member, item)) {
+            has_grown |= claim(child, &others[member], item);
+        }
+    }
+    has_grown
+}
+
 /// The part of `object` that OLM or Keelson wrote, without what the server or others added.
 pub fn installed_part(object: &Value) -> Value {
     extract(&split_managers(object).0, object)

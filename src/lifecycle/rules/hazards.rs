@@ -5,9 +5,10 @@ use semver::Version;
 use serde_json::Value;
 
 use super::needs::Unmet;
-use crate::api::{Hazard, HazardId, HazardKind, ObjectId, cap_message};
+use crate::api::{Hazard, HazardId, HazardKind, ObjectId, Problem, Reason, cap_message, labels};
 use crate::compare::crd::{Finding, Harm};
 use crate::json::Json;
+use crate::render::crd;
 use crate::wording::some_of;
 
 const NAMED_OBJECTS: usize = 3;
@@ -29,6 +30,8 @@ struct Harmed {
 pub struct Harms {
     lost: Harmed,
     rejected: Harmed,
+    lost_status: Harmed,
+    unchecked: Harmed,
 }
 
 impl Harms {
@@ -40,8 +43,28 @@ impl Harms {
         harm("lose data from", &self.lost).or_else(|| harm("reject", &self.rejected))
     }
 
+    pub fn loses_status(&self) -> bool {
+        self.lost_status.count > 0
+    }
+
+    /// What a plan should say of `crd` besides its hazards.
+    pub fn warnings(&self, crd: &str) -> impl Iterator<Item = String> + use<> {
+        let kept = self.lost_status.describe().map(|objects| {
+            format!("CRD {crd} keeps the status fields that it drops while objects use them, as do {objects}.")
+        });
+        let unchecked = self.unchecked.describe().map(|objects| {
+            format!("New rules of CRD {crd} are not checked, as only the API server can run them, on {objects}.")
+        });
+        kept.into_iter().chain(unchecked)
+    }
+
     pub fn add(&mut self, object: &Value, findings: &[Finding]) {
-        for (harmed, harm) in [(&mut self.lost, Harm::Lost), (&mut self.rejected, Harm::Rejected)] {
+        for (harmed, harm) in [
+            (&mut self.lost, Harm::Lost),
+            (&mut self.rejected, Harm::Rejected),
+            (&mut self.lost_status, Harm::LostStatus),
+            (&mut self.unchecked, Harm::Unchecked),
+        ] {
             let fields = findings.iter().filter(|finding| finding.harm == harm);
             let fields: Vec<_> =
                 fields.map(|finding| format!("{} {}", finding.path, finding.detail)).collect();
@@ -92,12 +115,42 @@ impl Hazards<'_> {
         lost.into_iter().chain(rejected).collect()
     }
 
-    pub fn dropped_version(self, crd: &str, stored: &str, next: &str) -> Hazard {
+    /// If `new` lacks the version that `old` stores.
+    pub fn dropped_version(self, crd: &str, old: &Value, new: &Value) -> Option<Hazard> {
+        let (stored, next) = (crd::storage_version(old), crd::storage_version(new));
+        let remedy = match crd::has_version(old, next) {
+            true => format!(
+                "The running CRD has {next} too. Move all manifests and clients to that, and then \
+                 accept this hazard: the upgrade rewrites the objects as {next}."
+            ),
+            false => format!(
+                "They would be rewritten as {next} with no conversion. Upgrade through a release \
+                 that has both, if there is one."
+            ),
+        };
+        let message =
+            format!("Objects of {crd} are stored as {stored}, which the new CRD drops. {remedy}");
+        (!crd::has_version(new, stored))
+            .then(|| self.hazard(HazardKind::DroppedVersion, crd, message))
+    }
+
+    pub fn edited_values(self, object: &ObjectId, keys: &[String]) -> Hazard {
         let message = format!(
-            "Objects of {crd} are stored as {stored}, which the new CRD drops. They would be \
-             rewritten as {next} with no conversion. Upgrade through a release that has both."
+            "Someone has set {} in {object}, and the change brings other values for that. To take \
+             those, remove the keys. To keep yours, annotate it with {}=true.",
+            some_of(keys, 5),
+            labels::KEEP_VALUES
         );
-        self.hazard(HazardKind::DroppedVersion, crd, message)
+        self.hazard(HazardKind::DataLoss, &short_name(object), message)
+    }
+
+    pub fn changed_settings(self, twin: &ObjectId, differences: &[String]) -> Hazard {
+        let message = format!(
+            "Helm's {twin} runs this operator with settings that the new pods would lack: {}. Put \
+             those that matter in spec.config.",
+            some_of(differences, 30)
+        );
+        self.hazard(HazardKind::ChangedSettings, &short_name(twin), message)
     }
 
     pub fn changed_scope(self, crd: &str, old: &Value, new: &Value) -> Option<Hazard> {
@@ -127,10 +180,19 @@ impl Hazards<'_> {
              adopt it and write the bundle's version over it. Deleting a CRD instead would delete \
              its objects."
         );
-        self.hazard(
-            HazardKind::ForeignObject,
-            &format!("{}/{}", object.kind.to_lowercase(), object.name),
-            message,
-        )
+        self.hazard(HazardKind::ForeignObject, &short_name(object), message)
     }
+}
+
+fn short_name(object: &ObjectId) -> String {
+    format!("{}/{}", object.kind.to_lowercase(), object.name)
+}
+
+/// Says what holds, and how to accept it.
+pub fn open_hazards(hazards: &[Hazard]) -> Option<Problem> {
+    let open = || hazards.iter().filter(|hazard| !hazard.accepted);
+    let (first, ids) = (&open().next()?.message, some_of(open().map(|hazard| &hazard.id), 5));
+    let message =
+        format!("{first} To go ahead regardless, add to spec.upgrade.acceptHazards: {ids}");
+    Some(Reason::Hazard.because(message))
 }

@@ -41,7 +41,7 @@ pub fn intent<'a>(record: &'a Record, policy: &Policy) -> Intent<'a> {
             return Intent::TurnBack;
         }
         // A first install has nothing to lose by starting over.
-        if !(target.stalled || (edited && current.is_none())) {
+        if !(target.stalled || target.timer.is_untried || (edited && current.is_none())) {
             return Intent::Continue;
         }
     }

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod account;
 pub mod claims;
+pub mod edits;
 pub mod fields;
 pub mod hazards;
 mod intent;
@@ -12,6 +13,7 @@ pub mod pods;
 mod policy;
 pub mod reliance;
 pub mod scope;
+pub mod sharing;
 pub mod stored_objects;
 mod window;
 

@@ -11,6 +11,25 @@ pub fn csv_of(pod: &Value) -> Option<&str> {
     variables.find(|variable| variable["name"] == CONDITION_VARIABLE)?["value"].as_str()
 }
 
+fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"))
+}
+
+pub fn is_ready(pod: &Value) -> bool {
+    containers(pod).next().is_some() && containers(pod).all(|container| container["ready"] == true)
+}
+
+/// Whether the operator's own program is why `pod` is not ready: a container has exited, or all
+/// have started. Otherwise it lacks an image, a node or its config.
+pub fn has_had_its_chance(pod: &Value) -> bool {
+    let has = |container: &Value, state: &str| container.pointer(state).is_some();
+    let unready = || containers(pod).filter(|container| container["ready"] != true);
+    let is_blocked =
+        |it: &Value| !["", "PodInitializing"].contains(&it.text("/state/waiting/reason"));
+    unready().any(|it| has(it, "/state/terminated") || has(it, "/lastState/terminated"))
+        || (unready().any(|it| has(it, "/state/running")) && !unready().any(is_blocked))
+}
+
 /// What ails `pod`, in words that stay the same from look to look, and whether it keeps exiting.
 pub fn trouble(pod: &Value) -> Option<(String, bool)> {
     let first_line = |text: &str| {
@@ -19,11 +38,7 @@ pub fn trouble(pod: &Value) -> Option<(String, bool)> {
             .map(|line| format!(": {:.300}", line.trim_end_matches('.')))
             .unwrap_or_default()
     };
-    let containers = pod
-        .items("/status/initContainerStatuses")
-        .iter()
-        .chain(pod.items("/status/containerStatuses"));
-    for container in containers.filter(|container| container["ready"] != true) {
+    for container in containers(pod).filter(|container| container["ready"] != true) {
         let (name, waiting) = (container.text("/name"), container.at("/state/waiting"));
         if let Some(end) =
             container.pointer("/state/terminated").or(container.pointer("/lastState/terminated"))

@@ -41,6 +41,8 @@ pub struct Hop<'a> {
     pub approved_bundle: Option<&'a str>,
     /// Whether the plan gains no permission and has no hazard.
     pub harmless: bool,
+    /// Whether it leaves out a version that the catalog does not let it skip.
+    pub passes_over: bool,
 }
 
 fn version(field: &str, text: &str) -> Result<Version, String> {
@@ -197,11 +199,11 @@ impl Policy {
             let same_line = from.major == hop.to.major && from < hop.to;
             same_line && (from.minor == hop.to.minor || (size == StepSize::Minor && from.major > 0))
         });
-        let waited = record.waited_under_olm == Some(manual);
+        let needs_a_person = record.waited_under_olm == Some(manual) || hop.passes_over;
         match () {
-            () if !manual && !waited => Some("installPlanApproval"),
+            () if !manual && !needs_a_person => Some("installPlanApproval"),
             () if from_git => Some("upgrade.approve"),
-            () if small && hop.harmless && !waited => Some("upgrade.autoApprove"),
+            () if small && hop.harmless && !needs_a_person => Some("upgrade.autoApprove"),
             () => None,
         }
     }

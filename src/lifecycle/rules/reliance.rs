@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::api::{DeletionPolicy, Parsed, Subscription, labels};
 use crate::content::catalog::{Entry, Requirement};
 use crate::lifecycle::{Install, Key};
-use crate::render::Scope;
+use crate::render::{Scope, Targets};
 
 /// An operator in the cluster, whoever installed it.
 pub struct Neighbour {
@@ -35,9 +35,11 @@ impl Neighbour {
         self.relates(scope, |own| self.is_trusted && own.covers(scope))
     }
 
-    /// Whether the operators of `scope` can meet its requirements.
+    /// Whether the operators of `scope` can meet its requirements. It runs on with no group.
     pub fn relies_on(&self, scope: &Scope) -> bool {
-        self.relates(scope, |own| scope.covers(own))
+        let is_here = self.key.namespace == scope.namespace;
+        is_here
+            || self.scope.as_deref().map_or(scope.targets == Targets::All, |own| scope.covers(own))
     }
 
     pub fn describe(&self) -> String {

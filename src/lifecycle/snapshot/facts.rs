@@ -65,12 +65,22 @@ impl Facts {
     }
 
     pub fn wrote(&mut self, Write { id, operation, .. }: &Write, outcome: Result<()>) {
+        // A scan counts only just before the write that rests on it.
+        self.answers
+            .values_mut()
+            .for_each(|facts| facts.retain(|it| !matches!(it.query, Query::Scan(..))));
         // These show in the view at once, and the next of their kind is another.
         if outcome.is_err() || !matches!(operation, Operation::Save { .. } | Operation::Serve(_)) {
             let written =
                 Written { kind: discriminant(operation), gist: operation.gist(), outcome };
             self.writes.entry(id.clone()).or_default().push(written);
         }
+    }
+
+    /// Whether stored objects have been checked.
+    pub fn has_scanned(&self) -> bool {
+        let mut all = self.answers.values().flatten();
+        all.any(|fact| matches!(fact.query, Query::Scan(..) | Query::AnyObject(_)))
     }
 
     pub fn has_written(&self, id: &ObjectId) -> bool {

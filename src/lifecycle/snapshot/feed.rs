@@ -19,7 +19,7 @@ use crate::api::{
 use crate::content::bundle::kinds;
 use crate::lifecycle::{
     CatalogState, Install, Key, Live, Namespace, Packed, Sighting, StoredRecord, Summary, Table,
-    Task, Topic, Update, View, fingerprint, owned_fields,
+    Task, Topic, Update, View, ownership,
 };
 use crate::render::names;
 
@@ -143,7 +143,7 @@ impl Sight {
 
     /// As in [`Live::fields_fingerprint`].
     pub fn owned_fields(&self) -> u64 {
-        fingerprint(owned_fields(&self.metadata()))
+        ownership(&self.metadata())
     }
 }
 
@@ -445,6 +445,7 @@ impl View {
             self.unreadable_records = self.unreadable_records + is - was;
             let [before, after] = both.map(|it| it.and_then(StoredRecord::in_place).cloned());
             changes.topics.extend(both.iter().flatten().map(|it| Topic::object(&it.id)));
+            changes.topics.extend((was != is).then_some(Topic::UNREADABLE));
             if let Some(key) = before.as_ref().or(after.as_ref()).map(|it| it.key.clone()) {
                 self.set_install(&key, after, changes);
             }
@@ -467,7 +468,12 @@ impl View {
         let [was, is] = both.map(|install| {
             let revisions = install.into_iter().flat_map(|install| install.in_force());
             let contents = Vec::from_iter(revisions.map(|revision| &revision.content));
-            (contents, install.map_or(0, |install| install.failed.len()))
+            (
+                contents,
+                install
+                    .map(|it| (it.failed.len(), &it.rejections))
+                    .filter(|it| it.0 + it.1.len() > 0),
+            )
         });
         if was != is {
             changes.topics.extend(claims.into_iter().chain([Topic::INSTALLS]));

@@ -52,9 +52,13 @@ pub struct Live {
     pub deleting: bool,
     /// See [`owned_fields`].
     pub fields: Option<Box<str>>,
+    /// See [`ownership`].
     pub fields_fingerprint: u64,
     /// Whether OLM still owns some fields.
     pub written_by_olm: bool,
+    pub is_in_a_helm_release: bool,
+    /// Whether someone has set its replicas through `scale`.
+    pub is_scaled: bool,
     /// The other manager that most recently set a field.
     pub other_writer: Option<String>,
     pub detail: Detail,
@@ -73,6 +77,9 @@ pub struct DeploymentState {
     /// What is still awaited, if the latest spec is not yet fully available.
     pub pending: Option<String>,
     pub selector: Value,
+    pub wants_pods: bool,
+    /// Whether a pod is available, of whichever version.
+    pub has_pod: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -103,7 +110,12 @@ impl DeploymentState {
             None if is_rolled_out && is_serving => None,
             None => Some("too few of its pods are up to date and ready".into()),
         };
-        Self { pending, selector: spec.selector.clone() }
+        Self {
+            pending,
+            selector: spec.selector.clone(),
+            wants_pods: wanted > 0,
+            has_pod: count("availableReplicas") > 0,
+        }
     }
 }
 
@@ -155,9 +167,12 @@ impl Live {
             _ => Detail::None,
         };
         let meta = summary.metadata;
-        let fields = owned_fields(&meta);
+        let (fields, fields_fingerprint) = (owned_fields(&meta), ownership(&meta));
+        let is_in_a_helm_release =
+            meta.annotations.iter().any(|it| it.contains_key(labels::HELM_RELEASE));
         let mut entries = meta.managed_fields.unwrap_or_default();
         entries.retain(|entry| entry.subresource.as_deref() != Some("status"));
+        let is_scaled = entries.iter().any(|entry| entry.subresource.as_deref() == Some("scale"));
         entries.sort_by(|a, b| a.time.cmp(&b.time));
         let mut others = Vec::from_iter(entries.into_iter().filter_map(|entry| entry.manager));
         // The second notes each rollout's number, and so would always seem to be the last writer.
@@ -170,7 +185,9 @@ impl Live {
             labels: meta.labels.unwrap_or_default(),
             source: meta.annotations.and_then(|mut all| all.remove(labels::SOURCE)),
             deleting: meta.deletion_timestamp.is_some(),
-            fields_fingerprint: fingerprint(&fields),
+            fields_fingerprint,
+            is_in_a_helm_release,
+            is_scaled,
             fields,
             written_by_olm: others.iter().any(|manager| OLM_MANAGERS.contains(&manager.as_str())),
             other_writer: others.pop(),
@@ -185,6 +202,11 @@ impl Live {
     /// Whether Keelson or OLM installed it.
     pub fn is_managed(&self) -> bool {
         self.label(labels::MANAGED) == Some("true")
+    }
+
+    /// Whether the API server has Keelson or OLM down as a writer. A copy has only the labels.
+    pub fn is_written_by_an_installer(&self) -> bool {
+        self.fields.is_some() || self.written_by_olm
     }
 
     pub fn is_borrowed(&self) -> bool {
@@ -222,8 +244,17 @@ impl Live {
     }
 }
 
+/// A fingerprint of who owns which field, the status aside.
+pub fn ownership(metadata: &ObjectMeta) -> u64 {
+    let entries = metadata.managed_fields.iter().flatten();
+    let entries = entries.filter(|entry| entry.subresource.as_deref() != Some("status"));
+    // Their order is by time, which says nothing.
+    entries
+        .fold(0, |sum, it| sum ^ fingerprint((&it.manager, it.fields_v1.as_ref().map(|it| &it.0))))
+}
+
 /// The fields that Keelson applied and still owns, as JSON.
-pub fn owned_fields(metadata: &ObjectMeta) -> Option<Box<str>> {
+fn owned_fields(metadata: &ObjectMeta) -> Option<Box<str>> {
     let applied = metadata.managed_fields.iter().flatten().find(|entry| {
         entry.manager.as_deref() == Some(FIELD_MANAGER)
             && entry.operation.as_deref() == Some("Apply")

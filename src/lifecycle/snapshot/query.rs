@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::api::kind::Kind;
 use crate::api::{HOME_NAMESPACE, ObjectId, Problem, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::access::binds;
@@ -39,8 +40,8 @@ pub enum Query {
     /// Whether a collection has any object.
     AnyObject(ObjectId),
     Census(ObjectId),
-    /// What the second CRD would do to the objects of the first.
-    Scan(Arc<Value>, Arc<Value>),
+    /// What the second CRD would do to the objects of the first and, if true, their rewriting.
+    Scan(Arc<Value>, Arc<Value>, bool),
     DryRun(Arc<Object>, Option<Account>),
     /// Waits a few seconds for these CRDs to be served.
     Established(Vec<ObjectId>),
@@ -124,6 +125,10 @@ pub enum Listing {
     /// The bindings of an account in a namespace, or across the cluster if that is empty.
     Bindings(String, Account),
     HelmDeployments,
+    /// The webhook configurations of one kind that neither Keelson nor OLM has made.
+    ForeignWebhooks(Kind),
+    /// The EndpointSlices of a Service.
+    Endpoints(ObjectId),
     Records,
 }
 
@@ -139,6 +144,11 @@ impl Listing {
             Self::HelmDeployments => {
                 (kind::DEPLOYMENT.id("", ""), "app.kubernetes.io/managed-by=Helm".into())
             }
+            Self::ForeignWebhooks(kind) => (kind.id("", ""), format!("!{}", labels::MANAGED)),
+            Self::Endpoints(ObjectId { namespace, name, .. }) => (
+                kind::ENDPOINT_SLICE.id(namespace, ""),
+                format!("kubernetes.io/service-name={name}"),
+            ),
             Self::Records => {
                 (kind::SECRET.id(HOME_NAMESPACE, ""), format!("{}=record", labels::STORE))
             }
@@ -152,15 +162,18 @@ impl Listing {
             Self::Bindings(_, Account { namespace, name }) => {
                 binds(&object, namespace, name).then_some(object)
             }
-            Self::HelmDeployments if object.at("/spec/replicas") == 0 => None,
             Self::HelmDeployments => {
                 let containers = object.items("/spec/template/spec/containers").iter();
-                let images = Vec::from_iter(containers.map(|it| json!({"image": it["image"]})));
-                object["spec"] = json!({"template": {"spec": {"containers": images}}});
+                let settings = |it: &Value| {
+                    Value::from_iter(["image", "args", "env"].map(|key| (key, it[key].clone())))
+                };
+                let pod = json!({"containers": Vec::from_iter(containers.map(settings))});
+                object["spec"] =
+                    json!({"replicas": object["spec"]["replicas"], "template": {"spec": pod}});
                 object.unset("/status");
                 Some(object)
             }
-            Self::Pods { .. } | Self::Records => Some(object),
+            _ => Some(object),
         }
     }
 }

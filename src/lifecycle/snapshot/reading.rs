@@ -1,14 +1,16 @@
 //! The snapshot: all that a decision can read. Where it lacks a fact, reading stops to ask for it.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
 use serde_json::Value;
 
-use crate::api::{Error, ObjectId, Parsed, Problem, Subscription, Time, kind};
+use crate::api::{Error, ObjectId, Parsed, Problem, Subscription, Time, kind, labels};
+use crate::compare::crd::Risk;
 use crate::content::reference::Mirrors;
+use crate::json::Json;
 use crate::lifecycle::hazards::Harms;
 use crate::lifecycle::stored_objects::{self, Census};
 use crate::lifecycle::{
@@ -100,7 +102,15 @@ impl<'a> Snapshot<'a> {
     /// The whole of an object.
     pub fn object(&self, id: &ObjectId) -> Flow<Option<&'a Arc<Value>>> {
         let live = self.live(id);
-        let live = live.map(|it| (&it.uid, it.generation, it.as_crd().map(|crd| &crd.stored)));
+        let live = live.map(|it| {
+            let edits = (it.label(labels::APPLIED), it.fields_fingerprint);
+            (
+                &it.uid,
+                it.generation,
+                it.as_crd().map(|crd| &crd.stored),
+                id.holds_values().then_some(edits),
+            )
+        });
         let csv = self.csvs.get(&id.namespace, &id.name).filter(|_| id.is(kind::CSV));
         let edition = fingerprint((live, csv.map(|csv| csv.metadata.generation)));
         Ok(answer!(self, Query::Object(id.clone(), edition), Object).as_ref())
@@ -149,19 +159,30 @@ impl<'a> Snapshot<'a> {
 
     pub fn has_objects(&self, crd: &Value) -> Flow<bool> {
         match stored_objects::served(crd) {
-            Some(collection) => Ok(*answer!(self, Query::AnyObject(collection), Flag)),
+            Some(collection) => self.has_objects_in(&collection),
             // Nobody can tell, so nothing may rest on its being empty.
             None => Ok(true),
         }
+    }
+
+    pub fn has_objects_in(&self, collection: &ObjectId) -> Flow<bool> {
+        Ok(*answer!(self, Query::AnyObject(collection.clone()), Flag))
     }
 
     pub fn census(&self, collection: &ObjectId) -> Flow<&'a Census> {
         Ok(answer!(self, Query::Census(collection.clone()), Census))
     }
 
-    /// Checks every stored object of the CRD `live` against `new`.
-    pub fn scan(&self, live: &Arc<Value>, new: &Value) -> Flow<&'a Harms> {
-        Ok(answer!(self, Query::Scan(live.clone(), Arc::new(new.clone())), Harms))
+    /// Checks every stored object of the CRD `live` against `new` and, if they are to be rewritten,
+    /// against its storage version. Nothing is read if the schemas rule out any harm.
+    pub fn scan(&self, live: &Arc<Value>, new: &Value, rewrites: bool) -> Flow<&'a Harms> {
+        static NONE: LazyLock<Harms> = LazyLock::new(Harms::default);
+        let inputs = (Same::of(live), fingerprint(new), rewrites);
+        let is_risky = |_: &_| Risk::of(live, new, rewrites).is_some();
+        if !self.memo.get(live.text("/metadata/name"), inputs, is_risky) {
+            return Ok(&NONE);
+        }
+        Ok(answer!(self, Query::Scan(live.clone(), Arc::new(new.clone()), rewrites), Harms))
     }
 
     /// The pod template that the server would store, and the unknown fields that it would refuse.

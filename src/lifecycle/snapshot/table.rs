@@ -85,6 +85,11 @@ impl<T> Table<T> {
         self.watch.is_listed
     }
 
+    pub fn newest_version(&self) -> u64 {
+        let versions = self.rows.values().flat_map(Map::values).map(|(version, _)| *version);
+        versions.fold(self.watch.seen, u64::max)
+    }
+
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<T>> {
         self.rows.get(namespace)?.get(name).map(|(_, object)| object)
     }
@@ -105,8 +110,12 @@ impl<T: PartialEq> Table<T> {
                 let names = self.rows.iter().flat_map(|(namespace, rows)| {
                     rows.keys().map(move |name| (namespace.clone(), name.clone()))
                 });
-                (self.watch.unconfirmed, self.watch.buried) =
-                    (Some(names.collect()), Set::default());
+                let unconfirmed = Some(names.collect());
+                self.watch = WatchState {
+                    unconfirmed,
+                    is_listed: self.is_listed(),
+                    ..WatchState::default()
+                };
                 None
             }
             Update::Listed => {
@@ -133,7 +142,9 @@ impl<T: PartialEq> Table<T> {
         if from_watch && listing.is_none() {
             watch.seen = watch.seen.max(version);
         }
-        let is_older = known.is_some_and(|(known, _)| version < *known);
+        // A lower version in a fresh list means that etcd has gone back to a backup.
+        let is_believed = from_watch && listing == Some(true);
+        let is_older = !is_believed && known.is_some_and(|(known, _)| version < *known);
         if overtaken || is_older || (from_watch && object.is_some() && watch.buried.contains(&name))
         {
             return None;
@@ -201,6 +212,14 @@ mod tests {
         let mut updates = deleted();
         updates.extend([Update::Gone(at(7, "")), Update::Seen(at(8, "made anew"))]);
         assert_eq!(after(updates), Some("made anew"));
+    }
+
+    #[test]
+    fn a_fresh_list_is_believed_over_all_but_a_write_made_since_it_began() {
+        let (known, past) = (|| Update::Seen(at(9, "known")), || Update::Seen(at(5, "past")));
+        assert_eq!(after(vec![known(), Update::Listing, past(), Update::Listed]), Some("past"));
+        let written = Update::Written(at(10, "written"));
+        assert_eq!(after(vec![known(), Update::Listing, written, past()]), Some("written"));
     }
 
     #[test]

@@ -16,7 +16,7 @@ pub fn fingerprint(parts: impl Hash) -> u64 {
 }
 
 impl Topic {
-    /// The revisions in force, or the failures, of any install.
+    /// The revisions in force, the failures or the rejections of any install.
     pub const INSTALLS: Self = Self(0);
     /// The OperatorGroups whose APIs are fixed.
     pub const STATIC_GROUPS: Self = Self(1);
@@ -25,6 +25,8 @@ impl Topic {
     pub const KUBE_VERSION: Self = Self(3);
     /// The Secrets of all stored revisions.
     pub const REVISIONS: Self = Self(4);
+    /// Which records cannot be read.
+    pub const UNREADABLE: Self = Self(5);
 
     fn of(what: &str, parts: [&str; 3]) -> Self {
         Self(fingerprint((what, parts)))

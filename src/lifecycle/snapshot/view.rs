@@ -149,6 +149,24 @@ impl View {
     pub fn is_claimed_by_another(&self, id: &ObjectId, namespace: &str, name: &str) -> bool {
         let mut all = self.claimants(Topic::claim(id));
         all.any(|install| install.claims(id) && !install.accounts_for(namespace, name))
+            || !self.unreadable_holders(id).is_empty()
+    }
+
+    /// The installs whose record cannot be read and whose label is on `id`. They still claim it.
+    pub fn unreadable_holders(&self, id: &ObjectId) -> Vec<&Key> {
+        let Some(live) = self.live(id).filter(|_| self.unreadable_records > 0) else {
+            return Vec::new();
+        };
+        let keys = self.records.all().filter(|it| it.install.is_err()).flat_map(|it| &it.key);
+        keys.filter(|it| {
+            live.labels.contains_key(&names::operator_label(&it.package, &it.namespace))
+        })
+        .collect()
+    }
+
+    /// The highest resource version of the records and Subscriptions.
+    pub fn newest_version(&self) -> u64 {
+        self.records.newest_version().max(self.subscriptions.newest_version())
     }
 
     /// The installs that claim `id`. The first is the one that writes it.

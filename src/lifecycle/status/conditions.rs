@@ -27,7 +27,7 @@ fn check(subject: &Subject, found: &Findings) -> Result<String, Problem> {
         // Why a stalled first install has no way forward matters more than that it has stalled.
         let refusal = obstacle.filter(|it| it.reason == Reason::ConstraintsNotSatisfiable);
         let refusal = refusal.filter(|_| record.current.is_none()).cloned();
-        return Err(refusal.unwrap_or_else(|| with_deadline(subject, problem)));
+        return Err(refusal.unwrap_or_else(|| with_deadline(subject, found, problem)));
     }
     let (State::Running(current) | State::Planned(Some(current)), Some(_)) =
         (subject.state(), &found.readiness)
@@ -51,8 +51,24 @@ fn check(subject: &Subject, found: &Findings) -> Result<String, Problem> {
 }
 
 /// `problem`, and when the upgrade that has it would be given up.
-fn with_deadline(subject: &Subject, problem: &Problem) -> Problem {
-    let is_timed = matches!(subject.state(), State::Upgrading(_)) && !subject.is_suspended();
+fn with_deadline(subject: &Subject, found: &Findings, problem: &Problem) -> Problem {
+    let is_excused =
+        found.readiness.as_ref().is_none_or(|it| it.is_excused) || subject.is_suspended();
+    let is_timed = match subject.state() {
+        State::Stalled(target)
+            if target.plan.is_some()
+                && subject.record.current.is_some()
+                && problem.reason == Reason::InstallWaiting =>
+        {
+            return Reason::InstallCheckFailed.because(&problem.message);
+        }
+        State::Upgrading(target) if target.timer.is_untried => {
+            let note =
+                "Its pods have not started, so it has not failed, and is tried until they do.";
+            return problem.reason.because(format!("{} {note}", problem.message));
+        }
+        state => matches!(state, State::Upgrading(_)) && !is_excused,
+    };
     let policy = subject.policy.as_ref().filter(|policy| is_timed && policy.rolls_back());
     let Some((policy, current)) = policy.zip(subject.record.current.as_ref()) else {
         return problem.clone();
@@ -80,11 +96,15 @@ pub fn troubles(subject: &Subject, found: &Findings) -> impl Iterator<Item = Con
     });
     let held = subject.is_suspended().then_some(suspended);
     let held = held.or(waiting.filter(|it| it.reason != Reason::RequiresApproval).cloned());
-    let held = held.or(pinned).or(found.short_of_head.clone()).map(|it| ("UpgradeHeld", it));
+    let refusal =
+        found.obstacle.as_ref().filter(|it| it.reason == Reason::ConstraintsNotSatisfiable);
+    let cut_off = refusal.filter(|_| record.current.is_some());
+    let cut_off =
+        cut_off.map(|it| it.reason.because(format!("It gets no upgrades: {}", it.message)));
+    let held =
+        held.or(pinned).or(found.short_of_head.clone()).or(cut_off).map(|it| ("UpgradeHeld", it));
 
     let mut warnings = found.readiness.as_ref().map(|it| it.warnings.clone()).unwrap_or_default();
-    let left = record.current.iter().flat_map(|current| &current.crds_left);
-    warnings.extend(left.map(|(crd, why)| format!("CRD {crd} was not rolled back: {why}.")));
     let approval = subject.subscription.and_then(|it| it.spec.install_plan_approval.as_deref());
     let odd =
         approval.filter(|it| !["", "manual", "automatic"].contains(&&*it.trim().to_lowercase()));

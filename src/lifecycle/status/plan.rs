@@ -17,7 +17,9 @@ pub type Ending = Result<(), String>;
 /// How the plan called `name` has ended for `records`, if it has.
 pub fn ending(name: &str, records: &[Arc<Install>]) -> Option<Ending> {
     let mut outcomes = records.iter().filter_map(|record| record.outcome_of(name));
-    match outcomes.find(|entry| matches!(entry.event, Outcome::Failed | Outcome::Superseded)) {
+    match outcomes.find(|entry| {
+        matches!(entry.event, Outcome::Failed | Outcome::Untried | Outcome::Superseded)
+    }) {
         Some(failure) => Some(Err(failure.message.clone().unwrap_or_default())),
         None => (!records.iter().any(|record| record.is_moving_for(name))).then_some(Ok(())),
     }

@@ -67,6 +67,7 @@ pub fn of_subscription(
     let is_stranded = found.short_of_head.iter().any(|held| held.reason == Reason::NoUpgradePath);
     status.state = status.current_csv.as_ref().map(|_| match () {
         () if status.current_csv != status.installed_csv => "UpgradePending".into(),
+        () if obstacle == Some(Reason::ConstraintsNotSatisfiable) => "UpgradeFailed".into(),
         () if is_stranded => "UpgradeAvailable".into(),
         () => "AtLatestKnown".into(),
     });
@@ -142,6 +143,8 @@ fn news(before: &SubscriptionStatus, status: &SubscriptionStatus) -> Vec<Problem
             Outcome::Upgraded => Reason::Upgraded,
             Outcome::RolledBack => Reason::RolledBack,
             Outcome::Failed => Reason::Failed,
+            Outcome::Untried => Reason::Untried,
+            Outcome::Rejected => Reason::Rejected,
             Outcome::Superseded => Reason::Superseded,
             Outcome::Adopted => Reason::Adopted,
             Outcome::Reconfigured => Reason::Reconfigured,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use kube::ResourceExt;
 
 use crate::api::{
-    CatalogHealth, Condition, InstallPlan, LegacyPlanReference, PlanPhase, Problem, Reason,
-    Reference, SubscriptionStatus, labels,
+    CatalogHealth, Condition, InstallPlan, LegacyPlanReference, Outcome, PlanPhase, Problem,
+    Reason, Reference, SubscriptionStatus, labels,
 };
 use crate::lifecycle::install::subject::{Findings, Subject};
 use crate::lifecycle::{Policy, Revision, Served};
@@ -73,7 +73,12 @@ pub fn describe_plan(subject: &Subject, found: &Findings, status: &mut Subscript
         (&subject.record, |name: &str| subject.plans.get(&subject.key.namespace, name));
     let waiting = record.plan.as_ref().filter(|plan| plan.started.is_none()).map(|plan| &plan.name);
     let moving = record.target.as_ref().and_then(|target| target.plan.as_ref());
-    let last = record.history.iter().rev().find_map(|entry| entry.plan.as_ref());
+    let last = record
+        .history
+        .iter()
+        .rev()
+        .filter(|it| it.event != Outcome::Rejected)
+        .find_map(|entry| entry.plan.as_ref());
     let is_in =
         |plan: &InstallPlan, phase| plan.status.as_ref().is_some_and(|it| it.phase == phase);
     let is_undecided = record.active().is_none() && record.waited_under_olm.is_none();

@@ -11,8 +11,13 @@ fn approves(
     digest: Option<&str>,
 ) -> bool {
     let policy = policy(json!({"installPlanApproval": "Manual", "upgrade": upgrade}));
-    let hop =
-        Hop { from: Some(&version(from)), to: &version(to), approved_bundle: digest, harmless };
+    let hop = Hop {
+        from: Some(&version(from)),
+        to: &version(to),
+        approved_bundle: digest,
+        harmless,
+        passes_over: false,
+    };
     policy.approves(&Record::default(), &hop).is_some()
 }
 

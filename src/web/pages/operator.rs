@@ -77,6 +77,8 @@ fn happening(Happening { entry, .. }: &Happening) -> Markup {
         Outcome::Upgraded => "Upgraded to",
         Outcome::RolledBack => "Rolled back to",
         Outcome::Failed => "Failed:",
+        Outcome::Untried => "Could not start:",
+        Outcome::Rejected => "Rejected:",
         Outcome::Superseded => "Superseded:",
         Outcome::Adopted => "Adopted",
         Outcome::Reconfigured => "Reconfigured",

@@ -93,7 +93,7 @@ fn stricter_validation_rejects_only_the_values_that_break_it() {
     let list = json!({"type": "array", "items": pair});
     let by_key = json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["a"]});
     let one_of = json!({"oneOf": [{"required": ["a"]}, {"required": ["b"]}]});
-    let rule = json!({"x-kubernetes-validations": [{"rule": "self.a <= self.b"}, {"rule": "isURL(self)"}]});
+    let rule = json!({"x-kubernetes-validations": [{"rule": "self.a <= self.b"}]});
     for (old, more, good, bad) in [
         (&text, json!({"enum": ["a"]}), json!("a"), json!("b")),
         (&text, json!({"pattern": "^\\d+$"}), json!("12"), json!("1a")),
@@ -111,6 +111,30 @@ fn stricter_validation_rejects_only_the_values_that_break_it() {
         assert_eq!(findings(old, &new, &good), NOTHING, "{new}");
         assert_eq!(findings(old, &new, &bad), ["Rejected spec"], "{new}");
     }
+}
+
+#[test]
+fn a_rule_that_only_the_server_can_judge_is_said_to_be_unchecked() {
+    let text = json!({"type": "string"});
+    for rule in ["isQuantity(self)", "self.__namespace__ != ''", "self.("] {
+        let new = and(&text, json!({"x-kubernetes-validations": [{"rule": rule}]}));
+        assert_eq!(findings(&text, &new, &json!("much")), ["Unchecked spec"], "{rule}");
+    }
+}
+
+#[test]
+fn rewriting_is_checked_from_every_stored_version_even_one_that_is_not_served() {
+    let full = object(json!({"a": {"type": "string"}}));
+    let mut live = crd(&[version("v1", false, &full), version("v2", true, &object(json!({})))]);
+    live["status"] = json!({"storedVersions": ["v1", "v2"]});
+    assert!(Risk::between(&live, &live).is_none());
+    let risk = Risk::of(&live, &live, true).unwrap();
+    assert_eq!(risk.check("v1", &json!({"spec": {"a": "x"}}))[0].harm, Harm::Lost);
+    assert!(risk.check("v1", &json!({"spec": {}})).is_empty());
+
+    live["spec"]["versions"][0]["served"] = json!(false);
+    let risk = Risk::of(&live, &live, true).unwrap();
+    assert_eq!(risk.check("v2", &json!({"spec": {}}))[0].harm, Harm::Lost);
 }
 
 #[test]
@@ -175,7 +199,7 @@ fn what_was_invalid_already_is_not_blamed_on_the_upgrade() {
 }
 
 #[test]
-fn of_the_operators_own_status_only_a_new_type_is_a_risk() {
+fn of_the_operators_own_status_only_a_new_type_holds_a_plan() {
     let with_status = |status: Value, subresources: Value| {
         let mut crd = with_spec(&object(json!({})));
         let version = &mut crd["spec"]["versions"][0];
@@ -186,8 +210,11 @@ fn of_the_operators_own_status_only_a_new_type_is_a_risk() {
     let (text, own) = (json!({"type": "string"}), json!({"status": {}}));
     let old = with_status(object(json!({"id": text})), own.clone());
     let renamed = and(&object(json!({"arn": text})), json!({"required": ["arn"]}));
-    assert!(Risk::between(&old, &with_status(renamed.clone(), own.clone())).is_none());
-    assert!(Risk::between(&old, &with_status(renamed, Value::Null)).is_some());
+    let risk = Risk::between(&old, &with_status(renamed.clone(), own.clone())).unwrap();
+    assert!(risk.only_drops_status());
+    let found = risk.check("v1", &json!({"status": {"id": "a"}}));
+    assert_eq!(Vec::from_iter(found.iter().map(|it| it.harm)), [Harm::LostStatus]);
+    assert!(!Risk::between(&old, &with_status(renamed, Value::Null)).unwrap().only_drops_status());
     let retyped = with_status(object(json!({"id": {"type": "integer"}})), own);
     let found = Risk::between(&old, &retyped).unwrap().check("v1", &json!({"status": {"id": "a"}}));
     assert_eq!(

@@ -60,7 +60,7 @@ proptest! {
                 prop_assert_ne!(old, new);
                 continue;
             }
-            let passage = Passage { version: "v1".to_owned(), old: schema(old), new: schema(new) };
+            let passage = Passage { version: "v1".to_owned(), old: schema(old), new: schema(new), hidden: None };
             for spec in &specs {
                 let mut stored = json!({"spec": spec});
                 prune::apply(&passage.old, None, &mut stored);

@@ -13,7 +13,7 @@ use super::rules::{Referee, TIMEOUT, subscriptions};
 use super::script::{
     Bundle, Crd, Mishap, Object, POLL, USER, World, crd, merged, object, site, subscription,
 };
-use super::server::{Etcd, crd_of, is_custom};
+use super::server::{Etcd, crd_of};
 use crate::api::{ObjectId, kind, labels};
 use crate::lifecycle::{Key, record_id};
 
@@ -43,6 +43,12 @@ pub enum Novelty {
     /// Its CRD stores another version, and drops the one before last.
     StoresNewVersion,
     TogglesConfigMap,
+    /// Likewise for `status.id`.
+    TogglesStatus,
+    /// Its Secret has another default.
+    ChangesPassword,
+    /// Its old pod goes before the new one starts, or no longer does.
+    TogglesRecreate,
     TogglesWebhook,
     /// For `App`.
     NeedsNewestLib,
@@ -80,7 +86,7 @@ pub enum Action {
     Publish(Package, Novelty),
     /// The catalog serves its previous image for one poll.
     CatalogSlipsBack,
-    /// Writes the object of this kind with a value in this field.
+    /// Writes the object of this kind with a value at this JSON pointer.
     WriteResource(Site, &'static str, &'static str),
     DeleteResource(Site, &'static str),
     /// An admin adds the field `custom` to the CRD of this kind.
@@ -88,6 +94,7 @@ pub enum Action {
     /// Deletes the package's object of this kind.
     Delete(Site, Package, &'static str),
     EditDeployment(Site, Package),
+    Scale(Site, Package, u8),
     /// Sets this key in the shipped Secret.
     EditSecret(Site, Package, &'static str),
     /// To another name and namespace, labels and all.
@@ -133,6 +140,7 @@ pub enum Request {
 }
 
 const KINDS: [&str; 4] = ["Book", "Widget", "Gadget", "Helper"];
+const FIELDS: [&str; 5] = ["/spec/size", "/spec/old", "/spec/extra", "/spec/custom", "/status/id"];
 const DELETABLE: [kind::Kind; 5] =
     [kind::DEPLOYMENT, kind::SERVICE_ACCOUNT, kind::SECRET, kind::CSV, kind::INSTALL_PLAN];
 
@@ -183,10 +191,13 @@ impl Action {
             Novelty::TogglesField,
             Novelty::StoresNewVersion,
             Novelty::TogglesConfigMap,
+            Novelty::TogglesStatus,
+            Novelty::ChangesPassword,
+            Novelty::TogglesRecreate,
             Novelty::TogglesWebhook,
             Novelty::NeedsNewestLib,
         ];
-        match random.u8(..64) {
+        match random.u8(..65) {
             0..=15 => Self::Subscribe(site, package, pick(random, &edits)),
             16..=18 => Self::Unsubscribe(site, package),
             19..=22 => Self::Approve(site, package),
@@ -197,9 +208,7 @@ impl Action {
             29..=30 => Self::RollBack(site, package, yes),
             31..=38 => Self::Publish(package, pick(random, &novelties)),
             39 => Self::CatalogSlipsBack,
-            40..=44 => {
-                Self::WriteResource(site, kind, pick(random, &["size", "old", "extra", "custom"]))
-            }
+            40..=44 => Self::WriteResource(site, kind, pick(random, &FIELDS)),
             45 => Self::DeleteResource(site, kind),
             46 => Self::WidenCrd(kind),
             47..=48 => Self::Delete(site, package, pick(random, &DELETABLE).1),
@@ -218,6 +227,7 @@ impl Action {
             60 => Self::StopApiServer(random.u8(1..120)),
             61 => Self::StopImageRegistry(random.u8(1..120)),
             62 => Self::BackUp,
+            63 => Self::Scale(site, package, small),
             _ => Self::Restore,
         }
     }
@@ -241,6 +251,9 @@ struct Line {
     lacks_field: bool,
     storage: u8,
     has_config_map: bool,
+    lacks_status: bool,
+    password: u8,
+    recreates: bool,
     has_webhook: bool,
     lib: u8,
 }
@@ -250,12 +263,16 @@ impl Line {
         let (name, helper) = (package.name(), crd("Helper"));
         let own = crd(KINDS[package as usize]);
         let own: Crd = if self.lacks_field { own } else { own.field("old", "integer") };
+        let own = if self.lacks_status { own.status(&[]) } else { own.status(&["id"]) };
+        let (password, strategy) =
+            (format!("cGFzcw{}A", self.password % 10), self.recreates.then_some("Recreate"));
         let versions =
             Vec::from_iter((self.storage.max(1)..=self.storage + 1).map(|it| format!("v{it}")));
         let mut bundle = Bundle::new(name, &format!("1.{}.0", self.minor))
             .spec(json!({"replaces": self.minor.checked_sub(1).map(|it| format!("{name}.v1.{it}.0"))}))
             .owns(own.versions(&Vec::from_iter(versions.iter().map(String::as_str))))
-            .ships(object(kind::SECRET, "", name, json!({"data": {"password": "Y2hhbmdlbWU="}})));
+            .ships(object(kind::SECRET, "", name, json!({"data": {"password": password}})))
+            .deployment(json!({"strategy": {"type": strategy}}));
         bundle = match package {
             Package::Lib => bundle,
             Package::App => bundle
@@ -413,6 +430,9 @@ impl Stage {
                     Novelty::TogglesField => line.lacks_field ^= true,
                     Novelty::StoresNewVersion => line.storage += 1,
                     Novelty::TogglesConfigMap => line.has_config_map ^= true,
+                    Novelty::TogglesStatus => line.lacks_status ^= true,
+                    Novelty::ChangesPassword => line.password += 1,
+                    Novelty::TogglesRecreate => line.recreates ^= true,
                     Novelty::TogglesWebhook => line.has_webhook ^= true,
                     Novelty::NeedsNewestLib => line.lib = self.latest[&Package::Lib].minor,
                 }
@@ -431,14 +451,17 @@ impl Stage {
                 if !super::server::has_field(&definition, field) {
                     return;
                 }
-                let spec = world.server.get(&id).map(|it| it["spec"].clone()).unwrap_or_default();
-                let written = Crd(Value::clone(&definition))
-                    .object(&id.name, merged(spec, json!({field: 7})));
-                self.request(Request::Apply(merged(
+                let old = world.server.get(&id).unwrap_or_default();
+                let mut written = Crd(Value::clone(&definition)).object(&id.name, json!({}));
+                written = merged(
                     written,
-                    json!({"metadata": {"namespace": id.namespace}}),
-                )));
-                self.world.referee.promise(&self.world.server, &id, format!("/spec/{field}"));
+                    json!({"spec": old["spec"], "status": old["status"], "metadata": {"namespace": id.namespace}}),
+                );
+                crate::json::Json::set(&mut written, field, 7);
+                self.request(Request::Apply(written));
+                if !self.world.is_between_check_and_write(&crd_of(&id)) {
+                    self.world.referee.promise(&self.world.server, &id, field.into());
+                }
             }
             Action::DeleteResource(site, kind) => {
                 let (id, Some(definition)) =
@@ -470,10 +493,6 @@ impl Stage {
                 else {
                     return;
                 };
-                // What a CSV owns goes with it.
-                world.referee.release(|id, _| {
-                    kind == kind::CSV && !is_custom(id) && id.namespace == site.name()
-                });
                 self.request(Request::Delete(ObjectId::of(own)));
             }
             Action::EditDeployment(site, package) => {
@@ -483,6 +502,11 @@ impl Stage {
                     kind::DEPLOYMENT.id(site.name(), package.name()),
                     edit,
                 ));
+            }
+            Action::Scale(site, package, replicas) => {
+                drop(
+                    world.server.scale(&kind::DEPLOYMENT.id(site.name(), package.name()), replicas),
+                );
             }
             Action::EditSecret(site, package, field) => {
                 let id = kind::SECRET.id(site.name(), package.name());
@@ -544,8 +568,7 @@ impl Stage {
                     Some((world.server.etcd.clone(), world.node.clone(), world.referee.clone()))
             }
             Action::Restore => {
-                let Some((etcd, mut node, mut referee)) = self.backup.clone() else { return };
-                referee.beats = world.referee.beats;
+                let Some((etcd, mut node, referee)) = self.backup.clone() else { return };
                 node.crashing = std::mem::take(&mut world.node.crashing);
                 (world.server.etcd, world.node, world.referee) = (etcd, node, referee);
                 world.process.list_again(&world.server);
@@ -588,8 +611,12 @@ impl Stage {
             plans.iter().flat_map(|it| it["status"]["hazards"].items()).map(|it| it["id"].text()),
         );
         if !ids.is_empty() {
-            let losses =
-                ids.iter().filter_map(|id| id.strip_prefix("data-loss:")?.split('@').next());
+            let losses = ids.iter().filter_map(|id| {
+                id.strip_prefix("data-loss:")
+                    .or(id.strip_prefix("foreign-object:"))?
+                    .split('@')
+                    .next()
+            });
             losses.for_each(|crd| self.world.referee.accept_loss(crd));
             self.edit(key, json!({"spec": {"upgrade": {"acceptHazards": ids}}}));
         }

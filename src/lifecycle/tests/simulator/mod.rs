@@ -5,7 +5,6 @@
 //! at a time, and [`rules`] looks on. [`search`] plays random [`actions`], and [`script`] given ones.
 
 mod actions;
-mod known;
 mod node;
 mod ownership;
 mod process;

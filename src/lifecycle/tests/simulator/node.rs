@@ -19,6 +19,8 @@ pub struct Node {
     pub crashing: BTreeSet<String>,
     /// Whether no image can be pulled. Pods that run go on running.
     pub is_offline: bool,
+    /// The images of which a pod has been ready.
+    pub proven: BTreeSet<String>,
     chores: BTreeSet<(Duration, ObjectId)>,
     /// By the Deployment's UID.
     rollouts: BTreeMap<String, Rollout>,
@@ -35,6 +37,10 @@ struct Rollout {
 
 pub fn image(deployment: &Value) -> &str {
     deployment.text("/spec/template/spec/containers/0/image")
+}
+
+pub fn replicas(deployment: &Value) -> u64 {
+    deployment["spec"]["replicas"].as_u64().unwrap_or(1)
 }
 
 impl Node {
@@ -86,12 +92,13 @@ impl Node {
             json!({"conditions": condition("Available", true)})
         } else if id.is(kind::DEPLOYMENT) {
             let (old, new) = self.roll_out(server, &id, &object, now);
+            let replicas = replicas(&object);
             json!({
                 "observedGeneration": object["metadata"]["generation"],
-                "replicas": 1 + u8::from(old),
-                "updatedReplicas": 1,
-                "availableReplicas": u8::from(old || new),
-                "conditions": condition("Available", old || new),
+                "replicas": replicas + u64::from(old),
+                "updatedReplicas": replicas,
+                "availableReplicas": replicas * u64::from(old || new),
+                "conditions": condition("Available", old || new || replicas == 0),
             })
         } else {
             return;
@@ -111,8 +118,14 @@ impl Node {
         let fresh = |ready| Rollout { template, since: now, born: server.now.clone(), ready };
         let rollout =
             self.rollouts.entry(deployment.text("/metadata/uid").into()).or_insert(fresh(None));
+        if replicas(deployment) == 0 {
+            *rollout = Rollout { template: 0, ..fresh(None) };
+            return (false, false);
+        }
         if rollout.template != template {
-            *rollout = fresh(rollout.ready);
+            *rollout = fresh(
+                rollout.ready.filter(|_| deployment["spec"]["strategy"]["type"] != "Recreate"),
+            );
         }
         let mut sources = deployment.items("/spec/template/spec/containers/0/envFrom").iter();
         let lacks_config = sources.any(|source| {
@@ -126,6 +139,7 @@ impl Node {
             self.chores.insert((rollout.since + POD_START, id.clone()));
         } else if !self.is_offline && !lacks_config {
             rollout.ready = Some(template);
+            self.proven.insert(image(deployment).into());
         }
         (rollout.ready.is_some_and(|ready| ready != template), rollout.ready == Some(template))
     }
@@ -133,7 +147,7 @@ impl Node {
     /// Those of `namespace` that are not ready.
     pub fn pods(&self, server: &Server, namespace: &str) -> Vec<Value> {
         let deployments = server.list(&kind::DEPLOYMENT.id(namespace, ""));
-        let pods = deployments.iter().filter_map(|deployment| {
+        let pods = deployments.iter().filter(|it| replicas(it) > 0).filter_map(|deployment| {
             let uid = deployment.text("/metadata/uid");
             let rollout = self.rollouts.get(uid).filter(|it| it.ready != Some(it.template))?;
             let state = match (self.is_offline, self.crashing.contains(image(deployment))) {

@@ -31,6 +31,8 @@ pub struct Worker {
     pub pass: Pass,
     pub phase: Phase,
     pub has_lock: bool,
+    /// The CRDs whose objects it has checked, for a write that is yet to come.
+    pub checked: Vec<ObjectId>,
 }
 
 pub enum Phase {

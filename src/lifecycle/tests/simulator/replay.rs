@@ -17,7 +17,7 @@ const STEPS: usize = 30;
 
 /// What a real cluster can be made to do, with an outcome that does not depend on its speed.
 fn can_be_replayed(action: &Action) -> bool {
-    let faults = ["CatalogSlipsBack", "DamageRecord", "Kill", "CrashLoop", "After", "Lag"];
+    let faults = ["CatalogSlipsBack", "DamageRecord", "Kill", "CrashLoop", "After", "Lag", "Scale"];
     let outages = ["StopApiServer", "StopImageRegistry", "BackUp", "Restore"];
     !faults.iter().chain(&outages).any(|name| action.name() == *name)
         && !matches!(
@@ -40,8 +40,6 @@ fn step(stage: &mut Stage, action: &str, seconds: u64) -> Value {
 /// `order` is the seed for the order of the controller's steps.
 fn trace(seed: u64, order: u64) -> Vec<Value> {
     let (mut random, mut stage) = (fastrand::Rng::with_seed(seed), Stage::new(order));
-    // The known faults are to be the same on both sides.
-    stage.world.referee.is_lenient = true;
     let mut steps = vec![step(&mut stage, "Start", 30)];
     while steps.len() < STEPS {
         let action = Action::random(&mut random);

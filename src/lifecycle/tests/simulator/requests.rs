@@ -12,17 +12,18 @@ use crate::api::{Error, ErrorKind, ObjectId, Result, kind};
 use crate::compare::crd::Risk;
 use crate::json::Json;
 use crate::lifecycle::fields::{self, FIELD_MANAGER};
-use crate::lifecycle::guard::{Manner, Permit};
+use crate::lifecycle::guard::{Manner, Permit, Precondition};
 use crate::lifecycle::hazards::Harms;
 use crate::lifecycle::stored_objects::{self, Census};
 use crate::lifecycle::{
-    Account, Answer, Attempt, Feed, Issued, Listing, Operation, Packed, Query, Receipt, View,
+    Account, Answer, Attempt, Feed, Issued, Listing, Operation, Packed, Page, Query, Receipt, View,
     record_secret, resolve,
 };
 use crate::render::crd;
 use crate::render::serving::Certificate;
 
 const RETRY: Option<Duration> = Some(Duration::from_secs(5));
+const PAGE_SIZE: usize = 200;
 
 impl World {
     fn reach_server(&self) -> Result<()> {
@@ -58,10 +59,11 @@ impl World {
             }
             Query::List(listing) => {
                 let (collection, selector) = listing.source();
-                let label = selector.split_once('=');
+                let (label, unwanted) = (selector.split_once('='), selector.strip_prefix('!'));
                 let mut objects = server.list(&collection);
                 objects.retain(|it| {
                     label.is_none_or(|(key, value)| it["metadata"]["labels"][key] == value)
+                        && unwanted.is_none_or(|key| it["metadata"]["labels"][key].is_null())
                 });
                 Answer::Objects(
                     objects.iter().filter_map(|it| listing.keep(Value::clone(it))).collect(),
@@ -73,8 +75,8 @@ impl World {
                 listed(id)?.iter().for_each(|object| census.add(object));
                 Answer::Census(census)
             }
-            Query::Scan(live, new) => {
-                let (mut harms, risk) = (Harms::default(), Risk::between(live, new));
+            Query::Scan(live, new, rewrites) => {
+                let (mut harms, risk) = (Harms::default(), Risk::of(live, new, *rewrites));
                 for (risk, version) in risk
                     .iter()
                     .flat_map(|risk| risk.versions().into_iter().map(move |it| (risk, it)))
@@ -162,6 +164,18 @@ impl World {
             self.authorise(id, permit.account())?;
         }
         let server = &mut self.server;
+        let version = server.get(id).map(|it| it.text("/metadata/resourceVersion").to_owned());
+        let is_overtaken = match (permit.precondition(), &write.operation) {
+            (_, Operation::Delete { .. }) if version.is_none() => false,
+            (Precondition::Version(known), _)
+            | (_, Operation::Status { version: Some(known), .. }) => {
+                version.as_ref() != Some(known)
+            }
+            (precondition, _) => *precondition == Precondition::Absent && version.is_some(),
+        };
+        if is_overtaken {
+            return Err(ErrorKind::Conflict.because(format!("{id} has been modified")));
+        }
         let answers: Vec<Shared> = match &write.operation {
             Operation::Apply { .. } if self.refused.contains_key(&id.kind) => {
                 return Err(refusal(id));
@@ -172,23 +186,27 @@ impl World {
                 vec![server.apply(&body, FIELD_MANAGER)?]
             }
             Operation::Create(object) => {
-                (permit.manner() == Manner::Replacing).then(|| server.delete(id, None));
+                (*permit.manner() == Manner::Replacing).then(|| server.delete(id, None));
                 vec![server.create(object, FIELD_MANAGER)?]
             }
             Operation::Patch(patch) => vec![server.patch(id, patch, FIELD_MANAGER)?],
-            Operation::Status { uid, status } => {
+            Operation::Status { uid, status, .. } => {
                 vec![server.set_status(id, Some(uid), status.clone())?]
             }
             Operation::Delete { .. } if id.is(kind::POD) => {
                 self.node.delete_pod(&id.name, &server.now);
                 Vec::new()
             }
-            Operation::Delete { uid } if permit.manner() == Manner::HandingBack => {
+            Operation::Delete { uid } if *permit.manner() == Manner::HandingBack => {
                 let metadata = json!({"namespace": id.namespace, "name": id.name, "uid": uid});
                 drop(server.apply(
                     &json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": metadata}),
                     FIELD_MANAGER,
                 ));
+                Vec::new()
+            }
+            Operation::Delete { .. } if let Manner::LettingGo(patch) = permit.manner() => {
+                drop(server.patch(id, patch, FIELD_MANAGER));
                 Vec::new()
             }
             Operation::Delete { uid } => {
@@ -221,12 +239,24 @@ impl World {
                     .map(|secret| server.apply(&secret, FIELD_MANAGER))
                     .collect::<Result<_>>()?
             }
-            Operation::Migrate(_) if self.refused.contains_key("Migration") => {
+            Operation::Migrate { .. } if self.refused.contains_key("Migration") => {
                 return Err(refusal(id));
             }
-            Operation::Migrate(definition) => {
-                for object in server.list(&stored_objects::at_version(definition, "")) {
-                    server.patch(&ObjectId::of(&object), &json!({}), FIELD_MANAGER)?;
+            Operation::Migrate { crd: definition, page, .. } => {
+                let all = server.list(&stored_objects::at_version(definition, ""));
+                let start = page.as_ref().map_or(0, |it| it.parse().expect("it is a position"));
+                let (start, end) = (all.len().min(start), all.len().min(start + PAGE_SIZE));
+                for object in &all[start..end] {
+                    server.patch(&ObjectId::of(object), &json!({}), FIELD_MANAGER)?;
+                }
+                let (objects, remaining) = ((end - start) as u64, Some((all.len() - end) as u64));
+                receipt.page =
+                    Page { objects, remaining, next: (end < all.len()).then(|| end.to_string()) };
+                if receipt.page.next.is_some() {
+                    return Ok(receipt);
+                }
+                if server.get(id).is_none_or(|it| it["spec"] != definition["spec"]) {
+                    return Err(ErrorKind::Conflict.because(format!("{id} has been modified")));
                 }
                 let mut status = server.get(id).unwrap_or_default()["status"].clone();
                 status["storedVersions"] = json!([crd::storage_version(definition)]);
@@ -243,7 +273,7 @@ impl World {
                 }
                 Vec::new()
             }
-            Operation::Serve(_) => Vec::new(),
+            Operation::Serve(_) | Operation::ClaimDefaults => Vec::new(),
         };
         let is_whole = Feed::of(id).any(|feed| feed.reads_whole());
         receipt.objects.extend(answers.iter().map(|it| (ObjectId::of(it), sight(it, is_whole))));

@@ -1,11 +1,11 @@
 //! What must hold once faults have stopped.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::node::image;
+use super::node::{image, replicas};
 use super::rules::{Rule, image_of, subscriptions};
 use super::server::is_deleting;
 use super::support::Object;
@@ -48,13 +48,21 @@ impl World {
         let keys = self.referee.records.values().map(|record| Task::Operator(record.key.clone()));
         let tasks = Vec::from_iter(keys);
         self.process.change(self.now, |_, changes| changes.tasks = tasks);
+        let before =
+            BTreeMap::from_iter(self.server.all().map(|(id, it)| (id.clone(), it.messages())));
         let mut writes = self.writes_within(Duration::from_secs(2));
         self.restart();
         writes.extend(self.writes_within(Duration::from_secs(2)));
         // A CSV whose pods crash turns to Failed in its own time.
         let deployments = self.server.list(&kind::DEPLOYMENT.id("", ""));
-        if !deployments.iter().any(|it| self.node.crashing.contains(image(it))) {
-            writes.into_iter().for_each(|id| self.referee.object(Rule::WroteAtRest(id)));
+        if !deployments.iter().any(|it| self.node.crashing.contains(image(it)) || replicas(it) == 0)
+        {
+            // A waiting plan is checked at intervals, and says when.
+            writes.retain(|id| !id.is(kind::INSTALL_PLAN));
+            for id in writes {
+                let said = [before.get(&id).cloned(), self.server.get(&id).map(|it| it.messages())];
+                self.referee.object(Rule::WroteAtRest(id, said.map(Option::unwrap_or_default)));
+            }
         }
     }
 
@@ -63,8 +71,10 @@ impl World {
     }
 
     fn will_time_out(&self, record: &Record) -> bool {
-        let target =
-            record.target.as_ref().filter(|it| !it.stalled && !self.is_suspended(&record.key));
+        let target = record
+            .target
+            .as_ref()
+            .filter(|it| !it.stalled && !it.timer.is_untried && !self.is_suspended(&record.key));
         target.is_some_and(|it| {
             self.server.has(&kind::CSV.id(&record.key.namespace, it.revision.csv()))
         })
@@ -95,7 +105,8 @@ impl World {
                 .items()
                 .iter()
                 .any(|it| it["manager"] == "keelson");
-            Packed::key_in(id).is_some_and(|key| !needed.contains(key))
+            (Packed::key_in(id).is_some_and(|key| !needed.contains(key))
+                && !marks[labels::UNNAMED_SINCE].exists())
                 || (marks[labels::OWNER_KIND] == kind::CSV.1
                     && is_keelsons
                     && !self.server.has(&owner)
@@ -147,6 +158,7 @@ impl World {
             let marks = &object["metadata"]["labels"];
             marks[labels::OWNER].text().starts_with(&format!("{}.v", record.key.package))
                 && marks[labels::OWNER_NAMESPACE] == record.key.namespace
+                && !self.referee.users_objects.contains(id)
                 && fresh.iter().all(|wanted| wanted.id != **id)
                 && !self.referee.records.values().any(|other| other.claims(id))
         })?;
@@ -166,12 +178,17 @@ impl World {
         }
         if !subscription.ready() {
             let is_explained = match reason? {
-                Reason::WaitingForDependency => self.referee.records.values().any(|it| {
-                    it.key.namespace == id.namespace
-                        && it.key.package != package
-                        && it.target.is_some()
-                }),
-                Reason::InstallWaiting => self.node.crashing.contains(image(&deployment)),
+                Reason::WaitingForDependency => {
+                    subscription.is("ResolutionFailed")
+                        || self.referee.records.values().any(|it| {
+                            it.key.namespace == id.namespace
+                                && it.key.package != package
+                                && it.target.is_some()
+                        })
+                }
+                Reason::InstallWaiting => {
+                    self.node.crashing.contains(image(&deployment)) || replicas(&deployment) == 0
+                }
                 // A tenant's purge may not reach the objects of other namespaces.
                 Reason::Retrying => is_deleting(subscription) && message.contains("may not"),
                 reason => reason.waits_for() != WaitsFor::Work,

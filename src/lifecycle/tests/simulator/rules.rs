@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use semver::Version;
 use serde_json::Value;
 
-use super::node::Node;
-use super::server::{Event, Server, crd_of, is_custom, is_deleting, key};
+use super::node::{Node, replicas};
+use super::server::{Event, Server, Shared, crd_of, is_custom, is_deleting, key};
 use crate::api::{ObjectId, Outcome, Result, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::guard::{Manner, Permit};
 use crate::lifecycle::{Install, Key, Operation, Record, State, StoredRecord, Task};
+use crate::render::crd;
 
 /// How long a version has to become healthy, where a Subscription here says.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
@@ -23,21 +25,19 @@ pub enum Rule {
     ValueLost {
         object: ObjectId,
         field: String,
-        was_fresh: bool,
     },
     /// Keelson deletes only what it made.
     ForeignObjectDeleted(ObjectId),
     SpecRewritten(ObjectId),
+    ScalingUndone(ObjectId),
+    /// A request is converted or it fails.
+    ServedUnconverted(ObjectId),
     /// Neither approval nor rejection can be reached round.
-    UnapprovedBundleRan {
-        csv: String,
-        by_own_plan: bool,
-    },
-    RejectedBundleRan {
-        csv: String,
-        by_own_plan: bool,
-        was_withdrawn: bool,
-    },
+    UnapprovedBundleRan(String),
+    RejectedBundleRan(String),
+    PassedOverUnasked(String),
+    /// No pods is not healthy.
+    UnprovenVersionArrived(String),
     /// A version has failed only if its pods ran and did not become healthy, and then it has.
     GoodVersionFailed(String),
     BadVersionStays(String),
@@ -45,46 +45,31 @@ pub enum Rule {
     UnlistedEdge([&'static str; 3]),
     /// Once faults stop, everything converges and stays quiet.
     NeverQuiet(ObjectId),
-    WroteAtRest(ObjectId),
+    /// With what its status said before and after.
+    WroteAtRest(ObjectId, [String; 2]),
     Disorder(String),
-}
-
-#[derive(Clone)]
-struct Promise {
-    value: Value,
-    /// The controller has not been at rest since it was written.
-    is_fresh: bool,
 }
 
 #[derive(Clone, Default)]
 pub struct Referee {
     pub violation: Option<Rule>,
-    /// How many actions have been taken.
-    pub beats: usize,
-    /// Whether it lets everything pass.
-    pub is_lenient: bool,
+    /// Whether the catalog has edges that skip versions.
+    pub allows_leaps: bool,
     /// What users have written, by object and field.
-    values: BTreeMap<(ObjectId, String), Promise>,
+    values: BTreeMap<(ObjectId, String), Value>,
     accepted: BTreeSet<String>,
-    users_objects: BTreeSet<ObjectId>,
+    pub users_objects: BTreeSet<ObjectId>,
     pub records: BTreeMap<ObjectId, Arc<Install>>,
     /// Packages that have had only Manual Subscriptions since the last calm.
     guarded: BTreeSet<Key>,
     /// CSVs, by namespace.
     approved: BTreeSet<(String, String)>,
-    rejected: BTreeMap<(String, String), Rejection>,
+    /// Each with whether the controller has had time to see the rejection.
+    rejected: BTreeMap<(String, String), bool>,
     /// For how long a version that crashes has been rolling out.
     crashing_for: BTreeMap<Key, Duration>,
     has_changed: bool,
     is_calm: bool,
-}
-
-#[derive(Clone)]
-struct Rejection {
-    plan: String,
-    /// Whether the controller has had time to see it, and whether it has dropped the plan since.
-    is_seen: bool,
-    was_withdrawn: bool,
 }
 
 pub fn subscriptions(server: &Server, key: &Key) -> Vec<Arc<Value>> {
@@ -100,6 +85,13 @@ fn is_manual(subscription: &Value) -> bool {
         && !is_deleting(subscription)
 }
 
+/// Whether a hazard that names `what` may take `field` from `id`. No version drops or changes the rest.
+fn is_at_stake(what: &str, id: &ObjectId, field: &str) -> bool {
+    let is_named =
+        crd_of(id).name == what || format!("{}/{}", id.kind.to_lowercase(), id.name) == what;
+    is_named && !["/spec/size", "/status/id", "/data/token"].contains(&field)
+}
+
 /// The image that the test bundles give to the CSV of this name.
 pub fn image_of(csv: &str) -> String {
     format!("registry.example/{}", csv.replace(".v", ":"))
@@ -107,16 +99,16 @@ pub fn image_of(csv: &str) -> String {
 
 impl Referee {
     pub fn object(&mut self, rule: Rule) {
-        self.violation = self.violation.take().or((!self.is_lenient).then_some(rule));
+        self.violation = self.violation.take().or(Some(rule));
     }
 
     /// A user has written `field`, a JSON pointer, and it must stay.
     pub fn promise(&mut self, server: &Server, id: &ObjectId, field: String) {
-        let is_given_up = self.accepted.contains(&crd_of(id).name) && field != "/spec/size";
+        let is_given_up = self.accepted.iter().any(|what| is_at_stake(what, id, &field));
         if let Some(value) =
             server.get(id).and_then(|it| it.pointer(&field).cloned()).filter(|_| !is_given_up)
         {
-            self.values.insert((key(id), field), Promise { value, is_fresh: true });
+            self.values.insert((key(id), field), value);
         }
     }
 
@@ -130,9 +122,9 @@ impl Referee {
     }
 
     /// An accepted hazard covers all objects of its CRD, those yet to come too.
-    pub fn accept_loss(&mut self, crd: &str) {
-        self.accepted.insert(crd.into());
-        self.release(|id, field| crd_of(id).name == crd && field != "/spec/size");
+    pub fn accept_loss(&mut self, what: &str) {
+        self.accepted.insert(what.into());
+        self.release(|id, field| is_at_stake(what, id, field));
     }
 
     pub fn note_approval(&mut self, plan: &Value) {
@@ -146,13 +138,8 @@ impl Referee {
             plan.text("/metadata/namespace").into(),
             plan.text("/spec/clusterServiceVersionNames/0").into(),
         );
-        let rejection = Rejection {
-            plan: plan.text("/metadata/name").into(),
-            is_seen: false,
-            was_withdrawn: false,
-        };
         if is_rejected {
-            self.rejected.entry(csv).or_insert(rejection);
+            self.rejected.entry(csv).or_default();
         } else {
             self.rejected.remove(&csv);
         }
@@ -172,12 +159,7 @@ impl Referee {
             all.iter().map(|it| Key::new(it.text("/metadata/namespace"), it.text("/spec/name")));
         self.guarded =
             keys.filter(|key| subscriptions(server, key).iter().all(|it| is_manual(it))).collect();
-        self.rejected.values_mut().for_each(|rejection| rejection.is_seen = true);
-        if self.records.values().all(|record| record.target.is_none())
-            && !all.iter().any(|it| is_deleting(it))
-        {
-            self.values.values_mut().for_each(|promise| promise.is_fresh = false);
-        }
+        self.rejected.values_mut().for_each(|is_seen| *is_seen = true);
     }
 
     pub fn note_pass(&mut self, task: &Task, outcome: &Result<()>) {
@@ -203,15 +185,6 @@ impl Referee {
             };
             self.rejected.retain(|csv, _| after.is_some() || !is_its(csv));
         }
-        if id.is(kind::INSTALL_PLAN) && after.is_none() {
-            let own = self.rejected.values_mut().filter(|rejection| rejection.plan == id.name);
-            own.for_each(|it| {
-                it.was_withdrawn |= !self
-                    .records
-                    .values()
-                    .any(|record| record.plan.iter().any(|plan| plan.name == it.plan))
-            });
-        }
         if after.is_none() {
             self.users_objects.remove(id);
         }
@@ -230,7 +203,7 @@ impl Referee {
         let Some(Event { before, after, .. }) = server.events.last() else { return };
         match &permit.write().operation {
             Operation::Delete { .. }
-                if self.users_objects.contains(id) && permit.manner() != Manner::HandingBack =>
+                if self.users_objects.contains(id) && *permit.manner() == Manner::Plain =>
             {
                 self.object(Rule::ForeignObjectDeleted(id.clone()));
             }
@@ -238,6 +211,26 @@ impl Referee {
                 let blank = Record::default();
                 let before = self.records.get(id).cloned();
                 self.judge(node, before.as_deref().map_or(&blank, |it| &it.record), record);
+            }
+            Operation::Apply { .. } if id.is(kind::DEPLOYMENT) => {
+                let is_scaled = |it: &&Shared| {
+                    it.items("/metadata/managedFields")
+                        .iter()
+                        .any(|it| it["subresource"] == "scale")
+                };
+                if before
+                    .as_ref()
+                    .filter(is_scaled)
+                    .zip(after.as_ref())
+                    .is_some_and(|(old, new)| replicas(old) != replicas(new))
+                {
+                    self.object(Rule::ScalingUndone(id.clone()));
+                }
+            }
+            _ if id.is(kind::CRD)
+                && after.as_ref().is_some_and(|it| self.is_unconverted(server, before, it)) =>
+            {
+                self.object(Rule::ServedUnconverted(id.clone()));
             }
             _ if id.is(kind::SUBSCRIPTION) => {
                 let is_users =
@@ -254,31 +247,59 @@ impl Referee {
         }
     }
 
+    /// Whether a CRD that needs a webhook has none, and yet serves or stores two versions.
+    fn is_unconverted(&self, server: &Server, before: &Option<Shared>, after: &Value) -> bool {
+        let present = self.records.values().flat_map(|record| {
+            record
+                .in_force()
+                .filter_map(|it| server.get(&kind::CSV.id(&record.key.namespace, it.csv())))
+        });
+        let declares = |csv: &Shared| {
+            let hooks = csv.items("/spec/webhookdefinitions").iter();
+            hooks
+                .flat_map(|hook| hook.items("/conversionCRDs"))
+                .any(|name| *name == after["metadata"]["name"])
+        };
+        let needs_one = before.iter().any(|it| crd::converts_by_webhook(it))
+            || present.into_iter().any(|csv| declares(&csv));
+        let served = after.items("/spec/versions").iter().filter(|it| it["served"] == true);
+        let versions = served.map(|it| it.text("/name")).chain(crd::stored_versions(after));
+        needs_one && !crd::converts_by_webhook(after) && BTreeSet::from_iter(versions).len() > 1
+    }
+
     fn judge(&mut self, node: &Node, before: &Record, after: &Record) {
         let started = after.plan.iter().filter(|_| after.plans_started > before.plans_started);
         for moving in started.flat_map(|plan| &plan.moves) {
             let (namespace, csv) =
                 (&after.key.namespace, format!("{}.v{}", moving.package, moving.version));
-            let (name, by_own_plan) =
-                ((namespace.clone(), csv.clone()), moving.package == after.key.package);
-            if let Some(Rejection { is_seen: true, was_withdrawn, .. }) =
-                self.rejected.remove(&name)
-            {
-                self.object(Rule::RejectedBundleRan { csv, by_own_plan, was_withdrawn });
+            let name = (namespace.clone(), csv.clone());
+            let is_between = |failed: &Version| {
+                before.current.iter().any(|it| it.version() < failed) && *failed < moving.version
+            };
+            let passes_over = moving.package == after.key.package
+                && before.failed.iter().any(|it| is_between(&it.version));
+            if self.rejected.remove(&name) == Some(true) {
+                self.object(Rule::RejectedBundleRan(csv));
+            } else if self.approved.contains(&name) {
+                continue;
+            } else if passes_over && !self.allows_leaps {
+                self.object(Rule::PassedOverUnasked(csv));
             } else if self.guarded.contains(&Key::new(namespace, &moving.package))
-                && !self.approved.contains(&name)
+                && before.postponed.is_none()
             {
-                self.object(Rule::UnapprovedBundleRan { csv, by_own_plan });
+                self.object(Rule::UnapprovedBundleRan(csv));
             }
         }
-        for entry in after
-            .history
-            .iter()
-            .filter(|it| it.event == Outcome::Failed && !before.history.contains(it))
-        {
+        for entry in after.history.iter().filter(|it| !before.history.contains(it)) {
             let csv = format!("{}.v{}", after.key.package, entry.version);
-            if !node.crashing.contains(&image_of(&csv)) {
-                self.object(Rule::GoodVersionFailed(csv));
+            match entry.event {
+                Outcome::Failed if !node.crashing.contains(&image_of(&csv)) => {
+                    self.object(Rule::GoodVersionFailed(csv))
+                }
+                Outcome::Upgraded if !node.proven.contains(&image_of(&csv)) => {
+                    self.object(Rule::UnprovenVersionArrived(csv))
+                }
+                _ => {}
             }
         }
     }
@@ -286,13 +307,12 @@ impl Referee {
     /// `passed` is the time since the last check in which the API server was up.
     pub fn check(&mut self, server: &Server, node: &Node, passed: Duration) {
         if std::mem::take(&mut self.has_changed) {
-            let lost = self.values.iter().find(|((id, field), promise)| {
-                server.get(id).is_none_or(|object| object.pointer(field) != Some(&promise.value))
+            let lost = self.values.iter().find(|((id, field), value)| {
+                server.get(id).is_none_or(|object| object.pointer(field) != Some(value))
             });
-            let rule = lost.map(|((object, field), promise)| Rule::ValueLost {
+            let rule = lost.map(|((object, field), _)| Rule::ValueLost {
                 object: object.clone(),
                 field: field.clone(),
-                was_fresh: promise.is_fresh,
             });
             rule.into_iter().for_each(|rule| self.object(rule));
         }
@@ -313,8 +333,10 @@ impl Referee {
                 let is_valid = upgrade["soak"].is_null();
                 it["spec"]["suspend"] != true && upgrade["timeout"].is_string() && is_valid
             };
-            if deployment.is_some_and(|it| super::node::image(&it) == image_of(csv))
+            if deployment
+                .is_some_and(|it| super::node::image(&it) == image_of(csv) && replicas(&it) > 0)
                 && node.crashing.contains(&image_of(csv))
+                && !node.is_offline
                 && subscriptions(server, key).first().is_some_and(is_timed)
             {
                 let time = known.remove(key).unwrap_or_default() + passed;

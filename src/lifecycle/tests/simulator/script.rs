@@ -109,6 +109,7 @@ impl Story {
         self.wait(0);
         let is_quiet =
             (0..100).any(|_| self.world.writes_within(Duration::from_secs(6)).is_empty());
+        assert_eq!(self.world.referee.violation, None);
         assert!(is_quiet, "the writes do not end: {:?}", self.world.writes.last());
         self.wait(0);
     }
@@ -167,6 +168,29 @@ impl Story {
     fn delete_id(&mut self, id: &ObjectId) {
         assert!(self.world.server.has(id), "{id} does not exist");
         self.world.server.delete(id, None);
+        self.rest();
+    }
+
+    /// A custom resource in [`HERE`], as it can be read now.
+    pub fn read(&self, object: &Value) -> Value {
+        let found = self.world.server.get(&ObjectId::of(object).sibling(HERE, object.name()));
+        found.map(|it| Value::clone(&it)).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn scale(&mut self, bundle: &Bundle, replicas: u8) {
+        self.world
+            .server
+            .scale(&Self::id(kind::DEPLOYMENT, &bundle.package), replicas)
+            .expect("it exists");
+        self.rest();
+    }
+
+    /// No image can be pulled, or each can again.
+    #[track_caller]
+    pub fn cut_off_images(&mut self, is_offline: bool) {
+        self.world.node.is_offline = is_offline;
+        self.world.node.look_again(&self.world.server, self.world.now);
         self.rest();
     }
 

@@ -10,8 +10,6 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 
 use super::actions::{Action, Stage};
-use super::known::{KNOWN, Known};
-use super::rules::Rule;
 use super::world::World;
 
 const STEPS: u64 = 40_000;
@@ -50,7 +48,6 @@ pub fn play(trace: &[Beat]) -> World {
     for Beat(action, pause, seed) in trace {
         stage.world.random.seed(*seed);
         stage.take(*action);
-        stage.world.referee.beats += 1;
         match *pause {
             Pause::Steps(steps) => stage.world.run(Duration::from_secs(20), steps.into()),
             Pause::Seconds(seconds) => stage.world.run(Duration::from_secs(seconds.into()), 20_000),
@@ -64,20 +61,9 @@ pub fn play(trace: &[Beat]) -> World {
     stage.world
 }
 
-/// The rule that `trace` has broken, and the known fault that accounts for that if one does.
-pub fn verdict(trace: &[Beat], world: &World) -> Option<(Rule, Option<&'static Known>)> {
-    let rule = world.referee.violation.clone()?;
-    let actions = Vec::from_iter(trace.iter().take(world.referee.beats).map(|beat| beat.0));
-    let known = KNOWN.iter().find(|known| (known.explains)(&rule, &actions));
-    Some((rule, known))
-}
-
 /// Drops beats for as long as the trace still fails in the same way.
 fn shrink(mut trace: Vec<Beat>) -> String {
-    let kind = |trace: &[Beat]| {
-        let (rule, known) = verdict(trace, &play(trace))?;
-        Some((std::mem::discriminant(&rule), known.map(|known| known.name)))
-    };
+    let kind = |trace: &[Beat]| play(trace).referee.violation.as_ref().map(std::mem::discriminant);
     let (failure, mut size) = (kind(&trace), trace.len());
     while size > 0 {
         let (length, mut start) = (trace.len(), trace.len());
@@ -105,11 +91,11 @@ pub fn setting(name: &str, default: u64) -> u64 {
 }
 
 #[test]
-fn random_traces_break_no_rule_but_by_a_known_fault() {
+fn random_traces_break_no_rule() {
     let (first, wanted) =
         (setting("KEELSON_SIMULATOR_SEED", 1), setting("KEELSON_SIMULATOR_STEPS", STEPS));
     let (next, steps, started) = (AtomicU64::new(first), AtomicU64::new(0), Instant::now());
-    let failures = Mutex::new(BTreeMap::<Option<&str>, BTreeSet<u64>>::new());
+    let failures = Mutex::new(BTreeSet::new());
     // The short search has one thread, so that it always covers the same seeds.
     let threads =
         if wanted > STEPS { std::thread::available_parallelism().map_or(1, Into::into) } else { 1 };
@@ -122,13 +108,7 @@ fn random_traces_break_no_rule_but_by_a_known_fault() {
                     let world = std::panic::catch_unwind(|| play(&trace))
                         .unwrap_or_else(|_| panic!("with the seed {seed}"));
                     steps.fetch_add(world.steps, Ordering::Relaxed);
-                    if let Some((_, known)) = verdict(&trace, &world) {
-                        failures
-                            .lock()
-                            .entry(known.map(|known| known.name))
-                            .or_default()
-                            .insert(seed);
-                    }
+                    failures.lock().extend(world.referee.violation.map(|_| seed));
                 }
             });
         }
@@ -139,25 +119,15 @@ fn random_traces_break_no_rule_but_by_a_known_fault() {
         next.into_inner() - first,
         started.elapsed()
     );
-    let mut failures = failures.into_inner();
-    let unknown = failures.remove(&None).unwrap_or_default();
-    for (name, seeds) in failures.iter().filter(|_| wanted > STEPS) {
-        let seed = *seeds.first().expect("there is one");
-        println!(
-            "\nKnown, in {} traces: {}. Seed {seed}: {}",
-            seeds.len(),
-            name.unwrap_or_default(),
-            shrink(trace(seed))
-        );
-    }
-    let stories = unknown
+    let failures = failures.into_inner();
+    let stories = failures
         .iter()
-        .take(12)
+        .take(8)
         .map(|seed| format!("KEELSON_SIMULATOR_SEED={seed}: {}", shrink(trace(*seed))));
     assert!(
-        unknown.is_empty(),
+        failures.is_empty(),
         "{} traces break a rule.\n{}",
-        unknown.len(),
+        failures.len(),
         stories.collect::<String>()
     );
 }

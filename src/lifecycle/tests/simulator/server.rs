@@ -52,12 +52,12 @@ pub fn crd_of(id: &ObjectId) -> ObjectId {
     kind::CRD.id("", &format!("{}s.{GROUP}", id.kind.to_lowercase()))
 }
 
-/// Whether the storage version's `spec` has it.
+/// Whether the storage version has the field at this JSON pointer.
 pub fn has_field(definition: &Value, field: &str) -> bool {
     let mut versions = definition.items("/spec/versions").iter();
     let stored = versions.find(|it| it["name"] == crd::storage_version(definition));
-    let fields = stored.map(|it| it.at("/schema/openAPIV3Schema/properties/spec/properties"));
-    fields.is_some_and(|it| it.get(field).is_some())
+    let path = format!("/schema/openAPIV3Schema{}", field.replace('/', "/properties/"));
+    stored.is_some_and(|it| it.pointer(&path).is_some())
 }
 
 pub fn is_deleting(object: &Value) -> bool {
@@ -111,7 +111,12 @@ impl Server {
     /// Fields that the schema lacks are hidden when an object is read, and gone once it is written.
     fn pruned(&self, id: &ObjectId, mut object: Value) -> Value {
         let definition = self.get(&crd_of(id)).unwrap_or_default();
-        object.map_mut("/spec").retain(|field, _| has_field(&definition, field));
+        object
+            .map_mut("/spec")
+            .retain(|field, _| has_field(&definition, &format!("/spec/{field}")));
+        if let Some(Value::Object(status)) = object.get_mut("status") {
+            status.retain(|field, _| has_field(&definition, &format!("/status/{field}")));
+        }
         object
     }
 
@@ -138,6 +143,19 @@ impl Server {
         if patch["metadata"]["managedFields"].is_null() {
             ownership::note_update(&before, &mut object, manager);
         }
+        self.store(id, object)
+    }
+
+    /// As `kubectl scale` does.
+    pub fn scale(&mut self, id: &ObjectId, replicas: u8) -> Result<Shared> {
+        let mut object = Value::clone(&*self.get(id).ok_or_else(|| not_found(id))?);
+        let before = object.clone();
+        object["spec"]["replicas"] = json!(replicas);
+        ownership::note_update(&before, &mut object, "scaler");
+        let entries = object.items_mut("/metadata/managedFields").iter_mut();
+        entries
+            .filter(|it| it["manager"] == "scaler")
+            .for_each(|it| it["subresource"] = json!("scale"));
         self.store(id, object)
     }
 

@@ -12,8 +12,8 @@ use super::node::Node;
 use super::process::{Phase, Process, Worker};
 use super::registry::{Registry, Release};
 use super::rules::{Referee, Rule};
-use super::server::Server;
-use crate::api::{Error, ObjectId, Reason, Result, Time};
+use super::server::{Server, crd_of};
+use crate::api::{Error, ObjectId, Reason, Result, Time, kind};
 use crate::lifecycle::guard::Permit;
 use crate::lifecycle::{
     Clock, EDGES, Memo, Next, Notice, Operation, Options, Query, Receipt, Task,
@@ -100,6 +100,11 @@ impl World {
 
     pub fn clock(&self) -> Clock {
         Clock { now: Self::EPOCH + self.now, elapsed: self.now - self.process.started }
+    }
+
+    /// Kubernetes has no way to check a CRD's objects and change it in one step.
+    pub fn is_between_check_and_write(&self, crd: &ObjectId) -> bool {
+        self.process.workers.iter().any(|worker| worker.checked.contains(crd))
     }
 
     /// Kills the controller and starts it again. It cannot start while the API server is away.
@@ -215,7 +220,12 @@ impl World {
                 let mut pass = self.process.queue.start(self.clock().elapsed).expect("one is due");
                 pass.memo = self.memos.remove(&pass.task).unwrap_or_default();
                 pass.memo.keeps_all = true;
-                self.work(Worker { pass, phase: Phase::Deciding, has_lock: false });
+                self.work(Worker {
+                    pass,
+                    phase: Phase::Deciding,
+                    has_lock: false,
+                    checked: Vec::new(),
+                });
             }
             Turn::Worker(position) => {
                 let worker = self.process.workers.remove(position);
@@ -224,7 +234,7 @@ impl World {
         }
     }
 
-    fn work(&mut self, Worker { mut pass, phase, mut has_lock }: Worker) {
+    fn work(&mut self, Worker { mut pass, phase, mut has_lock, mut checked }: Worker) {
         let clock = self.clock();
         let phase = match phase {
             Phase::Deciding => {
@@ -256,6 +266,11 @@ impl World {
             Phase::Asking(queries, view, _) => {
                 for query in queries {
                     has_lock |= query == Query::Lock;
+                    checked.extend(match &query {
+                        Query::Scan(live, ..) => Some(ObjectId::of(live)),
+                        Query::AnyObject(collection) => Some(crd_of(collection)),
+                        _ => None,
+                    });
                     let answer = self.answer(&query, &view);
                     pass.learn(query, answer, clock);
                 }
@@ -264,6 +279,8 @@ impl World {
             Phase::Writing(mut permits, mut answered) if !permits.is_empty() => {
                 let permit = permits.remove(self.random.usize(..permits.len()));
                 let Some(outcome) = self.send(&permit) else { return self.restart() };
+                let id = &permit.write().id;
+                checked.retain(|crd| crd != id && !id.is(kind::DEPLOYMENT));
                 answered.push((permit, outcome));
                 Phase::Writing(permits, answered)
             }
@@ -276,7 +293,7 @@ impl World {
                 Phase::Deciding
             }
         };
-        self.process.workers.push(Worker { pass, phase, has_lock });
+        self.process.workers.push(Worker { pass, phase, has_lock, checked });
     }
 
     /// Returns nothing if the controller is killed before it learns the answer.

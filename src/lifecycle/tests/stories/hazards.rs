@@ -9,16 +9,9 @@ stories! {
     an_older_version_whose_api_a_newer_crd_has_dropped_is_held,
     a_refusal_in_the_dry_run_holds_an_upgrade_before_its_first_write,
     a_bundle_that_claims_kubernetes_own_api_is_invalid,
-    a_version_is_dropped_only_after_its_objects_have_been_migrated,
-}
-
-fn hazards(t: &Story, bundle: &Bundle) -> Vec<Value> {
-    t.shows(bundle, "UpgradeHeld", Reason::Hazard);
-    t.plan(bundle, "Planning")["status"]["hazards"]
-        .items()
-        .iter()
-        .map(|it| it["id"].clone())
-        .collect()
+    a_hazard_that_arises_while_a_plan_waits_shows_within_two_minutes,
+    a_rule_that_cannot_be_checked_is_listed_in_the_plan,
+    dropping_the_stored_version_for_one_that_is_served_already_can_be_accepted,
 }
 
 fn a_direct_path_jumps_to_its_end_with_hazards_checked_from_end_to_end(t: &mut Story) {
@@ -119,24 +112,50 @@ fn a_bundle_that_claims_kubernetes_own_api_is_invalid(t: &mut Story) {
     assert!(t.list(CRD).is_empty());
 }
 
-fn a_version_is_dropped_only_after_its_objects_have_been_migrated(t: &mut Story) {
-    let v1 = app().owns(crd("Widget"));
-    let v2 = v1.next("1.1.0").owns(crd("Widget").versions(&["v1", "v2"]));
-    let v3 = v2.next("1.2.0").owns(crd("Widget").versions(&["v2"]));
-    let stored = |t: &Story| t.get(CRD, "widgets.example.com")["status"]["storedVersions"].clone();
-    t.install(&v1);
-    t.apply(crd("Widget").object("a", json!({"size": 1})));
-    t.world.refused.insert("Migration".into(), false);
+fn a_hazard_that_arises_while_a_plan_waits_shows_within_two_minutes(t: &mut Story) {
+    let widget = crd("Widget").field("colour", "string");
+    let v1 = app().owns(widget.clone());
+    let v2 = v1.next("1.1.0").owns(crd("Widget"));
+    behind(t, &[&v1, &v2]);
+    let before = t.plan(&v2, "RequiresApproval")["status"].take();
+
+    t.apply(widget.object("late", json!({"colour": "red"})));
+    t.wait(60);
+
+    let after = t.plan(&v2, "RequiresApproval")["status"].take();
+    assert_eq!((before["hazards"].items().len(), after["hazards"].items().len()), (0, 1));
+    assert!(after["checkedAt"].text() > before["checkedAt"].text());
+}
+
+fn a_rule_that_cannot_be_checked_is_listed_in_the_plan(t: &mut Story) {
+    let widget = crd("Widget").field("memory", "string");
+    let strict =
+        widget.schema(json!({"x-kubernetes-validations": [{"rule": "isQuantity(self.memory)"}]}));
+    let v1 = app().owns(widget.clone());
+    let v2 = v1.next("1.1.0").owns(strict);
+    behind(t, &[&v1]);
+    t.apply(widget.object("a", json!({"memory": "lots"})));
 
     t.offer(&[&v1, &v2]);
-    t.installed(&v2);
-    assert!(t.world.seen.reasons.contains(&Reason::MigrationDeferred));
-    assert_eq!(stored(t), json!(["v1", "v2"]));
 
-    t.offer(&[&v1, &v2, &v3]);
-    t.shows(&v3, "Ready", Reason::InstallComponentFailed);
-    t.world.refused.clear();
-    t.wait(40);
-    t.installed(&v3);
-    assert_eq!(stored(t), json!(["v2"]));
+    assert_mentions(
+        &lines(&t.plan(&v2, "RequiresApproval")["status"]["warnings"]),
+        &["isQuantity", "ops/a"],
+    );
+}
+
+fn dropping_the_stored_version_for_one_that_is_served_already_can_be_accepted(t: &mut Story) {
+    let both = crd("Widget").versions(&["v1", "v1beta2"]);
+    let v1 = app().owns(both.clone());
+    let (v2, stored) = (v1.next("2.0.0").owns(crd("Widget")), both.object("a", json!({"size": 1})));
+    t.install(&v1);
+    t.apply(stored.clone());
+    t.offer(&[&v1, &v2]);
+    assert_eq!(hazards(t, &v2), ["dropped-version:widgets.example.com@2.0.0"]);
+    assert!(!t.subscription(&v1).says(&["release that has both"]));
+
+    t.amend(&v1, upgrade(json!({"acceptHazards": hazards(t, &v2)})));
+
+    t.installed(&v2);
+    assert_eq!(t.read(&stored)["spec"], stored["spec"]);
 }

@@ -30,12 +30,17 @@ mod by_hand;
 mod catalogs;
 mod choosing;
 mod config;
+mod crds;
+mod edits;
 mod groups;
 mod hazards;
 mod recovery;
+mod rejection;
 mod removal;
 mod review;
 mod rollback;
+mod succession;
+mod verdicts;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -45,7 +50,10 @@ use serde_json::{Value, json};
 use super::simulator::script::*;
 use crate::api::Reason;
 use crate::api::kind::*;
-use crate::lifecycle::EDGES;
+use crate::lifecycle::{EDGES, Key, record_id};
+
+/// The default, in seconds.
+const TIMEOUT: u64 = 600;
 
 fn app() -> Bundle {
     Bundle::new("app", "1.0.0")
@@ -79,11 +87,25 @@ fn behind(t: &mut Story, path: &[&Bundle]) {
     t.offer(path);
 }
 
+/// Asserts that hazards hold the plan for `bundle`, which is approved, and gives their ids.
+#[track_caller]
+fn hazards(t: &Story, bundle: &Bundle) -> Vec<Value> {
+    t.shows(bundle, "UpgradeHeld", Reason::Hazard);
+    let plan = t.plan(bundle, "Planning");
+    plan["status"]["hazards"].items().iter().map(|it| it["id"].clone()).collect()
+}
+
+/// The name of the record of `package`, for [`Story::get`].
+fn record(package: &str) -> String {
+    format!("olm/{}", record_id(&Key::new(HERE, package)).name)
+}
+
 fn all_seen() -> impl Iterator<Item = &'static Seen> {
     let first = [approval::seen, by_hand::seen, catalogs::seen, choosing::seen, config::seen];
     let rest =
         [groups::seen, hazards::seen, recovery::seen, removal::seen, review::seen, rollback::seen];
-    first.into_iter().chain(rest).flat_map(|seen| seen())
+    let more = [crds::seen, edits::seen, rejection::seen, succession::seen, verdicts::seen];
+    first.into_iter().chain(rest).chain(more).flat_map(|seen| seen())
 }
 
 #[test]

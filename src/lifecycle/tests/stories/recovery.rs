@@ -1,7 +1,6 @@
 //! Drift, damage and failures of the machinery.
 
 use super::*;
-use crate::lifecycle::{Key, record_id};
 
 stories! {
     drift_is_repaired_unless_the_subscription_is_suspended,
@@ -10,6 +9,10 @@ stories! {
     objects_that_are_restored_ahead_of_their_record_wait_for_it,
     an_install_comes_through_a_mishap_after_any_write,
     an_edit_that_first_shows_in_the_answer_to_a_report_is_acted_on,
+    after_a_restore_of_etcd_it_settles_on_what_is_there,
+    a_revision_that_no_record_names_is_kept_for_a_week,
+    a_pin_that_is_restored_with_no_record_keeps_the_newer_version_from_running,
+    a_mistyped_channel_is_said_to_bring_no_upgrades,
 }
 
 fn drift_is_repaired_unless_the_subscription_is_suspended(t: &mut Story) {
@@ -39,7 +42,7 @@ fn an_operator_that_breaks_is_reported_and_nothing_is_rolled_back(t: &mut Story)
 fn a_record_that_cannot_be_read_is_never_written_over(t: &mut Story) {
     let (v1, v2) = two_versions();
     t.install(&v1);
-    let name = format!("olm/{}", record_id(&Key::new(HERE, "app")).name);
+    let name = record("app");
     let intact = t.get(SECRET, &name)["data"].clone();
 
     t.patch(SECRET, &name, json!({"data": {"record": "AAAA"}}));
@@ -95,4 +98,57 @@ fn an_edit_that_first_shows_in_the_answer_to_a_report_is_acted_on(t: &mut Story)
 
     t.wait(60);
     assert_eq!(t.get(DEPLOYMENT, "app").container()["env"][0]["value"], "new");
+}
+
+fn after_a_restore_of_etcd_it_settles_on_what_is_there(t: &mut Story) {
+    let (v1, v2) = two_versions();
+    behind(t, &[&v1, &v2]);
+    let backup = (t.world.server.etcd.clone(), t.world.node.clone(), t.world.referee.clone());
+    t.approve(&v2);
+    t.installed(&v2);
+
+    (t.world.server.etcd, t.world.node, t.world.referee) = backup;
+    t.world.process.list_again(&t.world.server);
+    t.rest();
+
+    t.installed(&v1);
+    assert_eq!(t.list(CSV).len(), 1);
+    t.approve(&v2);
+    t.installed(&v2);
+}
+
+fn a_revision_that_no_record_names_is_kept_for_a_week(t: &mut Story) {
+    const DAY: u64 = 24 * 3600;
+    t.offer(&[&app()]);
+    let secret = t.world.registry.offered[0].fetched.packed.secrets().next().expect("it has one");
+    let name = format!("olm/{}", secret.name());
+    t.delete(CATALOG_SOURCE, "olm/main");
+
+    t.world.server.apply(&secret, "velero").expect("it is valid");
+
+    t.wait(6 * DAY);
+    t.world.restart();
+    assert!(t.get(SECRET, &name).exists());
+    t.wait(DAY + 100);
+    assert!(!t.get(SECRET, &name).exists());
+}
+
+fn a_pin_that_is_restored_with_no_record_keeps_the_newer_version_from_running(t: &mut Story) {
+    let (v1, v2) = two_versions();
+    t.offer(&[&v1, &v2]);
+    let pin = json!({"metadata": {"annotations": {"keelson.dev/hold": "1.0.0"}}});
+
+    t.apply(merged(subscription(HERE, "app", json!({})), pin));
+
+    assert_eq!(t.history(&v1), ["Installed 1.0.0"]);
+    assert!(t.world.writes.iter().all(|id| id.name != v2.name));
+}
+
+fn a_mistyped_channel_is_said_to_bring_no_upgrades(t: &mut Story) {
+    t.install(&app());
+
+    t.amend(&app(), json!({"channel": "stabel"}));
+
+    t.shows(&app(), "UpgradeHeld", Reason::ConstraintsNotSatisfiable);
+    assert_eq!(t.installed(&app())["status"]["state"], "UpgradeFailed");
 }

@@ -13,8 +13,6 @@ stories! {
     a_pin_needs_no_registry_and_stays_until_it_is_released,
 }
 
-const TIMEOUT: u64 = 600;
-
 /// `v1` running, and `v2` under way with pods that exit.
 fn stuck_upgrade(t: &mut Story, v1: &Bundle, v2: &Bundle) {
     t.install(v1);

@@ -1,0 +1,141 @@
+//! What others have set on purpose in an operator's objects, and Keelson therefore leaves alone.
+
+use serde_json::Value;
+
+use super::fields;
+use crate::api::{kind, labels};
+use crate::json::Json;
+use crate::lifecycle::{Flow, Overwrite, Snapshot};
+use crate::render::{Object, Part};
+
+const MAPS: [&str; 2] = ["data", "binaryData"];
+
+/// One key of a ConfigMap or Secret.
+pub struct Entry<'a> {
+    map: &'static str,
+    pub key: &'a str,
+    pub value: &'a Value,
+    /// Whether the API server counts it among Keelson's fields, and among anyone else's.
+    is_ours: bool,
+    is_others: bool,
+    /// Someone has applied it as `stringData`, which takes nothing from the owner of `data`.
+    is_disguised: bool,
+}
+
+impl Entry<'_> {
+    /// The value that `object` has for this key, or null.
+    pub fn value_in<'v>(&self, object: &'v Value) -> &'v Value {
+        &object[self.map][self.key]
+    }
+}
+
+fn entries(live: &Value) -> Vec<Entry<'_>> {
+    let [ours, others] = fields::by_writer(live);
+    let has =
+        |set: &Value, map: &str, key: &str| !set[format!("f:{map}")][format!("f:{key}")].is_null();
+    let all = MAPS.into_iter().flat_map(|map| {
+        live[map].as_object().into_iter().flatten().map(move |(key, value)| (map, key, value))
+    });
+    let entry = |(map, key, value): (&'static str, _, _)| {
+        let key = String::as_str(key);
+        let (is_ours, is_others) = (has(&ours, map, key), has(&others, map, key));
+        Entry { map, key, value, is_ours, is_others, is_disguised: has(&others, "stringData", key) }
+    };
+    all.map(entry).collect()
+}
+
+/// The values that someone else wrote last.
+pub fn edited(live: &Value) -> impl Iterator<Item = Entry<'_>> {
+    entries(live).into_iter().filter(|entry| !entry.is_ours || entry.is_disguised)
+}
+
+/// Whether deleting the ConfigMap or Secret would take a value that someone else has put there.
+pub fn has_others_values(live: &Value) -> bool {
+    entries(live).iter().any(|entry| !entry.is_ours || entry.is_others || entry.is_disguised)
+}
+
+/// Whether the values of `object` are mere defaults.
+pub fn has_defaults(object: &Object) -> bool {
+    object.id.holds_values() && matches!(object.part, Part::Shipped | Part::Config)
+}
+
+pub fn keeps_values(live: &Value) -> bool {
+    live.at("/metadata/annotations")[labels::KEEP_VALUES] == "true"
+}
+
+/// `object` without the fields that others have set on purpose, if there are any.
+pub fn spare(
+    snapshot: &Snapshot,
+    object: &Object,
+    overwrites: &[Overwrite],
+) -> Flow<Option<Object>> {
+    let (id, known) = (&object.id, snapshot.live(&object.id));
+    if known.is_some_and(|live| live.is_scaled) {
+        let mut spared = object.clone();
+        return Ok(spared.body.unset("/spec/replicas").map(|_| spared));
+    }
+    // A bundle that gives no CA leaves it to the operator to point the CRD at itself.
+    let client = object.body.at("/spec/conversion/webhook/clientConfig");
+    let is_open = id.is(kind::CRD) && client.is_object() && client["caBundle"].is_null();
+    let may_be_edited =
+        (id.is_webhook() || is_open) && known.is_some_and(|it| it.other_writer.is_some());
+    if !has_defaults(object) && !may_be_edited {
+        return Ok(None);
+    }
+    let Some(live) = snapshot.object(id)? else { return Ok(None) };
+    let mut spared = object.clone();
+    if is_open {
+        let [_, others] = fields::by_writer(live);
+        if !others["f:spec"]["f:conversion"].is_null() {
+            spared.body.unset("/spec/conversion");
+        }
+    } else if id.is_webhook() {
+        spare_selectors(&mut spared.body, live);
+    } else {
+        let version = live.text("/metadata/resourceVersion");
+        let granted = overwrites.iter().filter(|it| it.object == *id && it.version == version);
+        spare_values(&mut spared.body, live, &Vec::from_iter(granted.flat_map(|it| &it.keys)));
+    }
+    Ok((spared != *object).then_some(spared))
+}
+
+fn spare_values(body: &mut Value, live: &Value, overwritten: &[&String]) {
+    for entry in edited(live).filter(|entry| overwritten.iter().all(|key| *key != entry.key)) {
+        if entry.is_ours {
+            // Leaving it out would remove it.
+            body.map_mut(&format!("/{}", entry.map)).insert(entry.key.into(), entry.value.clone());
+        } else if entry.value_in(body) != entry.value {
+            for map in MAPS {
+                body.get_mut(map).and_then(|map| map.as_object_mut()?.remove(entry.key));
+            }
+        }
+    }
+}
+
+/// Some platforms add terms that keep webhooks off their own namespaces. A selector has one owner.
+fn spare_selectors(body: &mut Value, live: &Value) {
+    for hook in body.items_mut("/webhooks") {
+        let Some(found) = live.items("/webhooks").iter().find(|it| it["name"] == hook["name"])
+        else {
+            continue;
+        };
+        for selector in ["/namespaceSelector", "/objectSelector"] {
+            let (ours, theirs) = (hook.at(selector), found.at(selector));
+            let terms = theirs.items("/matchExpressions");
+            let own_terms = ours.items("/matchExpressions");
+            if ours["matchLabels"] == theirs["matchLabels"]
+                && terms.len() > own_terms.len()
+                && own_terms.iter().all(|term| terms.contains(term))
+                && is_others(live, found, selector)
+            {
+                hook.unset(selector);
+            }
+        }
+    }
+}
+
+fn is_others(live: &Value, hook: &Value, selector: &str) -> bool {
+    let [ours, _] = fields::by_writer(live);
+    let member = format!("k:{}", serde_json::json!({"name": hook["name"]}));
+    ours["f:webhooks"][member][selector.replace('/', "f:")].is_null()
+}

@@ -1,0 +1,62 @@
+//! A CRD that several installs ship has the versions and fields that each of them needs.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::scope;
+use crate::api::{ObjectId, optional};
+use crate::lifecycle::{Catch, Claim, Flow, Key, Packed, Revision, Snapshot, View};
+use crate::render::{Object, crd};
+
+/// A revision for each form of `id` that other installs than `own` claim, but for the form `except`.
+fn others<'a>(
+    view: &'a View,
+    own: &Key,
+    id: &ObjectId,
+    except: Option<&'a str>,
+) -> Vec<&'a Revision> {
+    let mut forms = BTreeSet::from_iter(except);
+    let holders = view.holders(id).into_iter().filter(|holder| holder.key != own);
+    // A tenant's own content must not reach into a CRD through another's rights.
+    let is_admins =
+        |key: &Key| scope::of(view, &key.namespace).is_ok_and(|it| it.service_account.is_none());
+    let trusted = holders.filter(|holder| holder.revision.is_global() || is_admins(holder.key));
+    let revisions = trusted.map(|holder| holder.revision);
+    revisions.filter(|it| claim(it, id).is_some_and(|claim| forms.insert(&claim.content))).collect()
+}
+
+fn claim<'a>(revision: &'a Revision, id: &ObjectId) -> Option<&'a Claim> {
+    revision.claims.iter().find(|claim| claim.object == *id)
+}
+
+/// Whether another install needs the CRD in another form than `own`'s active revision.
+pub fn has_other_needs(view: &View, own: &Key, id: &ObjectId) -> bool {
+    let active = view.install(own).ok().flatten().and_then(|install| install.active());
+    let form = active.and_then(|it| claim(it, id)).map(|claim| claim.content.as_str());
+    !others(view, own, id, form).is_empty() || !view.unreadable_holders(id).is_empty()
+}
+
+/// `wanted`, which is `own`'s, with what the other holders need. If that cannot be told, it keeps
+/// all that `live` has.
+pub fn covering(snapshot: &Snapshot, own: &Key, live: &Value, wanted: &Object) -> Flow<Object> {
+    let (id, mut form) = (&wanted.id, wanted.clone());
+    for revision in others(snapshot, own, id, None) {
+        let packed = optional(snapshot.stored(&revision.content).or_fail()?)?;
+        let theirs = packed.map(|packed| definition(snapshot, packed, id)).transpose()?.flatten();
+        crd::cover(&mut form.body, theirs.as_deref().unwrap_or(live));
+    }
+    if !snapshot.unreadable_holders(id).is_empty() {
+        crd::cover(&mut form.body, live);
+    }
+    Ok(form)
+}
+
+fn definition(snapshot: &Snapshot, packed: &Packed, id: &ObjectId) -> Flow<Option<Arc<Value>>> {
+    snapshot.reserve(packed)?;
+    Ok(snapshot.memo.get((&packed.digest, id), packed.clone(), |packed| {
+        let mut objects = packed.unpack().ok()?.bundle.objects.into_iter();
+        objects.rfind(|it| it["kind"] == id.kind && it["metadata"]["name"] == id.name).map(Arc::new)
+    }))
+}
