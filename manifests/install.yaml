@@ -330,7 +330,9 @@ spec:
                       type: object
                     type: array
                   env:
-                    description: Variables for every container. One of the same name is replaced.
+                    description: >-
+                      Variables for every container. One of the same name is replaced, and `$(NAME)`
+                      is its value.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -403,7 +405,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   volumeMounts:
-                    description: Mounts for every container. One of the same name is replaced.
+                    description: Mounts for every container. The bundle's mount of the same volume is replaced.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -662,7 +664,9 @@ spec:
                       nullable: true
                       type: string
                     event:
-                      description: Installed, Upgraded, RolledBack, Failed, Superseded, Adopted or Reconfigured.
+                      description: |-
+                        Installed, Upgraded, RolledBack, Failed, Untried, Rejected, Superseded, Adopted or
+                        Reconfigured.
                       type: string
                     message:
                       description: Detail, such as why it failed.
@@ -773,7 +777,7 @@ spec:
               state:
                 description: |-
                   UpgradePending until currentCSV exists, then AtLatestKnown. UpgradeAvailable if newer
-                  versions exist but no upgrade leads to them.
+                  versions exist but no upgrade leads to them, and UpgradeFailed if none can be looked for.
                 nullable: true
                 type: string
             type: object
@@ -960,6 +964,13 @@ spec:
                 items:
                   type: string
                 type: array
+              checkedAt:
+                description: |-
+                  When a check last found these hazards. While the findings stay the same, it is renewed
+                  only every ten minutes.
+                format: date-time
+                nullable: true
+                type: string
               conditions:
                 description: >-
                   Installed; and Held while something other than approval keeps the plan from
@@ -2529,6 +2540,45 @@ metadata:
   name: keelson-attribution
 spec:
   policyName: keelson-attribution
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: keelson
+  name: keelson-crd-protection
+spec:
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:olm:keelson'
+    name: not-keelson
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        keelson.dev/protected: "true"
+    resourceRules:
+    - apiGroups:
+      - apiextensions.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - customresourcedefinitions
+  validations:
+  - expression: "false"
+    messageExpression: "'Keelson has taken this CRD over, and its objects would go with it. To allow that: kubectl label crd ' + oldObject.metadata.name + ' keelson.dev/protected-'"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: keelson
+  name: keelson-crd-protection
+spec:
+  policyName: keelson-crd-protection
   validationActions:
   - Deny
 ---

@@ -172,6 +172,13 @@ spec:
                 items:
                   type: string
                 type: array
+              checkedAt:
+                description: |-
+                  When a check last found these hazards. While the findings stay the same, it is renewed
+                  only every ten minutes.
+                format: date-time
+                nullable: true
+                type: string
               conditions:
                 description: >-
                   Installed; and Held while something other than approval keeps the plan from

@@ -84,7 +84,9 @@ spec:
                       type: object
                     type: array
                   env:
-                    description: Variables for every container. One of the same name is replaced.
+                    description: >-
+                      Variables for every container. One of the same name is replaced, and `$(NAME)`
+                      is its value.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -157,7 +159,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   volumeMounts:
-                    description: Mounts for every container. One of the same name is replaced.
+                    description: Mounts for every container. The bundle's mount of the same volume is replaced.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -416,7 +418,9 @@ spec:
                       nullable: true
                       type: string
                     event:
-                      description: Installed, Upgraded, RolledBack, Failed, Superseded, Adopted or Reconfigured.
+                      description: |-
+                        Installed, Upgraded, RolledBack, Failed, Untried, Rejected, Superseded, Adopted or
+                        Reconfigured.
                       type: string
                     message:
                       description: Detail, such as why it failed.
@@ -527,7 +531,7 @@ spec:
               state:
                 description: |-
                   UpgradePending until currentCSV exists, then AtLatestKnown. UpgradeAvailable if newer
-                  versions exist but no upgrade leads to them.
+                  versions exist but no upgrade leads to them, and UpgradeFailed if none can be looked for.
                 nullable: true
                 type: string
             type: object

@@ -38,6 +38,7 @@ pub fn topics(view: &View, task: &Task) -> Option<Vec<Topic>> {
         Task::Sweep => topics.add([Topic::REVISIONS, Topic::INSTALLS]),
         Task::Plan(..) | Task::Condition(..) | Task::Settings => {}
     }
+    topics.add((!topics.topics.is_empty()).then_some(Topic::ERA));
     Some(topics.topics)
 }
 

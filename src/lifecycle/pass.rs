@@ -111,6 +111,12 @@ impl Pass {
         if self.rounds > MAX_ROUNDS {
             return Err(Error::other(format!("{} does not come to rest", self.task)).into());
         }
+        if self.notes.memory.era != view.era {
+            self.notes.memory =
+                Memory { era: view.era, poll: self.notes.memory.poll, ..Memory::default() };
+            self.notes.conclusions.clear();
+            self.facts.start_over();
+        }
         self.follow_epoch(view);
         let snapshot = Snapshot { view, facts: &self.facts, options, clock, memo: &self.memo };
         let draft = Draft::new(snapshot, std::mem::take(&mut self.notes));

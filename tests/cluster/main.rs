@@ -24,6 +24,7 @@ mod ownership;
 mod pods;
 mod readiness;
 mod registries;
+mod replay;
 mod rig;
 mod safety;
 mod trying;

@@ -87,6 +87,29 @@ impl Api {
 
     /// The answer to any request. Reading or deleting what is not there gives `null`.
     pub fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value, String> {
+        match self.request(method, path, body) {
+            Ok(answer) => Ok(answer),
+            Err(kube::Error::Api(status)) => match (status.code, method) {
+                (404, "GET" | "DELETE") => Ok(Value::Null),
+                _ => Err(format!("{method} {path}: {}", status.message)),
+            },
+            Err(error) => Err(format!("{method} {path}: {error}")),
+        }
+    }
+
+    /// The fields of `object`, each with the complaint, that would keep it from being created.
+    pub fn faults(&self, path: &str, object: &Value) -> Result<Vec<(String, String)>, String> {
+        match self.request("POST", &format!("{path}?dryRun=All"), object) {
+            Ok(_) => Ok(Vec::new()),
+            Err(kube::Error::Api(status)) if status.code == 422 => {
+                let causes = status.details.into_iter().flat_map(|details| details.causes);
+                Ok(causes.map(|cause| (cause.field, cause.message)).collect())
+            }
+            Err(error) => Err(format!("POST {path}: {error}")),
+        }
+    }
+
+    fn request(&self, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
         let content_type = match method {
             "PATCH" if path.contains("fieldManager=") => "application/apply-patch+yaml",
             "PATCH" => "application/merge-patch+json",
@@ -96,14 +119,7 @@ impl Api {
         let request = http::Request::builder().method(method).uri(path);
         let request = request.header("content-type", content_type);
         let request = request.body(body.unwrap_or_default());
-        match RUNTIME.block_on(self.0.request(request.expect("the path is valid"))) {
-            Ok(answer) => Ok(answer),
-            Err(kube::Error::Api(status)) => match (status.code, method) {
-                (404, "GET" | "DELETE") => Ok(Value::Null),
-                _ => Err(format!("{method} {path}: {}", status.message)),
-            },
-            Err(error) => Err(format!("{method} {path}: {error}")),
-        }
+        RUNTIME.block_on(self.0.request(request.expect("the path is valid")))
     }
 
     #[track_caller]

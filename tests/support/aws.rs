@@ -25,7 +25,7 @@ impl Namespace {
             "ACK_WATCH_NAMESPACE": "",
             "AWS_ENDPOINT_URL": "",
             "AWS_REGION": "eu-west-1",
-            "ENABLE_CARM": "false",
+            "ENABLE_CARM": "true",
             "ENABLE_LEADER_ELECTION": "false",
             "FEATURE_GATES": "",
             "LEADER_ELECTION_NAMESPACE": "",

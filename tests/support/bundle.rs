@@ -77,6 +77,18 @@ impl Bundle {
         Self::read(&data("bundles"), package, version)
     }
 
+    /// One end of a real upgrade, in the channel `stable` and with no edge to another.
+    pub fn of_upgrade(package: &str, version: &str) -> Self {
+        let roots = ["upgrades", "bundles"].map(data);
+        let root = roots.iter().find(|root| root.join(package).join(version).is_dir());
+        let bundle = Self::read(root.expect("the data has it"), package, version);
+        let bundle = bundle.edit(|csv| csv["metadata"]["annotations"]["olm.skipRange"] = json!(""));
+        Self {
+            graph: None,
+            ..bundle.channels(&["stable"]).spec(json!({"replaces": null, "skips": null}))
+        }
+    }
+
     /// The highest version of a package in the real data.
     pub fn newest(package: &str) -> Self {
         let entries = std::fs::read_dir(data("bundles").join(package));
@@ -221,6 +233,15 @@ impl Bundle {
 
     pub fn csv(&self) -> Value {
         self.document(self.csv_path())
+    }
+
+    /// The objects in `manifests/`.
+    pub fn manifests(&self) -> Vec<Value> {
+        let files = self.files.iter().filter(|(path, _)| path.starts_with("manifests/"));
+        let read = |content: &[u8]| serde_json::from_slice(content).map(|it| vec![it]).ok();
+        let documents = files
+            .filter_map(|(_, it)| read(it).or_else(|| serde_saphyr::from_slice_multiple(it).ok()));
+        documents.flatten().collect()
     }
 
     /// The images that its Deployments run.

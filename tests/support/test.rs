@@ -122,6 +122,8 @@ impl Test {
             send("DELETE", &format!("{}/{}", NAMESPACE.path(""), namespace.name))?;
         }
         for crd in crds {
+            let unprotected = json!({"metadata": {"labels": {"keelson.dev/protected": null}}});
+            drop(self.cluster.api.send("PATCH", &format!("{}/{crd}", CRD.path("")), &unprotected));
             send("DELETE", &format!("{}/{crd}", CRD.path("")))?;
         }
         send(

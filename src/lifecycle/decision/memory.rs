@@ -14,6 +14,8 @@ const PROMPT_REPAIRS: u32 = 5;
 
 #[derive(Default)]
 pub struct Memory {
+    /// None of it holds in another [`View::era`](crate::lifecycle::View).
+    pub era: u64,
     pub objects: HashMap<Topic, Upkeep>,
     /// What is rolling out, and since when its time has not been added to the record's.
     pub clock: Option<(String, Duration)>,

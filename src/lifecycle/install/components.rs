@@ -39,7 +39,11 @@ pub fn report(subject: &Subject, readiness: Option<&Readiness>) -> Flow<()> {
     let plan = record.plan.iter().map(|plan| kind::INSTALL_PLAN.id(&key.namespace, &plan.name));
     let csv = kind::CSV.id(&key.namespace, current.csv());
     let own = Vec::from_iter(plan.chain([csv]).chain(subject.subscription.map(|it| it.id())));
-    let ids = BTreeSet::from_iter(subject.labelled(&label).map(|live| &*live.id).chain(&own));
+    let is_its =
+        |id: &&ObjectId| id.is(kind::CRD) || record.made.as_ref().is_none_or(|it| it.contains(id));
+    let ids = BTreeSet::from_iter(
+        subject.labelled(&label).map(|live| &*live.id).filter(is_its).chain(&own),
+    );
     let reason = readiness.problem.as_ref().map_or(Reason::InstallSucceeded, |it| it.reason);
     let edition = Some(fingerprint((&live.uid, &ids, reason.name())));
     let known = subject.memory().components;

@@ -103,7 +103,8 @@ fn held_back(held: &Held) -> Problem {
 
 fn pursue(subject: &Subject, policy: &Policy, settled: &Settled, found: &mut Findings) -> Flow<()> {
     let ((proposal, conflicts), now) = (&**settled, subject.clock.elapsed);
-    let earlier = subject.memory().assessment.clone().filter(|it| it.subject == proposal.subject());
+    let earlier =
+        subject.memory().assessment.clone().filter(|it| it.subject == proposal.subject(subject));
     let decide = |assessment: &Assessment| -> Flow<_> {
         let hold = gate::hold(subject, proposal, assessment, found.config.as_ref());
         Ok((gate::approval(subject, proposal, assessment)?, hold))
@@ -130,6 +131,7 @@ fn pursue(subject: &Subject, policy: &Policy, settled: &Settled, found: &mut Fin
     }
     subject.memory().assessment = Some(assessment.clone());
     subject.wake_in(assessment.shelf_life(now));
+    subject.until(proposal.crds().map(Topic::object));
     let problem = objects::offer(subject, proposal, &assessment, &approval, hold)?;
     found.waiting = proposal.csv_names(subject.key).into_iter().next().map(|csv| (csv, problem));
     Ok(())

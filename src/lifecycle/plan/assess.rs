@@ -84,7 +84,8 @@ pub fn run(
     summary.plan.truncate(MAX_STEPS);
     changes::cap(&mut summary);
     let (made, took) = (subject.clock.elapsed, subject.facts.spent);
-    let (subject, since) = (proposal.subject(), earlier.map_or(made, |earlier| earlier.since));
+    let (subject, since) =
+        (proposal.subject(subject), earlier.map_or(made, |earlier| earlier.since));
     Ok(Assessment {
         subject,
         since,

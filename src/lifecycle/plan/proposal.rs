@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::api::{Csv, InstallPlanStatus, Parsed, Problem, Subscription};
+use crate::api::{Csv, InstallPlanStatus, ObjectId, Parsed, Problem, Subscription};
 use crate::compare::changes::{self, Kept};
 use crate::digest;
 use crate::lifecycle::{
-    Awaited, Key, Overwrite, Packed, Policy, Postponed, Record, Release, Revision,
+    Awaited, Key, Overwrite, Packed, Policy, Postponed, Record, Release, Revision, View,
+    fingerprint,
 };
 use crate::render::{Object, Part, Rendered, Scope};
 
@@ -117,6 +118,10 @@ impl Proposal {
         self.moves.iter().find(|moving| moving.key() == key)
     }
 
+    pub fn crds(&self) -> impl Iterator<Item = &ObjectId> {
+        self.moves.iter().flat_map(|moving| moving.objects_of(Part::Crd)).map(|it| &it.id)
+    }
+
     pub fn releases(&self) -> Vec<Release> {
         self.moves.iter().map(|moving| moving.revision.release()).collect()
     }
@@ -137,13 +142,23 @@ impl Proposal {
         !self.moves.iter().any(wants_a_say)
     }
 
-    /// A digest of the proposal and of all else that goes into an assessment, but for the cluster.
-    pub fn subject(&self) -> String {
+    /// A digest of the proposal and of all else that goes into an assessment, as far as it is watched.
+    pub fn subject(&self, view: &View) -> String {
+        let crds = self.crds().map(|id| {
+            let holders = Vec::from_iter(view.holders(id).iter().map(|it| &it.revision.content));
+            (view.live(id).map(|it| (&it.uid, it.generation, &it.source)), holders)
+        });
+        let crds = fingerprint(Vec::from_iter(crds));
         let inputs = self
             .moves
             .iter()
             .map(|it| json!([it.record.effective_config(), it.policy.upgrade.accept_hazards]));
-        digest::short(format!("{} {:?} {}", self.name, self.scope, json!(Vec::from_iter(inputs))))
+        digest::short(format!(
+            "{} {crds} {:?} {}",
+            self.name,
+            self.scope,
+            json!(Vec::from_iter(inputs))
+        ))
     }
 }
 

@@ -350,6 +350,7 @@ impl View {
 
     /// Each change wakes the task of the object, and those that wait for one of its topics.
     pub fn take_in(&mut self, feed: &Feed, update: Update<Sight>, changes: &mut Changes) {
+        let is_listed = matches!(update, Update::Listed);
         match feed {
             Feed::Own(kind::SUBSCRIPTION) => self.own(|it| &mut it.subscriptions, update, changes),
             Feed::Own(kind::INSTALL_PLAN) => self.own(|it| &mut it.plans, update, changes),
@@ -361,6 +362,15 @@ impl View {
             Feed::Namespaces => self.take_in_namespace(update, changes),
             Feed::Records => self.take_in_record(update, changes),
             Feed::Managed(collection) => self.take_in_live(collection, update, changes),
+        }
+        let tables = || self.managed.iter().map(|(_, table)| table.has_gone_back());
+        if is_listed
+            && tables()
+                .chain([self.records.has_gone_back(), self.subscriptions.has_gone_back()])
+                .any(|it| it)
+        {
+            self.era += 1;
+            changes.topics.push(Topic::ERA);
         }
     }
 

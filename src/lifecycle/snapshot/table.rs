@@ -66,6 +66,8 @@ struct WatchState {
     /// While listing afresh: what was known before and has not turned up yet.
     unconfirmed: Option<Set<Name>>,
     buried: Set<Name>,
+    /// Whether the latest list had an object as it was before.
+    has_gone_back: bool,
 }
 
 impl<T> Clone for Table<T> {
@@ -83,6 +85,10 @@ impl<T> Default for Table<T> {
 impl<T> Table<T> {
     pub fn is_listed(&self) -> bool {
         self.watch.is_listed
+    }
+
+    pub fn has_gone_back(&self) -> bool {
+        self.watch.has_gone_back
     }
 
     pub fn newest_version(&self) -> u64 {
@@ -144,7 +150,9 @@ impl<T: PartialEq> Table<T> {
         }
         // A lower version in a fresh list means that etcd has gone back to a backup.
         let is_believed = from_watch && listing == Some(true);
-        let is_older = !is_believed && known.is_some_and(|(known, _)| version < *known);
+        let is_lower = known.is_some_and(|(known, _)| version < *known);
+        watch.has_gone_back |= is_believed && is_lower;
+        let is_older = is_lower && !is_believed;
         if overtaken || is_older || (from_watch && object.is_some() && watch.buried.contains(&name))
         {
             return None;

@@ -27,6 +27,7 @@ impl Topic {
     pub const REVISIONS: Self = Self(4);
     /// Which records cannot be read.
     pub const UNREADABLE: Self = Self(5);
+    pub const ERA: Self = Self(6);
 
     fn of(what: &str, parts: [&str; 3]) -> Self {
         Self(fingerprint((what, parts)))

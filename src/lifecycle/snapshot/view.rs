@@ -52,6 +52,8 @@ pub struct View {
     pub(super) installs_by_topic: Filing<Key>,
     pub(super) catalogs: Map<ObjectId, CatalogState>,
     pub(super) kube_version: Option<Version>,
+    /// It changes when etcd has gone back to a backup.
+    pub era: u64,
 }
 
 impl View {

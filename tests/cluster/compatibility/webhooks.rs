@@ -88,7 +88,7 @@ fn a_webhook_that_could_lock_the_admin_out_is_refused() {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn conversion_points_only_at_a_webhook_that_runs_through_upgrade_uninstall_and_reinstall() {
+fn two_versions_are_served_only_with_a_webhook_through_upgrade_uninstall_and_reinstall() {
     let t = Test::new();
     t.operator_group(&[]);
     let widget = t.crd("Widget").versions(&["v1alpha1", "v1"]);
@@ -116,14 +116,15 @@ fn conversion_points_only_at_a_webhook_that_runs_through_upgrade_uninstall_and_r
         t.installed(bundle);
     };
 
-    install_slowly(&v1, &[&v1], &|| assert!(!client().exists()));
+    install_slowly(&v1, &[&v1], &|| assert!(client().exists()));
     assert_served_by(&v1.package);
     install_slowly(&v2, &[&v1, &v2], &|| assert_served_by(&v1.package));
     assert_served_by("renamed");
     assert_at_rest(&t, &[(&t, &v2)]);
     uninstall(&t, &v2);
     assert!(!client().exists());
-    install_slowly(&v2, &[&v1, &v2], &|| assert!(!client().exists()));
+    assert_eq!(t.get(CRD, widget.name())["spec"]["versions"][0]["served"], false);
+    install_slowly(&v2, &[&v1, &v2], &|| assert!(client().exists()));
     assert_served_by("renamed");
 }
 

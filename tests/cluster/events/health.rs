@@ -88,7 +88,8 @@ fn both_checks_follow_a_subscription_through_its_states() {
     assert_eq!(argo(&asking).1, asking.condition("Ready")["message"]);
     t.approve(&v1);
     assert_health(&ready_for("InstallWaiting"), "Progressing", "InProgress");
-    t.hold_pods(&[&v2]);
+    t.hold_pods(&[]);
+    t.crash_pods(&[&v2]);
     assert_health(&t.installed(&v1), "Healthy", "Current");
 
     t.offer(&[&v1, &v2]);

@@ -31,7 +31,7 @@ fn each_turn_of_an_operators_life_is_told_once_and_has_the_same_id_when_read_lat
     let asking = stream.event("approval-needed", about(&v2));
     assert_eq!((object(&asking).uid(), asking["data"]["plan"].text()), (plan.uid(), plan.name()));
 
-    t.hold_pods(&[&v2]);
+    t.crash_pods(&[&v2]);
     t.approve(&v2);
     t.wait(DEPLOYMENT, &v1.package, |it| it.container()["image"] == v2.images()[0]);
     t.upgrade_policy(&v2, json!({"timeout": "1s"}));

@@ -2,6 +2,7 @@
 
 mod api_service;
 mod controller;
+mod conversion;
 mod private_images;
 mod real_data;
 mod rollback;

@@ -50,6 +50,7 @@ fn a_version_that_crashes_is_rolled_back_and_a_healthy_one_goes_back_on_request(
     answers("after-the-failure", &v1);
 
     t.offer(&[&v2, &v3]);
+    t.approve(&v3);
     t.settled(&v3);
     answers("after-the-fix", &v3);
 

@@ -82,7 +82,8 @@ fn validation_and_conversion_work_across_a_rotation_an_upgrade_and_a_reinstall()
     assert_eq!(errors.iter().find(distrusted), None);
 
     t.kubectl(&format!("delete subscription/{} csv/{}", v2.package, v2.name)).run();
-    eventually("a read with no webhook", convert);
+    until("the old version to go", || convert() == Ok(Value::Null));
+    assert_eq!(t.get(greeting.kind(), "world")["spec"], json!({"name": "world"}));
     t.subscribe(&v2, json!({}));
     t.installed(&v2);
     assert_answers();

@@ -84,3 +84,117 @@ fn an_upgrade_outlasts_a_client_that_keeps_annotating_and_a_server_that_drops_re
     assert!(crd["metadata"]["annotations"]["example.com/round"].exists());
     assert_eq!(crd["status"]["storedVersions"], json!(["v1"]));
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_field_that_only_an_older_stored_version_has_is_a_hazard_and_is_not_migrated_away() {
+    let t = Test::new();
+    let old = t.crd("Widget").field("colour", "string");
+    let mixed = old.versions(&["v1", "v2"]).edit(|crd| {
+        crd["spec"]["versions"][1]["schema"] =
+            t.crd("Widget").0["spec"]["versions"][0]["schema"].take();
+    });
+    let v1 = t.bundle("app", "1.0.0").owns(mixed.clone());
+    let v2 = v1.next("1.1.0");
+    t.install(&v1);
+    // As OLM leaves it: the storage version has moved on, and the object has not.
+    t.amend(&v1, json!({"suspend": true}));
+    t.shows(&v1, "UpgradeHeld", "Suspended");
+    t.patch(
+        CRD,
+        old.name(),
+        json!({"spec": {"versions": old.versions(&["v2", "v1"]).0["spec"]["versions"]}}),
+    );
+    until("it to be stored as v1", || {
+        t.apply(old.object("a", json!({"colour": "red"})))["spec"]["colour"] == "red"
+    });
+    t.patch(CRD, old.name(), json!({"spec": {"versions": mixed.0["spec"]["versions"]}}));
+    t.amend(&v1, json!({"suspend": false}));
+
+    t.offer(&[&v1, &v2]);
+
+    assert_eq!(ids(&t.hazards(&v2)), [format!("data-loss:{}@1.1.0", old.name())]);
+    assert_eq!(t.get(old.kind(), "a")["spec"]["colour"], "red");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_object_can_still_be_applied_once_the_version_that_it_was_applied_in_has_gone() {
+    let t = Test::new();
+    let widget = t.crd("Widget");
+    let v1 = t.bundle("app", "1.0.0").owns(widget.versions(&["v1alpha1"]));
+    let v2 = v1.next("2.0.0").owns(widget.versions(&["v1alpha1", "v1"]));
+    let v3 = v2.next("3.0.0").owns(widget.clone());
+    let apply_old = |name| t.apply(widget.versions(&["v1alpha1"]).object(name, json!({"size": 1})));
+    t.install(&v1);
+    apply_old("early");
+    t.offer(&[&v1, &v2]);
+    t.settled(&v2);
+    apply_old("late");
+
+    t.offer(&[&v1, &v2, &v3]);
+
+    t.settled(&v3);
+    until("the old version to go", || t.list(widget.versions(&["v1alpha1"]).kind()).is_empty());
+    for name in ["early", "late"] {
+        assert_eq!(t.apply(widget.object(name, json!({"size": 2})))["spec"]["size"], 2);
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_migration_that_a_restart_of_the_api_server_cuts_off_is_resumed() {
+    let t = Test::private(&[]);
+    let widget = t.crd("Widget");
+    let v1 = t.bundle("app", "1.0.0").owns(widget.clone());
+    let v2 = v1.next("1.1.0").owns(widget.versions(&["v1", "v2"]));
+    t.install(&v1);
+    let create = |number| {
+        t.cluster.api.send(
+            "POST",
+            &widget.kind().path(&t.name),
+            &widget.object(&format!("w{number}"), json!({})),
+        )
+    };
+    (0..2200).for_each(|number| drop(create(number).expect("it is valid")));
+    let states = t.record(SUBSCRIPTION);
+    t.offer(&[&v1, &v2]);
+    assert!(
+        states.first(|it| it.condition("Ready")["reason"] == "Migrating").says(&["1000 of 2200"])
+    );
+
+    t.cluster.restart_api_server();
+
+    t.settled(&v2);
+    t.wait(CRD, widget.name(), |it| it["status"]["storedVersions"] == json!(["v2"]));
+    assert_eq!(t.list(widget.kind()).len(), 2200);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_crd_that_is_taken_over_from_helm_outlasts_helms_uninstall() {
+    let t = Test::new();
+    let (widget, chart) = (t.crd("Widget"), tempfile::tempdir().unwrap());
+    let about = json!({"apiVersion": "v2", "name": "widgets", "version": "1.0.0"});
+    let files = [("Chart.yaml", &about), ("templates/crd.yaml", &widget.0)];
+    write_files(chart.path(), &files.map(|(path, it)| (path.into(), it.to_string().into())).into());
+    let helm = |verb: &str| {
+        let mut helm = t.cluster.command("helm");
+        helm.args([verb, "widgets", "--namespace", &t.name]);
+        helm
+    };
+    helm("install").arg(chart.path()).run();
+    eventually("its CRD", || t.try_apply(widget.object("a", json!({"size": 1}))));
+    let app = t.bundle("app", "1.0.0").owns(widget.clone());
+    t.offer(&[&app]);
+    t.subscribe(&app, json!({}));
+    t.upgrade_policy(&app, json!({"acceptHazards": ids(&t.hazards(&app))}));
+    t.installed(&app);
+
+    drop(helm("uninstall").attempt());
+
+    assert!(!t.get(CRD, widget.name())["metadata"]["deletionTimestamp"].exists());
+    assert_eq!(t.get(widget.kind(), "a")["spec"]["size"], 1);
+    t.patch(CRD, widget.name(), json!({"metadata": {"labels": {"keelson.dev/protected": null}}}));
+    t.delete(CRD, widget.name());
+}

@@ -49,7 +49,7 @@ fn each_object_is_restored_with_no_registry_and_an_event_says_so() {
     let role = role.expect("it has a role for nodes");
     let versions = widget.field("rogue", "string").0["spec"]["versions"].clone();
     for (kind, name, field, edit) in [
-        (CONFIG_MAP, "tuning", "data", json!({"level": "2"})),
+        (CONFIG_MAP, "tuning", "data", json!({"level": null})),
         (CLUSTER_ROLE, role.name(), "rules", json!([rule("", "secrets", &["get"])])),
         (CRD, widget.name(), "spec", json!({"versions": versions})),
         (
@@ -109,18 +109,22 @@ fn suspend_stops_repairs_and_upgrades_until_it_is_lifted() {
 #[ignore = "needs a cluster"]
 fn a_tool_that_keeps_undoing_a_repair_is_named_and_repairs_slow_down() {
     let t = Test::new();
-    let app = t.bundle("app", "1.0.0").ships(tuning());
+    let role = |verb: &str| {
+        let (metadata, rules) = (json!({"name": "tuning"}), [rule("", "pods", &[verb])]);
+        json!({"apiVersion": ROLE.api_version, "kind": "Role", "metadata": metadata, "rules": rules})
+    };
+    let app = t.bundle("app", "1.0.0").ships(role("get"));
     t.install(&app);
 
     until("Keelson to back off", || {
-        t.config_map("tuning", json!({"level": "2"}));
+        t.apply(role("list"));
         t.get(SUBSCRIPTION, &app.package)
             .says(&["tuning keeps being changed by field manager test"])
     });
 
     let repairs = t.writes().into_iter().filter(|it| it.name == "tuning");
     assert!(repairs.count() < 10);
-    t.wait(CONFIG_MAP, "tuning", |it| it["data"]["level"] == "1");
+    t.wait(ROLE, "tuning", |it| it["rules"] == role("get")["rules"]);
     t.wait(SUBSCRIPTION, &app.package, |it| !it.is("Warning"));
 }
 

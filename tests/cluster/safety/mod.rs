@@ -4,8 +4,10 @@ mod approval;
 mod config;
 mod crds;
 mod drift;
+mod edits;
 mod hazards;
 mod history;
+mod leftovers;
 mod plans;
 mod real_data;
 mod removal;
@@ -22,6 +24,11 @@ fn manual() -> Value {
 
 fn rule(group: &str, resource: &str, verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})
+}
+
+/// An object of a built-in kind, with `fields` merged over it.
+fn object(api_version: &str, kind: &str, name: &str, fields: Value) -> Value {
+    merged(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}), fields)
 }
 
 /// The lines of a list of strings.

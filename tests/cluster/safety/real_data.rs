@@ -193,6 +193,7 @@ fn the_aws_preset_configures_each_controller_and_gives_it_a_role_of_its_own() {
                 .clone();
         assert_eq!(variables["AWS_REGION"], "us-east-1");
     }
+    assert_chart_defaults(&variables);
     let packages = std::fs::read_dir(data("bundles")).expect("the data is there").flatten();
     let packages = packages.map(|it| it.file_name().to_string_lossy().into_owned());
     for package in packages.filter(|it| it.starts_with("ack-")) {
@@ -201,5 +202,28 @@ fn the_aws_preset_configures_each_controller_and_gives_it_a_role_of_its_own() {
         for (name, _) in csv.split("$(").skip(1).filter_map(|it| it.split_once(')')) {
             assert!(variables[name].is_string(), "{package} needs {name}");
         }
+    }
+}
+
+/// The chart's other two tags have placeholders that older controllers would take literally. Its
+/// feature gates are the controller's own defaults, and an older one refuses a gate that it lacks.
+fn assert_chart_defaults(variables: &Value) {
+    let chart = data("charts/s3-chart-1.10.0.tgz");
+    let values = std::process::Command::new("helm").args(["show", "values"]).arg(chart).run();
+    let values: Value = serde_saphyr::from_str(&values).expect("they are YAML");
+    let tags = Vec::from_iter(values["resourceTags"].items()[..2].iter().map(Object::text));
+    assert_eq!(variables["ACK_RESOURCE_TAGS"], tags.join(","));
+    for (name, path) in [
+        ("ACK_ENABLE_DEVELOPMENT_LOGGING", "/log/enable_development_logging"),
+        ("ACK_LOG_LEVEL", "/log/level"),
+        ("ACK_WATCH_NAMESPACE", "/watchNamespace"),
+        ("AWS_ENDPOINT_URL", "/aws/endpoint_url"),
+        ("ENABLE_CARM", "/enableCARM"),
+        ("ENABLE_LEADER_ELECTION", "/leaderElection/enabled"),
+        ("LEADER_ELECTION_NAMESPACE", "/leaderElection/namespace"),
+        ("RECONCILE_DEFAULT_MAX_CONCURRENT_SYNCS", "/reconcile/defaultMaxConcurrentSyncs"),
+    ] {
+        let default = values.pointer(path).expect("the chart has it");
+        assert_eq!(variables[name], default.to_string().trim_matches('"'), "{name}");
     }
 }

@@ -2,10 +2,10 @@
 
 use super::*;
 
-/// Version 1.0.0 running, and 1.1.0 under way with pods that do not start.
+/// Version 1.0.0 running, and 1.1.0 under way with pods that exit.
 fn stuck_upgrade(t: &Test, v1: &Bundle, v2: &Bundle) {
     t.install(v1);
-    t.hold_pods(&[v2]);
+    t.crash_pods(&[v2]);
     t.offer(&[v1, v2]);
     t.wait(DEPLOYMENT, &v1.package, |it| it.container()["image"] == v2.images()[0]);
 }
@@ -27,7 +27,8 @@ fn two_versions(t: &Test) -> (Bundle, Bundle) {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_failed_version_is_rolled_back_is_not_tried_again_and_gives_way_to_its_successor() {
+fn a_failed_version_is_rolled_back_is_not_tried_again_and_gives_way_to_its_successor_once_approved()
+{
     let t = Test::new();
     let widget = t.crd("Widget");
     let v1 = t.bundle("app", "1.0.0").owns(widget.clone());
@@ -56,6 +57,7 @@ fn a_failed_version_is_rolled_back_is_not_tried_again_and_gives_way_to_its_succe
     t.shows(&v1, "UpgradeHeld", "FailedBefore");
 
     t.offer(&[&v2, &v3]);
+    t.approve(&v3);
     let end = t.settled(&v3);
     assert_eq!(
         history(&end),
@@ -99,7 +101,7 @@ fn a_crd_stays_where_going_back_would_lose_data_and_status_says_why() {
     time_out(&t, &v2);
 
     t.settled(&v1);
-    t.reports(&v1, &[old.name(), "was not rolled back", "spec.colour", "spec.shape"]);
+    t.reports(&v1, &[old.name(), "is not finished", "spec.colour", "spec.shape"]);
     assert_eq!(t.get(new.kind(), "a")["spec"], data);
 }
 
