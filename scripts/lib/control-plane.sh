@@ -44,6 +44,9 @@ clusters: [{name: throwaway, cluster: {server: "https://$ADDRESS:$port", certifi
 users: [{name: user, user: {token: "$token"}}]
 contexts: [{name: throwaway, context: {cluster: throwaway, user: user}}]
 YAML
+  # Webhooks tell the controller manager's requests by its usual name.
+  echo "$token-manager,system:kube-controller-manager,manager,system:masters" >>tokens.csv
+  sed "s/$token/&-manager/" kubeconfig >manager.kubeconfig
 }
 
 start_registry() {
@@ -106,7 +109,7 @@ start_control_plane() {
     --audit-policy-file audit.yaml --audit-log-path "$DIR/log/audit.log" "$@" &
   await 120 grep -q 'Serving securely' log/kube-apiserver.log
   await 120 kubectl get --raw /readyz
-  spawn kube-controller-manager --kubeconfig kubeconfig --leader-elect=false --secure-port 0 \
+  spawn kube-controller-manager --kubeconfig manager.kubeconfig --leader-elect=false --secure-port 0 \
     --controllers "${KEELSON_CONTROLLERS:-$CONTROLLERS}" --service-account-private-key-file accounts.key --root-ca-file ca.crt \
     --kube-api-qps 200 --kube-api-burst 400
 }

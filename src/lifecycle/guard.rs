@@ -162,9 +162,7 @@ impl<'a> Author<'a> {
     pub fn may_accept(&self, crd: &str) -> bool {
         self.install.is_some_and(|install| match (&install.target, &install.current) {
             (Some(target), _) => !target.rollback,
-            (None, current) => current
-                .iter()
-                .any(|it| it.is_upgrade && it.crds_left.iter().any(|(name, _)| name == crd)),
+            (None, current) => current.iter().any(|it| it.is_upgrade && it.has_left(crd)),
         })
     }
 
@@ -423,7 +421,10 @@ pub fn veto(snapshot: &Snapshot, author: &Author, object: &Object) -> Flow<Optio
         if is_claimed && live.is_some() && follows() {
             return Ok(Some(Veto::Shared));
         }
-        let going_back = install.target.as_ref().is_some_and(|target| target.rollback);
+        let going_back = match (&install.target, &install.current) {
+            (Some(target), _) => target.rollback,
+            (None, current) => current.iter().any(|it| !it.is_upgrade && it.has_left(&id.name)),
+        };
         if let Some((live, revision)) = live.zip(install.active())
             && (object.part == Part::Crd && !going_back)
             && claims::is_newer(live.source.as_deref(), revision)

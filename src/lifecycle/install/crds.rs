@@ -139,8 +139,7 @@ pub fn finish(
     let mut left = Vec::new();
     for definition in wanted {
         let name = &definition.id.name;
-        let is_left =
-            record.current.iter().flat_map(|it| &it.crds_left).any(|(crd, _)| crd == name);
+        let is_left = record.current.iter().any(|it| it.has_left(name));
         // A mere repair rewrites no object.
         let may_rewrite = record.target.is_some() || is_left;
         match writer.conclude(name, |writer| check(writer, record, definition, may_rewrite))? {

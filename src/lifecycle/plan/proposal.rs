@@ -146,7 +146,8 @@ impl Proposal {
     pub fn subject(&self, view: &View) -> String {
         let crds = self.crds().map(|id| {
             let holders = Vec::from_iter(view.holders(id).iter().map(|it| &it.revision.content));
-            (view.live(id).map(|it| (&it.uid, it.generation, &it.source)), holders)
+            let live = view.live(id).map(|it| (&it.uid, it.generation, &it.source));
+            (live, holders, view.unreadable_holders(id))
         });
         let crds = fingerprint(Vec::from_iter(crds));
         let inputs = self

@@ -11,7 +11,7 @@ use crate::json::Json;
 use crate::lifecycle::csv::leftovers;
 use crate::lifecycle::hazards::Hazards;
 use crate::lifecycle::{Flow, Listing, Snapshot};
-use crate::render::{Part, Scope};
+use crate::render::{Object, Part, Scope};
 
 /// Returns hazards and warnings, and adds to `foreign` a chart's Deployment that still runs.
 pub fn check(
@@ -38,10 +38,8 @@ pub fn check(
     for theirs in containers(twin) {
         let mut ours = moving.objects_of(Part::Deployment).flat_map(|it| containers(&it.body));
         let Some(ours) = ours.find(|ours| program(ours) == program(theirs)) else { continue };
-        let (old, new) = (
-            variables(theirs, Vec::new()),
-            variables(ours, config_maps(snapshot, moving, scope, ours)?),
-        );
+        let old = variables(snapshot, theirs, &id.namespace, &[])?;
+        let new = variables(snapshot, ours, &scope.namespace, &moving.rendered.objects)?;
         let kept = flags(ours, &new);
         differences.extend(flags(theirs, &old).into_iter().filter(|flag| !kept.contains(flag)));
         // A value may be a secret, unless it is on the command line anyway.
@@ -77,26 +75,21 @@ fn program(container: &Value) -> Option<&str> {
     container.text("/image").rsplit('/').next()?.split([':', '@']).next()
 }
 
-/// Those that `container` takes variables from, as they are and then as the move writes them.
-fn config_maps<'a>(
-    snapshot: &Snapshot<'a>,
-    moving: &'a Move,
-    scope: &Scope,
+/// Its variables once `written` is. A value that comes from elsewhere stands as its reference.
+fn variables(
+    snapshot: &Snapshot,
     container: &Value,
-) -> Flow<Vec<&'a Value>> {
-    let mut maps = Vec::new();
+    namespace: &str,
+    written: &[Object],
+) -> Flow<BTreeMap<String, String>> {
+    let mut maps = Vec::<&Value>::new();
     for name in
         container.items("/envFrom").iter().filter_map(|it| it["configMapRef"]["name"].as_str())
     {
-        let id = kind::CONFIG_MAP.id(&scope.namespace, name);
+        let id = kind::CONFIG_MAP.id(namespace, name);
         maps.extend(snapshot.watch(&id)?);
-        maps.extend(moving.rendered.objects.iter().filter(|it| it.id == id).map(|it| &it.body));
+        maps.extend(written.iter().filter(|it| it.id == id).map(|it| &it.body));
     }
-    Ok(maps)
-}
-
-/// A value that comes from elsewhere stands as its reference.
-fn variables(container: &Value, maps: Vec<&Value>) -> BTreeMap<String, String> {
     let given = maps.into_iter().flat_map(|map| map["data"].as_object().into_iter().flatten());
     let given = given.map(|(name, value)| (name.clone(), value.text("").to_owned()));
     let own = container.items("/env").iter().map(|variable| {
@@ -106,7 +99,7 @@ fn variables(container: &Value, maps: Vec<&Value>) -> BTreeMap<String, String> {
             if source.is_null() { variable.text("/value").into() } else { source.to_string() };
         (variable.text("/name").to_owned(), value)
     });
-    given.chain(own).collect()
+    Ok(given.chain(own).collect())
 }
 
 /// Each flag with its value, as `--name=value`. One with an empty value sets nothing.

@@ -254,6 +254,11 @@ pub struct Signature {
 }
 
 impl Revision {
+    /// Whether `crd` has yet to take the form that this revision gives it.
+    pub fn has_left(&self, crd: &str) -> bool {
+        self.crds_left.iter().any(|(name, _)| name == crd)
+    }
+
     pub fn csv(&self) -> &str {
         &self.outline.name
     }

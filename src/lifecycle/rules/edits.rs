@@ -85,10 +85,7 @@ pub fn spare(
     let Some(live) = snapshot.object(id)? else { return Ok(None) };
     let mut spared = object.clone();
     if is_open {
-        let [_, others] = fields::by_writer(live);
-        if !others["f:spec"]["f:conversion"].is_null() {
-            spared.body.unset("/spec/conversion");
-        }
+        spare_conversion(&mut spared.body, live);
     } else if id.is_webhook() {
         spare_selectors(&mut spared.body, live);
     } else {
@@ -97,6 +94,19 @@ pub fn spare(
         spare_values(&mut spared.body, live, &Vec::from_iter(granted.flat_map(|it| &it.keys)));
     }
     Ok((spared != *object).then_some(spared))
+}
+
+/// Once the operator has a hand in it, Keelson applies only the fields that are still its own.
+fn spare_conversion(body: &mut Value, live: &Value) {
+    fn keep_owned(value: &mut Value, owned: &Value) -> bool {
+        let Some(members) = value.as_object_mut() else { return !owned.is_null() };
+        members.retain(|name, member| keep_owned(member, &owned[format!("f:{name}")]));
+        !members.is_empty()
+    }
+    let [ours, others] = fields::by_writer(live).map(|mut it| it["f:spec"]["f:conversion"].take());
+    if !others.is_null() && !keep_owned(&mut body["spec"]["conversion"], &ours) {
+        body.unset("/spec/conversion");
+    }
 }
 
 fn spare_values(body: &mut Value, live: &Value, overwritten: &[&String]) {

@@ -95,8 +95,9 @@ fn after_an_uninstall_only_the_stored_version_is_served() {
 
     t.kubectl(&format!("delete subscription/{} csv/{}", v2.package, v2.name)).run();
 
+    let through_old = format!("{}/world", old.kind().path(&t.name));
     until("the old version to go", || {
-        greeter.label_through(old).is_err_and(|it| it.contains("could not find"))
+        t.cluster.api.send("GET", &through_old, &Value::Null) == Ok(Value::Null)
     });
     assert_eq!(
         eventually("a write", || greeter.label_through(new))["spec"],

@@ -18,6 +18,9 @@ fn objects_are_rewritten_and_stored_versions_trimmed_before_a_version_goes() {
         .map(|name| t.apply(widget.versions(&["v1alpha1"]).object(name, json!({"size": 7}))));
     let crds = t.record(CRD);
 
+    t.offer(&[&v1, &v2]);
+    t.settled(&v2);
+    let rewritten = stored.each_ref().map(|it| t.get(widget.kind(), it.name()).revision());
     t.offer(&[&v1, &v2, &v3]);
 
     t.settled(&v3);
@@ -26,10 +29,10 @@ fn objects_are_rewritten_and_stored_versions_trimmed_before_a_version_goes() {
     let trimmed = first(&|it| it["status"]["storedVersions"] == json!(["v1"]));
     let dropped = first(&|it| !it["spec"]["versions"].to_string().contains("v1alpha1"));
     assert!(trimmed.revision() < dropped.revision());
-    for before in stored {
+    for (before, rewritten) in stored.iter().zip(rewritten) {
         let after = t.get(widget.kind(), before.name());
         assert_eq!((after.uid(), &after["spec"]), (before.uid(), &before["spec"]));
-        assert!((before.revision() + 1..trimmed.revision()).contains(&after.revision()));
+        assert!((before.revision() + 1..trimmed.revision()).contains(&rewritten));
     }
 }
 

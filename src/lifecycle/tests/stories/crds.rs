@@ -5,6 +5,7 @@ use super::*;
 stories! {
     a_field_of_a_shared_crd_outlasts_its_package_for_as_long_as_it_is_used,
     a_shared_crd_keeps_what_another_holder_needs_through_a_rollback,
+    a_rollback_tells_of_a_retyped_field_in_use_until_it_can_go_back,
     repair_keeps_an_admins_field_that_is_in_use_whatever_was_accepted_before,
     a_value_that_comes_during_the_rollout_stays_until_its_loss_is_accepted,
     a_dropped_status_field_holds_nothing_and_stays_while_it_is_used,
@@ -67,6 +68,24 @@ fn a_shared_crd_keeps_what_another_holder_needs_through_a_rollback(t: &mut Story
 
     assert_eq!(t.history(&v1)[2], "RolledBack 1.0.0");
     assert!(has_field(t, "extra"));
+}
+
+fn a_rollback_tells_of_a_retyped_field_in_use_until_it_can_go_back(t: &mut Story) {
+    let [old, new] = ["string", "integer"].map(|it| crd("Widget").field("shape", it));
+    let v1 = app().owns(old.clone());
+    let (v2, stored) = (v1.next("1.1.0").owns(new.clone()), new.object("a", json!({"shape": 3})));
+    t.install(&v1);
+    t.crash_pods(&[&v2]);
+    t.offer(&[&v1, &v2]);
+    t.apply(stored.clone());
+
+    t.wait(TIMEOUT + 30);
+
+    assert_eq!(t.read(&stored)["spec"], stored["spec"]);
+    assert!(t.shows(&v1, "Warning", Reason::NeedsAttention).says(&["spec.shape"]));
+    t.remove(&stored);
+    t.wait(TIMEOUT);
+    assert_eq!(t.get(CRD, WIDGETS)["spec"]["versions"], old.0["spec"]["versions"]);
 }
 
 fn repair_keeps_an_admins_field_that_is_in_use_whatever_was_accepted_before(t: &mut Story) {
