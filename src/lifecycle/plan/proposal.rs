@@ -16,7 +16,7 @@ use crate::render::{Object, Part, Rendered, Scope};
 
 const SOONEST_RECHECK: Duration = Duration::from_secs(5);
 const LATEST_RECHECK: Duration = Duration::from_secs(60);
-const ROUTINE_RECHECK: Duration = Duration::from_secs(1800);
+pub const ROUTINE_RECHECK: Duration = Duration::from_secs(1800);
 
 /// One package's part in a plan.
 pub struct Move {

@@ -363,15 +363,21 @@ impl View {
             Feed::Records => self.take_in_record(update, changes),
             Feed::Managed(collection) => self.take_in_live(collection, update, changes),
         }
-        let tables = || self.managed.iter().map(|(_, table)| table.has_gone_back());
-        if is_listed
-            && tables()
-                .chain([self.records.has_gone_back(), self.subscriptions.has_gone_back()])
-                .any(|it| it)
-        {
+        if is_listed && self.has_gone_back() {
             self.era += 1;
             changes.topics.push(Topic::ERA);
         }
+    }
+
+    /// Whether a fresh list has shown that etcd has gone back to a backup.
+    fn has_gone_back(&self) -> bool {
+        self.managed.iter().any(|(_, table)| table.has_gone_back())
+            || self.records.has_gone_back()
+            || self.subscriptions.has_gone_back()
+            || self.plans.has_gone_back()
+            || self.csvs.has_gone_back()
+            || self.sources.has_gone_back()
+            || self.groups.has_gone_back()
     }
 
     fn own<K: OwnKind>(

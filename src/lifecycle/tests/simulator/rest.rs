@@ -11,6 +11,7 @@ use super::server::is_deleting;
 use super::support::Object;
 use super::world::World;
 use crate::api::{ObjectId, Reason, WaitsFor, kind, labels};
+use crate::lifecycle::plan::proposal::ROUTINE_RECHECK;
 use crate::lifecycle::{Key, Packed, Record, Task};
 use crate::render::Part;
 
@@ -41,6 +42,11 @@ impl World {
                 None if !is_moving || self.now > deadline => break,
                 _ => {}
             }
+        }
+        // What is not watched shows in a waiting plan when that is next checked.
+        let plans = self.server.list(&kind::INSTALL_PLAN.id("", ""));
+        if plans.iter().any(|it| it["status"]["phase"] == "RequiresApproval") {
+            self.writes_within(ROUTINE_RECHECK);
         }
         let disorder = self.disorder().map(Rule::Disorder);
         disorder.into_iter().for_each(|rule| self.referee.object(rule));
