@@ -142,7 +142,10 @@ impl<T: PartialEq> Table<T> {
     fn record(&mut self, at: Sighting, object: Option<T>, from_watch: bool) -> Option<Change<T>> {
         let (Sighting { name, version }, watch) = (at, &mut self.watch);
         let known = self.rows.get(&name.0).and_then(|rows| rows.get(&name.1));
-        let listing = watch.unconfirmed.as_mut().map(|pending| pending.remove_mut(&name));
+        let is_lower = known.is_some_and(|(known, _)| version < *known);
+        // An answer that is not taken in confirms nothing.
+        let pending = watch.unconfirmed.as_mut().filter(|_| from_watch || !is_lower);
+        let listing = pending.map(|pending| pending.remove_mut(&name));
         // The watch may have passed this write, and even the object's deletion, already.
         let overtaken = !from_watch && version <= watch.seen;
         if from_watch && listing.is_none() {
@@ -150,7 +153,6 @@ impl<T: PartialEq> Table<T> {
         }
         // A lower version in a fresh list means that etcd has gone back to a backup.
         let is_believed = from_watch && listing == Some(true);
-        let is_lower = known.is_some_and(|(known, _)| version < *known);
         watch.has_gone_back |= is_believed && is_lower;
         let is_older = is_lower && !is_believed;
         if overtaken || is_older || (from_watch && object.is_some() && watch.buried.contains(&name))
@@ -228,6 +230,8 @@ mod tests {
         assert_eq!(after(vec![known(), Update::Listing, past(), Update::Listed]), Some("past"));
         let written = Update::Written(at(10, "written"));
         assert_eq!(after(vec![known(), Update::Listing, written, past()]), Some("written"));
+        let after_a_restore = Update::Written(at(6, "written"));
+        assert_eq!(after(vec![known(), Update::Listing, after_a_restore, past()]), Some("past"));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! `plans`, `diff`, `approve`, `reject`, `history` and `rollback`.
 
 use super::*;
+use crate::safety::history;
 
 const QUESTION: &str = "[y/N] ";
 
@@ -77,7 +78,7 @@ fn a_plan_is_read_rejected_and_approved_in_the_users_name() {
         line(&as_user(&reader, "history").run(), "Upgraded")[3..],
         ["1.1.0", &approver.name]
     );
-    assert_eq!(data(&t, &format!("history {app}"))["items"][1]["plan"], plan);
+    assert_eq!(data(&t, &format!("history {app}"))["items"][2]["plan"], plan);
     assert_mentions(&admin(&t, &format!("reject {plan}")).attempt().unwrap_err(), &["not waiting"]);
 
     assert_mentions(
@@ -106,7 +107,9 @@ fn a_plan_is_read_rejected_and_approved_in_the_users_name() {
     let approved = t.cluster.keelson().args(next.split(' ')).arg("--yes").run();
     assert_mentions(&approved, &["roll back"]);
     let back = t.wait(SUBSCRIPTION, app, |it| it["status"]["installedVersion"] == "1.0.0");
-    assert_eq!(back["status"]["history"][2]["changedBy"], asker.name);
+    let all = ["Installed 1.0.0", "Rejected 1.1.0", "Upgraded 1.1.0", "RolledBack 1.0.0"];
+    assert_eq!(history(&back), all);
+    assert_eq!(back["status"]["history"][3]["changedBy"], asker.name);
 }
 
 #[test]

@@ -110,11 +110,9 @@ fn a_binding_for_the_authors_namespace_is_named_in_the_plan() {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_changed_selector_replaces_the_deployment_but_nothing_that_holds_data_is_replaced() {
+fn a_changed_selector_replaces_the_deployment_but_a_secret_with_an_admins_value_is_not_replaced() {
     let t = Test::new();
-    let secret = |token: &str| {
-        object("Secret", "token", json!({"immutable": true, "stringData": {"token": token}}))
-    };
+    let secret = |token: &str| object("Secret", "token", json!({"stringData": {"token": token}}));
     let v1 = t.bundle("app", "1.0.0").ships(secret("one"));
     let labels = json!({"tier": "new"});
     let v2 = v1.next("2.0.0").deployment(
@@ -122,7 +120,8 @@ fn a_changed_selector_replaces_the_deployment_but_nothing_that_holds_data_is_rep
     );
     let v3 = v2.next("3.0.0").ships(secret("three"));
     t.install(&v1);
-    let (deployment, token) = (t.get(DEPLOYMENT, &v1.package), t.get(SECRET, "token"));
+    let deployment = t.get(DEPLOYMENT, &v1.package);
+    let token = t.patch(SECRET, "token", json!({"immutable": true, "stringData": {"mine": "1"}}));
 
     t.offer(&[&v1, &v2]);
     t.installed(&v2);

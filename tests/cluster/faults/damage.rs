@@ -4,6 +4,7 @@ use super::snapshot::{record_in, secret_of, stored};
 use super::*;
 use crate::safety::{Careful, history};
 
+const UNNAMED_SINCE: &str = "keelson.dev/unnamed-since";
 const GARBAGE: &str = "Z2FyYmFnZQ==";
 
 #[test]
@@ -39,7 +40,7 @@ fn what_cannot_be_read_is_mended_or_named_with_its_remedy_and_restarts_no_operat
     home.patch(SECRET, intact[2].name(), json!({"data": {"content": GARBAGE}}));
     home.patch(SECRET, record(forgotten).name(), json!({"data": {"record": GARBAGE}}));
     let from_the_future =
-        home.patch(SECRET, record(newer).name(), json!({"stringData": {"format": "2"}}));
+        home.patch(SECRET, record(newer).name(), json!({"stringData": {"format": "3"}}));
     let elsewhere = t.namespace("elsewhere");
     store_malformed_objects(&elsewhere);
     t.controller.restart();
@@ -53,7 +54,7 @@ fn what_cannot_be_read_is_mended_or_named_with_its_remedy_and_restarts_no_operat
     }
     t.reports(newer, &[record(newer).name(), "newer Keelson"]);
     assert_eq!(home.get(SECRET, record(newer).name()), from_the_future);
-    home.patch(SECRET, record(newer).name(), json!({"stringData": {"format": "1"}}));
+    home.patch(SECRET, record(newer).name(), json!({"stringData": {"format": "2"}}));
     for (bundle, damaged) in [(unlisted, &intact[2]), (forgotten, record(forgotten))] {
         let remedy = format!("kubectl -n olm delete secret {}", record(bundle).name());
         assert!(!t.reports(bundle, &[damaged.name(), "backup", &remedy]).ready());
@@ -63,6 +64,9 @@ fn what_cannot_be_read_is_mended_or_named_with_its_remedy_and_restarts_no_operat
     bundles.iter().for_each(|it| drop(t.settled(it)));
     assert_eq!(deployments(), before);
 
+    let marked = home.wait(SECRET, &stray, |it| it["metadata"]["labels"][UNNAMED_SINCE].exists());
+    let long_ago = json!({UNNAMED_SINCE: format!("{}.0", marked.uid())});
+    home.patch(SECRET, &stray, json!({"metadata": {"labels": long_ago}}));
     home.gone(SECRET, &stray);
     for record in stored(&t, "record") {
         assert!(home.get(SECRET, &secret_of(&record_in(&record)["current"])).exists());

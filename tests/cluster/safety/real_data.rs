@@ -121,7 +121,8 @@ fn crds_from_a_helm_chart_are_adopted_once_accepted_and_every_object_survives() 
 
     let hazards = t.hazards(&sns);
     assert!(
-        ids(&hazards).iter().all(|id| id.starts_with("foreign-object:customresourcedefinition/"))
+        ids(&hazards).iter().all(|id| id.starts_with("foreign-object:customresourcedefinition/")),
+        "{hazards:?}"
     );
     assert_mentions(
         hazards[0]["message"].text(),

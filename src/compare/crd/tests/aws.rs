@@ -9,8 +9,8 @@ use semver::Version;
 use super::*;
 use crate::content::document;
 
-/// Each upgrade, by its target, after which a stored object could be harmed. In all of them a
-/// field of `spec` is dropped, retyped or newly required.
+/// Each upgrade, by its target, that a stored object could hold. In all of them a field of `spec`
+/// is dropped, retyped or newly required.
 const RISKY: [(&str, &str); 7] = [
     ("acmpca", "0.0.5 0.0.8 0.0.10 0.0.20"),
     ("dynamodb", ""),
@@ -65,7 +65,8 @@ fn only_upgrades_that_break_a_spec_are_a_risk() {
             crds.retain(|name, text| latest.get(name).is_none_or(|(old, _)| old != text));
             for (name, text) in crds {
                 let new = parse(&text);
-                if latest.get(&name).is_some_and(|(_, old)| Risk::between(old, &new).is_some()) {
+                let risk = latest.get(&name).and_then(|(_, old)| Risk::between(old, &new));
+                if risk.is_some_and(|risk| !risk.only_drops_status()) {
                     risky.push(version.clone());
                 }
                 latest.insert(name, (text, new));
