@@ -165,7 +165,9 @@ impl Listing {
             Self::HelmDeployments => {
                 let containers = object.items("/spec/template/spec/containers").iter();
                 let settings = |it: &Value| {
-                    Value::from_iter(["image", "args", "env"].map(|key| (key, it[key].clone())))
+                    Value::from_iter(
+                        ["image", "args", "env", "envFrom"].map(|key| (key, it[key].clone())),
+                    )
                 };
                 let pod = json!({"containers": Vec::from_iter(containers.map(settings))});
                 object["spec"] =

@@ -14,7 +14,7 @@ pub struct Stored {
     faults: Vec<(String, String)>,
 }
 
-fn version<'a>(crd: &'a Value, is_it: impl Fn(&Value) -> bool) -> Option<&'a Value> {
+fn version(crd: &Value, is_it: impl Fn(&Value) -> bool) -> Option<&Value> {
     crd["spec"]["versions"].items().iter().find(|it| it["served"] == true && is_it(it))
 }
 

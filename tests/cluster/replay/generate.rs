@@ -70,9 +70,9 @@ fn text(schema: &Value) -> String {
 fn matching(pattern: &str, plain: &str) -> Option<String> {
     let regex = regex::Regex::new(pattern).ok().filter(|regex| !regex.is_match(plain))?;
     let bare = pattern.replace("[^", "\0").replace(['^', '$'], "").replace('\0', "[^");
-    let strategy = proptest::string::string_regex(&format!("(?-u){bare}"))
-        .or_else(|_| proptest::string::string_regex(&bare));
-    let mut tree = strategy.ok()?.new_tree(&mut TestRunner::deterministic()).ok()?;
+    let forms = [format!("(?-u){bare}"), bare];
+    let strategy = forms.iter().find_map(|form| proptest::string::string_regex(form).ok())?;
+    let mut tree = strategy.new_tree(&mut TestRunner::deterministic()).ok()?;
     (0..200).take_while(|_| tree.simplify()).count();
     Some(tree.current()).filter(|text| regex.is_match(text))
 }
