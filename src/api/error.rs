@@ -28,6 +28,8 @@ pub enum ErrorKind {
     Expired,
     /// There was no usable answer. Another try may get one.
     Unavailable,
+    /// Likewise, as the webhook that converts a custom resource has failed.
+    Unconverted,
 }
 
 impl ErrorKind {
@@ -48,6 +50,7 @@ impl Error {
             410 => ErrorKind::Expired,
             // Server-side apply answers 500, with no details, to an object that breaks the schema.
             _ if status.message.contains("typed patch object") => ErrorKind::Invalid,
+            _ if status.message.contains("conversion webhook for") => ErrorKind::Unconverted,
             _ => ErrorKind::Unavailable,
         };
         let message = format!("cannot {what}: {}", status.message);

@@ -4,6 +4,7 @@
 mod api;
 mod certificates;
 mod collection;
+mod conversion;
 mod events;
 mod fence;
 mod lease;

@@ -3,9 +3,9 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::Api;
+use super::{Api, conversion};
 use crate::api::{ObjectId, Result, kind};
-use crate::compare::crd::Risk;
+use crate::compare::crd::{Risk, RoundTrip};
 use crate::json::Json;
 use crate::lifecycle::hazards::Harms;
 use crate::lifecycle::stored_objects::{self, Census};
@@ -33,10 +33,16 @@ pub async fn census(api: &Api, collection: &ObjectId) -> Result<Census> {
 
 pub async fn scan(api: &Api, live: &Value, new: &Value, rewrites: bool) -> Result<Harms> {
     let mut harms = Harms::default();
+    for trip in RoundTrip::all(live, new, rewrites) {
+        if let Err(error) = conversion::check(api, live, &trip, &mut harms).await {
+            harms.unconverted = Some(error.to_string());
+        }
+    }
     let Some(risk) = Risk::of(live, new, rewrites) else { return Ok(harms) };
     for version in risk.versions() {
         let mut check = |object: Value| harms.add(&object, &risk.check(version, &object));
-        api.each(&stored_objects::at_version(live, version), "", &mut check).await?;
+        let outcome = api.each(&stored_objects::at_version(live, version), "", &mut check).await;
+        harms.note_listing(&risk, version, outcome)?;
     }
     Ok(harms)
 }

@@ -362,7 +362,9 @@ fn is_harmless(
         return Ok(false);
     }
     let (name, harms) = (live.text("/metadata/name"), snapshot.scan(live, new, rewrites)?);
-    Ok(!harms.loses_status() && author.open_hazards(snapshot, name, harms).is_empty())
+    Ok(!harms.loses_status()
+        && harms.unconverted.is_none()
+        && author.open_hazards(snapshot, name, harms).is_empty())
 }
 
 fn deleting(snapshot: &Snapshot, author: &Author, live: &Live, write: Write) -> Flow<Ruling> {

@@ -11,6 +11,8 @@ pub struct Difference {
     what: String,
     pub is_risky: bool,
     pub is_removal: bool,
+    /// A value could be lost, and not merely refused.
+    pub is_lossy: bool,
 }
 
 impl fmt::Display for Difference {
@@ -30,12 +32,12 @@ struct Differences(Vec<Difference>);
 impl Differences {
     fn add(&mut self, path: Path, what: impl Into<String>, is_risky: bool) {
         let (path, what) = (path.to_string(), what.into());
-        self.0.push(Difference { path, what, is_risky, is_removal: false });
+        self.0.push(Difference { path, what, is_risky, is_removal: false, is_lossy: false });
     }
 
     fn add_removal(&mut self, path: Path, what: &str) {
         let (path, what) = (path.to_string(), what.into());
-        self.0.push(Difference { path, what, is_risky: true, is_removal: true });
+        self.0.push(Difference { path, what, is_risky: true, is_removal: true, is_lossy: true });
     }
 
     fn compare(&mut self, path: Path, old: &Schema, new: &Schema) {
@@ -51,7 +53,9 @@ impl Differences {
                     | (Some("integer" | "string"), Some("int-or-string"))
             );
             let (from, to) = (from.unwrap_or("any"), to.unwrap_or("any"));
-            self.add(path, format!("retyped from {from} to {to}"), !is_wider);
+            let (path, what) = (path.to_string(), format!("retyped from {from} to {to}"));
+            let (is_risky, is_lossy) = (!is_wider, !is_wider);
+            self.0.push(Difference { path, what, is_risky, is_removal: false, is_lossy });
             if !is_wider {
                 return;
             }

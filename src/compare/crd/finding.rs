@@ -17,6 +17,8 @@ pub struct Finding {
 pub enum Harm {
     /// The field is dropped, or its new type cannot hold the value.
     Lost,
+    /// A webhook drops the value in converting the object to the new storage version.
+    LostInConversion,
     /// The object no longer passes validation.
     Rejected,
     /// A field of `status` is dropped. That is the operator's own report, and holds nothing.

@@ -6,6 +6,7 @@
 mod diff;
 mod finding;
 mod prune;
+mod round_trip;
 mod schema;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use serde_json::Value;
 use super::items;
 use crate::content::document::printable;
 pub use finding::{Finding, Harm};
+pub use round_trip::RoundTrip;
 use schema::Schema;
 
 const MAX_CHANGES: usize = 40;
@@ -158,6 +160,12 @@ impl Risk {
     pub fn only_drops_status(&self) -> bool {
         let mut all = self.0.iter().flat_map(|it| diff::between(&it.old, &it.new));
         all.all(|found| !found.is_risky || (found.is_removal && is_status(&found.path)))
+    }
+
+    /// Whether an object that is read at `version` could lose a value, and not merely be refused.
+    pub fn could_lose(&self, version: &str) -> bool {
+        let mut passages = self.0.iter().filter(|passage| passage.version == version);
+        passages.any(|it| diff::between(&it.old, &it.new).iter().any(|found| found.is_lossy))
     }
 
     /// The API versions at which objects must be listed. The old CRD serves each of them.

@@ -55,7 +55,7 @@ pub fn is_served_by(live: &Value, csv: &Parsed<Csv>) -> bool {
 
 fn patch(draft: &Draft, author: &Author, live: &Value, spec: Value) -> Flow<()> {
     let (id, patch) = (ObjectId::of(live), Operation::Patch(json!({"spec": spec})));
-    let refusal = ErrorKind::Invalid.because(format!("that change of {id} would lose values"));
+    let refusal = ErrorKind::Invalid.because(format!("that change of {id} could lose values"));
     draft.write_for(Some(author), [patch.on(id)])?.map_or(Ok(()), |_| Err(refusal.into()))
 }
 

@@ -249,6 +249,11 @@ fn settle(
         };
         return writer.write(&[Arc::new(crd::staged(live, &form))]).map(|()| left(why, hazards));
     }
+    if let Some(why) = &harms.unconverted {
+        let why = format!("Its objects have yet to be converted: {why}");
+        let staged = Arc::new(crd::staged(live, &form));
+        return writer.write(&[staged]).map(|()| left(why, Vec::new()));
+    }
     harms.loses_status().then(|| crd::keep_status(&mut form.body, live));
     let keeping = Vec::from_iter(crd::version_names(&form.body).map(String::from));
     if may_rewrite
@@ -300,6 +305,22 @@ fn migrate(writer: &Writer, live: &Arc<Value>, keeping: Vec<String>) -> Flow<Opt
             Ok(Some(Form::Left(LeftCrd { name, why, hazards: Vec::new() })))
         }
     }
+}
+
+/// Waits if a rollback to `old` would take away the webhook, which has to convert the objects first,
+/// and that would lose values.
+pub fn check_conversion_back(snapshot: &Snapshot, live: &Arc<Value>, old: &Object) -> Flow<()> {
+    if !crd::converts_by_webhook(live) || crd::converts_by_webhook(&old.body) {
+        return Ok(());
+    }
+    let Some(objects) = snapshot.scan(live, &old.body, true)?.lost_in_conversion() else {
+        return Ok(());
+    };
+    let message = format!(
+        "Converting {} back would lose data from {objects}. Move or remove those values.",
+        old.id.name
+    );
+    Err(Reason::ObjectsInTheWay.because(message).into())
 }
 
 /// Why a rollback would leave the CRD as it is, if it would.

@@ -141,6 +141,7 @@ fn examine(
     let is_held = is_held || found.hazards.iter().any(|hazard| !hazard.accepted);
     let check = || {
         hazards::check_outgrown(subject, moving)?;
+        hazards::check_way_back(subject, moving)?;
         tenant::check(subject, moving, scope, &foreign)?;
         if is_held {
             Ok(Vec::new())

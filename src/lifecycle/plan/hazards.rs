@@ -18,7 +18,7 @@ use crate::lifecycle::hazards::Hazards;
 use crate::lifecycle::install::crds;
 use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::{Draft, Flow, Snapshot, Topic, claims, gather, sharing};
-use crate::render::{Object, Part};
+use crate::render::{Object, Part, crd};
 
 /// With warnings.
 pub fn of(
@@ -116,6 +116,16 @@ pub fn check_outgrown(draft: &Draft, moving: &Move) -> Flow<()> {
     Ok(())
 }
 
+/// Waits if a rollback could neither leave a CRD as it is nor take it back without loss.
+pub fn check_way_back(snapshot: &Snapshot, moving: &Move) -> Flow<()> {
+    for definition in moving.objects_of(Part::Crd).filter(|_| moving.rollback) {
+        if let Some(live) = overwritten(snapshot, moving, definition)? {
+            crds::check_conversion_back(snapshot, live, definition)?;
+        }
+    }
+    Ok(())
+}
+
 fn of_crd(
     snapshot: &Snapshot,
     moving: &Move,
@@ -127,14 +137,23 @@ fn of_crd(
     let (of_version, name) = (Hazards { version: moving.revision.version() }, &definition.id.name);
     let new = sharing::covering(snapshot, moving.key(), live, definition)?.body;
     let harms = snapshot.scan(live, &new, true)?;
-    let mut hazards = of_version.stored_objects(name, harms);
+    let mut warnings = Vec::from_iter(harms.warnings(name));
+    // The new version's own webhook converts them, and can be asked only once it runs.
+    let mut hazards = if crd::converts_by_webhook(&new) {
+        warnings.extend(harms.lost_in_conversion().map(|objects| {
+            format!("CRD {name} keeps its storage version if the new webhook, like the present one, would lose data from {objects}.")
+        }));
+        of_version.stored_objects(name, &harms.of_schema())
+    } else {
+        of_version.stored_objects(name, harms)
+    };
     hazards.extend(of_version.changed_scope(name, live, &new));
     if let Some(hazard) = of_version.dropped_version(name, live, &new)
         && snapshot.has_objects(live)?
     {
         hazards.push(hazard);
     }
-    Ok((hazards, harms.warnings(name).collect()))
+    Ok((hazards, warnings))
 }
 
 /// What other operators require and would lose. The resolver keeps to what catalogs say; this also

@@ -5,8 +5,10 @@ use semver::Version;
 use serde_json::Value;
 
 use super::needs::Unmet;
-use crate::api::{Hazard, HazardId, HazardKind, ObjectId, Problem, Reason, cap_message, labels};
-use crate::compare::crd::{Finding, Harm};
+use crate::api::{
+    ErrorKind, Hazard, HazardId, HazardKind, ObjectId, Problem, Reason, Result, cap_message, labels,
+};
+use crate::compare::crd::{Finding, Harm, Risk};
 use crate::json::Json;
 use crate::render::crd;
 use crate::wording::some_of;
@@ -20,15 +22,20 @@ pub struct Hazards<'a> {
 }
 
 /// The stored objects that a new schema would harm in one way. Only the first few are remembered.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Harmed {
     count: usize,
     examples: Vec<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Harms {
+    /// Why it cannot be told what would be lost: the conversion webhook does not answer.
+    pub unconverted: Option<String>,
+    /// Versions that could not be read for that reason, and in which nothing can be lost.
+    unread: Vec<String>,
     lost: Harmed,
+    lost_in_conversion: Harmed,
     rejected: Harmed,
     lost_status: Harmed,
     unchecked: Harmed,
@@ -40,7 +47,19 @@ impl Harms {
         let harm = |verb: &str, harmed: &Harmed| {
             Some(format!("the old one would {verb} {}", harmed.describe()?))
         };
-        harm("lose data from", &self.lost).or_else(|| harm("reject", &self.rejected))
+        harm("lose data from", &self.lost)
+            .or_else(|| harm("lose data from", &self.lost_in_conversion))
+            .or_else(|| harm("reject", &self.rejected))
+    }
+
+    /// The objects that the present conversion webhook would lose data from.
+    pub fn lost_in_conversion(&self) -> Option<String> {
+        self.lost_in_conversion.describe()
+    }
+
+    /// The harms that are left if another webhook than the present one is to convert the objects.
+    pub fn of_schema(&self) -> Self {
+        Self { lost_in_conversion: Harmed::default(), ..self.clone() }
     }
 
     pub fn loses_status(&self) -> bool {
@@ -55,12 +74,28 @@ impl Harms {
         let unchecked = self.unchecked.describe().map(|objects| {
             format!("New rules of CRD {crd} are not checked, as only the API server can run them, on {objects}.")
         });
-        kept.into_iter().chain(unchecked)
+        let unread = (self.unconverted.is_some() || !self.unread.is_empty()).then(|| {
+            format!("Objects of CRD {crd} cannot be checked in every version, as its conversion webhook does not answer. It loses no field until they can.")
+        });
+        kept.into_iter().chain(unchecked).chain(unread)
+    }
+
+    /// Takes in how the listing of `version` has ended. A webhook that is down must not keep its
+    /// operator from being replaced by one that works.
+    pub fn note_listing(&mut self, risk: &Risk, version: &str, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Err(error) if error.kind != ErrorKind::Unconverted => return Err(error),
+            Err(error) if risk.could_lose(version) => self.unconverted = Some(error.message),
+            Err(_) => self.unread.push(version.into()),
+            Ok(()) => {}
+        }
+        Ok(())
     }
 
     pub fn add(&mut self, object: &Value, findings: &[Finding]) {
         for (harmed, harm) in [
             (&mut self.lost, Harm::Lost),
+            (&mut self.lost_in_conversion, Harm::LostInConversion),
             (&mut self.rejected, Harm::Rejected),
             (&mut self.lost_status, Harm::LostStatus),
             (&mut self.unchecked, Harm::Unchecked),
@@ -101,11 +136,12 @@ impl Hazards<'_> {
     }
 
     pub fn stored_objects(self, crd: &str, harms: &Harms) -> Vec<Hazard> {
-        let lost = harms.lost.describe().map(|objects| {
-            let message = format!(
-                "The new schema would lose data from {objects}. Move or remove those values."
-            );
-            self.hazard(HazardKind::DataLoss, crd, message)
+        let causes = [("new schema", &harms.lost), ("conversion", &harms.lost_in_conversion)];
+        let losses = String::from_iter(causes.into_iter().filter_map(|(cause, harmed)| {
+            Some(format!("The {cause} would lose data from {}. ", harmed.describe()?))
+        }));
+        let lost = (!losses.is_empty()).then(|| {
+            self.hazard(HazardKind::DataLoss, crd, losses + "Move or remove those values.")
         });
         let rejected = harms.rejected.describe().map(|objects| {
             let message =

@@ -8,7 +8,7 @@ use kube::api::ObjectMeta;
 use serde_json::Value;
 
 use crate::api::{Error, ObjectId, Parsed, Problem, Subscription, Time, kind, labels};
-use crate::compare::crd::Risk;
+use crate::compare::crd::{Risk, RoundTrip};
 use crate::content::reference::Mirrors;
 use crate::json::Json;
 use crate::lifecycle::hazards::Harms;
@@ -178,7 +178,10 @@ impl<'a> Snapshot<'a> {
     pub fn scan(&self, live: &Arc<Value>, new: &Value, rewrites: bool) -> Flow<&'a Harms> {
         static NONE: LazyLock<Harms> = LazyLock::new(Harms::default);
         let inputs = (Same::of(live), fingerprint(new), rewrites);
-        let is_risky = |_: &_| Risk::of(live, new, rewrites).is_some();
+        let is_risky = |_: &_| {
+            Risk::of(live, new, rewrites).is_some()
+                || !RoundTrip::all(live, new, rewrites).is_empty()
+        };
         if !self.memo.get(live.text("/metadata/name"), inputs, is_risky) {
             return Ok(&NONE);
         }

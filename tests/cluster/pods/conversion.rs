@@ -17,9 +17,9 @@ impl Greeter {
     fn upgrading() -> Self {
         let t = Test::with_pods();
         t.operator_group(&[]);
-        let old = t.crd("Greeting").field("name", "string");
-        let renamed =
-            t.crd("Greeting").field("who", "string").0["spec"]["versions"][0]["schema"].take();
+        let old = t.crd("Greeting").field("name", "string").field("only-old", "string");
+        let mut renamed = t.crd("Greeting").field("who", "string").field("only-new", "string");
+        let renamed = renamed.0["spec"]["versions"][0]["schema"].take();
         let new =
             old.versions(&["v1", "v2"]).edit(|crd| crd["spec"]["versions"][1]["schema"] = renamed);
         let running = |bundle: Bundle, args: Value| {
@@ -104,4 +104,31 @@ fn after_an_uninstall_only_the_stored_version_is_served() {
         json!({"who": "world"})
     );
     t.delete(new.kind(), "world");
+}
+
+#[test]
+#[ignore = "needs real pods"]
+fn a_value_that_the_conversion_would_lose_holds_the_migration_and_the_rollback() {
+    let greeter = Greeter::upgrading();
+    let Greeter { t, old, new, v1, .. } = &greeter;
+    let stored_versions = || t.get(CRD, old.name())["status"]["storedVersions"].take();
+    t.apply(old.object("moon", json!({"name": "moon", "only-old": "x"})));
+
+    t.config_map("go", json!({}));
+
+    t.wait(SUBSCRIPTION, &v1.package, |it| it.condition("Warning").says(&["spec.only-old"]));
+    assert_eq!(stored_versions(), json!(["v1"]));
+    assert_eq!(t.get(old.kind(), "moon")["spec"]["only-old"], "x");
+    t.delete(old.kind(), "moon");
+    greeter.finish_upgrade();
+    t.apply(new.object("sun", json!({"who": "sun", "only-new": "x"})));
+
+    t.amend(v1, json!({"version": "1.0.0"}));
+
+    t.shows(v1, "UpgradeHeld", "ObjectsInTheWay");
+    assert_eq!(stored_versions(), json!(["v2"]));
+    assert_eq!(t.get(new.kind(), "sun")["spec"]["only-new"], "x");
+    t.delete(new.kind(), "sun");
+    t.installed(v1);
+    t.delete(old.kind(), "world");
 }

@@ -9,7 +9,7 @@ use super::process::{as_named, sight};
 use super::server::{Shared, is_custom};
 use super::world::World;
 use crate::api::{Error, ErrorKind, ObjectId, Result, kind};
-use crate::compare::crd::Risk;
+use crate::compare::crd::{Risk, RoundTrip};
 use crate::json::Json;
 use crate::lifecycle::fields::{self, FIELD_MANAGER};
 use crate::lifecycle::guard::{Manner, Permit, Precondition};
@@ -81,10 +81,25 @@ impl World {
                     .iter()
                     .flat_map(|risk| risk.versions().into_iter().map(move |it| (risk, it)))
                 {
+                    let is_converted =
+                        crd::converts_by_webhook(live) && crd::stores_other_than(live, version);
+                    if is_converted && let outcome @ Err(_) = (self.conversion)(&mut json!({})) {
+                        harms.note_listing(risk, version, outcome)?;
+                        continue;
+                    }
                     for object in listed(&stored_objects::at_version(live, version))? {
                         let mut object = Value::clone(&object);
                         object["metadata"] = json!({"name": object["metadata"]["name"], "namespace": object["metadata"]["namespace"]});
                         harms.add(&object, &risk.check(version, &object));
+                    }
+                }
+                for trip in RoundTrip::all(live, new, *rewrites) {
+                    for object in listed(&stored_objects::at_version(live, &trip.from))? {
+                        let mut back = Value::clone(&object);
+                        if let Err(error) = (self.conversion)(&mut back) {
+                            harms.unconverted = Some(error.message);
+                        }
+                        harms.add(&object, &trip.check(&object, &back));
                     }
                 }
                 Answer::Harms(harms)

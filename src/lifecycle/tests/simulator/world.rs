@@ -38,6 +38,8 @@ pub struct World {
     pub is_away: bool,
     /// The kinds that a policy refuses, and whether it does so in dry runs too.
     pub refused: BTreeMap<String, bool>,
+    /// What a conversion webhook does to an object.
+    pub conversion: fn(&mut Value) -> Result<()>,
     /// What befalls the controller after so many more writes.
     pub mishap: Option<(u8, Mishap)>,
     /// What the controller has changed, oldest first.
@@ -91,6 +93,7 @@ impl World {
             steps: 0,
             is_away: false,
             refused: BTreeMap::new(),
+            conversion: |_| Ok(()),
             mishap: None,
             writes: Vec::new(),
             seen: Seen::default(),

@@ -14,6 +14,9 @@ stories! {
     a_webhook_that_never_answered_goes_with_its_version,
     objects_are_converted_back_before_a_rollback_replaces_the_pods,
     an_uninstall_leaves_only_the_stored_version_served,
+    objects_keep_their_version_while_the_webhook_is_down_or_would_lose_a_value,
+    a_rollback_whose_conversion_would_lose_a_value_is_held_until_that_is_gone,
+    an_operator_whose_webhook_is_down_can_be_replaced_and_its_crd_waits,
     a_record_that_cannot_be_read_still_holds_what_it_shares,
 }
 
@@ -235,6 +238,66 @@ fn objects_are_converted_back_before_a_rollback_replaces_the_pods(t: &mut Story)
 
     assert_only(t, "v1");
     t.crash_pods(&[]);
+    t.installed(&v1);
+}
+
+fn fail(_: &mut Value) -> crate::api::Result<()> {
+    Err(crate::api::ErrorKind::Unconverted.because("no endpoints"))
+}
+
+fn an_operator_whose_webhook_is_down_can_be_replaced_and_its_crd_waits(t: &mut Story) {
+    let (_, v2) = gaining_a_webhook(t);
+    let wider =
+        v2.next("1.2.0").owns(crd("Widget").field("color", "string").versions(&["v1", "v2"]));
+    let narrower = wider.next("1.3.0").owns(crd("Widget").versions(&["v1", "v2"]));
+    t.crash_pods(&[]);
+    t.offer(&[&v2, &wider]);
+    t.installed(&wider);
+    t.world.conversion = fail;
+
+    t.offer(&[&v2, &wider, &narrower]);
+
+    t.installed(&narrower);
+    assert!(has_field(t, "color"));
+    t.world.conversion = |_| Ok(());
+    t.wait(60);
+    assert!(!has_field(t, "color"));
+}
+
+fn drop_size(object: &mut Value) -> crate::api::Result<()> {
+    object["spec"] = json!({});
+    Ok(())
+}
+
+fn objects_keep_their_version_while_the_webhook_is_down_or_would_lose_a_value(t: &mut Story) {
+    let (v1, v2) = gaining_a_webhook(t);
+    t.world.conversion = fail;
+    t.crash_pods(&[]);
+    t.installed(&v2);
+    assert!(t.shows(&v1, "Warning", Reason::NeedsAttention).says(&["no endpoints"]));
+    assert_eq!(stored_versions(t), json!(["v1"]));
+
+    t.world.conversion = drop_size;
+    t.wait(60);
+    let hazard = format!("data-loss:{WIDGETS}@1.1.0");
+    assert!(t.shows(&v1, "Warning", Reason::NeedsAttention).says(&["spec.size", &hazard]));
+    assert_eq!(stored_versions(t), json!(["v1"]));
+
+    t.amend(&v1, json!({"upgrade": {"acceptHazards": [hazard]}}));
+    assert_eq!(stored_versions(t), json!(["v2"]));
+}
+
+fn a_rollback_whose_conversion_would_lose_a_value_is_held_until_that_is_gone(t: &mut Story) {
+    let (v1, _) = gaining_a_webhook(t);
+    t.crash_pods(&[]);
+    t.world.conversion = drop_size;
+
+    t.amend(&v1, json!({"version": "1.0.0"}));
+
+    assert!(t.shows(&v1, "UpgradeHeld", Reason::ObjectsInTheWay).says(&["spec.size"]));
+    assert_eq!(stored_versions(t), json!(["v2"]));
+    t.apply(crd("Widget").object("a", json!({})));
+    t.wait(70);
     t.installed(&v1);
 }
 

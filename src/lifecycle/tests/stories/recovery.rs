@@ -7,6 +7,8 @@ stories! {
     an_operator_that_breaks_is_reported_and_nothing_is_rolled_back,
     a_record_that_cannot_be_read_is_never_written_over,
     objects_that_are_restored_ahead_of_their_record_wait_for_it,
+    a_record_that_is_restored_long_after_its_revision_is_waited_for,
+    a_backup_that_lacks_the_record_is_adopted_on_request,
     an_install_comes_through_a_mishap_after_any_write,
     an_edit_that_first_shows_in_the_answer_to_a_report_is_acted_on,
     after_a_restore_of_etcd_it_settles_on_what_is_there,
@@ -63,6 +65,43 @@ fn objects_that_are_restored_ahead_of_their_record_wait_for_it(t: &mut Story) {
     t.shows(&app(), "Ready", Reason::WaitingForRestore);
     t.wait(30);
     t.installed(&app());
+}
+
+/// Restores a backup of an upgraded install into `t`, and returns the record that it has left out.
+fn restore_all_but_the_record(t: &mut Story) -> Value {
+    let (mut origin, (v1, v2)) = (Story::new(), two_versions());
+    origin.install(&v1);
+    origin.offer(&[&v1, &v2]);
+    let lost = json!({"uid": null, "resourceVersion": null, "ownerReferences": null, "managedFields": null});
+    let restored = |it: &Value| merged(it.clone(), json!({"metadata": lost, "status": null}));
+    let is_wanted = |id: &crate::api::ObjectId| {
+        id.name.starts_with("keelson-revision-") || id.is(CSV) || id.is(SUBSCRIPTION)
+    };
+    t.offer(&[&v1, &v2]);
+    for (_, object) in origin.world.server.all().filter(|(id, _)| is_wanted(id)) {
+        t.world.server.apply(&restored(object), "velero").expect("it is valid");
+    }
+    t.wait(3600);
+    t.shows(&v2, "Ready", Reason::WaitingForRestore);
+    restored(&origin.get(SECRET, &record("app")))
+}
+
+fn a_record_that_is_restored_long_after_its_revision_is_waited_for(t: &mut Story) {
+    let (record, (_, v2)) = (restore_all_but_the_record(t), two_versions());
+
+    t.world.server.create(&record, "velero").expect("its name is free");
+    t.rest();
+
+    t.installed(&v2);
+    assert_eq!(t.history(&v2), ["Installed 1.0.0", "Upgraded 1.1.0"]);
+}
+
+fn a_backup_that_lacks_the_record_is_adopted_on_request(t: &mut Story) {
+    let (_, (_, v2)) = (restore_all_but_the_record(t), two_versions());
+
+    t.patch(CSV, &v2.name, json!({"metadata": {"annotations": {"keelson.dev/revision": null}}}));
+
+    t.installed(&v2);
 }
 
 fn an_install_comes_through_a_mishap_after_any_write(_: &mut Story) {
