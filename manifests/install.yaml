@@ -2660,6 +2660,8 @@ spec:
           periodSeconds: 5
           timeoutSeconds: 5
         resources:
+          limits:
+            memory: 1Gi
           requests:
             cpu: 10m
             memory: 64Mi
@@ -2683,5 +2685,6 @@ spec:
           type: RuntimeDefault
       serviceAccountName: keelson
       volumes:
-      - emptyDir: {}
+      - emptyDir:
+          sizeLimit: 2304Mi
         name: cache

@@ -16,8 +16,10 @@ mod digest;
 mod events;
 #[cfg(feature = "internals")]
 mod fuzzing;
+mod interrupt;
 mod json;
 mod lifecycle;
+mod quota;
 mod render;
 mod resolve;
 mod sources;

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 /// Everything else in `src/` is pure, so a new module is held to the rule until it is listed here.
-const IMPURE: [&str; 10] = [
+const IMPURE: [&str; 11] = [
     "admin",
     "cli",
     "cluster",
@@ -13,6 +13,7 @@ const IMPURE: [&str; 10] = [
     "fuzzing.rs",
     "lib.rs",
     "main.rs",
+    "quota.rs",
     "sources",
     "web",
 ];

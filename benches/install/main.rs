@@ -7,13 +7,20 @@ pub mod support;
 
 mod footprint;
 mod growth;
+mod limits;
 mod meter;
+mod migration;
+mod pods;
 mod race;
+mod scale;
+mod tenants;
 mod workload;
 
 use self::workload::Workload;
 
-const PARTS: [&str; 4] = ["one", "twenty", "footprint", "growth"];
+/// The part `pods` is apart, since it runs inside its cluster.
+const PARTS: [&str; 9] =
+    ["one", "twenty", "footprint", "growth", "scale", "hanging", "catalogs", "limits", "migration"];
 
 fn main() {
     if std::env::var_os("KEELSON_CLUSTER").is_none() {
@@ -23,6 +30,9 @@ fn main() {
     let rounds = setting("KEELSON_BENCH_ROUNDS").and_then(|it| it.parse().ok());
     let parts = setting("KEELSON_BENCH_PARTS").unwrap_or(PARTS.join(","));
     let workload = Workload::available();
+    if std::env::args().any(|argument| argument == "--on-pods") {
+        return pods::run(workload);
+    }
     println!("{workload}");
     for part in parts.split(',') {
         match part {
@@ -30,6 +40,12 @@ fn main() {
             "twenty" => race::twenty(workload, rounds.unwrap_or(3)),
             "footprint" => footprint::run(workload),
             "growth" => growth::run(),
+            "scale" => scale::run(),
+            "hanging" => tenants::beside_hanging_installs(),
+            "catalogs" => tenants::with_one_catalog(workload),
+            "limits" => limits::run(),
+            "migration" => migration::run(),
+            "pods" => {}
             _ => panic!("KEELSON_BENCH_PARTS: {part:?} is none of {PARTS:?}"),
         }
     }

@@ -1,5 +1,6 @@
 //! Reads memory and processor time from Linux.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::support::*;
@@ -52,6 +53,16 @@ pub fn calm_down() {
     eprintln!("The machine is busy, so the next figure is doubtful.");
 }
 
+/// Does `work` for each of `items`, in so many threads.
+pub fn in_parallel<T: Sync>(items: &[T], threads: usize, work: impl Fn(&T) + Sync) {
+    std::thread::scope(|scope| {
+        for first in 0..threads {
+            let work = &work;
+            scope.spawn(move || items.iter().skip(first).step_by(threads).for_each(work));
+        }
+    });
+}
+
 /// Prints the median, least and most of `times`, and gives the median.
 pub fn row(label: &str, times: impl Iterator<Item = Duration>) -> f64 {
     let mut times: Vec<_> = times.map(|time| time.as_secs_f64()).collect();
@@ -59,4 +70,11 @@ pub fn row(label: &str, times: impl Iterator<Item = Duration>) -> f64 {
     let (median, least, most) = (times[times.len() / 2], times[0], times[times.len() - 1]);
     println!("  {label:<40}{median:>8.2}{least:>8.2}{most:>8.2}");
     median
+}
+
+/// Such as `3 roles, 1 secrets`.
+pub fn tally<'a>(words: impl Iterator<Item = &'a String>) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    words.for_each(|word| *counts.entry(word).or_default() += 1);
+    Vec::from_iter(counts.iter().map(|(word, count)| format!("{count} {word}"))).join(", ")
 }

@@ -4,11 +4,11 @@
 //! then handed to the others, who have nothing to resolve, pull or check. Each is timed from the
 //! start of its command until the last Deployment exists.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::meter::{Usage, calm_down, row};
+use crate::meter::{Usage, calm_down, row, tally};
 use crate::support::*;
 use crate::workload::{Site, Workload, configure, documents};
 
@@ -199,10 +199,5 @@ fn report_writes(leads: &[Lead]) {
     let Some(worst) = leads.iter().max_by_key(to_olm) else { return };
     let (all, ours) = (worst.writes.len(), to_olm(&worst));
     println!("  Most writes in a round: {all}, of which {ours} to operators.coreos.com");
-    let mut counts = BTreeMap::<_, usize>::new();
-    for write in &worst.writes {
-        *counts.entry(&write.resource).or_default() += 1;
-    }
-    let counts = Vec::from_iter(counts.iter().map(|(kind, count)| format!("{count} {kind}")));
-    println!("    {}", counts.join(", "));
+    println!("    {}", tally(worst.writes.iter().map(|write| &write.resource)));
 }

@@ -16,7 +16,7 @@ pub enum Workload {
 /// A namespace in which Keelson is ready to install.
 pub struct Site {
     pub t: Test,
-    catalog: Catalog,
+    pub catalog: Catalog,
 }
 
 impl fmt::Display for Workload {
@@ -53,6 +53,10 @@ impl Workload {
     /// Starts Keelson in `cluster`, and waits until it has read and listed the catalog.
     pub fn catalog(self, cluster: &Arc<Cluster>) -> Catalog {
         cluster.start_controller(&[]);
+        self.listed_catalog(cluster)
+    }
+
+    pub fn listed_catalog(self, cluster: &Arc<Cluster>) -> Catalog {
         let home = cluster.namespace("olm");
         let catalog = match self {
             Self::Aws => cluster.real_catalog(),
@@ -70,7 +74,7 @@ impl Workload {
     }
 }
 
-fn generated(index: usize) -> Bundle {
+pub fn generated(index: usize) -> Bundle {
     let crd = Crd::new(&format!("group-{index}.example.com"), "Widget");
     Bundle::new(&format!("operator-{index}"), "1.0.0").owns(crd)
 }

@@ -76,6 +76,15 @@ groups:
           summary: "Catalog {{ $labels.namespace }}/{{ $labels.name }} has no content to serve."
           description: "For the cause: kubectl describe catalogsource -n {{ $labels.namespace }} {{ $labels.name }}"
 
+      - alert: KeelsonStuck
+        expr: |
+          max(keelson_seconds_without_progress) > 90
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Keelson runs but reconciles nothing, so operators get no repairs or upgrades."
+          description: "For the cause: kubectl logs -n olm deployment/keelson"
+
       - alert: KeelsonAbsent
         # Only the controller that leads has this series.
         expr: |

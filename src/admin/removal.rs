@@ -62,13 +62,17 @@ pub async fn removal(api: &Api, operator: &Installed) -> Result<Removal> {
 /// Users cannot read the records, so the catalog is taken from the Subscription.
 fn neighbour(sources: &Sources, groups: &[Shared<OperatorGroup>]) -> Option<Neighbour> {
     let (csv, Installed { namespace, package, .. }) = (sources.csv()?, &sources.summary);
-    let is_tenants = groups.iter().any(|it| it.home() == namespace && it.account().is_some());
+    let account = groups.iter().filter(|it| it.home() == namespace).find_map(|it| it.account());
     let source = sources.subscription.as_ref().map(|it| &it.spec.source_namespace);
     Some(Neighbour {
         key: Key::new(namespace, package),
         entry: Arc::new(Entry::of(&outline::of_csv(csv, package))),
-        scope: Some(Arc::new(Scope::last_of(csv))),
-        is_trusted: source.map_or(!is_tenants, |source| source == HOME_NAMESPACE),
+        scope: Some(Arc::new(Scope {
+            service_account: account.map(Into::into),
+            ..Scope::last_of(csv)
+        })),
+        is_trusted: source.map_or(account.is_none(), |source| source == HOME_NAMESPACE),
+        is_tenants: account.is_some() && source.is_none_or(|source| source != HOME_NAMESPACE),
         install: None,
     })
 }

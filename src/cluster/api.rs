@@ -75,6 +75,10 @@ impl Api {
         Self { impersonated: user, ..self.clone() }
     }
 
+    pub fn is_impersonating(&self) -> bool {
+        self.impersonated.is_some()
+    }
+
     pub async fn server_version(&self) -> Result<String> {
         let info =
             within_time("read the server's version", self.client.apiserver_version()).await?;

@@ -10,6 +10,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::lifecycle::{Changes, Clock, Pass, Queue, View};
 
+const BRIEF: Duration = Duration::from_millis(250);
+
 pub struct Picture {
     /// Under one lock, so that no change falls between a pass and the topics that it then waits for.
     state: Mutex<(View, Queue)>,
@@ -80,16 +82,23 @@ impl Picture {
         }
     }
 
-    pub async fn wait_until(&self, limit: Duration, holds: impl Fn(&View) -> bool) {
-        let wait = async {
-            loop {
-                let changed = self.changed.notified();
-                if holds(&self.state.lock().0) {
-                    return;
-                }
-                changed.await;
+    async fn wait(&self, holds: impl Fn(&View) -> bool) {
+        loop {
+            let changed = self.changed.notified();
+            if holds(&self.state.lock().0) {
+                return;
             }
-        };
-        drop(timeout(limit, wait).await);
+            changed.await;
+        }
+    }
+
+    pub async fn wait_until(&self, limit: Duration, holds: impl Fn(&View) -> bool) {
+        drop(timeout(limit, self.wait(holds)).await);
+    }
+
+    /// Completes once `is_so`, to end work that is raced against it. Work that is brief pays nothing for it.
+    pub async fn pointless(&self, is_so: impl Fn(&View) -> bool) {
+        tokio::time::sleep(BRIEF).await;
+        self.wait(is_so).await;
     }
 }

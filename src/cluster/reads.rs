@@ -8,7 +8,7 @@ use crate::api::{ObjectId, Result, kind};
 use crate::compare::crd::{Risk, RoundTrip};
 use crate::json::Json;
 use crate::lifecycle::hazards::Harms;
-use crate::lifecycle::stored_objects::{self, Census};
+use crate::lifecycle::stored_objects::{self, Census, Reach};
 use crate::lifecycle::{Account, Listing};
 use crate::render::Object;
 
@@ -26,13 +26,19 @@ pub async fn any_object(api: &Api, collection: &ObjectId) -> Result<bool> {
     Ok(!api.page(collection, "", None).await?.0.is_empty())
 }
 
-pub async fn census(api: &Api, collection: &ObjectId) -> Result<Census> {
+pub async fn census(api: &Api, collection: &ObjectId, reach: &Reach) -> Result<Census> {
     let mut census = Census::default();
-    api.each(collection, "", &mut |object| census.add(&object)).await.map(|()| census)
+    api.each(collection, "", &mut |object| census.add(&object, reach)).await.map(|()| census)
 }
 
-pub async fn scan(api: &Api, live: &Value, new: &Value, rewrites: bool) -> Result<Harms> {
-    let mut harms = Harms::default();
+pub async fn scan(
+    api: &Api,
+    live: &Value,
+    new: &Value,
+    rewrites: bool,
+    reach: &Reach,
+) -> Result<Harms> {
+    let mut harms = Harms::naming(reach);
     for trip in RoundTrip::all(live, new, rewrites) {
         if let Err(error) = conversion::check(api, live, &trip, &mut harms).await {
             harms.unconverted = Some(error.to_string());

@@ -67,9 +67,11 @@ pub async fn carry_out(keelson: &Api, permit: &Permit) -> Result<Receipt> {
             }
         }
         Operation::TakeOver => {
-            reassign(api, id, |it| Some(fields::taken_over(it, &id.api_version))).await?
+            reassign([keelson, api], id, |it| Some(fields::taken_over(it, &id.api_version))).await?
         }
-        Operation::ClaimDefaults => reassign(api, id, fields::with_defaults_claimed).await?,
+        Operation::ClaimDefaults => {
+            reassign([keelson, api], id, fields::with_defaults_claimed).await?
+        }
         Operation::Save { record, replacing } => {
             let secret = record_secret(record, replacing.as_deref());
             match if replacing.is_some() {
@@ -102,8 +104,11 @@ pub async fn carry_out(keelson: &Api, permit: &Permit) -> Result<Receipt> {
             let is_due = |it: &Value| {
                 stored_objects::deletable_since(it).is_some_and(|it| it <= *created_until)
             };
-            each_in_turn(keelson, id, is_due, |id| async move { api.delete(&id, None).await })
-                .await?;
+            let refused = purge([keelson, api], id, is_due).await?;
+            // The API server's own words would name them.
+            if let Some(account) = permit.account().filter(|_| refused > 0) {
+                return Err(account.may_not_delete(refused, id));
+            }
             None
         }
         Operation::Serve(_) => None,
@@ -122,13 +127,13 @@ async fn apply(api: &Api, id: &ObjectId, body: &Value) -> Result<(Sight, Vec<Str
 
 /// Gives the object the managed fields that `entries` makes of it, if any.
 async fn reassign(
-    api: &Api,
+    [reader, api]: [&Api; 2],
     id: &ObjectId,
     entries: impl Fn(&Value) -> Option<Vec<Value>>,
 ) -> Result<Option<Value>> {
     let mut attempts = 1..ATTEMPTS;
     loop {
-        let Some(object) = api.get(id).await? else { return Ok(None) };
+        let Some(object) = reader.get(id).await? else { return Ok(None) };
         let Some(entries) = entries(&object) else { return Ok(None) };
         let version = object.at("/metadata/resourceVersion");
         let patch = json!({"metadata": {"resourceVersion": version, "managedFields": entries}});
@@ -139,22 +144,24 @@ async fn reassign(
     }
 }
 
-/// Acts on the objects that are due, a page at a time.
-async fn each_in_turn<F: Future<Output = Result<()>>>(
-    api: &Api,
+/// Deletes the objects that are due, a page at a time. Returns how many an account was refused.
+async fn purge(
+    [reader, api]: [&Api; 2],
     collection: &ObjectId,
     is_due: impl Fn(&Value) -> bool,
-    act: impl Fn(ObjectId) -> F,
-) -> Result<()> {
-    let mut token = None;
+) -> Result<usize> {
+    let (mut token, mut refused) = (None, 0);
     loop {
-        let (objects, next) = api.page(collection, "", token).await?;
+        let (objects, next) = reader.page(collection, "", token).await?;
         for id in Vec::from_iter(objects.iter().filter(|it| is_due(it)).map(ObjectId::of)) {
-            act(id).await?;
+            match api.delete(&id, None).await {
+                Err(error) if error.is_forbidden() && api.is_impersonating() => refused += 1,
+                outcome => outcome?,
+            }
         }
         token = next;
         if token.is_none() {
-            return Ok(());
+            return Ok(refused);
         }
     }
 }

@@ -10,11 +10,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::catalogs::{Catalogs, Failure, Logins};
-use crate::api::{Error, Problem, Reason};
+use super::shares::Processors;
+use crate::api::{Error, ObjectId, Problem, Reason};
 use crate::backoff;
 use crate::cluster::Picture;
 use crate::content::bundle::Bundle;
 use crate::content::catalog::{Entry, Requirement};
+use crate::interrupt::Interrupt;
 use crate::lifecycle::{Attempt, Fetched, Index, Packed, Served, Topic};
 use crate::render::Content;
 use crate::sources::fetch;
@@ -23,8 +25,6 @@ use crate::sources::registry::{self, Registry};
 /// Most pulls end within this, and then no status has to be written about the wait.
 const PATIENCE: Duration = Duration::from_secs(1);
 const SHORTEST_RECHECK: Duration = Duration::from_secs(5);
-/// Bounds the memory that bundles being unpacked take.
-static UNPACKING: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
 
 #[derive(Clone, Default)]
 struct Slot {
@@ -40,13 +40,19 @@ type Slots = HashMap<(Arc<str>, Arc<str>), Arc<Mutex<Slot>>>;
 pub struct Bundles {
     catalogs: Arc<Catalogs>,
     picture: Arc<Picture>,
+    unpacking: Arc<Processors>,
     /// For each reading of a catalog.
     slots: Mutex<Vec<(Weak<Index>, Slots)>>,
 }
 
 impl Bundles {
     pub fn new(catalogs: &Arc<Catalogs>, picture: &Arc<Picture>) -> Self {
-        Self { catalogs: catalogs.clone(), picture: picture.clone(), slots: Mutex::default() }
+        Self {
+            catalogs: catalogs.clone(),
+            picture: picture.clone(),
+            unpacking: Arc::new(Processors::new(2)),
+            slots: Mutex::default(),
+        }
     }
 
     pub fn drop_unused(&self) {
@@ -80,9 +86,16 @@ impl Bundles {
         };
         if is_due {
             let (catalogs, picture) = (self.catalogs.clone(), self.picture.clone());
-            let (catalog, slot) = (catalog.clone(), slot.clone());
+            let (catalog, slot, unpacking) =
+                (catalog.clone(), slot.clone(), self.unpacking.clone());
             let job = tokio::spawn(async move {
-                refresh(&catalogs.registry, &catalog, &entry, &slot).await;
+                let ObjectId { namespace, name, .. } = &catalog.source;
+                tokio::select! {
+                    () = refresh((&catalogs.registry, &unpacking), &catalog, &entry, &slot) => {}
+                    () = picture.pointless(|view| view.sources.get(namespace, name).is_none()) => {
+                        slot.lock().is_under_way = false;
+                    }
+                }
                 let topic = Topic::bundle(&catalog.index.digest, &entry.name);
                 picture.change(|_, changes| changes.topics.push(topic));
             });
@@ -96,7 +109,12 @@ impl Bundles {
     }
 }
 
-async fn refresh(registry: &Registry, catalog: &Served, entry: &Entry, slot: &Mutex<Slot>) {
+async fn refresh(
+    (registry, unpacking): (&Registry, &Processors),
+    catalog: &Served,
+    entry: &Entry,
+    slot: &Mutex<Slot>,
+) {
     let Slot { outcome: known, failures, .. } = slot.lock().clone();
     let outcome = async {
         let logins = Logins::of(&catalog.access).map_err(|problem| (problem, Duration::ZERO))?;
@@ -106,9 +124,9 @@ async fn refresh(registry: &Registry, catalog: &Served, entry: &Entry, slot: &Mu
                 return Ok(known);
             }
         }
-        obtain(registry, &logins, entry.clone()).await
+        obtain(registry, &logins, entry.clone(), (unpacking, &catalog.source.namespace)).await
     };
-    let (outcome, is_tag) = (outcome.await, !entry.image.is_empty() && !entry.image.contains('@'));
+    let (outcome, is_tag) = (outcome.await, entry.is_named_by_tag());
     let pause = match &outcome {
         Ok(_) => catalog.interval.filter(|_| is_tag).map(|interval| interval.max(SHORTEST_RECHECK)),
         Err((_, least)) => Some(backoff::pause(failures).max(*least)),
@@ -121,7 +139,12 @@ async fn refresh(registry: &Registry, catalog: &Served, entry: &Entry, slot: &Mu
     };
 }
 
-async fn obtain(registry: &Registry, logins: &Logins, entry: Entry) -> Result<Fetched, Failure> {
+async fn obtain(
+    registry: &Registry,
+    logins: &Logins,
+    entry: Entry,
+    (unpacking, namespace): (&Processors, &str),
+) -> Result<Fetched, Failure> {
     let lead = format!("Bundle {} {} cannot be used", entry.name, entry.image).replace("  ", " ");
     let pulled = match entry.image.is_empty() {
         true => None,
@@ -129,8 +152,8 @@ async fn obtain(registry: &Registry, logins: &Logins, entry: Entry) -> Result<Fe
             Some(pull(registry, logins, &entry.image).await.map_err(|it| logins.failure(&it))?)
         }
     };
-    let _turn = UNPACKING.acquire().await;
-    let unpack = move || {
+    let unpack = move |interrupt: &Interrupt| {
+        let pulled = pulled.map(|image| image.until(interrupt));
         let bundle = pulled.as_ref().map_or_else(|| fetch::inline_bundle(&entry), fetch::bundle);
         let packed = pack(bundle.map_err(|error| error.to_string())?, &entry)?;
         Ok(Fetched {
@@ -138,8 +161,7 @@ async fn obtain(registry: &Registry, logins: &Logins, entry: Entry) -> Result<Fe
             packed,
         })
     };
-    let outcome =
-        tokio::task::spawn_blocking(unpack).await.unwrap_or_else(|it| Err(it.to_string()));
+    let outcome = unpacking.run(namespace, unpack).await.unwrap_or_else(|it| Err(it.message));
     outcome.map_err(|why| {
         (Reason::BundleUnpackFailed.because(format!("{lead}: {why}")), Duration::ZERO)
     })

@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::indexes::Indexes;
+use super::shares::{Line, Processors};
 use crate::api::{Problem, Reason};
-use crate::content::catalog;
+use crate::content::catalog::{self, Catalog};
+use crate::interrupt::Interrupt;
 use crate::lifecycle::{Access, Attempt, Index, Load, Location};
 use crate::sources::registry::{self, Credentials, PublicKeys, Registry};
 use crate::sources::{fetch, grpc};
@@ -15,8 +18,10 @@ use crate::{backoff, digest};
 pub struct Catalogs {
     pub registry: Registry,
     pub options: registry::Options,
-    /// Indexing takes a core and some memory, so only one catalog does it at a time.
-    indexing: tokio::sync::Mutex<()>,
+    pub indexes: Indexes,
+    pub indexing: Processors,
+    /// For reading a catalog again, to list its packages.
+    pub listing: Line,
 }
 
 /// An [`Access`], ready for use.
@@ -70,7 +75,9 @@ impl Catalogs {
         Ok(Self {
             registry: Registry::new(&options, cache)?,
             options,
-            indexing: Default::default(),
+            indexes: Indexes::default(),
+            indexing: Processors::new(2),
+            listing: Line::new(1),
         })
     }
 
@@ -111,38 +118,104 @@ impl Catalogs {
                 }
                 let (pinned, is_bundle) =
                     (registry::pin(reference, &digest), matches!(location, Location::Bundle(_)));
-                let image = registry.pull(&pinned, credentials).await.map_err(failure)?;
-                let read = self.index(move || match is_bundle {
-                    true => fetch::catalog_of_bundle(&image, &pinned),
-                    false => fetch::catalog(&image),
-                });
-                (digest, read.await.map_err(unreachable)?)
+                // Another namespace's index is shared only with logins that could have made it.
+                registry.confirm(&pinned, credentials).await.map_err(failure)?;
+                let content = format!("{is_bundle} {pinned}");
+                let prepare = async {
+                    let image =
+                        registry.pull(&pinned.clone(), credentials).await.map_err(failure)?;
+                    Ok(move |interrupt: &Interrupt| {
+                        let image = image.until(interrupt);
+                        let catalog = match is_bundle {
+                            true => fetch::catalog_of_bundle(&image, &pinned),
+                            false => fetch::catalog(&image),
+                        };
+                        catalog.map_err(|error| error.to_string())
+                    })
+                };
+                (digest, self.index(load, content, prepare).await?.map_err(unreachable)?)
             }
             Location::Server(address) => {
                 let catalog = grpc::catalog(address, &self.options).await.map_err(unreachable)?;
                 let packages = catalog.packages.iter().map(|it| digest::short(format!("{it:?}")));
-                (digest::sha256(packages.collect::<String>()), catalog)
+                let digest = digest::sha256(packages.collect::<String>());
+                let read = async { Ok(move |_: &Interrupt| Ok(catalog)) };
+                let catalog = self.index(load, format!("{address} {digest}"), read).await?;
+                (digest, catalog.map_err(unreachable)?)
             }
             Location::ConfigMap(id, data) => {
-                let data = data.clone();
-                let read = self.index(move || catalog::from_config_map(&data)).await;
+                let (data, digest) = (data.clone(), location.fingerprint());
+                let read = move |_: &Interrupt| {
+                    catalog::from_config_map(&data).map(|it| it.0).map_err(|it| it.to_string())
+                };
+                let read = self.index(load, format!("{id} {digest}"), async { Ok(read) }).await?;
                 let invalid = |error| {
                     (Reason::ConfigMapError.because(format!("{id}: {error}")), Duration::ZERO)
                 };
-                (location.fingerprint(), read.map_err(invalid)?.0)
+                (digest, read.map_err(invalid)?)
             }
         };
-        Ok((!is_known(&digest))
-            .then(|| Arc::new(Index { catalog, digest, location: location.clone() })))
+        Ok((!is_known(&digest)).then(|| Index::new(catalog, digest, location)))
     }
 
-    /// Runs CPU-heavy `work` off the workers' threads.
-    pub async fn index<T: Send + 'static, E: fmt::Display>(
+    /// The index of `content`, or why it is refused. Only if neither is known does `prepare` run, and
+    /// then the work that it gives.
+    async fn index<W>(
         &self,
-        work: impl FnOnce() -> Result<T, E> + Send + 'static,
-    ) -> Result<T, String> {
-        let _turn = self.indexing.lock().await;
-        let work = tokio::task::spawn_blocking(move || work().map_err(|error| error.to_string()));
-        work.await.map_err(|error| error.to_string())?
+        load: &Load,
+        content: String,
+        prepare: impl Future<Output = Result<W, Failure>>,
+    ) -> Result<Result<Arc<Catalog>, String>, Failure>
+    where
+        W: FnOnce(&Interrupt) -> Result<Catalog, String> + Send + 'static,
+    {
+        let asker = (&*load.namespace, load.known.as_ref().map(|known| &known.catalog));
+        let mut reading = self.indexes.reading(content).lock_owned().await;
+        if let Some(known) = self.indexes.recall(&reading, asker) {
+            return Ok(known);
+        }
+        let work = prepare.await?;
+        Ok(match self.indexing.run(&load.namespace, work).await.map_err(unreachable)? {
+            Ok(catalog) => self.indexes.keep(&mut reading, catalog, asker),
+            Err(refusal) => Err(reading.refusal.insert(refusal).clone()),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn each_content_is_indexed_or_refused_once_however_many_ask() {
+        let catalogs = Catalogs::new(registry::Options::default(), None).unwrap();
+        let readings = AtomicUsize::new(0);
+        let index = async |namespace: &str, content: &'static str| {
+            let load = Load {
+                namespace: namespace.into(),
+                location: Location::Image(content.into()),
+                access: Access::default(),
+                known: None,
+                failures: 0,
+                has_fault: false,
+                interval: None,
+            };
+            let prepare = async {
+                readings.fetch_add(1, Ordering::Relaxed);
+                Ok(move |_: &Interrupt| {
+                    (content == "good").then(Catalog::default).ok_or("bad".into())
+                })
+            };
+            catalogs.index(&load, content.into(), prepare).await.ok().unwrap()
+        };
+
+        let (first, second) = tokio::join!(index("a", "good"), index("b", "good"));
+        let refusals = [index("a", "bad").await, index("a", "bad").await, index("b", "bad").await];
+
+        assert!(Arc::ptr_eq(&first.unwrap(), &second.unwrap()));
+        assert!(refusals.iter().all(Result::is_err));
+        assert_eq!(readings.into_inner(), 2);
     }
 }

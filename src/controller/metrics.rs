@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -15,6 +15,9 @@ use crate::admin::OperatorUsage;
 use crate::api::{Condition, CsvPhase};
 use crate::lifecycle::{CatalogState, Key, Notice, View};
 
+/// Longer than any request may take.
+const STUCK_AFTER: Duration = Duration::from_secs(180);
+
 #[derive(Default)]
 pub struct Counters {
     upgrades: AtomicU64,
@@ -22,9 +25,35 @@ pub struct Counters {
     /// Counts and seconds, by whether there was a solution.
     resolutions: Mutex<BTreeMap<bool, (u64, f64)>>,
     syncs: Mutex<BTreeMap<Key, u64>>,
+    progress: Progress,
+    /// Whether nothing is reconciled on purpose.
+    pub is_held: AtomicBool,
+}
+
+/// When a pass last ended.
+struct Progress(Mutex<Instant>);
+
+impl Default for Progress {
+    fn default() -> Self {
+        Self(Mutex::new(Instant::now()))
+    }
 }
 
 impl Counters {
+    pub fn note_progress(&self) {
+        *self.progress.0.lock() = Instant::now();
+    }
+
+    /// A task that does nothing is due every few seconds, so this stays low even at rest.
+    pub fn time_without_progress(&self) -> Duration {
+        self.progress.0.lock().elapsed()
+    }
+
+    /// Whether a restart is the best that is left to try.
+    pub fn is_stuck(&self) -> bool {
+        !self.is_held.load(Ordering::Relaxed) && self.time_without_progress() > STUCK_AFTER
+    }
+
     pub fn count_resolution(&self, solved: bool, took: Duration) {
         let mut resolutions = self.resolutions.lock();
         let (count, seconds) = resolutions.entry(solved).or_default();
@@ -78,7 +107,12 @@ impl Page {
     }
 }
 
-pub fn render(view: &View, counters: &Counters, count: Option<&Count>) -> String {
+pub fn render(
+    view: &View,
+    counters: &Counters,
+    [waiting, running]: [usize; 2],
+    count: Option<&Count>,
+) -> String {
     let mut page = Page::default();
     csvs(&mut page, view);
     catalogs(&mut page, view);
@@ -86,6 +120,11 @@ pub fn render(view: &View, counters: &Counters, count: Option<&Count>) -> String
     if let Some(count) = count {
         usage(&mut page, count);
     }
+    page.family("keelson_seconds_without_progress", "gauge", "Since a task last came to its end.")
+        .sample(&[], counters.time_without_progress().as_secs());
+    page.family("keelson_tasks", "gauge", "Tasks that wait for a worker, and that have one.");
+    page.sample(&[("state", "waiting")], waiting);
+    page.sample(&[("state", "running")], running);
     let plans = view.plans.all().count();
     page.family("install_plan_count", "gauge", "InstallPlans.").sample(&[], plans);
     page.family("csv_upgrade_count", "counter", "Upgrades that became healthy.")
@@ -233,4 +272,23 @@ fn usage(page: &mut Page, count: &Count) {
         .sample(&[], count.taken.as_second());
     page.family("keelson_usage_gaps", "gauge", "Lists that failed in that count.")
         .sample(&[], count.usage.gaps.len());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_controller_whose_tasks_no_longer_end_is_stuck_unless_it_is_held_on_purpose() {
+        let counters = Counters::default();
+        assert!(!counters.is_stuck());
+
+        *counters.progress.0.lock() -= STUCK_AFTER + Duration::from_secs(1);
+
+        assert!(counters.is_stuck());
+        let page = render(&View::default(), &counters, [0; 2], None);
+        assert!(page.contains("\nkeelson_seconds_without_progress 18"));
+        counters.is_held.store(true, Ordering::Relaxed);
+        assert!(!counters.is_stuck());
+    }
 }

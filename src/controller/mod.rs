@@ -1,9 +1,10 @@
 //! Runs the decisions of [`lifecycle`](crate::lifecycle) against a real cluster and real registries.
 
-mod budget;
 mod bundles;
 mod catalogs;
 mod flags;
+mod indexes;
+mod locks;
 mod metrics;
 mod packages;
 pub mod preconditions;
@@ -11,6 +12,7 @@ pub mod preview;
 mod process;
 mod reader;
 mod server;
+mod shares;
 mod usage;
 mod worker;
 

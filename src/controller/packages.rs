@@ -1,19 +1,24 @@
 //! Writes a PackageManifest for each package of a namespace's catalogs, and only when it changes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering;
 
+use futures::future::OptionFuture;
 use tokio::sync::mpsc;
 
 use super::catalogs::{Catalogs, Logins};
 use super::reader::Reader;
-use crate::api::{CatalogSource, Error, Parsed, Result, kind, labels};
+use crate::api::{CatalogSource, Error, HOME_NAMESPACE, Parsed, Result, kind, labels};
 use crate::cluster::{self, Api};
 use crate::content::catalog::{self, Listing};
 use crate::digest;
+use crate::interrupt::Interrupt;
 use crate::json::Json;
-use crate::lifecycle::{Location, Operation, Served, Write, guard, owner_reference};
+use crate::lifecycle::{Location, Operation, Served, Write, fingerprint, guard, owner_reference};
 use crate::render::{names, package_manifest};
 use crate::sources::{fetch, grpc, registry};
+
+const SMALL_INDEX_BYTES: usize = 1 << 20;
 
 /// The catalog and the digest of each PackageManifest.
 type Existing = BTreeMap<String, (String, String)>;
@@ -49,10 +54,23 @@ pub async fn publish(api: &Api, reader: &Reader, namespace: &str) -> Result<()> 
             named.insert(name.clone());
             (package.clone(), name)
         }));
+        // What is listed already is not read again for a change to another catalog.
+        let edition = fingerprint((
+            &source.metadata.uid,
+            source.metadata.generation,
+            &served.index.digest,
+            &names,
+        ));
+        let is_complete = names.values().all(|name| existing.contains_key(name));
+        if is_complete && served.index.listed_as.load(Ordering::Relaxed) == edition {
+            continue;
+        }
         let (sender, receiver) = mpsc::channel(4);
         let list = async { list(&reader.catalogs, served, sender).await.map_err(Error::other) };
         let apply = apply(api, (source, served), receiver, &names, &existing);
-        outcome = outcome.and(tokio::try_join!(list, apply).map(drop));
+        let done = tokio::try_join!(list, apply);
+        outcome =
+            outcome.and(done.map(|_| served.index.listed_as.store(edition, Ordering::Relaxed)));
     }
     for name in Vec::from_iter(existing.keys().filter(|name| !named.contains(*name))) {
         write(api, Operation::Delete { uid: None }.on(collection.sibling(namespace, name))).await?;
@@ -98,12 +116,18 @@ async fn list(
     sender: mpsc::Sender<(String, Listing)>,
 ) -> Result<(), String> {
     let (index, mut gathered) = (served.index.clone(), Vec::new());
+    let home = &served.source.namespace;
+    // A small catalog takes no memory to speak of, and a global one waits for no tenant.
+    let takes_turns = home != HOME_NAMESPACE && index.catalog.weight > SMALL_INDEX_BYTES;
+    let _place = OptionFuture::from(takes_turns.then(|| catalogs.listing.enter(1))).await;
     match index.location.clone() {
         Location::Image(reference) => {
             let logins = Logins::of(&served.access).map_err(|problem| problem.message)?;
             let pinned = registry::pin(&reference, &index.digest);
             let image = catalogs.registry.pull(&pinned, &logins.credentials).await;
             let image = image.map_err(|error| error.to_string())?;
+            let interrupt = Interrupt::default();
+            let (_waiter, image) = (interrupt.waiter(), image.until(&interrupt));
             let read = tokio::task::spawn_blocking(move || {
                 let mut send =
                     |package: &str, listing| drop(sender.blocking_send((package.into(), listing)));
@@ -121,7 +145,8 @@ async fn list(
             listed.map_err(|error| error.to_string())?;
         }
         Location::ConfigMap(_, data) => {
-            gathered.extend(catalogs.index(move || catalog::from_config_map(&data)).await?.1);
+            let read = move |_: &_| catalog::from_config_map(&data).map_err(|it| it.to_string());
+            gathered.extend(catalogs.indexing.run(home, read).await.map_err(|it| it.message)??.1);
         }
     }
     for listing in gathered {

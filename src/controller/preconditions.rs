@@ -1,5 +1,6 @@
 //! What must hold before anything is reconciled.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -35,7 +36,12 @@ pub(super) async fn await_all_clear(reader: &Reader) {
         if said.replace(obstacle.clone()).as_ref() != Some(&obstacle) {
             tracing::warn!("nothing is reconciled: {obstacle}");
         }
+        // A restart would not help.
+        reader.counters.is_held.store(true, Ordering::Relaxed);
         tokio::time::sleep(POLL).await;
+    }
+    if reader.counters.is_held.swap(false, Ordering::Relaxed) {
+        reader.counters.note_progress();
     }
 }
 

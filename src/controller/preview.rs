@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use clap::{Args, FromArgMatches};
-use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::Settings;
-use super::reader::Reader;
+use super::reader::{Holdings, Reader};
 use crate::api::{Reason, Result, kind, optional};
 use crate::cluster::Api;
 use crate::lifecycle::preview::{self, Review};
@@ -45,7 +44,7 @@ impl preview::Reader for Reader {
                 if problem.reason == Reason::UnpackingInProgress)
         };
         loop {
-            let answers = self.answer(queries, view, &Mutex::default()).await;
+            let answers = self.answer(queries, view, &Holdings::default()).await;
             if !answers.iter().any(is_pulling) {
                 view.watch_like(&self.picture.view());
                 return answers;

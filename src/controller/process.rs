@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use tokio::sync::Semaphore;
+use tokio::sync::RwLock;
 
 use super::reader::{Reader, note_kube_version};
 use super::server::{self, Serving};
@@ -15,8 +15,8 @@ use crate::cluster::{Api, Lease, watch_for_restores};
 use crate::lifecycle::Task;
 use crate::sources::registry;
 
-const WORKERS: u32 = 16;
 const HOUSEKEEPING: Duration = Duration::from_secs(60);
+const PULSE: Duration = Duration::from_secs(10);
 /// How long running passes get to end. Cutting them off is harmless, only untidy.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -55,7 +55,8 @@ async fn work(
     serving: &Serving,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let workers = Arc::new(Semaphore::new(WORKERS as usize));
+    // Each pass has it for reading.
+    let running = Arc::new(RwLock::new(()));
     let reconcile = async {
         let options = settings.options(&registry);
         let reader = Arc::new(Reader::start(&api, &settings, registry).await?);
@@ -64,7 +65,8 @@ async fn work(
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
         let controller = Arc::new(Controller::new(api, reader.clone(), options));
         tokio::join!(
-            dispatch(&controller, &reader, &workers),
+            dispatch(&controller, &reader, &running),
+            beat(&reader),
             keep_house(&reader),
             watch_for_restores(&reader.api, &reader.picture)
         );
@@ -74,22 +76,27 @@ async fn work(
         outcome = reconcile => outcome?,
         () = stop => tracing::info!("stopping"),
     }
-    drop(tokio::time::timeout(GRACE, workers.acquire_many(WORKERS)).await);
+    drop(tokio::time::timeout(GRACE, running.write()).await);
     Ok(())
 }
 
-async fn dispatch(controller: &Arc<Controller>, reader: &Reader, workers: &Arc<Semaphore>) {
+async fn dispatch(controller: &Arc<Controller>, reader: &Reader, running: &Arc<RwLock<()>>) {
     reader.picture.change(|_, changes| changes.tasks.extend([Task::Settings, Task::Sweep]));
-    while let Ok(worker) = workers.clone().acquire_owned().await {
+    loop {
         let pass = reader.picture.next_pass().await;
         preconditions::await_all_clear(reader).await;
-        // Registries that hang must not be able to take up all the workers.
-        let worker = (!matches!(pass.task, Task::Catalog(..))).then_some(worker);
-        let controller = controller.clone();
+        let (controller, worker) = (controller.clone(), running.clone().read_owned().await);
         tokio::spawn(async move {
             controller.run(pass).await;
             drop(worker);
         });
+    }
+}
+
+async fn beat(reader: &Reader) {
+    loop {
+        tokio::time::sleep(PULSE).await;
+        reader.picture.change(|_, changes| changes.tasks.push(Task::Pulse));
     }
 }
 
@@ -98,6 +105,7 @@ async fn keep_house(reader: &Reader) {
         tokio::time::sleep(HOUSEKEEPING).await;
         reader.named.end_unused();
         reader.bundles.drop_unused();
+        reader.catalogs.indexes.drop_unused();
         drop(note_kube_version(&reader.api, &reader.picture).await);
     }
 }

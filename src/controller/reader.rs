@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
-use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit};
 
 use super::Settings;
-use super::budget::MemoryBudget;
 use super::bundles::Bundles;
 use super::catalogs::Catalogs;
+use super::locks::{Lock, Locks};
 use super::metrics::Counters;
+use super::shares::{MemoryBudget, Processors, Reservation};
 use crate::api::{ObjectId, Result};
 use crate::cluster::{self, Api, Authority, Named, NamedWatch, Picture, Revisions, Watches};
 use crate::content::version::parse_kubernetes;
@@ -20,6 +20,7 @@ use crate::sources::registry;
 
 /// How many queries of one pass are under way at once.
 const BATCH: usize = 8;
+const HEAVY_BYTES: u64 = 4 << 20;
 const ESTABLISH_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Reader {
@@ -33,15 +34,28 @@ pub struct Reader {
     pub counters: Counters,
     watches: Watches,
     budget: MemoryBudget,
-    lock: Arc<tokio::sync::Mutex<()>>,
+    resolving: Processors,
+    locks: Arc<Locks>,
 }
 
 /// What a pass has been given, for as long as it needs it.
 #[derive(Default)]
 pub struct Holdings {
-    pub lock: Option<OwnedMutexGuard<()>>,
-    memory: Option<Option<OwnedSemaphorePermit>>,
-    watches: Vec<Arc<NamedWatch>>,
+    namespace: String,
+    pub lock: Mutex<Option<Lock>>,
+    memory: tokio::sync::Mutex<Reservation>,
+    watches: Mutex<Vec<Arc<NamedWatch>>>,
+}
+
+impl Holdings {
+    pub fn of(namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..Self::default() }
+    }
+
+    /// Whether unpacking and rendering would keep a thread from serving others for long.
+    pub fn has_heavy_bundle(&self) -> bool {
+        self.memory.try_lock().is_ok_and(|memory| memory.weight() > HEAVY_BYTES)
+    }
 }
 
 impl Reader {
@@ -62,7 +76,9 @@ impl Reader {
             bundles: Bundles::new(&catalogs, &picture),
             counters: Counters::default(),
             budget: MemoryBudget::default(),
-            lock: Arc::default(),
+            // A resolution takes little memory, so no namespace waits for another's.
+            resolving: Processors::new(usize::from(u16::MAX)),
+            locks: Arc::default(),
             api,
             picture,
             catalogs,
@@ -74,26 +90,21 @@ impl Reader {
         &self,
         queries: &[Query],
         view: &View,
-        holdings: &Mutex<Holdings>,
+        holdings: &Holdings,
     ) -> Vec<Result<Answer>> {
         let answers =
             Vec::from_iter(queries.iter().map(|it| self.answer_one(it, view, holdings).boxed()));
         futures::stream::iter(answers).buffered(BATCH).collect().await
     }
 
-    async fn answer_one(
-        &self,
-        query: &Query,
-        view: &View,
-        holdings: &Mutex<Holdings>,
-    ) -> Result<Answer> {
+    async fn answer_one(&self, query: &Query, view: &View, holdings: &Holdings) -> Result<Answer> {
         let api = &self.api;
         Ok(match query {
             Query::Object(id, _) => Answer::Object(api.get(id).await?.map(Arc::new)),
             Query::Metadata(id) => Answer::Object(api.get_metadata(id).await?.map(Arc::new)),
             Query::Watch(id) => {
                 let watch = self.named.watch(id).await?;
-                holdings.lock().watches.extend(watch.clone());
+                holdings.watches.lock().extend(watch.clone());
                 Answer::Object(watch.and_then(|watch| watch.object()))
             }
             Query::WatchKind(id) => {
@@ -102,9 +113,9 @@ impl Reader {
             Query::Plural(id) => Answer::Text(api.resource(id).await?.plural),
             Query::List(listing) => Answer::Objects(cluster::list(api, listing).await?),
             Query::AnyObject(id) => Answer::Flag(cluster::any_object(api, id).await?),
-            Query::Census(id) => Answer::Census(cluster::census(api, id).await?),
-            Query::Scan(live, new, rewrites) => {
-                Answer::Harms(cluster::scan(api, live, new, *rewrites).await?)
+            Query::Census(id, reach) => Answer::Census(cluster::census(api, id, reach).await?),
+            Query::Scan(live, new, rewrites, reach) => {
+                Answer::Harms(cluster::scan(api, live, new, *rewrites, reach).await?.into())
             }
             Query::DryRun(object, account) => {
                 Answer::DryRun(cluster::dry_run(api, object, account.as_ref()).await?)
@@ -125,23 +136,28 @@ impl Reader {
                 Answer::Pulled(self.bundles.pull(catalog, package, csv).await?)
             }
             Query::Resolve(question) => {
-                let started = Instant::now();
-                let choice = tokio::task::block_in_place(|| lifecycle::resolve(view, question));
-                self.counters.count_resolution(choice.is_ok(), started.elapsed());
+                let (view, question) = (view.clone(), question.clone());
+                let resolve = move |interrupt: &_| {
+                    let started = Instant::now();
+                    (lifecycle::resolve(&view, &question, interrupt), started.elapsed())
+                };
+                let (choice, took) = self.resolving.run(&holdings.namespace, resolve).await?;
+                self.counters.count_resolution(choice.is_ok(), took);
                 Answer::Choice(choice)
             }
             Query::Certificate { secret, service, exists } => {
                 Answer::Certificate(self.authority.current(api, secret, service, *exists).await?)
             }
-            Query::Reserve(bytes) if holdings.lock().memory.is_none() => {
-                let share = self.budget.reserve(*bytes).await;
-                holdings.lock().memory = Some(share);
+            Query::Reserve(digest, weight) => {
+                let memory = &mut *holdings.memory.lock().await;
+                self.budget.reserve(&holdings.namespace, memory, (digest, *weight)).await?;
                 Answer::Done
             }
-            Query::Reserve(_) => Answer::Done,
-            Query::Lock => {
-                let guard = self.lock.clone().lock_owned().await;
-                holdings.lock().lock = Some(guard);
+            Query::Lock(topics) => {
+                // Nobody waits for a lock while holding another.
+                drop(holdings.lock.lock().take());
+                let lock = self.locks.take(topics).await;
+                *holdings.lock.lock() = Some(lock);
                 Answer::Done
             }
         })

@@ -27,16 +27,25 @@ pub async fn start(address: SocketAddr) -> std::io::Result<Arc<Serving>> {
             true => (StatusCode::OK, "ok\n"),
             false => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
         };
+    let alive = async |State(serving): State<Arc<Serving>>| match serving
+        .reader
+        .get()
+        .is_some_and(|reader| reader.counters.is_stuck())
+    {
+        true => (StatusCode::SERVICE_UNAVAILABLE, "no task has ended for minutes\n"),
+        false => (StatusCode::OK, "ok\n"),
+    };
     let metrics = async |State(serving): State<Arc<Serving>>| {
         let render = |reader: &Arc<Reader>| {
             let view = reader.picture.view();
             let count = serving.usage.read(&reader.api, &view);
-            metrics::render(&view, &reader.counters, count.as_deref())
+            let load = reader.picture.with(|_, queue, _| queue.load());
+            metrics::render(&view, &reader.counters, load, count.as_deref())
         };
         serving.reader.get().map(render).unwrap_or_default()
     };
     let routes = Router::new()
-        .route("/healthz", get(async || "ok\n"))
+        .route("/healthz", get(alive))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .with_state(serving.clone());

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use parking_lot::Mutex;
 use tracing::Instrument;
 
 use super::packages;
@@ -14,7 +13,9 @@ use crate::api::{Error, Result};
 use crate::backoff;
 use crate::cluster::{self, Api, Events};
 use crate::lifecycle::guard::Permit;
-use crate::lifecycle::{Next, Notice, Operation, Options, Pass, Receipt, Task};
+use crate::lifecycle::{
+    Next, Notice, Operation, Options, Pass, Query, Receipt, Task, View, fingerprint,
+};
 
 pub struct Controller {
     api: Api,
@@ -29,7 +30,7 @@ impl Controller {
     }
 
     pub async fn run(&self, mut pass: Pass) {
-        let (task, holdings) = (pass.task.clone(), Mutex::default());
+        let (task, holdings) = (pass.task.clone(), Holdings::of(pass.task.namespace()));
         let span = tracing::info_span!("reconcile", %task);
         let work = match &task {
             Task::Packages(namespace) => {
@@ -47,19 +48,30 @@ impl Controller {
             self.reader.counters.count_sync(key, view.subscription(key).is_some());
         }
         let (ending, pause) = (pass.end(&view), failure.map(|_| backoff::pause as fn(_) -> _));
+        self.reader.counters.note_progress();
         self.reader.picture.with(|_, queue, now| queue.finish(task, ending, pause, now));
     }
 
-    async fn work(&self, pass: &mut Pass, holdings: &Mutex<Holdings>) -> Result<()> {
+    async fn work(&self, pass: &mut Pass, holdings: &Holdings) -> Result<()> {
         let picture = &self.reader.picture;
         loop {
             let view = picture.view();
-            let next = pass.next(&view, &self.options, picture.clock());
-            holdings.lock().lock.take_if(|_| !pass.has_lock());
+            let mut decide = || pass.next(&view, &self.options, picture.clock());
+            let is_heavy = holdings.has_heavy_bundle();
+            let next = if is_heavy { tokio::task::block_in_place(decide) } else { decide() };
+            holdings.lock.lock().take_if(|_| !pass.has_lock());
             pass.take_notices().into_iter().for_each(|notice| self.tell(notice));
             match next {
                 Next::Ask(queries) => {
-                    let answers = self.reader.answer(&queries, &view, holdings).await;
+                    let is_stoppable = matches!(queries[..], [Query::Load(_) | Query::Resolve(_)]);
+                    let (task, asked) = (&pass.task, spec_of(&view, &pass.task));
+                    let answers = tokio::select! {
+                        answers = self.reader.answer(&queries, &view, holdings) => answers,
+                        // That change has woken the task again.
+                        () = picture.pointless(|now| spec_of(now, task) != asked), if is_stoppable => {
+                            return Ok(());
+                        }
+                    };
                     queries
                         .into_iter()
                         .zip(answers)
@@ -102,4 +114,14 @@ impl Controller {
             other => self.reader.counters.count(&other),
         }
     }
+}
+
+/// Changes when the Subscription or the catalog of `task` is edited or deleted.
+fn spec_of(view: &View, task: &Task) -> u64 {
+    let metadata = match task {
+        Task::Operator(key) => view.subscription(key).map(|it| &it.metadata),
+        Task::Catalog(namespace, name) => view.sources.get(namespace, name).map(|it| &it.metadata),
+        _ => None,
+    };
+    fingerprint(metadata.map(|it| (&it.uid, it.generation)))
 }

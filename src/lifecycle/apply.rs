@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::api::{ObjectId, Reason, Reference, kind, labels};
-use crate::lifecycle::guard::Author;
+use crate::lifecycle::guard::{Author, Veto};
 use crate::lifecycle::{
     Draft, Flow, Live, Marked, Marks, Operation, Topic, Write, edits, fields, fingerprint, gather,
 };
@@ -50,15 +50,20 @@ pub fn release(draft: &Draft, id: &ObjectId) {
     draft.memory().objects.remove(&Topic::object(id));
 }
 
+pub struct Unwritten {
+    /// The objects whose repair has to wait, each with what was done to it.
+    pub contested: Vec<(ObjectId, String)>,
+    pub veto: Option<Veto>,
+}
+
 /// Writes in order of dependence, and what does not depend on each other at once. Repairs are
-/// announced to `audience`. Returns the objects whose repair has to wait, each with what was done
-/// to it.
+/// announced to `audience`.
 pub fn ensure(
     draft: &Draft,
     author: Option<&Author>,
     objects: Vec<Marked>,
     audience: Option<&Reference>,
-) -> Flow<Vec<(ObjectId, String)>> {
+) -> Flow<Unwritten> {
     let (mut writes, mut contested) = (Vec::new(), Vec::new());
     let differing = objects.into_iter().filter(|marked| !is_in_order(draft, marked));
     let due = gather(differing.map(|marked| {
@@ -97,7 +102,7 @@ pub fn ensure(
         });
     }
     writes.sort_by_key(|write| write.stage);
-    draft.write_for(author, writes).map(|_| contested)
+    draft.write_for(author, writes).map(|veto| Unwritten { contested, veto })
 }
 
 /// What has to come before `marked` is applied over `live`, for the object to end as a new one would.

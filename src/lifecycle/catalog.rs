@@ -68,6 +68,7 @@ fn refresh(
     let known = state.served.as_ref().map(|served| served.index.clone());
     let (failures, has_fault) = (draft.memory().poll.failures, state.fault.is_some());
     let load = Load {
+        namespace: source.home().into(),
         location,
         access: access.clone(),
         known: known.clone(),

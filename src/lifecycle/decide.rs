@@ -13,6 +13,8 @@ pub fn decide(draft: &Draft, task: &Task) -> Flow<()> {
         Task::Condition(namespace, name) => housekeeping::condition(draft, namespace, name),
         Task::Settings => housekeeping::settings(draft),
         Task::Sweep => housekeeping::sweep(draft),
+        Task::Markers => group::remove_stray_markers(draft),
+        Task::Pulse => Ok(()),
         // These are copied from the catalogs, with nothing to decide.
         Task::Packages(_) => Ok(()),
     }

@@ -1,14 +1,14 @@
 //! The task of a namespace's OperatorGroups: their status, their roles, and the marks on their targets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::api::{CsvPhase, ObjectId, OperatorGroup, Parsed, kind, labels};
 use crate::lifecycle::csv::verdict::is_shut_out;
-use crate::lifecycle::{Draft, Flow, Marks, Operation, Topic, apply, scope, status};
+use crate::lifecycle::{Draft, Flow, Marks, Operation, Topic, Write, apply, scope, status};
 use crate::render::{Owner, Scope, aggregated};
 
 const LONGEST_BURST: Duration = Duration::from_secs(60);
@@ -56,24 +56,31 @@ fn provided_apis(draft: &Draft, group: &Parsed<OperatorGroup>) -> Flow<Vec<Strin
     draft.write([Operation::Patch(patch).on(group.id())]).map(|()| apis)
 }
 
-/// Labels the named targets of `groups`, which is how webhooks select them, and takes the labels of
-/// groups that are gone off every namespace.
+/// Labels the named targets of `groups`, which is how webhooks select them.
 fn mark_targets(draft: &Draft, groups: &[&Arc<Parsed<OperatorGroup>>]) -> Flow<()> {
-    let existing = BTreeSet::from_iter(draft.groups.all().map(|group| Scope::marker(group)));
-    let own =
-        Vec::from_iter(groups.iter().map(|it| (Scope::marker(it), &it.spec.target_namespaces)));
+    for group in groups {
+        let (marker, named) = (Scope::marker(group), group.spec.target_namespaces.iter());
+        let wanted = BTreeSet::from_iter(named.filter(|it| draft.namespaces.get("", it).is_some()));
+        let marked = BTreeSet::from_iter(draft.marked_with(&marker));
+        draft.write(
+            wanted
+                .symmetric_difference(&marked)
+                .map(|name| label(name, json!({&marker: wanted.contains(name).then_some("")}))),
+        )?;
+    }
+    Ok(())
+}
+
+pub fn remove_stray_markers(draft: &Draft) -> Flow<()> {
     draft.write(draft.namespaces.all().filter_map(|namespace| {
-        let keys = namespace.labels.iter().map(|(key, _)| key);
-        let markers = keys.filter(|key| key.starts_with(labels::GROUP_UID_PREFIX));
-        let stale = markers.clone().filter(|key| !existing.contains(*key));
-        let mut changes = BTreeMap::from_iter(stale.map(|key| (key, Value::Null)));
-        for (marker, targets) in &own {
-            let is_wanted = targets.contains(&namespace.name);
-            if markers.clone().any(|key| key == marker) != is_wanted {
-                changes.insert(marker, json!(is_wanted.then_some("")));
-            }
-        }
-        let patch = (!changes.is_empty()).then(|| json!({"metadata": {"labels": changes}}))?;
-        Some(Operation::Patch(patch).on(kind::NAMESPACE.id("", &namespace.name)))
+        let is_stray = |it: &&String| draft.groups_under(Topic::marker(it)).next().is_none();
+        let strays = Map::from_iter(
+            namespace.markers().filter(is_stray).map(|it| (it.clone(), Value::Null)),
+        );
+        (!strays.is_empty()).then(|| label(&namespace.name, strays.into()))
     }))
+}
+
+fn label(namespace: &str, labels: Value) -> Write {
+    Operation::Patch(json!({"metadata": {"labels": labels}})).on(kind::NAMESPACE.id("", namespace))
 }

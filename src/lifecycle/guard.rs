@@ -10,11 +10,13 @@ use crate::api::{
     Error, HOME_NAMESPACE, Hazard, HazardId, ObjectId, Reason, Reference, kind, labels,
 };
 use crate::json::Json;
+use crate::lifecycle::authority::{self, identity, is_written_by_keelson};
 use crate::lifecycle::hazards::{Harms, Hazards};
 use crate::lifecycle::{
     Account, Flow, Install, Live, OWN_KINDS, Operation, Overwrite, Packed, Snapshot, View, Write,
     claims, edits, fields,
 };
+use crate::render::rbac::role_of;
 use crate::render::{Object, Owner, Part, crd};
 
 /// The operator that a write is made for. A write with none may touch only Keelson's own objects.
@@ -135,7 +137,7 @@ impl<'a> Author<'a> {
 
     /// Whether `live` is this CSV's to delete. Labels alone prove nothing, since they can be copied.
     fn has_made(&self, view: &View, live: &Live) -> bool {
-        let install = view.installs_in(self.namespace).find(|install| install.has_csv(self.csv));
+        let install = view.install_of(self.namespace, self.csv);
         let Some((install, made)) = install.and_then(|it| Some((it, it.made.as_ref()?))) else {
             // It was applied by hand, or has not been written to since it was adopted.
             let is_copy = live.is_copy_of(self.namespace, self.csv);
@@ -150,12 +152,25 @@ impl<'a> Author<'a> {
     }
 
     /// The hazards of `harms` to the objects of `crd` that nobody has accepted for this very move.
-    pub fn open_hazards(&self, view: &View, crd: &str, harms: &Harms) -> Vec<Hazard> {
+    pub fn open_hazards(
+        &self,
+        snapshot: &Snapshot,
+        live: &Value,
+        harms: &Harms,
+    ) -> Flow<Vec<Hazard>> {
+        let crd = live.text("/metadata/name");
         let revision = self.install.and_then(|install| install.active());
         let version = revision.map_or(Version::new(0, 0, 0), |it| it.version().clone());
         let mut hazards = Hazards { version: &version }.stored_objects(crd, harms);
-        hazards.retain(|hazard| !self.accepts(view, crd, &hazard.id));
-        hazards
+        let is_accepted = |hazard: &Hazard| self.accepts(snapshot, crd, &hazard.id);
+        let account = identity(self.namespace, self.account, Part::Shipped, false);
+        if let Some(account) = account.filter(|_| hazards.iter().any(is_accepted))
+            && !authority::may_change_objects(snapshot, &account, live, &harms.namespaces())?
+        {
+            return Ok(hazards);
+        }
+        hazards.retain(|hazard| !is_accepted(hazard));
+        Ok(hazards)
     }
 
     /// An acceptance that is left in the spec waives nothing for a repair or a way back.
@@ -172,27 +187,6 @@ impl<'a> Author<'a> {
         install.target.iter().any(|target| target.accepted.contains(id))
             || policy.is_some_and(|policy| id.is_among(&policy.accept_hazards))
     }
-}
-
-/// A tenant's account cannot be given the right to write some CRDs and not others, so Keelson does
-/// that for it, but only for `global` content, which admins provide.
-pub fn is_written_by_keelson(part: Part, global: bool) -> bool {
-    match part {
-        Part::Crd | Part::Aggregated => global,
-        Part::Condition | Part::Copy => true,
-        _ => false,
-    }
-}
-
-/// As whom `part` is written under a group with this `account`. None is Keelson itself.
-pub fn identity(
-    namespace: &str,
-    account: Option<&str>,
-    part: Part,
-    global: bool,
-) -> Option<Account> {
-    let name = account.filter(|_| !is_written_by_keelson(part, global))?;
-    Some(Account { namespace: namespace.into(), name: name.into() })
 }
 
 /// Fails on a write that no decision should ever ask for.
@@ -293,7 +287,12 @@ fn for_operator(snapshot: &Snapshot, author: &Author, write: Write) -> Flow<Opti
         // The objects may be in any namespace, so a tenant gets only its account's rights.
         Operation::Purge { .. } => (identity(Part::Shipped), true),
         Operation::Status { .. } if id.is(kind::CSV) => (None, true),
-        Operation::TakeOver | Operation::ClaimDefaults => (None, true),
+        // These only prepare an apply, which a plan has been cleared for if it claims the object.
+        Operation::TakeOver | Operation::ClaimDefaults => {
+            let is_cleared =
+                author.claims(id) || id.namespace == author.namespace || id.is(kind::CSV);
+            (identity(Part::Shipped).filter(|_| !is_cleared), true)
+        }
         _ => return Ok(None),
     };
     Ok(Some(if is_harmless {
@@ -361,10 +360,10 @@ fn is_harmless(
     {
         return Ok(false);
     }
-    let (name, harms) = (live.text("/metadata/name"), snapshot.scan(live, new, rewrites)?);
+    let harms = snapshot.scan(live, new, rewrites, authority::reach(snapshot, author.namespace))?;
     Ok(!harms.loses_status()
         && harms.unconverted.is_none()
-        && author.open_hazards(snapshot, name, harms).is_empty())
+        && author.open_hazards(snapshot, live, harms)?.is_empty())
 }
 
 fn deleting(snapshot: &Snapshot, author: &Author, live: &Live, write: Write) -> Flow<Ruling> {
@@ -397,8 +396,7 @@ fn deleting(snapshot: &Snapshot, author: &Author, live: &Live, write: Write) -> 
     let mut owners = found.items("/metadata/ownerReferences").to_vec();
     owners.retain(|owner| owner["kind"] != kind::CSV.1);
     let patch = json!({"metadata": {"uid": live.uid, "labels": marks, "ownerReferences": owners}});
-    let install =
-        snapshot.installs_in(author.namespace).find(|install| install.has_csv(author.csv));
+    let install = snapshot.install_of(author.namespace, author.csv);
     let subscription = install.and_then(|install| snapshot.subscription(&install.key));
     let about = subscription.map_or(Reference::from(id), |it| Reference::to(&it.object));
     let news =
@@ -414,6 +412,12 @@ fn is_own_csv(author: &Author, id: &ObjectId) -> bool {
 /// Why `object` would not be applied for `author`, if it would not.
 pub fn veto(snapshot: &Snapshot, author: &Author, object: &Object) -> Flow<Option<Veto>> {
     let (id, live) = (&object.id, snapshot.live(&object.id));
+    // Keelson makes this binding with its own rights, so it must be to the role that Keelson makes.
+    if let Some(role) = role_of(object).filter(|_| object.part == Part::Condition)
+        && let veto @ Some(_) = veto(snapshot, author, &Object::new(role, object.part, json!({})))?
+    {
+        return Ok(veto);
+    }
     let is_claimed = author.claims(id);
     if let Some(install) = author.install {
         if snapshot.subscription(&install.key).is_some_and(|it| it.spec.suspend) {

@@ -97,7 +97,7 @@ pub fn sweep(draft: &Draft) -> Flow<()> {
     if unnamed.is_empty() || !draft.is_every_record_readable() {
         return Ok(());
     }
-    draft.locked(|| {
+    draft.locked(Vec::from_iter(unnamed.iter().map(|key| Topic::revision(key))), || {
         // The watch may be behind.
         for secret in draft.list(Listing::Records)? {
             let install = StoredRecord::read(secret).install.map_err(Error::other)?;

@@ -14,6 +14,7 @@ mod group;
 pub mod guard;
 mod housekeeping;
 mod install;
+mod lanes;
 mod observe;
 mod pass;
 mod plan;

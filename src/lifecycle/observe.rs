@@ -5,7 +5,7 @@
 use crate::api::{Csv, HOME_NAMESPACE, OlmConfig, kind};
 use crate::lifecycle::install::adopt;
 use crate::lifecycle::{Key, Packed, Task, Topic, View, record_id};
-use crate::render::names;
+use crate::render::{Scope, names};
 
 /// Nothing if what the task looks after is gone.
 pub fn topics(view: &View, task: &Task) -> Option<Vec<Topic>> {
@@ -19,13 +19,14 @@ pub fn topics(view: &View, task: &Task) -> Option<Vec<Topic>> {
             topics.csv(namespace, name);
             topics.requirements(csv);
             topics.add([Topic::any(kind::SUBSCRIPTION, namespace)]);
-            topics.add([namespace, HOME_NAMESPACE].map(Topic::catalogs));
+            topics.add([namespace, HOME_NAMESPACE].map(Topic::catalog_contents));
         }
         Task::Groups(namespace) => {
             topics.add([Topic::group_roles(namespace)]);
             view.groups.within(namespace).next()?;
             topics.scope(namespace);
             topics.add([Topic::any(kind::CSV, namespace)]);
+            topics.add(view.groups.within(namespace).map(|it| Topic::marker(&Scope::marker(it))));
         }
         Task::Catalog(namespace, name) => {
             view.sources.get(namespace, name)?;
@@ -36,7 +37,7 @@ pub fn topics(view: &View, task: &Task) -> Option<Vec<Topic>> {
             topics.add([Topic::named(kind::NAMESPACE, "", namespace)]);
         }
         Task::Sweep => topics.add([Topic::REVISIONS, Topic::INSTALLS]),
-        Task::Plan(..) | Task::Condition(..) | Task::Settings => {}
+        Task::Plan(..) | Task::Condition(..) | Task::Settings | Task::Markers | Task::Pulse => {}
     }
     topics.add((!topics.topics.is_empty()).then_some(Topic::ERA));
     Some(topics.topics)
@@ -58,7 +59,7 @@ impl Subscriptions<'_> {
         for group in self.view.groups.within(namespace) {
             let targets = group.spec.target_namespaces.iter();
             self.add(targets.map(|name| Topic::named(kind::NAMESPACE, "", name)));
-            self.add(group.spec.selector.iter().map(|_| Topic::any(kind::NAMESPACE, "")));
+            self.add(group.spec.selector.iter().map(|_| Topic::selection(namespace)));
         }
     }
 
@@ -107,6 +108,7 @@ impl Subscriptions<'_> {
         if let Some(subscription) = subscription {
             for home in [namespace, HOME_NAMESPACE] {
                 self.add([Topic::catalogs(home), Topic::any(kind::CATALOG_SOURCE, home)]);
+                self.add([Topic::package(home, &key.package)]);
             }
             self.add(subscription.latest_plan().map(plan));
         }

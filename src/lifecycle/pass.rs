@@ -155,7 +155,7 @@ impl Pass {
 
     /// Whether the answer to [`Query::Lock`] is still needed.
     pub fn has_lock(&self) -> bool {
-        self.facts.has_lock
+        !self.facts.locks.is_empty()
     }
 
     pub fn learn(&mut self, query: Query, answer: Result<Answer>, clock: Clock) {

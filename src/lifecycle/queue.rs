@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::lanes::Lanes;
 use crate::lifecycle::{Changes, Ending, Memory, Pass, Task, Topic};
 
 /// Some tasks sum up many objects, so a short wait folds a burst of changes into one write.
@@ -15,7 +16,9 @@ const BURST: Duration = Duration::from_millis(500);
 /// Times are those of [`Clock::elapsed`](crate::lifecycle::Clock).
 #[derive(Default)]
 pub struct Queue {
+    /// Each task in `due` is in one of these two, unless it is running.
     by_time: BTreeSet<(Duration, Task)>,
+    lanes: Lanes,
     due: HashMap<Task, Duration>,
     /// With all that has changed since each started, as it says only at its end what it waits for.
     running: BTreeMap<Task, HashSet<Topic>>,
@@ -27,19 +30,20 @@ pub struct Queue {
 
 impl Queue {
     pub fn wake(&mut self, task: Task, now: Duration) {
-        let sums_up = matches!(task, Task::Groups(_) | Task::Packages(_) | Task::Sweep);
+        let sums_up =
+            matches!(task, Task::Groups(_) | Task::Packages(_) | Task::Sweep | Task::Markers);
         self.schedule(task, if sums_up { now + BURST } else { now });
     }
 
     /// Runs `task` by `time` at the latest.
     fn schedule(&mut self, task: Task, time: Duration) {
-        match self.due.get(&task).copied() {
+        let is_timed = match self.due.get(&task).copied() {
             Some(sooner) if sooner <= time => return,
-            Some(later) => drop(self.by_time.remove(&(later, task.clone()))),
-            None => {}
-        }
+            Some(later) => self.by_time.remove(&(later, task.clone())),
+            None => !self.running.contains_key(&task),
+        };
         self.due.insert(task.clone(), time);
-        self.by_time.insert((time, task));
+        self.by_time.extend(is_timed.then_some((time, task)));
     }
 
     pub fn announce(
@@ -60,22 +64,25 @@ impl Queue {
         self.listeners.contains_key(&topic)
     }
 
-    fn first(&self) -> Option<&(Duration, Task)> {
-        self.by_time.iter().find(|(_, task)| !self.running.contains_key(task))
+    /// When to call [`Self::start`] again, unless a pass ends or something changes first.
+    pub fn next_time(&self) -> Option<Duration> {
+        self.by_time.first().map(|(time, _)| *time).into_iter().chain(self.lanes.next_time()).min()
     }
 
-    /// When the next task is due that is not running.
-    pub fn next_time(&self) -> Option<Duration> {
-        self.first().map(|(time, _)| *time)
+    /// How many tasks are due and wait for a worker, and how many run.
+    pub fn load(&self) -> [usize; 2] {
+        [self.lanes.waiting(), self.running.len()]
     }
 
     pub fn start(&mut self, now: Duration) -> Option<Pass> {
-        let entry = self.first().filter(|(time, _)| *time <= now)?.clone();
-        self.by_time.remove(&entry);
-        self.due.remove(&entry.1);
-        self.running.insert(entry.1.clone(), HashSet::new());
-        let memory = self.idle.get_mut(&entry.1).and_then(|(_, memory)| memory.take());
-        Some(Pass::new(entry.1, memory.map(|memory| *memory).unwrap_or_default()))
+        while self.by_time.first().is_some_and(|(time, _)| *time <= now) {
+            self.lanes.push(self.by_time.pop_first()?.1);
+        }
+        let task = self.lanes.start(now)?;
+        self.due.remove(&task);
+        self.running.insert(task.clone(), HashSet::new());
+        let memory = self.idle.get_mut(&task).and_then(|(_, memory)| memory.take());
+        Some(Pass::new(task, memory.map(|memory| *memory).unwrap_or_default()))
     }
 
     /// `pause` is given if the pass has failed, and takes the number of failures before it.
@@ -92,6 +99,8 @@ impl Queue {
         retry.into_iter().chain(wake_at).for_each(|time| self.schedule(task.clone(), time));
         others_to_wake.into_iter().for_each(|other| self.wake(other, now));
         let changed = self.running.remove(&task).unwrap_or_default();
+        self.lanes.finish(&task);
+        self.by_time.extend(self.due.get(&task).map(|time| (*time, task.clone())));
         if topics.iter().any(|topic| changed.contains(topic)) {
             self.wake(task.clone(), now);
         }

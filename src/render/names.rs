@@ -34,9 +34,15 @@ pub fn certificate(deployment: &str) -> String {
     format!("{}-cert", service(deployment))
 }
 
-/// The name of an install's Operator object.
+/// The name of an install's Operator object. It is cut as OLM cuts it, unless a name that is padded or
+/// has a dot in it would then pass for that of another package or namespace.
 pub fn operator(package: &str, namespace: &str) -> String {
-    cut(&format!("{package}.{namespace}"), LABEL_LIMIT).into()
+    let whole = format!("{package}.{namespace}");
+    match cut(&whole, LABEL_LIMIT) {
+        short if whole.len() <= LABEL_LIMIT => short.into(),
+        short if short.len() >= LABEL_LIMIT - 1 && !package.contains('.') => short.into(),
+        _ => hashed(&whole.replace('.', "-"), &whole),
+    }
 }
 
 pub fn operator_label(package: &str, namespace: &str) -> String {
@@ -47,4 +53,18 @@ pub fn operator_label(package: &str, namespace: &str) -> String {
 pub fn fnv(text: &str) -> String {
     let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
     format!("{:x}", text.bytes().fold(0xcbf2_9ce4_8422_2325, step))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_padded_name_does_not_pass_for_another_installs() {
+        let (padding, long) = ("-".repeat(60), "a".repeat(59));
+        assert_ne!(operator(&format!("app.ops{padding}x"), "team"), operator("app", "ops"));
+        assert_ne!(operator("app", &format!("ops{padding}x")), operator("app", "ops"));
+        assert_ne!(operator(&format!("{long}.ops"), "team"), operator(&long, "ops"));
+        assert_eq!(operator(&long, "operators"), format!("{long}.ope"));
+    }
 }

@@ -60,13 +60,11 @@ impl Scope {
                 (true, _) => return Err("spec.targetNamespaces: a name is empty".into()),
                 (false, _) => (Targets::Only(named), Some(marked)),
             }
-        } else if let Some(written) = &spec.selector {
-            let selector = Selector::try_from(typed::<LabelSelector>("spec.selector", written)?)
-                .map_err(|error| format!("spec.selector: {error}"))?;
+        } else if let Some(selector) = Self::selector(group)? {
             if selector.selects_all() {
                 (Targets::All, None)
             } else {
-                (Targets::Only(select(&selector)), Some(written.clone()))
+                (Targets::Only(select(&selector)), spec.selector.clone())
             }
         } else {
             (Targets::All, None)
@@ -83,6 +81,12 @@ impl Scope {
             webhook_selector,
             service_account: group.account().map(Into::into),
         })
+    }
+
+    pub fn selector(group: &OperatorGroup) -> Result<Option<Selector>, String> {
+        let Some(written) = &group.spec.selector else { return Ok(None) };
+        let selector = Selector::try_from(typed::<LabelSelector>("spec.selector", written)?);
+        selector.map(Some).map_err(|error| format!("spec.selector: {error}"))
     }
 
     /// The targets that `csv` was last given, for when its group is not at hand.

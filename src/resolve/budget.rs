@@ -4,10 +4,12 @@
 
 use std::cell::Cell;
 
+use crate::interrupt::Interrupt;
+
 /// One unit is about one comparison of versions. All of them take a few seconds at most.
 const UNITS: usize = 100_000_000;
 
-pub struct Budget(Cell<usize>);
+pub struct Budget(Cell<usize>, Interrupt);
 
 impl Default for Budget {
     fn default() -> Self {
@@ -17,7 +19,12 @@ impl Default for Budget {
 
 impl Budget {
     pub fn of(units: usize) -> Self {
-        Self(Cell::new(units))
+        Self(Cell::new(units), Interrupt::default())
+    }
+
+    /// The usual one, which is spent at once if `interrupt` is raised.
+    pub fn until(interrupt: &Interrupt) -> Self {
+        Self(Cell::new(UNITS), interrupt.clone())
     }
 
     /// For reading one other operator's requirements, which must not use up anyone else's share.
@@ -32,6 +39,6 @@ impl Budget {
     }
 
     pub fn is_spent(&self) -> bool {
-        self.0.get() == 0
+        self.0.get() == 0 || self.1.is_raised()
     }
 }

@@ -37,7 +37,10 @@ pub fn resolve<'a>(problem: &Problem<'a>) -> Result<Resolution<'a>, Refusal> {
     resolve_within(problem, &Budget::default())
 }
 
-fn resolve_within<'a>(problem: &Problem<'a>, budget: &Budget) -> Result<Resolution<'a>, Refusal> {
+pub fn resolve_within<'a>(
+    problem: &Problem<'a>,
+    budget: &Budget,
+) -> Result<Resolution<'a>, Refusal> {
     let outcome = search(problem, budget);
     // Work that was cut short may have missed candidates, so neither outcome can be trusted.
     if budget.is_spent() {

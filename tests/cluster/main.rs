@@ -20,6 +20,7 @@ mod faults;
 mod installing;
 mod kubectl;
 mod malformed;
+mod neighbours;
 mod ownership;
 mod pods;
 mod readiness;

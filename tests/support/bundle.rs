@@ -262,8 +262,10 @@ impl Bundle {
         let Some(content) = self.files.get(path) else {
             return Value::Null;
         };
+        let options =
+            serde_saphyr::options!(duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins);
         serde_json::from_slice(content)
-            .or_else(|_| serde_saphyr::from_slice(content))
+            .or_else(|_| serde_saphyr::from_slice_with_options(content, options))
             .unwrap_or_else(|error| panic!("{path}: {error}"))
     }
 

@@ -61,7 +61,11 @@ impl Crd {
             Value::from_iter(fields.iter().map(|name| (*name, json!({"type": "integer"}))));
         self.edit(|crd| {
             for version in crd["spec"]["versions"].as_array_mut().into_iter().flatten() {
-                let status = json!({"type": "object", "properties": fields});
+                // The API server drops an empty map.
+                let status = match fields == json!({}) {
+                    true => json!({"type": "object"}),
+                    false => json!({"type": "object", "properties": fields}),
+                };
                 version["schema"]["openAPIV3Schema"]["properties"]["status"] = status;
             }
         })

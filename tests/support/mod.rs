@@ -26,6 +26,7 @@ mod crd;
 mod end_state;
 mod namespace;
 mod object;
+mod obstacle;
 mod olm;
 mod process;
 mod proxy;

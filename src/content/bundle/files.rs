@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::names;
-use crate::content::document::{self, Document, Fault, Location, MAX_VALUES};
+use crate::content::document::{self, Document, Fault, Location, MAX_VALUES, VALUE_BYTES};
 
 /// A bundle's files by relative path, such as `manifests/etcd.clusterserviceversion.yaml`.
 pub type Files = BTreeMap<String, Vec<u8>>;
@@ -37,6 +37,7 @@ impl Reader {
         if self.values > MAX_VALUES {
             return None;
         }
+        self.values += bytes.len() / VALUE_BYTES;
         let documents = match document::documents(bytes) {
             Ok(documents) => documents,
             Err(error) if names::is_yaml_or_json(path) => {
@@ -51,7 +52,9 @@ impl Reader {
         };
         self.values += documents.iter().map(|document| document.size).sum::<usize>();
         if self.values > MAX_VALUES {
-            let message = format!("the bundle holds more than the limit of {MAX_VALUES} values");
+            let message = format!(
+                "the bundle holds more than the limit of {MAX_VALUES} values, where a mapping counts as 8, and {VALUE_BYTES} bytes of text as one"
+            );
             faults.push(Location::file(path).fatal(message));
             return None;
         }

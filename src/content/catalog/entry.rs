@@ -15,9 +15,6 @@ use crate::content::document::{self, Object};
 use crate::content::property::{Gvk, Meaning, Property};
 use crate::content::version;
 
-/// What one JSON value costs in memory at worst, in bytes.
-const VALUE_COST: usize = 320;
-
 /// Keeps one copy of what many entries repeat, and counts the memory that the index takes.
 #[derive(Default)]
 pub struct Store {
@@ -129,7 +126,7 @@ impl Draft {
         let meaning = Meaning::of(kind, value)?;
         if matches!(meaning, Meaning::Requires(_) | Meaning::Other) {
             let values = document::count_values(value.get());
-            self.bytes += kind.len() + value.get().len() + VALUE_COST * values;
+            self.bytes += kind.len() + value.get().len() + document::VALUE_BYTES * values;
             if self.bytes > crate::content::bundle::MAX_BYTES {
                 return Err(format!("property {kind} is too large to be indexed"));
             }

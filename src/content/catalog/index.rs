@@ -13,6 +13,8 @@ pub struct Catalog {
     pub packages: BTreeMap<String, Package>,
     /// Packages that were left out as invalid, each with its first fault.
     pub skipped: BTreeMap<String, String>,
+    /// The memory that it takes, by estimate, in bytes.
+    pub weight: usize,
     /// Package names by API. Made on first use, after which `packages` must not change.
     providers: OnceLock<HashMap<Gvk, Vec<Arc<str>>>>,
 }
@@ -42,7 +44,7 @@ impl Catalog {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Package {
     pub default_channel: String,
     pub channels: BTreeMap<String, Channel>,
@@ -72,7 +74,7 @@ impl Package {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Channel {
     /// In the catalog's own order.
     pub edges: Vec<Edge>,
@@ -82,7 +84,7 @@ pub struct Channel {
 }
 
 /// A bundle's place in one channel. The bundles that it names need not exist.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Edge {
     /// A position in [`Package::bundles`].
     pub bundle: usize,
@@ -92,7 +94,7 @@ pub struct Edge {
 }
 
 /// One bundle, as far as the resolver cares.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     /// The CSV's name.
     pub name: Arc<str>,
@@ -113,4 +115,11 @@ pub struct Entry {
     pub deprecation: Option<Box<str>>,
     /// `olm.bundle.object` manifests as a gzipped JSON array, kept only where there is no image.
     pub inline: Option<Arc<[u8]>>,
+}
+
+impl Entry {
+    /// Whether its image can change while the catalog does not.
+    pub fn is_named_by_tag(&self) -> bool {
+        !self.image.is_empty() && !self.image.contains('@')
+    }
 }

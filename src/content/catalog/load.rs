@@ -16,7 +16,7 @@ use super::{Catalog, Ignores, assemble};
 use crate::content::document::{self, Fault, Location, Object};
 
 /// The most memory that one catalog's index may take, by estimate, in bytes.
-const MAX_INDEX_BYTES: usize = 256 << 20;
+const MAX_INDEX_BYTES: usize = 128 << 20;
 const RECORD_COST: usize = 400;
 /// A file with this many unreadable documents is not a catalog file.
 const MAX_SYNTAX_ERRORS: usize = 10;
@@ -122,9 +122,10 @@ impl Loader {
 
     /// The packages that can serve, and every fault in the order of files and lines.
     pub fn finish(self) -> (Catalog, Vec<Fault>) {
-        let Self { ignores, records, mut faults, is_lenient, .. } = self;
+        let Self { ignores, records, mut faults, is_lenient, store, .. } = self;
         faults.retain(|fault| !ignores.covers(&fault.place.file));
         let mut catalog = Catalog::default();
+        catalog.weight = store.bytes;
         for (name, mut records) in records {
             let mut verdicts = BTreeMap::new();
             records.retain(|(Location { file, .. }, _)| {

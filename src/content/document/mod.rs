@@ -32,6 +32,9 @@ pub use stream::{Sink, decoded, make_utf8, stream};
 const MAX_BYTES: usize = 64 << 20;
 /// The most values that are built from one text, copies made by YAML aliases included.
 pub const MAX_VALUES: usize = 1_000_000;
+/// About what one value takes in memory. A mapping takes as much as several, however few its keys.
+pub const VALUE_BYTES: usize = 80;
+const VALUES_PER_MAPPING: usize = 8;
 /// The deepest nesting. It leaves room below the 128 levels that `serde_json` reads back.
 const MAX_DEPTH: usize = 100;
 
@@ -51,7 +54,12 @@ impl Error {
     }
 
     fn too_many_values(line: usize) -> Self {
-        Self::at(line, format!("it holds more than the limit of {MAX_VALUES} values"))
+        Self::at(
+            line,
+            format!(
+                "it holds more than the limit of {MAX_VALUES} values, where a mapping counts as {VALUES_PER_MAPPING}"
+            ),
+        )
     }
 
     fn too_deep(line: usize) -> Self {
@@ -126,9 +134,10 @@ pub fn to_yaml(value: &Value) -> Result<String, Error> {
     serde_saphyr::to_string(value).map_err(Error::whole)
 }
 
-/// An upper bound on the number of values in `json`, found without building them.
-pub fn count_values(json: &str) -> usize {
-    1 + memchr::memchr3_iter(b'{', b'[', b',', json.as_bytes()).count()
+/// An upper bound on what the values in `json` count as, found without building them.
+pub fn count_values(json: impl AsRef<[u8]>) -> usize {
+    let mappings = memchr::memchr_iter(b'{', json.as_ref()).count();
+    1 + mappings * VALUES_PER_MAPPING + memchr::memchr2_iter(b'[', b',', json.as_ref()).count()
 }
 
 /// Go's readers take `1.0` for the integer 1, which is what a typed field needs.

@@ -100,7 +100,7 @@ impl<'a> Object<'a> {
     fn list<T: Deserialize<'a>>(&self, key: &str, wanted: &str) -> Result<Vec<T>, String> {
         // An item takes three bytes or more, so most lists need no counting.
         let text = self.get(key).map(RawValue::get).unwrap_or_default();
-        if text.len() > super::MAX_VALUES && super::count_values(text) > super::MAX_VALUES {
+        if text.len() > super::MAX_VALUES / 8 && super::count_values(text) > super::MAX_VALUES {
             return Err(format!("{key} holds more than the limit of {} values", super::MAX_VALUES));
         }
         Ok(self.field(key, wanted)?.unwrap_or_default())

@@ -143,6 +143,12 @@ fn input_past_a_limit_is_refused() {
             .contains("deeper")
     );
     assert!(error(format!("{{\"a\": [{}0]}}", "0,".repeat(MAX_VALUES))).contains("1000000 values"));
+    // A small mapping takes far more memory than its text suggests.
+    for start in ["{\"a\": [", "a: ["] {
+        let end = if start.starts_with('{') { "0]}" } else { "0]" };
+        let mappings = r#"{"a":0},"#.repeat(MAX_VALUES / 8);
+        assert!(error(format!("{start}{mappings}{end}")).contains("1000000 values"));
+    }
 
     let mut endless = collect::Collector::default();
     stream(&mut std::io::repeat(b'a'), &mut endless).unwrap();

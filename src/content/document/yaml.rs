@@ -10,7 +10,9 @@ use std::fmt::Write;
 use serde_json::{Map, Number, Value};
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput, Tag};
 
-use super::{Document, Error, MAX_DEPTH, MAX_VALUES, count_lines, depth, number};
+use super::{
+    Document, Error, MAX_DEPTH, MAX_VALUES, VALUES_PER_MAPPING, count_lines, depth, number,
+};
 
 /// Anchors and aliases may copy this many bytes, plus a multiple of the length of the text.
 const COPY_ALLOWANCE: usize = 16 << 10;
@@ -170,6 +172,7 @@ impl<'a> Builder<'a> {
     /// Of equal keys the last wins, whether it is written out or merged in.
     fn map(&mut self, level: usize) -> Result<Value, Error> {
         let (mut fields, parent) = (Map::new(), self.path.len());
+        self.grow(Size { values: VALUES_PER_MAPPING - 1, bytes: 0 })?;
         while let Some(event) = self.child()? {
             let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = self.key(event, level)?;

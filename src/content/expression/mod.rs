@@ -17,6 +17,7 @@ use cel::parser::Parser;
 use cel::{Context, Env, ExecutionError, IdedExpr, Value};
 use parking_lot::Mutex;
 use regex::{Regex, RegexBuilder};
+use regex_automata::nfa::thompson::NFA;
 
 use crate::content::version;
 
@@ -27,6 +28,7 @@ const MAX_PATTERN_BYTES: usize = 1 << 18;
 const MAX_PATTERNS: usize = 16;
 /// What one evaluation may spend. A unit is about ten nanoseconds.
 const FUEL: usize = 1_000_000;
+const STATES_PER_UNIT: usize = 4;
 const VALUE_COST: usize = 8;
 
 /// Names that no rule can spell.
@@ -174,21 +176,28 @@ fn semver_compare(a: Value, b: Value) -> Result<i64, ExecutionError> {
 fn matches(
     text: &str,
     source: &str,
-    compiled: &mut HashMap<String, Regex>,
+    compiled: &mut HashMap<String, (Regex, usize)>,
     fuel: &Fuel,
 ) -> Result<bool, ExecutionError> {
-    fuel.burn(text.len() * (1 + source.len() / 8))?;
-    if let Some(regex) = compiled.get(source) {
-        return Ok(regex.is_match(text));
+    // At worst each byte passes through each state, and a short pattern can have thousands.
+    let run = |(regex, states): &(Regex, usize)| {
+        fuel.burn(text.len().saturating_mul(1 + states / STATES_PER_UNIT))
+            .map(|()| regex.is_match(text))
+    };
+    if let Some(known) = compiled.get(source) {
+        return run(known);
     }
     fuel.burn(FUEL / (MAX_PATTERNS + 4))?;
-    let regex =
-        pattern(source).ok_or_else(|| ExecutionError::function_error("matches", "bad pattern"))?;
-    let found = regex.is_match(text);
+    let new = pattern(source).and_then(|regex| {
+        let states = NFA::new(regex.as_str()).ok()?.states().len();
+        Some((regex, states))
+    });
+    let new = new.ok_or_else(|| ExecutionError::function_error("matches", "bad pattern"))?;
+    let found = run(&new);
     if compiled.len() < MAX_PATTERNS {
-        compiled.insert(source.to_owned(), regex);
+        compiled.insert(source.to_owned(), new);
     }
-    Ok(found)
+    found
 }
 
 fn size(value: &Value) -> usize {

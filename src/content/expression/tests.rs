@@ -44,6 +44,16 @@ fn runaway_rules_are_cut_short() {
 }
 
 #[test]
+fn a_pattern_pays_for_its_states_and_not_for_its_length() {
+    let evaluate = |pattern: &str| {
+        let rule = Expression::compile(&format!("self.matches('{pattern}')"), "self").unwrap();
+        rule.evaluate(&json!("ab".repeat(50_000))).0
+    };
+    assert_eq!(evaluate("[ab]*a[ab]{2500}[cd]"), None);
+    assert_eq!(evaluate("[ab]*a[ab]{2}[cd]"), Some(false));
+}
+
+#[test]
 fn long_or_deep_rules_are_refused() {
     let error = |rule: String| Expression::compile(&rule, "self").err().unwrap();
     assert!(error("1 + ".repeat(2000)).contains("at most 4096 bytes"));

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::verdict::is_shut_out;
 use crate::api::{Csv, CsvPhase, CsvSpec, Parsed, Problem, Reason, labels};
-use crate::lifecycle::{Draft, Flow, Operation, Topic, View, Write, scope};
+use crate::lifecycle::{Draft, Flow, Operation, Topic, View, Write, authority, scope};
 use crate::render::{Scope, crd, webhook};
 
 /// Gives `csv` its group's annotations and the finalizer, if it lacks them.
@@ -60,16 +60,20 @@ pub fn admit(draft: &Draft, csv: &Parsed<Csv>, scope: &Scope) -> Flow<()> {
 /// come to overlap later. The CSV that came first keeps the API.
 fn check_apis(draft: &Draft, csv: &Parsed<Csv>, scope: &Scope) -> Result<(), Problem> {
     let is_family = |other: &Parsed<Csv>| {
-        let mut installs = draft.installs_in(&scope.namespace);
         other.home() == csv.home()
             && (other.name() == csv.name()
                 || csv.spec.replaces.as_deref() == Some(other.name())
                 || other.spec.replaces.as_deref() == Some(csv.name())
-                || installs.any(|it| it.has_csv(csv.name()) && it.has_csv(other.name())))
+                || draft
+                    .install_of(csv.home(), csv.name())
+                    .is_some_and(|it| it.has_csv(other.name())))
     };
     let seniority = |csv: &Parsed<Csv>| {
         let is_out = csv.phase() == CsvPhase::Unknown || is_shut_out(csv);
-        (is_out, csv.phase() != CsvPhase::Succeeded, csv.creation_timestamp(), csv.id())
+        // A tenant must not keep an API from the admin by claiming it first.
+        let revision = draft.install_of(csv.home(), csv.name()).and_then(|it| it.active());
+        let is_tenants = !authority::is_vouched_for(draft, csv.home(), revision);
+        (is_tenants, is_out, csv.phase() != CsvPhase::Succeeded, csv.creation_timestamp(), csv.id())
     };
     for api in csv.spec.owned_apis() {
         let topic = Topic::api_owners(api.resource());

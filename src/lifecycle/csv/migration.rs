@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::api::{Error, ErrorKind, ObjectId, Problem, Reason};
 use crate::json::Json;
 use crate::lifecycle::guard::Author;
-use crate::lifecycle::{Draft, Flow, Migration, Operation, fingerprint};
+use crate::lifecycle::{Catch, Draft, Flow, Migration, Notice, Operation, fingerprint};
 use crate::render::crd;
 
 const OBJECTS_PER_REPORT: u64 = 1000;
@@ -64,8 +64,17 @@ pub fn run(
     let page =
         Operation::Migrate { crd: live.clone(), keeping: state.keeping, page: state.last.next };
     let refusal = format!("rewriting the objects of {} as {storage} would lose values", id.name);
-    match draft.write_for(Some(author), [page.on(id)])? {
-        Some(_) => Err(ErrorKind::Invalid.because(refusal).into()),
-        None => Ok(None),
+    match draft.write_for(Some(author), [page.on(id)]).or_fail()? {
+        Ok(Some(_)) => Err(ErrorKind::Invalid.because(refusal).into()),
+        Ok(None) => Ok(None),
+        // It may quote another namespace's object.
+        Err(error) if author.account.is_some() => {
+            draft.notice(Notice::Trouble(error.message));
+            Err(error
+                .kind
+                .because("an object could not be rewritten; Keelson's log says why")
+                .into())
+        }
+        Err(error) => Err(error.into()),
     }
 }

@@ -81,6 +81,11 @@ impl<'a> Writer<'a> {
     }
 
     pub fn write(&mut self, objects: &[Arc<Object>]) -> Flow<()> {
+        self.try_write(objects).map(drop)
+    }
+
+    /// Returns a veto that only came with the write itself, such as after a scan.
+    pub fn try_write(&mut self, objects: &[Arc<Object>]) -> Flow<Option<Veto>> {
         let draft = self.draft;
         gather(objects.iter().map(|object| draft.watch_kind(&object.id)))?;
         let objects = Vec::from_iter(objects.iter().map(|object| self.named(object)));
@@ -88,7 +93,10 @@ impl<'a> Writer<'a> {
         let (mut due, mut made) = (Vec::new(), Vec::new());
         for (object, veto) in objects.into_iter().zip(vetoes) {
             let id = &object.id;
-            self.tally.wanted.insert(id.clone());
+            // A binding to another's role has to go, if there is one.
+            if (veto, object.part) != (Some(Veto::Foreign), Part::Condition) {
+                self.tally.wanted.insert(id.clone());
+            }
             made.extend(
                 (veto != Some(Veto::Foreign) && object.part != Part::Copy).then(|| id.clone()),
             );
@@ -112,7 +120,8 @@ impl<'a> Writer<'a> {
         for (object, marks) in due.iter().zip(marks) {
             marked.push(apply::marked(draft, self.spare_adopted_pods(object, &marks)?, marks));
         }
-        let contested = apply::ensure(draft, Some(&self.author), marked, Some(&self.audience))?;
+        let apply::Unwritten { contested, veto } =
+            apply::ensure(draft, Some(&self.author), marked, Some(&self.audience))?;
         self.tally.changed_a_deployment |= due.iter().any(|object| {
             let is_contested = contested.iter().any(|(id, _)| *id == object.id);
             object.part == Part::Deployment && (is_contested || draft.facts.has_written(&object.id))
@@ -124,7 +133,7 @@ impl<'a> Writer<'a> {
                  change in spec.config."
             )
         }));
-        Ok(())
+        Ok(veto)
     }
 
     /// Lists `ids` in the record, which has to come before they are made. If `is_all`, then what

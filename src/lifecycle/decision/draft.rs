@@ -2,16 +2,16 @@
 //! [`Snapshot`] can do neither.
 
 use std::any::{Any, TypeId};
-use std::cell::{Cell, RefCell, RefMut};
-use std::collections::HashMap;
+use std::cell::{RefCell, RefMut};
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::time::Duration;
 
 use crate::api::{Error, Problem, Reference};
 use crate::lifecycle::guard::{self, Author, Permit, Veto};
 use crate::lifecycle::{
-    Flow, Key, Memory, Notice, Operation, Query, Record, Snapshot, State, Stop, Task, Topic,
-    Transition, Write, fingerprint, record_id,
+    Flow, Key, Memory, Notice, Operation, Packed, Query, Record, Snapshot, State, Stop, Task,
+    Topic, Transition, Write, fingerprint, record_id,
 };
 
 /// All that the rounds of a pass have come to so far.
@@ -39,7 +39,6 @@ impl Notes {
 pub struct Draft<'a> {
     snapshot: Snapshot<'a>,
     notes: RefCell<Notes>,
-    is_locked: Cell<bool>,
 }
 
 impl<'a> std::ops::Deref for Draft<'a> {
@@ -53,7 +52,7 @@ impl<'a> std::ops::Deref for Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn new(snapshot: Snapshot<'a>, notes: Notes) -> Self {
         let notes = RefCell::new(Notes { keeps_lock: false, ..notes });
-        Self { snapshot, notes, is_locked: Cell::new(false) }
+        Self { snapshot, notes }
     }
 
     pub fn into_notes(self) -> Notes {
@@ -112,20 +111,20 @@ impl<'a> Draft<'a> {
         self.notes.borrow().conclusions.get(&key)?.downcast_ref().cloned()
     }
 
-    /// Decides, and writes, while no other task can claim an object or drop a stored revision.
-    pub fn locked<T>(&self, decide: impl FnOnce() -> Flow<T>) -> Flow<T> {
-        if !self.facts.has_lock {
-            return Err(Stop::Ask(vec![Query::Lock]));
+    /// Decides, and writes, while no other task does so under one of `topics`. They wait meanwhile, so
+    /// this is only for Keelson's own Secrets, which no tenant can make slow.
+    pub fn locked<T>(
+        &self,
+        topics: impl IntoIterator<Item = Topic>,
+        decide: impl FnOnce() -> Flow<T>,
+    ) -> Flow<T> {
+        let all = BTreeSet::from_iter(topics.into_iter().chain(self.facts.locks.iter().copied()));
+        if all.len() > self.facts.locks.len() {
+            return Err(Stop::Ask(vec![Query::Lock(all.into_iter().collect())]));
         }
-        let was_locked = self.is_locked.replace(true);
         let flow = decide();
-        self.is_locked.set(was_locked);
         self.notes.borrow_mut().keeps_lock |= matches!(flow, Err(Stop::Act | Stop::Ask(_)));
         flow
-    }
-
-    pub fn is_locked(&self) -> bool {
-        self.is_locked.get()
     }
 
     /// Makes writes to Keelson's own objects.
@@ -197,7 +196,7 @@ impl<'a> Draft<'a> {
         if contents.is_empty() || !self.is_every_record_readable() {
             return self.write(writes);
         }
-        self.locked(|| {
+        self.locked(contents.iter().map(|digest| Topic::revision(Packed::key(digest))), || {
             let others = self.installs().filter(|other| other.key != *key);
             let shared = Vec::from_iter(others.flat_map(|other| Record::contents(other)));
             let unshared = contents.iter().filter(|digest| !shared.contains(digest));

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::lifecycle::plan::proposal::Assessment;
+use crate::lifecycle::plan::assessment::Assessment;
 use crate::lifecycle::{LeftCrd, Topic};
 
 /// So many repairs in quick succession are taken for a fight with another tool.

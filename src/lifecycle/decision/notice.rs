@@ -2,7 +2,8 @@
 
 use crate::api::{Hazard, Problem, Reference};
 use crate::lifecycle::Same;
-use crate::lifecycle::plan::proposal::{Approval, Assessment, Proposal};
+use crate::lifecycle::plan::assessment::Assessment;
+use crate::lifecycle::plan::proposal::{Approval, Proposal};
 use crate::render::Rendered;
 
 #[derive(Clone, PartialEq)]

@@ -15,7 +15,8 @@ use crate::json::Json;
 use crate::lifecycle::csv::requirements;
 use crate::lifecycle::fields::installed_part;
 use crate::lifecycle::{
-    Catch, Flow, Key, Live, Packed, Policy, Transition, View, Write, gather, outline, scope,
+    Catch, Flow, Key, Live, Packed, Policy, Topic, Transition, View, Write, gather, interests,
+    outline, scope,
 };
 use crate::render::rbac::{Grant, role_in};
 use crate::render::{self, Content, Object, Owner, Part, Scope, Site, names};
@@ -35,9 +36,9 @@ pub fn belongs_to(view: &View, csv: &Parsed<Csv>, subscription: &Subscription) -
 /// The newest CSV of the Subscription's package that no record accounts for.
 pub fn candidate<'a>(view: &'a View, key: &Key) -> Option<&'a Arc<Parsed<Csv>>> {
     let subscription = view.subscription(key)?;
-    let present = view.installs_in(&key.namespace).flat_map(|install| install.present());
-    let recorded = BTreeSet::from_iter(present.map(|revision| revision.csv()));
-    let others = view.csvs.within(&key.namespace).filter(|csv| !recorded.contains(csv.name()));
+    let topics = [&*key.package, ""].map(|package| Topic::csvs_of(&key.namespace, package));
+    let all = topics.into_iter().flat_map(|topic| view.csvs_under(topic));
+    let others = all.filter(|csv| !view.is_recorded(csv.home(), csv.name()));
     let own = others.filter(|csv| !csv.is_deleting() && belongs_to(view, csv, subscription));
     own.max_by_key(|csv| outline::of_csv(csv, "").version)
 }
@@ -64,9 +65,21 @@ pub fn run(subject: &Subject, policy: &Policy) -> Flow<()> {
     else {
         return Ok(());
     };
-    subject.locked(|| {
-        subject.write([Write::store(&packed, false)])?;
-        let revision = rendering.revision(&packed, subject.now());
+    let mut revision = rendering.revision(&packed, subject.now());
+    // No plan has cleared what a tenant's CSV asks for, so it claims only what it has been given.
+    let owner = Owner::new(kind::CSV, &key.namespace, csv.name());
+    let has = |id: &ObjectId| {
+        subject.live(id).is_some_and(|it| owner.owns(&it.labels) || !id.is(kind::API_SERVICE))
+    };
+    revision.claims.retain(|claim| {
+        scope.service_account.is_none()
+            || claim.object.namespace == key.namespace
+            || has(&claim.object)
+    });
+    subject.write([Write::store(&packed, false)])?;
+    let content = Topic::revision(Packed::key(&packed.digest));
+    subject.locked(interests::of_revision(&revision).into_iter().chain([content]), || {
+        content::restore(subject, &packed)?;
         subject.transit(Transition::Adopt(Box::new(revision), configuration))
     })
 }

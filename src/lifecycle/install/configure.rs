@@ -8,7 +8,7 @@ use crate::api::{Parsed, Problem, Reason, Subscription, labels};
 use crate::lifecycle::hazards::open_hazards;
 use crate::lifecycle::plan::{missing, values};
 use crate::lifecycle::{
-    Catch, Configuration, Flow, Notice, Policy, Preset, Record, Same, Signature, Snapshot,
+    Catch, Configuration, Flow, Notice, Policy, Preset, Record, Same, Signature, Snapshot, Topic,
     Transition, scope,
 };
 
@@ -43,7 +43,7 @@ pub fn run(subject: &Subject, policy: &Policy) -> Flow<Option<Problem>> {
         Ok(Some(changed)) if !subject.is_preview() => {
             let in_turn =
                 || take_up(subject, policy, preset::take_turn(subject, changed).map(Some));
-            subject.locked(in_turn)
+            subject.locked([Topic::presets(&subject.key.namespace)], in_turn)
         }
         other => take_up(subject, policy, other),
     })

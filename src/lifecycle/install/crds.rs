@@ -13,9 +13,10 @@ use crate::lifecycle::csv::verdict::Verdict;
 use crate::lifecycle::csv::writer::Writer;
 use crate::lifecycle::csv::{conversion, migration};
 use crate::lifecycle::hazards::open_hazards;
+use crate::lifecycle::stored_objects::Reach;
 use crate::lifecycle::{
-    Catch, CrdCheck, Flow, LeftCrd, Operation, Record, Snapshot, Target, Transition, fingerprint,
-    gather, guard, sharing,
+    Catch, CrdCheck, Flow, LeftCrd, Operation, Record, Snapshot, Target, Transition, authority,
+    fingerprint, gather, guard, sharing,
 };
 use crate::render::{Object, crd};
 
@@ -238,8 +239,13 @@ fn settle(
     {
         return writer.write(&[Arc::new(crd::staged(live, &form))]).map(|()| Form::Wider);
     }
-    let harms = draft.scan(live, &form.body, may_rewrite)?;
-    let hazards = writer.author.open_hazards(draft, name, harms);
+    let harms = draft.scan(
+        live,
+        &form.body,
+        may_rewrite,
+        authority::reach(draft, writer.author.namespace),
+    )?;
+    let hazards = writer.author.open_hazards(draft, live, harms)?;
     if let Some(Problem { message, .. }) = open_hazards(&hazards) {
         let (why, hazards) = match writer.author.may_accept(name) {
             true => (message, hazards),
@@ -280,8 +286,13 @@ const VETOED: &str = "Its stored objects would lose values.";
 /// Returns false if the guard has vetoed it.
 fn write(writer: &mut Writer, form: Object) -> Flow<bool> {
     let form = Arc::new(form);
-    writer.write(std::slice::from_ref(&form))?;
-    Ok(!writer.is_due(&form)? || writer.tally.contested.contains(&form.id))
+    let is_permitted = writer.try_write(std::slice::from_ref(&form))?.is_none();
+    // Another holder that found it missing may have written just afterwards.
+    if is_permitted && writer.is_due(&form)? && !writer.tally.contested.contains(&form.id) {
+        writer.tally.contested.push(form.id.clone());
+        writer.draft.wake_in(Duration::ZERO);
+    }
+    Ok(is_permitted)
 }
 
 /// Returns nothing once it is done. A migration that keeps failing holds up no operator.
@@ -309,11 +320,16 @@ fn migrate(writer: &Writer, live: &Arc<Value>, keeping: Vec<String>) -> Flow<Opt
 
 /// Waits if a rollback to `old` would take away the webhook, which has to convert the objects first,
 /// and that would lose values.
-pub fn check_conversion_back(snapshot: &Snapshot, live: &Arc<Value>, old: &Object) -> Flow<()> {
+pub fn check_conversion_back(
+    snapshot: &Snapshot,
+    live: &Arc<Value>,
+    old: &Object,
+    reach: Reach,
+) -> Flow<()> {
     if !crd::converts_by_webhook(live) || crd::converts_by_webhook(&old.body) {
         return Ok(());
     }
-    let Some(objects) = snapshot.scan(live, &old.body, true)?.lost_in_conversion() else {
+    let Some(objects) = snapshot.scan(live, &old.body, true, reach)?.lost_in_conversion() else {
         return Ok(());
     };
     let message = format!(
@@ -328,9 +344,10 @@ pub fn harm_of_going_back(
     snapshot: &Snapshot,
     live: &Arc<Value>,
     old: &Object,
+    reach: Reach,
 ) -> Flow<Option<String>> {
     if changes_scope(live, old) {
         return Ok(Some("it has objects, and the old one has another scope".into()));
     }
-    Ok(snapshot.scan(live, &old.body, true)?.against_going_back())
+    Ok(snapshot.scan(live, &old.body, true, reach)?.against_going_back())
 }

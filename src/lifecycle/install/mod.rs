@@ -46,7 +46,7 @@ pub fn decide(draft: &Draft, key: &Key) -> Flow<()> {
 }
 
 fn work(subject: &Subject, found: &mut Findings) -> Flow<()> {
-    // First of all, so that the lock is kept from a plan's start until each package has its part.
+    // First of all, since plans with the same interests wait until each package has its part.
     let handed_out = commit::hand_out(subject, &subject.record).or_fail()?;
     removal::turn_away_duplicates(subject)?;
     rejection::follow(subject)?;

@@ -10,9 +10,10 @@ use super::subject::Subject;
 use crate::api::{Error, ObjectId, Parsed, PendingPurge, Reason, Subscription, kind, labels};
 use crate::content::catalog::Requirement;
 use crate::digest;
+
 use crate::lifecycle::guard::Author;
 use crate::lifecycle::stored_objects::{self, Census, NAMED_OBJECTS};
-use crate::lifecycle::{Flow, Key, Operation, gather, scope};
+use crate::lifecycle::{Flow, Key, Operation, authority, gather, scope};
 use crate::render::names;
 use crate::wording::some_of;
 
@@ -69,8 +70,11 @@ pub fn run(
         some_of(filled.map(|(crd, _, census)| format!("{} of {}", census.total, crd.name)), 10);
     let what = format!("{total} custom resource{}", if total == 1 { "" } else { "s" });
     let examples = counted.iter().flat_map(|(.., census)| &census.examples).take(NAMED_OBJECTS);
-    let lead = if total > NAMED_OBJECTS { "Among them" } else { "That is" };
-    let examples = format!("{lead}: {}.", Vec::from_iter(examples.cloned()).join("; "));
+    let examples = match Vec::from_iter(examples.cloned()) {
+        none if none.is_empty() => "They are outside this operator's namespaces.".into(),
+        all if all.len() == total => format!("That is: {}.", all.join("; ")),
+        some => format!("Among them: {}.", some.join("; ")),
+    };
     if is_confirmed {
         let message = format!(
             "Waiting for {what} to be deleted ({counts}). {examples} If one stays, read the \
@@ -95,7 +99,11 @@ fn count(subject: &Subject) -> Flow<Vec<Counted>> {
         let fault =
             format!("{crd} serves no version, so its objects cannot be counted; delete it by hand");
         let objects = stored_objects::served(live).ok_or(Error::other(fault))?;
-        Ok(Some((crd.clone(), objects.clone(), subject.census(&objects)?.clone())))
+        Ok(Some((
+            crd.clone(),
+            objects.clone(),
+            subject.census(&objects, authority::reach(subject, &subject.key.namespace))?.clone(),
+        )))
     }))?;
     Ok(counted.into_iter().flatten().collect())
 }

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use super::assessment::Assessment;
 use super::next::{Destination, destination};
-use super::proposal::{Approval, Assessment, Move, Proposal};
-use super::{assess, catalogs, commit, conflicts, gate, neighbours, objects, propose, rejection};
-use crate::api::{Problem, Reason, kind};
+use super::proposal::{Approval, Move, Proposal};
+use super::{
+    assess, catalogs, commit, conflicts, gate, neighbours, objects, propose, rejection, tenant,
+};
+use crate::api::{HOME_NAMESPACE, Problem, Reason, kind};
 use crate::lifecycle::install::subject::{Findings, Subject};
 use crate::lifecycle::{
     Catch, Considered, Flow, Intent, Notice, Policy, Same, Topic, Transition, intent, scope,
@@ -30,8 +33,18 @@ pub fn run(subject: &Subject, policy: &Arc<Policy>, found: &mut Findings) -> Flo
             [outcome.as_ref().err(), short_of_head.as_ref()].map(|it| it.map(|it| it.reason));
         if reasons[0] == Some(Reason::ConstraintsNotSatisfiable) {
             subject.until(neighbours::topics(subject).chain([Topic::any(kind::CRD, "")]));
-        } else if reasons[1] == Some(Reason::Conflict) || matches!(outcome, Ok(Some(_))) {
+        } else if reasons[1] == Some(Reason::Conflict) {
             subject.until(neighbours::topics(subject));
+        }
+        let waiting = outcome.iter().flatten().map(|settled| &settled.0);
+        let has_needs = waiting.clone().any(|_| catalogs::has_requirements(subject, policy));
+        if has_needs {
+            subject.until(neighbours::topics(subject));
+        }
+        subject.until(waiting.flat_map(|proposal| proposal.interests()));
+        // Otherwise only its own package matters, which it always subscribes to.
+        if has_needs || outcome.is_err() || reasons[1] == Some(Reason::Conflict) {
+            subject.until([&*subject.key.namespace, HOME_NAMESPACE].map(Topic::catalog_contents));
         }
         Ok((short_of_head, outcome))
     })?;
@@ -73,7 +86,7 @@ fn find(
 ) -> Flow<Option<Settled>> {
     let scope = scope::of(subject, &subject.key.namespace)?;
     scope::check_account(subject, &scope)?;
-    let to = destination(subject, policy, &scope)?;
+    let to = destination(subject, policy, &scope, false)?;
     if let Destination::Chosen(choice) = &to {
         *short_of_head = choice.held.as_ref().map(held_back);
     }
@@ -125,8 +138,10 @@ fn pursue(subject: &Subject, policy: &Policy, settled: &Settled, found: &mut Fin
     if subject.is_preview() {
         hold = subject.conclude("review", || review(subject, proposal, &assessment, &approval))?;
     }
-    if let (Approval::Given(approver), None) = (&approval, &hold) {
-        let start = || commit::start(subject, policy, (proposal, conflicts), &assessment, approver);
+    if let (Approval::Given(by), None) = (&approval, &hold) {
+        let cleared = &tenant::clear(subject, proposal)?;
+        let start =
+            || commit::start(subject, policy, (proposal, conflicts), &assessment, (by, cleared));
         return subject.conclude("start", start);
     }
     subject.memory().assessment = Some(assessment.clone());

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::proposal::{Assessment, Move, Proposal};
+use super::assessment::Assessment;
+use super::proposal::{Move, Proposal};
 use super::{dry_run, foreign, hazards, missing, succession, tenant, values};
 use crate::api::{
     BundleLookup, Hazard, InstallPlanStatus, ObjectId, PackageMove, PlanStep, Problem, Reference,
@@ -50,8 +51,14 @@ pub fn run(
     earlier: Option<&Assessment>,
 ) -> Flow<Assessment> {
     let (scope, running) = (&proposal.scope, running(subject, proposal)?);
+    let clearance = tenant::clear(subject, proposal).or_wait()?;
     let mut examinations = Vec::<Examination>::new();
     for (moving, before) in proposal.moves.iter().zip(&running) {
+        // What a check finds could tell a tenant what it may not read.
+        if let Err(refusal) = &clearance {
+            examinations.push(Examination { refusal: Some(refusal.clone()), ..Default::default() });
+            continue;
+        }
         let is_held = examinations.iter().flat_map(|it| &it.hazards).any(|it| !it.accepted);
         let examine = || examine(subject, moving, scope, &before.objects, is_held);
         examinations.push(subject.conclude(moving.key(), examine)?);
@@ -117,8 +124,8 @@ fn examine(
     let edited = subject
         .conclude(key, || values::of(subject, &moving.revision, objects, &foreign, insists))?;
     found.kept = subject.conclude(key, || hazards::kept_crds(subject, moving, before))?;
-    (found.hazards, found.warnings) =
-        subject.conclude(key, || hazards::of(subject, moving, before, &foreign))?;
+    let harm = subject.conclude(key, || hazards::of(subject, moving, scope, before, &foreign))?;
+    (found.hazards, found.warnings) = (harm.hazards, harm.warnings);
     found.hazards.extend(edited.hazards.into_iter().chain(of_succession));
     found.warnings.extend(edited.warnings.into_iter().chain(warnings));
     found.overwrites = edited.overwrites;
@@ -129,20 +136,26 @@ fn examine(
     for hazard in &mut found.hazards {
         let mut policies = subject.policy.iter().chain([&moving.policy]);
         hazard.accepted = policies.any(|policy| hazard.id.is_among(&policy.upgrade.accept_hazards));
+        if harm.out_of_reach.contains(&hazard.id) {
+            hazard.accepted = false;
+            hazard.message += " The OperatorGroup's account could not do that harm itself, so no acceptance counts. Ask the cluster's admin.";
+        }
     }
     if moving.from().is_none() {
         let unmet = missing::unmet(subject, &moving.rendered.objects)?;
         found.unmet.extend(unmet.into_iter().map(|unmet| unmet.message));
     }
     if let Err(unfit) = admission::check_spec(&moving.csv.spec, scope) {
-        // A first install goes ahead to show the fault on its CSV, as under OLM. An upgrade must not.
-        return Ok(Examination { refusal: moving.from().map(|_| unfit), ..found });
+        // A lone first install goes ahead to show the fault on its CSV, as under OLM.
+        let is_lone = key == subject.key && moving.from().is_none();
+        let message = format!("{} cannot run here. {}", moving.revision.csv(), unfit.message);
+        let refusal = (!is_lone).then(|| unfit.reason.because(message));
+        return Ok(Examination { refusal, ..found });
     }
     let is_held = is_held || found.hazards.iter().any(|hazard| !hazard.accepted);
     let check = || {
         hazards::check_outgrown(subject, moving)?;
         hazards::check_way_back(subject, moving)?;
-        tenant::check(subject, moving, scope, &foreign)?;
         if is_held {
             Ok(Vec::new())
         } else {

@@ -38,6 +38,13 @@ pub fn own_bundle<'a>(
     }
 }
 
+/// Whether a choice for the package could depend on what other packages offer.
+pub fn has_requirements(view: &View, policy: &Policy) -> bool {
+    let package =
+        own(view, policy).ok().and_then(|it| it.index.catalog.packages.get(&policy.spec.package));
+    package.is_none_or(|package| package.bundles.iter().any(|entry| !entry.requires.is_empty()))
+}
+
 /// The catalogs that `scope` sees, and whether one of them has yet to be read for the first time.
 pub fn visible(view: &View, scope: &Scope, own: &Arc<Served>) -> (Vec<Arc<Served>>, bool) {
     let group = view.groups.get(&scope.namespace, &scope.group);

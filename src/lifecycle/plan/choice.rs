@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::content::bundle::Bundle;
 use crate::content::catalog::Entry;
-use crate::lifecycle::{Awaited, Key, Served};
+use crate::lifecycle::{Awaited, Key, Served, Topic};
 use crate::render::Scope;
 use crate::resolve::{Held, Request};
 
@@ -40,4 +40,7 @@ pub struct Choice {
     pub picks: Vec<Pick>,
     pub held: Option<Held>,
     pub notes: Vec<String>,
+    /// What it provides and needs, and how the installs with the same interests stood.
+    pub interests: Vec<Topic>,
+    pub standing: u64,
 }

@@ -7,16 +7,21 @@ use super::choice::{Choice, Pick, Question};
 use super::neighbours;
 use crate::api::kind;
 use crate::content::catalog::Entry;
+use crate::interrupt::Interrupt;
 use crate::lifecycle::reliance::Neighbour;
-use crate::lifecycle::{Awaited, Key, Policy, Record, View};
+use crate::lifecycle::{Awaited, Key, Policy, Record, View, interests};
 use crate::resolve::upgrades::Upgrades;
-use crate::resolve::{self, Installed, Request, Resolution, Source};
+use crate::resolve::{self, Budget, Installed, Request, Resolution, Source};
 
 /// Answers [`Query::Resolve`](crate::lifecycle::Query). It is pure, but may take a good part of a
 /// second. The error says why there is no choice.
-pub fn resolve(view: &View, question: &Question) -> Result<Arc<Choice>, String> {
+pub fn resolve(
+    view: &View,
+    question: &Question,
+    interrupt: &Interrupt,
+) -> Result<Arc<Choice>, String> {
     let Question { key, scope, request, catalogs, .. } = question;
-    let (namespace, mut neighbours) = (key.namespace.as_str(), neighbours::running(view, key));
+    let (namespace, mut neighbours) = (key.namespace.as_str(), neighbours::near(view, key, scope));
     let unadopted = question.unadopted.as_deref();
     neighbours.retain(|it| it.key.namespace != namespace || Some(&*it.entry.name) != unadopted);
     let mut requests = other_requests(view, question);
@@ -53,8 +58,13 @@ pub fn resolve(view: &View, question: &Question) -> Result<Arc<Choice>, String> 
         served: unowned.filter_map(|live| live.as_crd()).flat_map(|crd| crd.apis()).collect(),
         kube_version: view.kube_version().cloned(),
     };
-    let resolution = resolve::resolve(&problem).map_err(|refusal| refusal.to_string())?;
-    Ok(Arc::new(into_choice(resolution, question, own.as_ref(), &neighbours)))
+    let resolution = resolve::resolve_within(&problem, &Budget::until(interrupt))
+        .map_err(|refusal| refusal.to_string())?;
+    let mut choice = into_choice(resolution, question, own.as_ref(), &neighbours);
+    let entries = choice.picks.iter().map(|pick| &pick.entry).chain(&own);
+    choice.interests = entries.flat_map(interests::of_entry).collect();
+    choice.standing = neighbours::standing(view, key, scope, &choice.interests);
+    Ok(Arc::new(choice))
 }
 
 /// What the other Subscriptions of the namespace ask for, by package, as far as they may be moved.
@@ -115,5 +125,5 @@ fn into_choice(
     };
     let picks = resolution.steps.iter().filter_map(pick).collect();
     let held = resolution.outlooks.into_iter().next().and_then(|outlook| outlook.held);
-    Choice { picks, held, notes: resolution.notes }
+    Choice { picks, held, notes: resolution.notes, ..Choice::default() }
 }

@@ -1,17 +1,24 @@
-//! Starts a plan: under the lock it is checked again and written to the record. From then on it
-//! needs no registry, survives a restart, and holds its claims.
+//! Starts a plan: it is checked again and written to the record. From then on it needs no registry,
+//! survives a restart, and holds its claims.
+//!
+//! Only plans with an interest in common wait for each other, and only for that one write. Whatever a
+//! namespace could make slow, such as resolving or a write in it, comes before or after.
+
+use std::time::Duration;
 
 use serde_json::json;
 
+use super::assessment::Assessment;
 use super::next::{Destination, destination};
-use super::proposal::{Assessment, Move, Proposal};
-use super::{conflicts, objects, rejection};
+use super::proposal::{Move, Proposal};
+use super::tenant::Clearance;
+use super::{conflicts, neighbours, objects, rejection};
 use crate::api::{InstallPlanStatus, kind, labels};
 use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::install::{configure, content};
 use crate::lifecycle::{
-    Awaited, Catch, Configuration, Draft, Flow, Key, Notice, Overwrite, Plan, Policy, Record,
-    Target, Timer, Topic, Transition, Write, gather,
+    Awaited, Catch, Configuration, Draft, Flow, Key, Notice, Overwrite, Packed, Plan, Policy,
+    Record, Target, Timer, Topic, Transition, View, Write, gather, interests,
 };
 use crate::render::{Object, Part};
 use crate::resolve::ownership::Conflict;
@@ -22,17 +29,29 @@ pub fn start(
     policy: &Policy,
     (proposal, settled): (&Proposal, &[Conflict]),
     assessment: &Assessment,
-    approver: &str,
+    (approver, _): (&str, &Clearance),
 ) -> Flow<()> {
     if !subject.is_preview() && !is_up_to_date(subject, proposal)? {
         return Ok(());
     }
+    let mut interests = proposal.interests();
+    interests.retain(|topic| *topic != Topic::CONSTRAINED);
+    let to = destination(subject, policy, &proposal.scope, true).or_wait()?;
+    // Each round checks this anew, and so also the one that has the lock.
+    if !to.is_ok_and(|to| still_stands(subject, proposal, &to, settled)) {
+        subject.wake_in(Duration::ZERO);
+        return Ok(());
+    }
+    if is_promised_elsewhere(subject, &interests) {
+        return Ok(());
+    }
     subject.write(proposal.moves.iter().map(|moving| Write::store(&moving.packed, false)))?;
-    subject.locked(|| {
-        subject.installs().try_for_each(|install| hand_out(subject, install))?;
-        if !still_stands(subject, policy, proposal, settled)? {
-            return Ok(());
-        }
+    let start_time = subject.conclude("start time", || Ok(Some(subject.now())))?;
+    let summary = InstallPlanStatus { start_time, ..assessment.summary.clone() };
+    objects::retract(subject, &proposal.name)?;
+    objects::announce_start(subject, &proposal.name, &summary)?;
+    let contents = proposal.moves.iter().map(|it| Topic::revision(Packed::key(&it.packed.digest)));
+    subject.locked(interests.iter().copied().chain(contents), || {
         proposal.moves.iter().try_for_each(|moving| content::restore(subject, &moving.packed))?;
         let waited = subject.record.plan.as_ref().filter(|plan| plan.name == proposal.name);
         let approved_at = waited.and_then(|plan| plan.approved_at.clone()).or(Some(subject.now()));
@@ -59,10 +78,6 @@ pub fn start(
             package: it.key().package.clone(),
             version: it.revision.version().clone(),
         };
-        let start_time = subject.conclude("start time", || Ok(Some(subject.now())))?;
-        let summary = InstallPlanStatus { start_time, ..assessment.summary.clone() };
-        objects::retract(subject, &proposal.name)?;
-        objects::announce_start(subject, &proposal.name, &summary)?;
         let plan = Plan {
             name: proposal.name.clone(),
             uid: waited.and_then(|plan| plan.uid.clone()),
@@ -109,54 +124,72 @@ fn is_up_to_date(subject: &Subject, proposal: &Proposal) -> Flow<bool> {
 
 fn still_stands(
     subject: &Subject,
-    policy: &Policy,
     proposal: &Proposal,
+    to: &Destination,
     settled: &[Conflict],
-) -> Flow<bool> {
-    for moving in &proposal.moves {
-        let now = subject.view.record(moving.key())?;
+) -> bool {
+    let is_unmoved = |moving: &Move| {
         let is_new =
             moving.subscription.is_none() && subject.view.subscription(moving.key()).is_some();
-        if is_new
-            || !now
-                .in_force()
-                .map(|it| &it.content)
-                .eq(moving.record.in_force().map(|it| &it.content))
-        {
-            return Ok(false);
-        }
-    }
+        let before = moving.record.in_force().map(|it| &it.content);
+        let now = subject.view.record(moving.key());
+        !is_new && now.is_ok_and(|now| now.in_force().map(|it| &it.content).eq(before))
+    };
     let planned = proposal.moves.iter().map(|moving| moving.revision.csv());
-    let is_same_choice = match destination(subject, policy, &proposal.scope).or_wait()? {
-        Ok(Destination::Chosen(choice)) => {
-            choice.picks.iter().map(|it| &*it.entry.name).eq(planned)
+    let is_same_choice = match to {
+        Destination::Chosen(choice) => {
+            let now =
+                neighbours::standing(subject, subject.key, &proposal.scope, &choice.interests);
+            now == choice.standing && choice.picks.iter().map(|it| &*it.entry.name).eq(planned)
         }
-        Ok(Destination::Kept(kept)) => planned.eq([kept.csv()]),
-        Err(_) => false,
+        Destination::Kept(kept) => planned.eq([kept.csv()]),
     };
     let conflicts = || conflicts::all(subject, subject.key, proposal);
-    Ok(is_same_choice && conflicts().iter().all(|conflict| settled.contains(conflict)))
+    proposal.moves.iter().all(is_unmoved)
+        && is_same_choice
+        && conflicts().iter().all(|conflict| settled.contains(conflict))
 }
 
-/// Writes each target of a plan that moves several packages to its own record, and subscribes to
+/// The targets of `owner`'s plan that are not in their own records yet, and so have no claims.
+fn promised<'a>(view: &'a View, owner: &'a Record) -> impl Iterator<Item = (Key, &'a Target)> {
+    let plan = owner.plan.iter().filter(|_| view.is_open(&owner.key.namespace));
+    plan.flat_map(move |plan| {
+        plan.to_hand_out.iter().filter_map(move |target| {
+            let key = Key::new(&owner.key.namespace, &target.revision.outline.package);
+            let has_it =
+                |it: &Record| it.is_moving_for(&plan.name) || it.outcome_of(&plan.name).is_some();
+            (!view.record(&key).is_ok_and(|it| has_it(&it))).then_some((key, target))
+        })
+    })
+}
+
+fn is_promised_elsewhere(draft: &Draft, own: &[Topic]) -> bool {
+    draft.ever_claimants(Topic::PROMISES).any(|owner| {
+        promised(draft, owner).any(|(key, target)| {
+            let is_rival =
+                interests::of_revision(&target.revision).iter().any(|it| own.contains(it));
+            is_rival.then(|| draft.until([&owner.key, &key].map(Topic::install)));
+            is_rival
+        })
+    })
+}
+
+/// Writes each target of a plan that moves several packages to its own record, and then subscribes to
 /// new dependencies.
 pub fn hand_out(draft: &Draft, owner: &Record) -> Flow<()> {
     let Some(plan) = owner.plan.as_ref().filter(|plan| !plan.to_hand_out.is_empty()) else {
         return Ok(());
     };
-    draft.locked(|| {
-        for target in plan.to_hand_out.iter().filter(|_| draft.is_open(&owner.key.namespace)) {
-            let key = Key::new(&owner.key.namespace, &target.revision.outline.package);
-            let record = draft.record(&key)?;
-            if !record.is_moving_for(&plan.name) && record.outcome_of(&plan.name).is_none() {
-                draft.transit(&key, Transition::Join(Box::new(target.clone())))?;
-            }
-            if key != owner.key && draft.subscription(&key).is_none() {
-                subscribe(draft, &owner.key, &key, target)?;
-            }
+    for (key, target) in promised(draft, owner) {
+        draft.transit(&key, Transition::Join(Box::new(target.clone())))?;
+    }
+    for target in plan.to_hand_out.iter().filter(|_| draft.is_open(&owner.key.namespace)) {
+        let key = Key::new(&owner.key.namespace, &target.revision.outline.package);
+        if key != owner.key && draft.subscription(&key).is_none() {
+            subscribe(draft, &owner.key, &key, target)?;
         }
-        draft.transit(&owner.key, Transition::HandedOut)
-    })
+    }
+    draft.transit(&owner.key, Transition::HandedOut)
 }
 
 fn subscribe(draft: &Draft, dependant: &Key, key: &Key, target: &Target) -> Flow<()> {
@@ -177,7 +210,7 @@ fn subscribe(draft: &Draft, dependant: &Key, key: &Key, target: &Target) -> Flow
     object.label(labels::MANAGED, "true");
     object.annotate(labels::GENERATED_BY, target.plan.as_deref().unwrap_or_default());
     match draft.write([Write::create(object)]).or_fail()? {
-        // One that cannot be made must not keep every other plan from starting.
+        // One that cannot be made must not keep the plan from going on.
         Err(error) if error.is_conflict() || error.is_refusal() => {
             draft.notice(Notice::Trouble(format!("a dependency has no Subscription: {error}")));
             Ok(())

@@ -1,5 +1,7 @@
 //! Clashes between what a proposal claims and what other installs hold.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::neighbours;
@@ -7,7 +9,7 @@ use super::proposal::Proposal;
 use crate::api::Reason;
 use crate::compare::crd::Risk;
 use crate::json::Json;
-use crate::lifecycle::{Flow, Key, Snapshot, View, claims};
+use crate::lifecycle::{Flow, Key, Snapshot, View, claims, interests};
 use crate::render::{Part, crd};
 use crate::resolve::ownership::{self, Conflict, ConflictKind};
 use crate::wording::some_of;
@@ -19,8 +21,13 @@ pub fn all(view: &View, own: &Key, proposal: &Proposal) -> Vec<Conflict> {
         .iter()
         .flat_map(|it| claims::edges(it.key(), &it.revision.claims, true, true));
     let mut edges = Vec::from_iter(ours);
-    let others = neighbours::running(view, own);
-    for other in others.iter().filter(|other| proposal.move_of(&other.key).is_none()) {
+    let claims = proposal.moves.iter().flat_map(|moving| &moving.revision.claims);
+    let rivals = claims.flat_map(interests::of_claim).flat_map(|topic| view.ever_claimants(topic));
+    let mut rivals = BTreeMap::from_iter(rivals.map(|it| (&it.key, it))).into_values();
+    let others = neighbours::among(view, own, &mut rivals, &mut std::iter::empty());
+    for other in
+        others.iter().filter(|it| it.scope.is_some() && proposal.move_of(&it.key).is_none())
+    {
         let held = other.install.iter().flat_map(|it| it.in_force()).flat_map(|it| &it.claims);
         edges.extend(claims::edges(&other.key, held, other.overlaps(&proposal.scope), false));
     }
@@ -49,7 +56,11 @@ pub fn settle(snapshot: &Snapshot, own: &Key, proposal: &mut Proposal) -> Flow<V
                 continue;
             }
         }
-        refused.push(conflict);
+        let is_hidden = proposal.scope.service_account.is_some()
+            && conflict.other.split('/').next() != Some(&own.namespace);
+        let other =
+            if is_hidden { "an operator in another namespace".into() } else { conflict.other };
+        refused.push(Conflict { other, ..conflict });
     }
     if refused.is_empty() {
         return Ok(settled);

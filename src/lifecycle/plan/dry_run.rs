@@ -5,7 +5,7 @@ use super::proposal::Move;
 use crate::api::{ObjectId, Reason};
 use crate::json::Json;
 use crate::lifecycle::install::crds;
-use crate::lifecycle::{Catch, Flow, Overwrite, Snapshot, edits, gather, guard};
+use crate::lifecycle::{Catch, Flow, Overwrite, Snapshot, authority, edits, gather};
 use crate::render::{Object, Part, Scope, crd};
 
 /// Returns warnings, and waits if the move would be refused.
@@ -20,7 +20,7 @@ pub fn check(
     let outcomes = gather(trials.into_iter().flatten().map(|object| {
         let object = edits::spare(snapshot, &object, overwrites)?.unwrap_or(object);
         let (account, is_global) = (scope.service_account.as_deref(), moving.revision.is_global());
-        let account = guard::identity(&scope.namespace, account, object.part, is_global);
+        let account = authority::identity(&scope.namespace, account, object.part, is_global);
         Ok((object.id.clone(), snapshot.dry_run(object, account).or_fail()?))
     }))?;
     let mut warnings = Vec::new();

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::proposal::Move;
-use crate::api::{ObjectId, labels};
+use crate::api::{ObjectId, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::{Flow, Key, Snapshot, fields, gather, outline};
 use crate::render::{Object, Part};
@@ -14,11 +14,20 @@ pub type Foreign = (ObjectId, String);
 /// The objects of a move that exist and are neither Keelson's nor OLM's, or belong to a CSV that no
 /// install accounts for.
 pub fn objects(snapshot: &Snapshot, moving: &Move) -> Flow<Vec<Foreign>> {
-    let found = gather(moving.rendered.objects.iter().map(|object| {
+    among(snapshot, moving, &moving.rendered.objects)
+}
+
+pub fn among<'a>(
+    snapshot: &Snapshot,
+    moving: &Move,
+    objects: impl IntoIterator<Item = &'a Object>,
+) -> Flow<Vec<Foreign>> {
+    let found = gather(objects.into_iter().map(|object| {
         let manager = match object.part {
             // An account is only borrowed, and generated names are unique.
             Part::Account => contradicting(snapshot, object)?,
-            Part::Grant | Part::Condition => None,
+            Part::Grant => None,
+            Part::Condition if object.id.is(kind::OPERATOR_CONDITION) => None,
             Part::Serving if object.id.namespace != moving.key().namespace => None,
             _ if object.id.is_webhook() => None,
             _ => manager(snapshot, moving, &object.id)?,

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::proposal::{Approval, Assessment, Move, Proposal};
+use super::assessment::Assessment;
+use super::proposal::{Approval, Move, Proposal};
 use super::{catalogs, objects, rejection};
 use crate::api::{ObjectId, Problem, Reason, kind, labels};
 use crate::lifecycle::csv::rollout;

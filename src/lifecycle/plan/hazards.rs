@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::foreign::Foreign;
 use super::proposal::Move;
 use super::{missing, neighbours};
-use crate::api::{Hazard, Reason, kind};
+use crate::api::{Hazard, HazardId, Reason, kind};
 use crate::compare;
 use crate::compare::changes::Kept;
 use crate::content::catalog::{Entry, Requirement};
@@ -17,35 +17,56 @@ use crate::json::Json;
 use crate::lifecycle::hazards::Hazards;
 use crate::lifecycle::install::crds;
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Draft, Flow, Snapshot, Topic, claims, gather, sharing};
-use crate::render::{Object, Part, crd};
+use crate::lifecycle::stored_objects::Reach;
+use crate::lifecycle::{Draft, Flow, Snapshot, Topic, authority, claims, gather, sharing};
+use crate::render::{Object, Part, Scope, crd};
 
-/// With warnings.
+#[derive(Clone, Default)]
+pub struct Harm {
+    pub hazards: Vec<Hazard>,
+    /// Those that a tenant cannot accept, as they would harm others.
+    pub out_of_reach: Vec<HazardId>,
+    pub warnings: Vec<String>,
+}
+
+impl Harm {
+    fn add(&mut self, hazards: impl IntoIterator<Item = Hazard>, is_in_reach: bool) {
+        for hazard in hazards {
+            self.out_of_reach.extend((!is_in_reach).then(|| hazard.id.clone()));
+            self.hazards.push(hazard);
+        }
+    }
+}
+
 pub fn of(
     subject: &Subject,
     moving: &Move,
+    scope: &Scope,
     before: &[Object],
     foreign: &[Foreign],
-) -> Flow<(Vec<Hazard>, Vec<String>)> {
-    let of_version = Hazards { version: moving.revision.version() };
-    let mut hazards =
-        Vec::from_iter(foreign.iter().map(|(id, by)| of_version.foreign_object(id, by)));
+) -> Flow<Harm> {
+    let (of_version, mut harm) = (Hazards { version: moving.revision.version() }, Harm::default());
+    harm.add(foreign.iter().map(|(id, by)| of_version.foreign_object(id, by)), true);
     // A rollback leaves a CRD as it is if the old one would do harm.
     let definitions = moving.objects_of(Part::Crd).filter(|_| !moving.rollback);
-    let mut warnings = Vec::new();
-    for (found, doubts) in gather(definitions.map(|it| of_crd(subject, moving, it)))? {
-        hazards.extend(found);
-        warnings.extend(doubts);
+    for found in gather(definitions.map(|it| of_crd(subject, moving, scope, it)))? {
+        harm.hazards.extend(found.hazards);
+        harm.out_of_reach.extend(found.out_of_reach);
+        harm.warnings.extend(found.warnings);
     }
     // A first install disturbs nothing by waiting for its config.
     if let Some(from) = moving.from() {
         let new = missing::newly_unmet(subject, from, before, &moving.rendered.objects)?;
-        hazards.extend(new.into_iter().map(|unmet| of_version.missing_config(unmet)));
+        harm.add(new.into_iter().map(|unmet| of_version.missing_config(unmet)), true);
     }
-    hazards.extend(in_use(subject, moving));
-    hazards.sort_by(|a, b| a.id.cmp(&b.id));
-    hazards.dedup_by(|a, b| a.id == b.id);
-    Ok((hazards, warnings))
+    add_users(subject, moving, scope, &mut harm);
+    harm.hazards.sort_by(|a, b| a.id.cmp(&b.id));
+    harm.hazards.dedup_by(|a, b| a.id == b.id);
+    Ok(harm)
+}
+
+fn reach(snapshot: &Snapshot, moving: &Move) -> Reach {
+    authority::reach(snapshot, &moving.key().namespace)
 }
 
 fn yields(moving: &Move, definition: &Object) -> bool {
@@ -83,7 +104,7 @@ pub fn kept_crds(snapshot: &Snapshot, moving: &Move, before: &[Object]) -> Flow<
         } else {
             match snapshot.object(id)? {
                 Some(live) if moving.rollback => {
-                    crds::harm_of_going_back(snapshot, live, definition)?
+                    crds::harm_of_going_back(snapshot, live, definition, reach(snapshot, moving))?
                 }
                 Some(live) if compare::crd::changes(live, &definition.body).is_empty() => {
                     Some("the cluster has it already".into())
@@ -120,26 +141,22 @@ pub fn check_outgrown(draft: &Draft, moving: &Move) -> Flow<()> {
 pub fn check_way_back(snapshot: &Snapshot, moving: &Move) -> Flow<()> {
     for definition in moving.objects_of(Part::Crd).filter(|_| moving.rollback) {
         if let Some(live) = overwritten(snapshot, moving, definition)? {
-            crds::check_conversion_back(snapshot, live, definition)?;
+            crds::check_conversion_back(snapshot, live, definition, reach(snapshot, moving))?;
         }
     }
     Ok(())
 }
 
-fn of_crd(
-    snapshot: &Snapshot,
-    moving: &Move,
-    definition: &Object,
-) -> Flow<(Vec<Hazard>, Vec<String>)> {
+fn of_crd(snapshot: &Snapshot, moving: &Move, scope: &Scope, definition: &Object) -> Flow<Harm> {
     let Some(live) = overwritten(snapshot, moving, definition)? else {
         return Ok(Default::default());
     };
     let (of_version, name) = (Hazards { version: moving.revision.version() }, &definition.id.name);
     let new = sharing::covering(snapshot, moving.key(), live, definition)?.body;
-    let harms = snapshot.scan(live, &new, true)?;
+    let harms = snapshot.scan(live, &new, true, reach(snapshot, moving))?;
     let mut warnings = Vec::from_iter(harms.warnings(name));
     // The new version's own webhook converts them, and can be asked only once it runs.
-    let mut hazards = if crd::converts_by_webhook(&new) {
+    let hazards = if crd::converts_by_webhook(&new) {
         warnings.extend(harms.lost_in_conversion().map(|objects| {
             format!("CRD {name} keeps its storage version if the new webhook, like the present one, would lose data from {objects}.")
         }));
@@ -147,42 +164,66 @@ fn of_crd(
     } else {
         of_version.stored_objects(name, harms)
     };
-    hazards.extend(of_version.changed_scope(name, live, &new));
+    let (mut harm, account) =
+        (Harm { warnings, ..Harm::default() }, scope.service_account.as_deref());
+    let is_in_reach = match authority::identity(&scope.namespace, account, Part::Shipped, false) {
+        Some(account) if !hazards.is_empty() => {
+            authority::may_change_objects(snapshot, &account, live, &harms.namespaces())?
+        }
+        _ => true,
+    };
+    harm.add(hazards, is_in_reach);
+    let is_shared = || snapshot.holders(&definition.id).iter().any(|it| it.key != moving.key());
+    harm.add(of_version.changed_scope(name, live, &new), account.is_none() || !is_shared());
     if let Some(hazard) = of_version.dropped_version(name, live, &new)
         && snapshot.has_objects(live)?
     {
-        hazards.push(hazard);
+        harm.hazards.push(hazard);
     }
-    Ok((hazards, warnings))
+    Ok(harm)
 }
 
 /// What other operators require and would lose. The resolver keeps to what catalogs say; this also
-/// covers versions that a CRD lists but stops serving, and rollbacks.
-fn in_use(subject: &Subject, moving: &Move) -> Vec<Hazard> {
-    let Some(from) = moving.from() else { return Vec::new() };
+/// covers versions that a CRD lists but stops serving, rollbacks, and tenants, who hold nothing back.
+fn add_users(subject: &Subject, moving: &Move, scope: &Scope, harm: &mut Harm) {
+    let Some(from) = moving.from() else { return };
     let (old, new) = (Entry::of(&from.outline), Entry::of(&moving.revision.outline));
+    let has = |entry: &Entry, api: &Gvk| entry.owns.contains(api) || entry.ships.contains(api);
     let is_unserved = |api: &Gvk| {
         let mut crds = moving.objects_of(Part::Crd).map(|object| &object.body["spec"]);
         let crd = crds.find(|it| it["group"] == api.group && it["names"]["kind"] == api.kind);
         let serves = |version: &Value| version["name"] == api.version && version["served"] == true;
         crd.is_some_and(|crd| !crd.items("/versions").iter().any(serves))
     };
-    let lost = |requirement: &Requirement| match requirement {
-        Requirement::Api(api) if old.owns.contains(api) || old.ships.contains(api) => {
-            is_unserved(api).then(|| api.to_string())
+    let lost = |requirement: &Requirement, is_unresolved: bool| match requirement {
+        Requirement::Api(api) if has(&old, api) => {
+            (is_unserved(api) || (is_unresolved && !has(&new, api))).then(|| api.to_string())
         }
-        Requirement::Package { name, range } if moving.rollback && *name == *new.package => {
+        Requirement::Package { name, range } if is_unresolved && *name == *new.package => {
             let range = Range::parse_olm(range).ok()?;
             (range.matches(&old.version) && !range.matches(&new.version)).then(|| name.to_string())
         }
         _ => None,
     };
-    let (of_version, mut hazards) = (Hazards { version: moving.revision.version() }, Vec::new());
+    let of_version = Hazards { version: moving.revision.version() };
     for user in
         neighbours::running(subject, subject.key).iter().filter(|it| it.key != *moving.key())
     {
-        let lost = user.entry.requires.iter().filter_map(lost);
-        hazards.extend(lost.map(|what| of_version.in_use(&what, &user.describe())));
+        let (is_near, may_hold_back) = (user.draws_on(scope), user.may_hold_back(scope));
+        let is_unresolved = is_near && (moving.rollback || !may_hold_back);
+        let is_in_reach = scope.service_account.is_none() || user.key.namespace == scope.namespace;
+        let who = match is_in_reach || is_near {
+            true => user.describe(),
+            false => "An operator in another namespace".into(),
+        };
+        for what in user.entry.requires.iter().filter_map(|it| lost(it, is_unresolved)) {
+            let hazard = of_version.in_use(&what, &who);
+            match may_hold_back || !is_in_reach {
+                true => harm.add([hazard], is_in_reach),
+                false => harm.warnings.push(format!(
+                    "A tenant's operator, {who}, requires {what} as it is now. It does not hold this plan, and may stop working."
+                )),
+            }
+        }
     }
-    hazards
 }

@@ -2,6 +2,7 @@
 
 pub mod advance;
 mod assess;
+pub mod assessment;
 pub mod catalogs;
 pub mod choice;
 pub mod choose;

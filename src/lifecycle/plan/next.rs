@@ -15,11 +15,12 @@ pub enum Destination<'a> {
     Chosen(Arc<Choice>),
 }
 
-/// Waits if there is none.
+/// Waits if there is none. If `is_final`, no earlier answer of the resolver is used.
 pub fn destination<'a>(
     subject: &'a Subject,
     policy: &Policy,
     scope: &Scope,
+    is_final: bool,
 ) -> Flow<Destination<'a>> {
     let record = &subject.record;
     let from = match intent(record, policy) {
@@ -27,7 +28,7 @@ pub fn destination<'a>(
         Intent::Resolve(from) => from,
         Intent::Continue | Intent::TurnBack => return Ok(Destination::Chosen(Arc::default())),
     };
-    let choose = |from: Option<&Revision>| choose(subject, policy, scope, from).or_wait();
+    let choose = |from: Option<&Revision>| choose(subject, policy, scope, from, is_final).or_wait();
     let is_outside =
         |it: &Revision| policy.demanded(record).is_some_and(|range| !range.matches(it.version()));
     let choice = choose(from)?;
@@ -68,6 +69,7 @@ fn choose(
     policy: &Policy,
     scope: &Scope,
     from: Option<&Revision>,
+    is_final: bool,
 ) -> Flow<Arc<Choice>> {
     let (key, own) = (subject.key, catalogs::own(subject, policy)?);
     let (catalogs, is_loading) = catalogs::visible(subject, scope, own);
@@ -83,7 +85,7 @@ fn choose(
         from: from.map(|revision| revision.outline.clone()),
         catalogs,
         unadopted,
-        is_final: subject.is_locked(),
+        is_final,
     })?;
     let is_alone =
         |choice: &Arc<Choice>| choice.picks.iter().all(|it| *it.entry.package == key.package);

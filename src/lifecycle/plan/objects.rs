@@ -6,7 +6,8 @@ use std::time::Duration;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::proposal::{Approval, Assessment, Move, Proposal};
+use super::assessment::Assessment;
+use super::proposal::{Approval, Move, Proposal};
 use super::rejection;
 use crate::api::{
     Error, InstallPlan, InstallPlanStatus, Parsed, PlanPhase, Problem, Reason, Reference, kind,

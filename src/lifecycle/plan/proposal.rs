@@ -1,22 +1,17 @@
-//! A plan before it starts: its content, rendered for its namespace, and what a check of it found.
+//! A plan before it starts: its content, rendered for its namespace.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::json;
 
-use crate::api::{Csv, InstallPlanStatus, ObjectId, Parsed, Problem, Subscription};
-use crate::compare::changes::{self, Kept};
+use crate::api::{Csv, ObjectId, Parsed, Subscription};
+use crate::compare::changes;
 use crate::digest;
 use crate::lifecycle::{
-    Awaited, Key, Overwrite, Packed, Policy, Postponed, Record, Release, Revision, View,
-    fingerprint,
+    Awaited, Key, Packed, Policy, Postponed, Record, Release, Revision, Topic, View, fingerprint,
+    interests,
 };
 use crate::render::{Object, Part, Rendered, Scope};
-
-const SOONEST_RECHECK: Duration = Duration::from_secs(5);
-const LATEST_RECHECK: Duration = Duration::from_secs(60);
-pub const ROUTINE_RECHECK: Duration = Duration::from_secs(1800);
 
 /// One package's part in a plan.
 pub struct Move {
@@ -43,27 +38,6 @@ pub struct Proposal {
     /// Dependencies first.
     pub moves: Vec<Move>,
     pub notes: Vec<String>,
-}
-
-pub struct Assessment {
-    /// See [`Proposal::subject`].
-    pub subject: String,
-    /// When this subject was first assessed, when this time, and how long that took.
-    pub since: Duration,
-    pub made: Duration,
-    pub took: Duration,
-    /// The parts of the plan's status that describe it.
-    pub summary: InstallPlanStatus,
-    pub diff: String,
-    pub kept: Vec<Kept>,
-    /// For each move.
-    pub overwrites: Vec<Vec<Overwrite>>,
-    /// Whether it rests on objects that are not watched, and so a hazard may arise unnoticed.
-    pub is_perishable: bool,
-    /// Whether a first install would have to wait for the admin's config.
-    pub lacks_config: bool,
-    /// Why it cannot be carried out, whatever is approved or accepted.
-    pub refusal: Option<Problem>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -122,6 +96,12 @@ impl Proposal {
         self.moves.iter().flat_map(|moving| moving.objects_of(Part::Crd)).map(|it| &it.id)
     }
 
+    /// Those of the revisions that come, and of those that go.
+    pub fn interests(&self) -> Vec<Topic> {
+        let revisions = self.moves.iter().flat_map(|it| it.record.in_force().chain([&it.revision]));
+        revisions.flat_map(interests::of_revision).collect()
+    }
+
     pub fn releases(&self) -> Vec<Release> {
         self.moves.iter().map(|moving| moving.revision.release()).collect()
     }
@@ -160,23 +140,5 @@ impl Proposal {
             self.scope,
             json!(Vec::from_iter(inputs))
         ))
-    }
-}
-
-impl Assessment {
-    pub fn is_clear(&self) -> bool {
-        self.refusal.is_none() && self.summary.hazards.is_empty() && !self.lacks_config
-    }
-
-    /// Stored objects and roles are not watched, so a waiting plan is checked at intervals. For
-    /// one that they hold, those grow with the wait and with the cost of a check.
-    pub fn shelf_life(&self, now: Duration) -> Duration {
-        let pause = ((self.made - self.since) / 10).max(self.took * 5);
-        let pause = match (self.is_clear(), self.is_perishable) {
-            (false, _) => pause.clamp(SOONEST_RECHECK, LATEST_RECHECK),
-            (true, true) => LATEST_RECHECK,
-            (true, false) => ROUTINE_RECHECK,
-        };
-        (self.made + pause).saturating_sub(now)
     }
 }

@@ -1,41 +1,54 @@
-//! Checks before the first write that a scoped OperatorGroup's account may carry out a move.
+//! Checks, before anything else is looked at, that a scoped OperatorGroup's account may carry out a
+//! plan. Only here can a [`Clearance`] be made, and no plan starts or claims anything without one.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::foreign::Foreign;
-use super::proposal::Move;
+use super::foreign;
+use super::proposal::{Move, Proposal};
 use crate::api::{Reason, kind};
 use crate::json::Json;
 use crate::lifecycle::access::{add_rule, ready_grants};
-use crate::lifecycle::guard::is_written_by_keelson;
-use crate::lifecycle::{Account, Flow, Snapshot, account, gather};
+use crate::lifecycle::authority::is_written_by_keelson;
+use crate::lifecycle::csv::admission;
+use crate::lifecycle::{Account, Draft, Flow, Snapshot, account, gather};
 use crate::render::rbac::role_of;
-use crate::render::{Object, Part, Scope};
+use crate::render::{Object, Part};
 
 /// Leaves room for the words around them in a condition's message.
 const MAX_GRANTS_BYTES: usize = 3400;
 
+/// The account may write all that the plan writes, and Keelson writes nothing of another's for it.
+#[derive(Clone)]
+pub struct Clearance(());
+
 /// Waits if it may not.
-pub fn check(snapshot: &Snapshot, moving: &Move, scope: &Scope, foreign: &[Foreign]) -> Flow<()> {
-    let (Some(name), home) = (&scope.service_account, &scope.namespace) else {
-        return Ok(());
-    };
+pub fn clear(draft: &Draft, proposal: &Proposal) -> Flow<Clearance> {
+    let scope = &proposal.scope;
+    let Some(name) = &scope.service_account else { return Ok(Clearance(())) };
+    draft.conclude(&proposal.name, || {
+        for moving in &proposal.moves {
+            admission::check_spec(&moving.csv.spec, scope)?;
+            check(draft, moving, &scope.namespace, name)?;
+        }
+        Ok(Clearance(()))
+    })
+}
+
+fn check(snapshot: &Snapshot, moving: &Move, home: &str, name: &str) -> Flow<()> {
     let csv = Object::new(kind::CSV.id(home, moving.revision.csv()), Part::Shipped, json!({}));
     let objects = moving.rendered.objects.iter().chain([&csv]);
     let (by_keelson, by_account): (Vec<_>, Vec<_>) =
         objects.clone().partition(|it| is_written_by_keelson(it.part, moving.revision.is_global()));
     // Accepting the hazard would turn Keelson's rights against someone else's object.
-    if let Some((id, manager)) =
-        foreign.iter().find(|(id, _)| by_keelson.iter().any(|it| it.id == *id))
-    {
+    if let Some((id, _)) = foreign::among(snapshot, moving, by_keelson)?.first() {
         let message = format!(
-            "{id} is managed by {manager}, and an install under ServiceAccount {name} cannot take it over."
+            "{id} is managed by someone else, and an install under ServiceAccount {name} cannot take it over."
         );
         return Err(Reason::Forbidden.because(message).into());
     }
-    let account = Account { namespace: home.clone(), name: name.clone() };
+    let account = Account { namespace: home.into(), name: name.into() };
     let findings = gather(by_account.iter().map(|object| {
         let bound = match role_of(object) {
             None => &[],

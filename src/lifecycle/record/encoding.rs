@@ -19,9 +19,13 @@ pub fn compress(bytes: &[u8]) -> Vec<u8> {
     encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap_or_default()
 }
 
+pub fn decoder(bytes: &[u8]) -> impl Read {
+    GzDecoder::new(bytes).take(MAX_UNPACKED_BYTES)
+}
+
 pub fn decompress(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
     let mut plain = Vec::new();
-    GzDecoder::new(bytes).take(MAX_UNPACKED_BYTES).read_to_end(&mut plain)?;
+    decoder(bytes).read_to_end(&mut plain)?;
     Ok(plain)
 }
 

@@ -1,13 +1,16 @@
 //! The content of installed and kept revisions, in Secrets in the home namespace: compressed,
 //! addressed by digest, checked on reading, and split to fit.
 
+use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
-use super::encoding::{NEWER, compress, decompress, is_newer, secret_field};
+use super::encoding::{NEWER, compress, decoder, decompress, is_newer, secret_field};
 use crate::api::{Error, ErrorKind, HOME_NAMESPACE, ObjectId, Result, kind, labels};
+use crate::content::document::{VALUE_BYTES, count_values};
 use crate::digest;
 use crate::render::Content;
 
@@ -20,6 +23,8 @@ const PART_BYTES: usize = 900 * 1024;
 pub struct Packed {
     /// Of the JSON.
     pub digest: String,
+    /// The memory that it takes once unpacked, by estimate, in bytes.
+    pub weight: usize,
     bytes: Arc<[u8]>,
 }
 
@@ -29,10 +34,14 @@ impl PartialEq for Packed {
     }
 }
 
+fn weigh(json: &[u8]) -> usize {
+    json.len() + count_values(json) * VALUE_BYTES
+}
+
 impl Packed {
     pub fn of(content: &Content) -> Self {
         let json = serde_json::to_vec(content).unwrap_or_default();
-        Self { digest: digest::sha256(&json), bytes: compress(&json).into() }
+        Self { digest: digest::sha256(&json), weight: weigh(&json), bytes: compress(&json).into() }
     }
 
     pub fn size(&self) -> usize {
@@ -43,14 +52,31 @@ impl Packed {
         self.size().div_ceil(PART_BYTES)
     }
 
+    fn damaged(&self, why: impl std::fmt::Display) -> Error {
+        Error::other(format!("revision {} is damaged: {why}", self.digest))
+    }
+
+    /// Its digest has been checked, or is that of what was packed.
     pub fn unpack(&self) -> Result<Content> {
-        let damaged =
-            |why: String| Error::other(format!("revision {} is damaged: {why}", self.digest));
-        let json = decompress(&self.bytes).map_err(|error| damaged(error.to_string()))?;
-        if digest::sha256(&json) != self.digest {
-            return Err(damaged("its content has another digest".into()));
+        let json = decompress(&self.bytes).map_err(|error| self.damaged(error))?;
+        serde_json::from_slice(&json).map_err(|error| self.damaged(error))
+    }
+
+    /// Checks the digest and finds the weight, with no memory reserved.
+    fn checked(self) -> Result<Self> {
+        let (mut json, mut hash, mut weight) =
+            (BufReader::new(decoder(&self.bytes)), Sha256::new(), 0);
+        while let piece @ [_, ..] = json.fill_buf().map_err(|error| self.damaged(error))? {
+            let length = piece.len();
+            hash.update(piece);
+            weight += weigh(piece);
+            json.consume(length);
         }
-        serde_json::from_slice(&json).map_err(|error| damaged(error.to_string()))
+        drop(json);
+        match format!("sha256:{}", hex::encode(hash.finalize())) == self.digest {
+            true => Ok(Self { weight, ..self }),
+            false => Err(self.damaged("its content has another digest")),
+        }
     }
 
     /// As much of a digest as the names of Secrets hold.
@@ -106,10 +132,12 @@ impl Packed {
             bytes.extend(secret_field(&secret, "content"));
             index += 1;
         }
-        let (packed, id) =
-            (Self { digest: digest.into(), bytes: bytes.into() }, Self::part_id(digest, 0));
-        let checked = packed.unpack().map(|_| packed);
-        checked
+        let (packed, id) = (
+            Self { digest: digest.into(), weight: 0, bytes: bytes.into() },
+            Self::part_id(digest, 0),
+        );
+        packed
+            .checked()
             .map_err(|error| ErrorKind::NotFound.because(format!("{id} cannot be read: {error}")))
     }
 }

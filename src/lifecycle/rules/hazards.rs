@@ -1,10 +1,13 @@
 //! Harm that a plan could do. An id names the object and the version, so that an acceptance left in
 //! Git waives nothing later.
 
+use std::collections::BTreeSet;
+
 use semver::Version;
 use serde_json::Value;
 
 use super::needs::Unmet;
+use super::stored_objects::Reach;
 use crate::api::{
     ErrorKind, Hazard, HazardId, HazardKind, ObjectId, Problem, Reason, Result, cap_message, labels,
 };
@@ -25,11 +28,13 @@ pub struct Hazards<'a> {
 #[derive(Clone, Default)]
 struct Harmed {
     count: usize,
+    namespaces: BTreeSet<String>,
     examples: Vec<String>,
 }
 
 #[derive(Clone, Default)]
 pub struct Harms {
+    reach: Reach,
     /// Why it cannot be told what would be lost: the conversion webhook does not answer.
     pub unconverted: Option<String>,
     /// Versions that could not be read for that reason, and in which nothing can be lost.
@@ -42,6 +47,16 @@ pub struct Harms {
 }
 
 impl Harms {
+    pub fn naming(reach: &Reach) -> Self {
+        Self { reach: reach.clone(), ..Self::default() }
+    }
+
+    /// Those with an object that would lose a value or become invalid.
+    pub fn namespaces(&self) -> BTreeSet<&str> {
+        let all = [&self.lost, &self.lost_in_conversion, &self.rejected];
+        all.into_iter().flat_map(|harmed| &harmed.namespaces).map(String::as_str).collect()
+    }
+
     /// Why a CRD cannot return to the form that these harms are of, if it cannot.
     pub fn against_going_back(&self) -> Option<String> {
         let harm = |verb: &str, harmed: &Harmed| {
@@ -107,7 +122,8 @@ impl Harms {
                 continue;
             }
             harmed.count += 1;
-            if harmed.examples.len() < NAMED_OBJECTS {
+            harmed.namespaces.insert(object.text("/metadata/namespace").into());
+            if harmed.examples.len() < NAMED_OBJECTS && self.reach.includes(object) {
                 harmed.examples.push(format!("{} ({})", ObjectId::of(object), some_of(fields, 3)));
             }
         }
@@ -119,9 +135,13 @@ impl Harmed {
     fn describe(&self) -> Option<String> {
         let (plural, more) =
             (if self.count == 1 { "" } else { "s" }, self.count > self.examples.len());
-        let lead = if more { ", among them" } else { ":" };
+        let lead = match (self.examples.is_empty(), more) {
+            (true, _) => " outside this operator's namespaces, which `keelson plan` names",
+            (false, true) => ", among them ",
+            (false, false) => ": ",
+        };
         (self.count > 0).then(|| {
-            format!("{} stored object{plural}{lead} {}", self.count, self.examples.join("; "))
+            format!("{} stored object{plural}{lead}{}", self.count, self.examples.join("; "))
         })
     }
 }

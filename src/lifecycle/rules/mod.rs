@@ -2,11 +2,13 @@
 
 pub mod access;
 pub mod account;
+pub mod authority;
 pub mod claims;
 pub mod edits;
 pub mod fields;
 pub mod hazards;
 mod intent;
+pub mod interests;
 pub mod needs;
 pub mod outline;
 pub mod pods;

@@ -16,6 +16,8 @@ pub struct Neighbour {
     pub scope: Option<Arc<Scope>>,
     /// A tenant's own content must not stand in for what another namespace requires.
     pub is_trusted: bool,
+    /// No admin stands behind it, so it keeps no API from an admin's operator.
+    pub is_tenants: bool,
     pub install: Option<Arc<Install>>,
 }
 
@@ -27,7 +29,8 @@ impl Neighbour {
 
     /// Whether no API may have it and an operator of `scope` as owners.
     pub fn overlaps(&self, scope: &Scope) -> bool {
-        self.relates(scope, |own| own.overlaps(scope))
+        let counts = !self.is_tenants || scope.service_account.is_some();
+        self.relates(scope, |own| counts && own.overlaps(scope))
     }
 
     /// Whether it can meet the requirements of the operators of `scope`.
@@ -35,8 +38,22 @@ impl Neighbour {
         self.relates(scope, |own| self.is_trusted && own.covers(scope))
     }
 
-    /// Whether the operators of `scope` can meet its requirements. It runs on with no group.
+    /// Whether it can hold back the operators of `scope`. A tenant's needs count only at home, unless
+    /// an admin has set it up to serve the whole cluster.
+    pub fn may_hold_back(&self, scope: &Scope) -> bool {
+        let is_tenant = |own: &Scope| {
+            own.service_account.is_some() && !(self.is_trusted && own.targets == Targets::All)
+        };
+        self.key.namespace == scope.namespace || !self.scope.as_deref().is_some_and(is_tenant)
+    }
+
+    /// Whether the operators of `scope` have to go on meeting its requirements.
     pub fn relies_on(&self, scope: &Scope) -> bool {
+        self.may_hold_back(scope) && self.draws_on(scope)
+    }
+
+    /// Whether the operators of `scope` can meet its requirements. It runs on with no group.
+    pub fn draws_on(&self, scope: &Scope) -> bool {
         let is_here = self.key.namespace == scope.namespace;
         is_here
             || self.scope.as_deref().map_or(scope.targets == Targets::All, |own| scope.covers(own))

@@ -1,10 +1,10 @@
 //! The scope that its OperatorGroup gives a namespace.
 
 use kube::ResourceExt;
-use kube::core::{Selector, SelectorExt};
+use kube::core::Selector;
 
 use crate::api::{OperatorGroup, Parsed, Problem, Reason, kind, labels};
-use crate::lifecycle::{Flow, Namespace, Snapshot, View};
+use crate::lifecycle::{Flow, Snapshot, View};
 use crate::render::Scope;
 use crate::wording::some_of;
 
@@ -27,8 +27,7 @@ pub fn of(view: &View, namespace: &str) -> Result<Scope, Problem> {
 pub fn of_group(view: &View, group: &Parsed<OperatorGroup>) -> Result<Scope, String> {
     group.fault.clone().map_or(Ok(()), Err)?;
     let select = |selector: &Selector| {
-        let matches = |it: &Namespace| selector.matches(&it.labels.iter().cloned().collect());
-        let matching = view.namespaces.all().filter(|it| !it.terminating && matches(it));
+        let matching = view.namespaces.all().filter(|it| it.is_selected_by(selector));
         matching.map(|namespace| namespace.name.clone()).collect()
     };
     Scope::of(group, &select, &|name| view.is_open(name))

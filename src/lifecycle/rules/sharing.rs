@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::scope;
+use super::authority::is_vouched_for;
 use crate::api::{ObjectId, optional};
 use crate::lifecycle::{Catch, Claim, Flow, Key, Packed, Revision, Snapshot, View};
 use crate::render::{Object, crd};
@@ -20,9 +20,7 @@ fn others<'a>(
     let mut forms = BTreeSet::from_iter(except);
     let holders = view.holders(id).into_iter().filter(|holder| holder.key != own);
     // A tenant's own content must not reach into a CRD through another's rights.
-    let is_admins =
-        |key: &Key| scope::of(view, &key.namespace).is_ok_and(|it| it.service_account.is_none());
-    let trusted = holders.filter(|holder| holder.revision.is_global() || is_admins(holder.key));
+    let trusted = holders.filter(|it| is_vouched_for(view, &it.key.namespace, Some(it.revision)));
     let revisions = trusted.map(|holder| holder.revision);
     revisions.filter(|it| claim(it, id).is_some_and(|claim| forms.insert(&claim.content))).collect()
 }

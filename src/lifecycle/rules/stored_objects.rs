@@ -1,5 +1,7 @@
 //! The objects of a CRD: where they are listed, and what a purge finds of them.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::api::ObjectId;
@@ -7,6 +9,24 @@ use crate::json::Json;
 use crate::wording::some_of;
 
 pub const NAMED_OBJECTS: usize = 3;
+
+/// The namespaces whose objects an install's status may name. Whoever can read it learns no more of
+/// the rest than their number. The empty name stands for cluster-scoped objects.
+#[derive(Clone, Default, PartialEq)]
+pub enum Reach {
+    #[default]
+    All,
+    Only(BTreeSet<String>),
+}
+
+impl Reach {
+    pub fn includes(&self, object: &Value) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(names) => names.contains(object.text("/metadata/namespace")),
+        }
+    }
+}
 
 /// The collection of `crd`'s objects at `version`.
 pub fn at_version(crd: &Value, version: &str) -> ObjectId {
@@ -46,11 +66,11 @@ pub struct Census {
 }
 
 impl Census {
-    pub fn add(&mut self, object: &Value) {
+    pub fn add(&mut self, object: &Value, reach: &Reach) {
         self.total += 1;
         self.newest = self.newest.max(created(object));
         self.oldest_left = self.oldest_left.into_iter().chain(deletable_since(object)).min();
-        if self.examples.len() < NAMED_OBJECTS {
+        if self.examples.len() < NAMED_OBJECTS && reach.includes(object) {
             let (id, finalizers) = (ObjectId::of(object), object.items("/metadata/finalizers"));
             let holders = some_of(finalizers.iter().map(|name| name.text("")), 3);
             self.examples.push(match finalizers.is_empty() || deletable_since(object).is_some() {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use crate::api::{ObjectId, Problem, Verify};
@@ -48,9 +49,17 @@ pub struct Access {
 
 /// One reading of a catalog.
 pub struct Index {
-    pub catalog: Catalog,
+    pub catalog: Arc<Catalog>,
     pub digest: String,
     pub location: Location,
+    /// A fingerprint of how its PackageManifests were last written, for whoever writes them.
+    pub listed_as: AtomicU64,
+}
+
+impl Index {
+    pub fn new(catalog: Arc<Catalog>, digest: String, location: &Location) -> Arc<Self> {
+        Arc::new(Self { catalog, digest, location: location.clone(), listed_as: AtomicU64::new(0) })
+    }
 }
 
 /// A catalog that Subscriptions can draw on.
@@ -78,4 +87,21 @@ pub struct CatalogState {
     /// Why the last attempt to read it failed.
     pub fault: Option<Problem>,
     pub loads: u64,
+}
+
+impl CatalogState {
+    /// The packages that differ from those of `before`, if nothing else does.
+    pub fn changed_packages<'a>(
+        &'a self,
+        before: &'a Self,
+    ) -> Option<impl Iterator<Item = &'a String>> {
+        let [new, old] = [self.served.as_ref()?, before.served.as_ref()?];
+        let is_alike = (&self.uid, &self.fault) == (&before.uid, &before.fault)
+            && (new.priority, &new.access, new.interval)
+                == (old.priority, &old.access, old.interval);
+        let [new, old] = [new, old].map(|served| &served.index.catalog.packages);
+        let changed = new.iter().filter(|(name, package)| old.get(*name) != Some(package));
+        let gone = old.iter().filter(|(name, _)| !new.contains_key(*name));
+        is_alike.then(|| changed.chain(gone).map(|(name, _)| name))
+    }
 }

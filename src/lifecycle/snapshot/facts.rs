@@ -5,13 +5,14 @@ use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
 use crate::api::{ObjectId, Result};
-use crate::lifecycle::{Answer, Operation, Query, Write};
+use crate::lifecycle::{Answer, Operation, Query, Topic, Write};
 
 #[derive(Default)]
 pub struct Facts {
     answers: HashMap<u64, Vec<Fact>>,
     writes: HashMap<ObjectId, Vec<Written>>,
-    pub has_lock: bool,
+    /// See [`Draft::locked`](crate::lifecycle::Draft::locked).
+    pub locks: Vec<Topic>,
     /// The time that costly queries have taken.
     pub spent: Duration,
 }
@@ -35,23 +36,27 @@ impl Facts {
     }
 
     pub fn learn(&mut self, query: Query, answer: Result<Answer>) {
-        self.has_lock |= query == Query::Lock && answer.is_ok();
+        if let Query::Lock(topics) = query {
+            self.unlock();
+            self.locks = topics;
+            return;
+        }
         let facts = self.answers.entry(query.subject()).or_default();
         if let Query::Object(id, _) = &query {
             facts.retain(|fact| !matches!(&fact.query, Query::Object(older, _) if older == id));
         }
-        facts.push(Fact { query, answer, is_under_lock: self.has_lock });
+        facts.push(Fact { query, answer, is_under_lock: !self.locks.is_empty() });
     }
 
     /// What was learnt under the lock may not hold once another task has had it.
     pub fn unlock(&mut self) {
-        if std::mem::take(&mut self.has_lock) {
+        if !std::mem::take(&mut self.locks).is_empty() {
             self.answers.values_mut().for_each(|facts| facts.retain(|fact| !fact.is_under_lock));
         }
     }
 
     pub fn start_over(&mut self) {
-        *self = Self { has_lock: self.has_lock, ..Self::default() };
+        *self = Self { locks: std::mem::take(&mut self.locks), ..Self::default() };
     }
 
     /// What has failed is not tried again in this pass, not even with a later timestamp in it.

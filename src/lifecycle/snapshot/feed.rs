@@ -19,9 +19,9 @@ use crate::api::{
 use crate::content::bundle::kinds;
 use crate::lifecycle::{
     CatalogState, Install, Key, Live, Namespace, Packed, Sighting, StoredRecord, Summary, Table,
-    Task, Topic, Update, View, ownership,
+    Task, Topic, Update, View, interests, outline, ownership,
 };
-use crate::render::names;
+use crate::render::{Scope, names};
 
 /// Watched from the start, so that what an operator leaves behind is found by its labels. Other
 /// kinds are watched once a bundle ships one.
@@ -186,6 +186,11 @@ impl OwnKind for Subscription {
         Task::Operator(Key { namespace, package: self.spec.package.clone() })
     }
 
+    fn filed_under(&self) -> Vec<Topic> {
+        let namespace = self.metadata.namespace.as_deref().unwrap_or_default();
+        vec![Topic::subscriptions_to(namespace, &self.spec.package)]
+    }
+
     fn concerns_others(&self, before: &Self) -> bool {
         has_new_spec(self, before)
     }
@@ -216,6 +221,7 @@ impl OwnKind for Csv {
             .owned_apis()
             .map(|api| Topic::api_owners(api.resource()))
             .chain(replaced)
+            .chain([Topic::csvs_of(namespace, &outline::package_of(self).unwrap_or_default())])
             .collect()
     }
 }
@@ -227,8 +233,9 @@ impl OwnKind for CatalogSource {
         Task::Catalog(namespace, self.name_any())
     }
 
+    /// They hear of a new spec through what is then served.
     fn concerns_others(&self, before: &Self) -> bool {
-        has_new_spec(self, before)
+        self.metadata.uid != before.metadata.uid
     }
 }
 
@@ -247,7 +254,13 @@ impl OwnKind for OperatorGroup {
     }
 
     fn filed_under(&self) -> Vec<Topic> {
-        Vec::from_iter(self.spec.static_provided_apis.then_some(Topic::STATIC_GROUPS))
+        let (spec, mut topics) = (&self.spec, vec![Topic::marker(&Scope::marker(self))]);
+        let is_wide = spec.target_namespaces.iter().all(String::is_empty);
+        topics.extend(spec.target_namespaces.iter().map(|name| Topic::targeting(name)));
+        topics.extend(spec.static_provided_apis.then_some(Topic::STATIC_GROUPS));
+        topics.extend(is_wide.then_some(Topic::WIDE_GROUPS));
+        topics.extend((is_wide && spec.selector.is_some()).then_some(Topic::SELECTING_GROUPS));
+        topics
     }
 }
 
@@ -287,9 +300,11 @@ fn topics_of_live(live: &Live) -> Vec<Topic> {
     topics
 }
 
-fn topics_of_claims(install: &Install) -> Vec<Topic> {
-    let claims = install.in_force().flat_map(|revision| &revision.claims);
-    claims.map(|claim| Topic::claim(&claim.object)).collect()
+fn topics_of_install(install: &Install) -> Vec<Topic> {
+    let csvs = install.present().map(|it| Topic::accounting_for(&install.key.namespace, it.csv()));
+    let promises = install.plan.iter().filter(|plan| !plan.to_hand_out.is_empty());
+    let topics = install.in_force().flat_map(interests::of_revision).chain(csvs);
+    topics.chain(promises.map(|_| Topic::PROMISES)).collect()
 }
 
 /// Moves `item` from the first set of topics to the second, and returns both.
@@ -410,6 +425,9 @@ impl View {
             if K::KIND == kind::CSV && was != is {
                 changes.topics.push(Topic::presence(&id.namespace, &id.name));
             }
+            if K::KIND == kind::OPERATOR_GROUP && was.is_some() && was != is {
+                changes.tasks.push(Task::Markers);
+            }
         }
     }
 
@@ -421,9 +439,34 @@ impl View {
             let (name, labels) = (name.unwrap_or_default(), labels.into_iter().flatten().collect());
             (sighting, Namespace { name, labels, terminating: deletion_timestamp.is_some() })
         });
-        for namespace in self.namespaces.update(update).into_iter().filter_map(|(a, b)| a.or(b)) {
-            let own = Topic::named(kind::NAMESPACE, "", &namespace.name);
-            changes.topics.extend([own, Topic::any(kind::NAMESPACE, "")]);
+        for (before, after) in self.namespaces.update(update) {
+            self.note_namespace([before.as_deref(), after.as_deref()], changes);
+        }
+    }
+
+    /// A label concerns only the groups that it marks, or whose selection it changes.
+    fn note_namespace(&mut self, both: [Option<&Namespace>; 2], changes: &mut Changes) {
+        let Some(id) = both[0].or(both[1]).map(|it| kind::NAMESPACE.id("", &it.name)) else {
+            return;
+        };
+        let [was_open, is_open] = both.map(|it| it.map(|it| !it.terminating));
+        if was_open != is_open {
+            changes.topics.extend([Topic::object(&id), Topic::any(kind::NAMESPACE, "")]);
+        }
+        let markers = both.map(|it| it.into_iter().flat_map(Namespace::markers));
+        let markers = markers.map(|labels| Vec::from_iter(labels.map(|it| Topic::marker(it))));
+        if markers[0] != markers[1] {
+            let is_stray = markers[1].iter().any(|it| self.groups_under(*it).next().is_none());
+            changes.tasks.extend(is_stray.then_some(Task::Markers));
+            changes.topics.extend(refile(&mut self.objects_by_topic, Arc::new(id), markers));
+        }
+        // No task runs before the first list has ended.
+        let groups = self.groups_under(Topic::SELECTING_GROUPS);
+        for group in groups.take_while(|_| self.namespaces.is_listed()) {
+            let selector = Scope::selector(group).ok().flatten().filter(|it| !it.selects_all());
+            let [was, is] = both
+                .map(|it| it.zip(selector.as_ref()).is_some_and(|(it, by)| it.is_selected_by(by)));
+            changes.topics.extend((was != is).then(|| Topic::selection(group.home())));
         }
     }
 
@@ -479,7 +522,7 @@ impl View {
         changes.tasks.push(Task::Operator(key.clone()));
         changes.topics.push(Topic::install(key));
         let both = [before.as_deref(), after.as_deref()];
-        let filed = both.map(|install| install.map(topics_of_claims).unwrap_or_default());
+        let filed = both.map(|install| install.map(topics_of_install).unwrap_or_default());
         let claims = refile(&mut self.installs_by_topic, Arc::new(key.clone()), filed);
         let [was, is] = both.map(|install| {
             let revisions = install.into_iter().flat_map(|install| install.in_force());
@@ -501,11 +544,16 @@ impl View {
     }
 
     pub fn set_catalog(&mut self, id: &ObjectId, state: Option<CatalogState>, out: &mut Changes) {
+        let before = self.catalogs.get(id);
+        match before.zip(state.as_ref()).and_then(|(old, new)| new.changed_packages(old)) {
+            Some(names) => out.topics.extend(names.map(|it| Topic::package(&id.namespace, it))),
+            None => out.topics.push(Topic::catalogs(&id.namespace)),
+        }
         match state {
             Some(state) => self.catalogs.insert_mut(id.clone(), state),
             None => drop(self.catalogs.remove_mut(id)),
         }
-        out.topics.push(Topic::catalogs(&id.namespace));
+        out.topics.push(Topic::catalog_contents(&id.namespace));
         out.tasks.push(Task::Packages(id.namespace.clone()));
     }
 

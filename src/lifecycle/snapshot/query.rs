@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::api::kind::Kind;
-use crate::api::{HOME_NAMESPACE, ObjectId, Problem, kind, labels};
+use crate::api::{Error, ErrorKind, HOME_NAMESPACE, ObjectId, Problem, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::access::binds;
 use crate::lifecycle::hazards::Harms;
-use crate::lifecycle::stored_objects::Census;
+use crate::lifecycle::stored_objects::{Census, Reach};
 use crate::lifecycle::{
     Access, Choice, Index, Location, Packed, Question, Same, Served, Topic, fingerprint,
 };
@@ -23,6 +23,15 @@ use crate::render::serving::Certificate;
 pub struct Account {
     pub namespace: String,
     pub name: String,
+}
+
+impl Account {
+    pub fn may_not_delete(&self, count: usize, collection: &ObjectId) -> Error {
+        let (name, kind) = (&self.name, &collection.kind);
+        ErrorKind::Forbidden.because(format!(
+            "ServiceAccount {name} may not delete {count} of kind {kind}, and so that is forbidden to the purge"
+        ))
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -39,9 +48,9 @@ pub enum Query {
     List(Listing),
     /// Whether a collection has any object.
     AnyObject(ObjectId),
-    Census(ObjectId),
+    Census(ObjectId, Reach),
     /// What the second CRD would do to the objects of the first and, if true, their rewriting.
-    Scan(Arc<Value>, Arc<Value>, bool),
+    Scan(Arc<Value>, Arc<Value>, bool, Reach),
     DryRun(Arc<Object>, Option<Account>),
     /// Waits a few seconds for these CRDs to be served.
     Established(Vec<ObjectId>),
@@ -57,10 +66,10 @@ pub enum Query {
         service: String,
         exists: bool,
     },
-    /// Waits until there is memory to unpack a revision of this size.
-    Reserve(usize),
+    /// Waits until there is memory to unpack the revision with this digest and weight.
+    Reserve(String, usize),
     /// See [`Draft::locked`](crate::lifecycle::Draft::locked).
-    Lock,
+    Lock(Vec<Topic>),
 }
 
 pub enum Answer {
@@ -70,7 +79,7 @@ pub enum Answer {
     Objects(Vec<Value>),
     Flag(bool),
     Census(Census),
-    Harms(Harms),
+    Harms(Box<Harms>),
     /// The pod template that would be stored, and the unknown fields that would be left out.
     DryRun((Value, Vec<String>)),
     Packed(Packed),
@@ -84,6 +93,7 @@ pub enum Answer {
 /// Reads a catalog.
 #[derive(Clone, PartialEq)]
 pub struct Load {
+    pub namespace: String,
     pub location: Location,
     pub access: Access,
     pub known: Option<Same<Index>>,
@@ -191,16 +201,21 @@ impl Query {
     }
 
     /// What announces that the answer has changed, for the few queries where anything does.
-    pub fn subscribes_to(&self) -> Option<Topic> {
+    pub fn subscribes_to(&self) -> Vec<Topic> {
         match self {
-            Self::Watch(id) | Self::Certificate { secret: id, .. } => Some(Topic::object(id)),
-            Self::Pull(catalog, _, csv) => Some(Topic::bundle(&catalog.index.digest, csv)),
-            _ => None,
+            Self::Watch(id) | Self::Certificate { secret: id, .. } => vec![Topic::object(id)],
+            Self::Pull(catalog, package, csv) => {
+                // A tag is looked up anew for each reading of its catalog.
+                let by_tag = catalog.entry(package, csv).filter(|entry| entry.is_named_by_tag());
+                let reading = by_tag.map(|_| Topic::catalog_contents(&catalog.source.namespace));
+                reading.into_iter().chain([Topic::bundle(&catalog.index.digest, csv)]).collect()
+            }
+            _ => Vec::new(),
         }
     }
 
     /// Whether the time that it takes is work for the API server.
     pub fn is_costly(&self) -> bool {
-        matches!(self, Self::List(_) | Self::Census(_) | Self::Scan(..) | Self::DryRun(..))
+        matches!(self, Self::List(_) | Self::Census(..) | Self::Scan(..) | Self::DryRun(..))
     }
 }

@@ -12,15 +12,15 @@ use crate::compare::crd::{Risk, RoundTrip};
 use crate::content::reference::Mirrors;
 use crate::json::Json;
 use crate::lifecycle::hazards::Harms;
-use crate::lifecycle::stored_objects::{self, Census};
+use crate::lifecycle::stored_objects::{self, Census, Reach};
 use crate::lifecycle::{
     Account, Answer, Attempt, Catch, Choice, Facts, Fetched, Flow, Index, Issued, Listing, Load,
     Memo, Packed, Policy, Query, Question, Same, Served, Stop, View, fingerprint,
 };
 use crate::render::{Content, Object, names};
 
-/// Revisions below this size never wait for memory.
-const SMALL_REVISION_BYTES: usize = 8 * 1024;
+/// Revisions below this weight never wait for memory.
+const LIGHT_REVISION_BYTES: usize = 256 * 1024;
 
 /// What the controller's flags say.
 #[derive(Default)]
@@ -169,13 +169,19 @@ impl<'a> Snapshot<'a> {
         Ok(*answer!(self, Query::AnyObject(collection.clone()), Flag))
     }
 
-    pub fn census(&self, collection: &ObjectId) -> Flow<&'a Census> {
-        Ok(answer!(self, Query::Census(collection.clone()), Census))
+    pub fn census(&self, collection: &ObjectId, reach: Reach) -> Flow<&'a Census> {
+        Ok(answer!(self, Query::Census(collection.clone(), reach), Census))
     }
 
     /// Checks every stored object of the CRD `live` against `new` and, if they are to be rewritten,
     /// against its storage version. Nothing is read if the schemas rule out any harm.
-    pub fn scan(&self, live: &Arc<Value>, new: &Value, rewrites: bool) -> Flow<&'a Harms> {
+    pub fn scan(
+        &self,
+        live: &Arc<Value>,
+        new: &Value,
+        rewrites: bool,
+        reach: Reach,
+    ) -> Flow<&'a Harms> {
         static NONE: LazyLock<Harms> = LazyLock::new(Harms::default);
         let inputs = (Same::of(live), fingerprint(new), rewrites);
         let is_risky = |_: &_| {
@@ -185,7 +191,7 @@ impl<'a> Snapshot<'a> {
         if !self.memo.get(live.text("/metadata/name"), inputs, is_risky) {
             return Ok(&NONE);
         }
-        Ok(answer!(self, Query::Scan(live.clone(), Arc::new(new.clone()), rewrites), Harms))
+        Ok(answer!(self, Query::Scan(live.clone(), Arc::new(new.clone()), rewrites, reach), Harms))
     }
 
     /// The pod template that the server would store, and the unknown fields that it would refuse.
@@ -207,11 +213,11 @@ impl<'a> Snapshot<'a> {
         Ok(packed.unpack()?)
     }
 
-    /// Unpacked and rendered, a revision is a few hundred times its stored size.
+    /// Comes before a revision is unpacked.
     pub fn reserve(&self, packed: &Packed) -> Flow<()> {
-        match packed.size() {
-            ..SMALL_REVISION_BYTES => Ok(()),
-            size => self.ask(Query::Reserve(size)).map(drop),
+        match packed.weight {
+            ..LIGHT_REVISION_BYTES => Ok(()),
+            weight => self.ask(Query::Reserve(packed.digest.clone(), weight)).map(drop),
         }
     }
 

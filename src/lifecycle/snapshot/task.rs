@@ -23,6 +23,26 @@ pub enum Task {
     Settings,
     /// The stored revisions that no record names.
     Sweep,
+    /// The labels that deleted OperatorGroups have left on namespaces.
+    Markers,
+    /// Does nothing. That it ends shows that tasks still get their turn.
+    Pulse,
+}
+
+impl Task {
+    /// Empty for those that serve the whole cluster.
+    pub fn namespace(&self) -> &str {
+        match self {
+            Self::Operator(Key { namespace, .. })
+            | Self::Csv(namespace, _)
+            | Self::Plan(namespace, _)
+            | Self::Catalog(namespace, _)
+            | Self::Packages(namespace)
+            | Self::Groups(namespace)
+            | Self::Condition(namespace, _) => namespace,
+            Self::Settings | Self::Sweep | Self::Markers | Self::Pulse => "",
+        }
+    }
 }
 
 impl fmt::Display for Task {
@@ -37,6 +57,8 @@ impl fmt::Display for Task {
             Self::Condition(namespace, name) => write!(f, "condition {namespace}/{name}"),
             Self::Settings => write!(f, "settings"),
             Self::Sweep => write!(f, "sweep"),
+            Self::Markers => write!(f, "markers"),
+            Self::Pulse => write!(f, "pulse"),
         }
     }
 }

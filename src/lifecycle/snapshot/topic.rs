@@ -28,6 +28,13 @@ impl Topic {
     /// Which records cannot be read.
     pub const UNREADABLE: Self = Self(5);
     pub const ERA: Self = Self(6);
+    /// The installs that require a label or a constraint, which any other may meet.
+    pub const CONSTRAINED: Self = Self(7);
+    /// The installs whose plan has yet to be handed out.
+    pub const PROMISES: Self = Self(8);
+    /// The OperatorGroups that name no targets, and of those the ones with a selector.
+    pub const WIDE_GROUPS: Self = Self(9);
+    pub const SELECTING_GROUPS: Self = Self(10);
 
     fn of(what: &str, parts: [&str; 3]) -> Self {
         Self(fingerprint((what, parts)))
@@ -41,8 +48,8 @@ impl Topic {
         Self::of("object", [kind.1, namespace, name])
     }
 
-    /// Any object of Keelson's own kinds in `namespace`, or anywhere if that is empty. Also any CRD
-    /// or Namespace.
+    /// Any object of Keelson's own kinds in `namespace`, or anywhere if that is empty. Also any CRD,
+    /// and any Namespace that comes or goes.
     pub fn any(kind: Kind, namespace: &str) -> Self {
         Self::named(kind, namespace, "")
     }
@@ -91,9 +98,58 @@ impl Topic {
         Self::of("revision", [key, "", ""])
     }
 
-    /// What the catalogs of `namespace` serve, and whether they fail.
+    /// The installs that provide or need an API or, with no group, a package.
+    pub fn interest(group: &str, name: &str) -> Self {
+        Self::of("interest", [group, name, ""])
+    }
+
+    /// The install that accounts for a CSV.
+    pub fn accounting_for(namespace: &str, csv: &str) -> Self {
+        Self::of("recorded", [namespace, csv, ""])
+    }
+
+    pub fn subscriptions_to(namespace: &str, package: &str) -> Self {
+        Self::of("subscription", [namespace, package, ""])
+    }
+
+    /// With no package, the CSVs that do not name theirs.
+    pub fn csvs_of(namespace: &str, package: &str) -> Self {
+        Self::of("csv", [namespace, package, ""])
+    }
+
+    /// The OperatorGroups that name `namespace` as a target.
+    pub fn targeting(namespace: &str) -> Self {
+        Self::of("target", [namespace, "", ""])
+    }
+
+    /// Which namespaces the selector of the group in `namespace` matches.
+    pub fn selection(namespace: &str) -> Self {
+        Self::of("selection", [namespace, "", ""])
+    }
+
+    /// The namespaces that have a group's `marker` as a label, and that group.
+    pub fn marker(marker: &str) -> Self {
+        Self::of("marker", [marker, "", ""])
+    }
+
+    /// The turns that operators take with a changed preset.
+    pub fn presets(namespace: &str) -> Self {
+        Self::of("preset", [namespace, "", ""])
+    }
+
+    /// Which catalogs of `namespace` serve, and whether they fail.
     pub fn catalogs(namespace: &str) -> Self {
         Self::of("catalog", [namespace, "", ""])
+    }
+
+    /// Any new reading of one of those.
+    pub fn catalog_contents(namespace: &str) -> Self {
+        Self::of("contents", [namespace, "", ""])
+    }
+
+    /// What they offer of one package.
+    pub fn package(namespace: &str, package: &str) -> Self {
+        Self::of("package", [namespace, package, ""])
     }
 
     /// The end of a pull.

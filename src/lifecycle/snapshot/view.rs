@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::ResourceExt;
+use kube::core::{Selector, SelectorExt};
 use rpds::{HashTrieMapSync, RedBlackTreeMapSync as Map, RedBlackTreeSetSync as Set};
 use semver::Version;
 
@@ -26,6 +27,20 @@ pub struct Namespace {
     pub name: String,
     pub labels: Box<[(String, String)]>,
     pub terminating: bool,
+}
+
+impl Namespace {
+    /// The labels by which OperatorGroups mark their targets.
+    pub fn markers(&self) -> impl Iterator<Item = &String> {
+        self.labels
+            .iter()
+            .map(|(key, _)| key)
+            .filter(|key| key.starts_with(labels::GROUP_UID_PREFIX))
+    }
+
+    pub fn is_selected_by(&self, selector: &Selector) -> bool {
+        !self.terminating && selector.matches(&self.labels.iter().cloned().collect())
+    }
 }
 
 /// What is filed under each topic, so that no lookup grows with the cluster.
@@ -74,7 +89,8 @@ impl View {
     /// The Subscriptions to `key`'s package. The first is the one that counts: the oldest, unless it
     /// is being deleted.
     pub fn subscriptions_to(&self, key: &Key) -> Vec<&Arc<Parsed<Subscription>>> {
-        let all = self.subscriptions.within(&key.namespace);
+        let ids = self.ids_under(Topic::subscriptions_to(&key.namespace, &key.package));
+        let all = ids.filter_map(|id| self.subscriptions.get(&key.namespace, &id.name));
         let mut all = Vec::from_iter(all.filter(|found| found.spec.package == key.package));
         all.sort_by_key(|found| (found.is_deleting(), found.creation_timestamp()));
         all
@@ -121,7 +137,12 @@ impl View {
 
     /// Whether some install accounts for the CSV `name`.
     pub fn is_recorded(&self, namespace: &str, name: &str) -> bool {
-        self.installs_in(namespace).any(|install| install.has_csv(name))
+        self.install_of(namespace, name).is_some()
+    }
+
+    pub fn install_of(&self, namespace: &str, csv: &str) -> Option<&Arc<Install>> {
+        let mut filed = self.ever_claimants(Topic::accounting_for(namespace, csv));
+        filed.find(|install| install.accounts_for(namespace, csv))
     }
 
     /// Whether an install's claims count. A record with neither a CSV nor a Subscription may be
@@ -222,9 +243,17 @@ impl View {
         self.ids_under(topic).filter_map(|id| self.csvs.get(&id.namespace, &id.name))
     }
 
+    pub fn groups_under(&self, topic: Topic) -> impl Iterator<Item = &Arc<Parsed<OperatorGroup>>> {
+        self.ids_under(topic).filter_map(|id| self.groups.get(&id.namespace, &id.name))
+    }
+
     pub fn static_groups(&self) -> impl Iterator<Item = &Arc<Parsed<OperatorGroup>>> {
-        let ids = self.ids_under(Topic::STATIC_GROUPS);
-        ids.filter_map(|id| self.groups.get(&id.namespace, &id.name))
+        self.groups_under(Topic::STATIC_GROUPS)
+    }
+
+    /// The names of the namespaces that have a group's `marker`.
+    pub fn marked_with(&self, marker: &str) -> impl Iterator<Item = &String> + use<'_> {
+        self.ids_under(Topic::marker(marker)).filter(|id| id.is(kind::NAMESPACE)).map(|id| &id.name)
     }
 
     /// The objects that are labelled as those of the CSV `name`, and its copies.
@@ -242,8 +271,12 @@ impl View {
     /// The CSV that the owner labels among `marks` name, if it exists.
     pub fn owner_of(&self, marks: &BTreeMap<String, String>) -> Option<&Arc<Parsed<Csv>>> {
         let namespace = marks.get(labels::COPIED_FROM).or(marks.get(labels::OWNER_NAMESPACE))?;
-        let mut csvs = self.csvs.within(namespace);
-        csvs.find(|csv| Owner::new(kind::CSV, namespace, csv.name()).owns(marks))
+        // The label has the name, unless that is too long.
+        let named = marks.get(labels::OWNER).and_then(|name| self.csvs.get(namespace, name));
+        named
+            .into_iter()
+            .chain(self.csvs.within(namespace))
+            .find(|csv| Owner::new(kind::CSV, namespace, csv.name()).owns(marks))
     }
 
     /// The Secrets that hold the revision with this digest or key.

@@ -2,39 +2,52 @@
 //!
 //! The folder is the only state, so it may be emptied, removed or damaged at any time: a hit is
 //! checked against its digest, and a failure to keep something is only a later miss.
+//!
+//! A file that is deleted while it is open still takes its space. So the layers of an image in use are
+//! locked against that, and count against the capacity from before their download.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tempfile::NamedTempFile;
 
 use super::blob::Digester;
+use crate::quota::Quota;
 
 const BLOB_PREFIX: &str = "sha256-";
 const PARTIAL_PREFIX: &str = "partial-";
 /// A download that has not grown for this long was left by a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+const LOCKED_FROM: u64 = 1 << 20;
 /// Each store lists the folder, which has to stay quick.
 const MAX_FILES: usize = 2048;
 
 pub struct Cache {
     folder: Option<PathBuf>,
     capacity: u64,
+    /// For the layers of the images that are in use.
+    pub in_use: Arc<Quota>,
 }
 
 impl Cache {
     /// Without a folder nothing is kept.
     pub fn new(folder: Option<PathBuf>, capacity: u64) -> Self {
         // Its own subfolder, since it deletes what it finds there.
-        Self { folder: folder.map(|folder| folder.join("blobs")), capacity }
+        Self {
+            folder: folder.map(|folder| folder.join("blobs")),
+            capacity,
+            in_use: Quota::new(capacity),
+        }
     }
 
     /// The file under `key`, if its content still has `digest`.
     pub fn open(&self, key: &str, digest: &str) -> Option<File> {
         let path = self.folder.as_ref()?.join(key);
         let file = File::open(&path).ok()?;
+        file.lock_shared().ok();
         if !Digester::of(BufReader::with_capacity(1 << 16, &file)).is_ok_and(|own| own == digest) {
             tracing::warn!(digest, "dropping a damaged blob from the cache");
             fs::remove_file(path).ok();
@@ -51,9 +64,10 @@ impl Cache {
         };
         let create = || {
             fs::create_dir_all(folder)?;
-            shrink(folder, self.capacity - size);
+            shrink(folder, self.capacity.saturating_sub(size.max(self.in_use.used())));
             let file = NamedTempFile::with_prefix_in(PARTIAL_PREFIX, folder)?;
-            // Sized at once, so that concurrent downloads count it in full.
+            file.as_file().lock_shared().ok();
+            // Sized at once, so that a full disk shows early and a killed download is counted.
             file.as_file().set_len(size)?;
             io::Result::Ok(Partial::Named(file))
         };
@@ -114,7 +128,8 @@ impl Partial {
     }
 }
 
-/// Deletes abandoned downloads, and the blobs used longest ago until `room` bytes hold the rest.
+/// Deletes abandoned downloads, and the blobs used longest ago until `room` bytes hold those that are
+/// not in use.
 fn shrink(folder: &Path, room: u64) {
     let mut blobs = Vec::new();
     let mut used = 0_u64;
@@ -123,7 +138,14 @@ fn shrink(folder: &Path, room: u64) {
         let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
         let name = entry.file_name();
         let name = name.to_string_lossy();
-        if name.starts_with(BLOB_PREFIX) {
+        // Small ones are read whole, and are never in use for long.
+        let is_locked = || {
+            File::open(entry.path())
+                .is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+        };
+        if metadata.len() > LOCKED_FROM && is_locked() {
+            continue;
+        } else if name.starts_with(BLOB_PREFIX) {
             blobs.push((modified, metadata.len(), entry.path()));
         } else if name.starts_with(PARTIAL_PREFIX) {
             if modified.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) {

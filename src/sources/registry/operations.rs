@@ -30,6 +30,15 @@ impl Registry {
         Box::pin(work).await.map_err(Error::during("pull", reference))
     }
 
+    /// Checks that `credentials` may pull the image, and downloads only its manifest.
+    pub async fn confirm(&self, reference: &str, credentials: &Credentials) -> Result<(), Error> {
+        let work = async {
+            let repository = Repository::open(self, reference, Access::Pull, credentials).await?;
+            pull::confirm(&repository).await
+        };
+        Box::pin(work).await.map_err(Error::during("pull", reference))
+    }
+
     /// Checks that one of `keys` signed `digest` in the repository of `reference`. A tag may move,
     /// so use only the image that has this digest.
     pub async fn verify(

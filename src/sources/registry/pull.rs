@@ -86,9 +86,13 @@ pub async fn image(repository: &Repository<'_>, name: &str) -> Result<Image, Fau
     let total = layers.iter().try_fold(0_u64, |sum, layer| {
         download::size_of(layer).map(|size| sum.saturating_add(size))
     });
-    limits::DOWNLOAD.check(total?)?;
+    let total = total?;
+    limits::DOWNLOAD.check(total)?;
     // Nearly all bundles are this small, and so need no disk.
     let in_memory = limits::DOCUMENT.max / (layers.len() as u64).max(1);
+    let sizes = layers.iter().filter_map(|layer| download::size_of(layer).ok());
+    let on_disk = sizes.filter(|size| *size > in_memory).sum();
+    let space = repository.client.cache.in_use.take(on_disk).await;
     let layers = futures::stream::iter(layers)
         .map(|layer| async move {
             let blob = download::blob(repository, &layer, in_memory).await?;
@@ -102,7 +106,12 @@ pub async fn image(repository: &Repository<'_>, name: &str) -> Result<Image, Fau
         download::remember(repository, &digest, top).await?;
     }
     let survey = Arc::clone(&repository.client.survey);
-    Ok(Image::new(name, digest, labels, layers, survey))
+    Ok(Image::new(name, digest, labels, layers, survey).taking(space))
+}
+
+/// Fails unless the image may be read with these logins.
+pub async fn confirm(repository: &Repository<'_>) -> Result<(), Fault> {
+    download::manifest(repository, repository.reference.version()).await.map(drop)
 }
 
 async fn platform_manifest(

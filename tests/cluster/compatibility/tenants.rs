@@ -133,10 +133,35 @@ fn a_tenants_purge_deletes_nothing_that_its_account_could_not() {
     let (_, command) = asking.split_once("kubectl ").expect("it gives the command");
     t.kubectl(command.split_once(". To keep").expect("it gives the way out").0).run();
 
-    t.reports(&app, &["theirs", "forbidden", ACCOUNT]);
+    let refused = t.reports(&app, &["may not delete 1", "forbidden", ACCOUNT]);
+    assert!(!asking.contains("theirs") && !refused.says(&["theirs"]));
     assert!(other.get(widget.kind(), "theirs").exists() && t.get(CRD, widget.name()).exists());
     t.amend(&app, json!({"deletionPolicy": "Uninstall"}));
     t.gone(SUBSCRIPTION, &app.package);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_csv_that_is_named_like_an_admins_role_gains_none_of_its_rights() {
+    let t = Test::new();
+    scope(&t);
+    t.apply(object("ServiceAccount", ACCOUNT, json!({})));
+    let app = t.bundle("app", "1.0.0").edit(|csv| {
+        let permissions = json!([{"serviceAccountName": ACCOUNT, "rules": []}]);
+        csv["spec"]["install"]["spec"]["permissions"] = permissions;
+    });
+    let role =
+        t.apply(object("Role", &app.name, json!({"rules": [rule("", "secrets", &["get"])]})));
+    t.offer(&[&app]);
+
+    t.subscribe(&app, json!({}));
+    t.reports(&app, &[&format!("Role {}/{}", t.name, app.name), "cannot take it over"]);
+    t.apply(app.csv());
+
+    t.wait(CONDITION, &app.name, Object::exists);
+    t.wait(CSV, &app.name, |csv| csv.says(&["forbidden"]));
+    assert!(!t.get(ROLE_BINDING, &app.name).exists() && !may(&t, ACCOUNT, "get secrets"));
+    assert_eq!(t.get(ROLE, &app.name).revision(), role.revision());
 }
 
 #[test]

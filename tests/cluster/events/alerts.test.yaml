@@ -74,6 +74,18 @@ tests:
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="KeelsonCatalogStale", severity="warning", namespace="olm", name="old"}'}
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="KeelsonCatalogUnavailable", severity="warning", namespace="olm", name="empty"}'}
 
+  - name: a controller that makes no progress fires
+    interval: 1m
+    input_series:
+      - {series: 'subscription_count', values: 3x10}
+      - {series: 'keelson_seconds_without_progress', values: 5x4 65+60x5}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 5m, exp_samples: []}
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="KeelsonStuck", severity="critical"}'}
+
   - name: a controller that has gone fires
     interval: 1m
     input_series:

@@ -116,7 +116,7 @@ fn a_value_that_the_conversion_would_lose_holds_the_migration_and_the_rollback()
 
     t.config_map("go", json!({}));
 
-    t.wait(SUBSCRIPTION, &v1.package, |it| it.condition("Warning").says(&["spec.only-old"]));
+    t.wait(SUBSCRIPTION, &v1.package, |it| it.is("Warning") && it.says(&["spec.only-old"]));
     assert_eq!(stored_versions(), json!(["v1"]));
     assert_eq!(t.get(old.kind(), "moon")["spec"]["only-old"], "x");
     t.delete(old.kind(), "moon");

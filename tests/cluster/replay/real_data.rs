@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use super::custom_resources::{Fate, Stored, store};
 use super::objects;
@@ -24,7 +24,16 @@ const SAMPLE: &str =
     "ack-acmpca-controller@0.0.8,authorino-operator@0.9.0,flink-kubernetes-operator@1.1.0";
 
 /// The upgrades that cannot be replayed, each with the words by which Keelson says why.
-const EXCEPTIONS: &[(&str, &str)] = &[];
+const EXCEPTIONS: &[(&str, &str)] = &[
+    ("ibmcloud-operator@1.1.0", RETIRED_API),
+    ("lib-bucket-provisioner@2.0.0", RETIRED_API),
+    ("nexus-operator-m88i@0.6.0", RETIRED_API),
+    ("tidb-operator@1.3.1", RETIRED_API),
+];
+const RETIRED_API: &str = "is written in apiextensions.k8s.io/v1beta1";
+
+/// The cluster-wide names that are in use.
+type Busy = (Mutex<BTreeSet<String>>, Condvar);
 
 /// Counts, by what is counted.
 type Tally = BTreeMap<String, usize>;
@@ -40,7 +49,7 @@ fn an_upgrade_and_its_rollback_lose_nothing_unannounced_and_end_where_a_fresh_in
     let pairs = chosen(&std::env::var("KEELSON_TEST_UPGRADES").unwrap_or(SAMPLE.into()));
     assert!(!pairs.is_empty());
 
-    let (queue, busy) = (Mutex::new(pairs.iter().enumerate()), Mutex::new(BTreeSet::new()));
+    let (queue, busy) = (Mutex::new(pairs.iter().enumerate()), Busy::default());
     let (tally, faults) = (Mutex::new(Tally::new()), Mutex::new(BTreeMap::new()));
     std::thread::scope(|scope| {
         for _ in 0..WORKERS {
@@ -91,11 +100,7 @@ fn chosen(setting: &str) -> Vec<Pair> {
 }
 
 /// Runs `work` while no other has a cluster-wide object of the same name.
-fn alone<T>(
-    busy: &Mutex<BTreeSet<String>>,
-    pair: &Pair,
-    work: impl FnOnce(&[Bundle; 2]) -> T,
-) -> T {
+fn alone<T>((busy, freed): &Busy, pair: &Pair, work: impl FnOnce(&[Bundle; 2]) -> T) -> T {
     let bundles = pair.bundles();
     let shipped = bundles.iter().flat_map(Bundle::manifests).flat_map(|object| {
         let hooks =
@@ -106,15 +111,13 @@ fn alone<T>(
         Vec::from_iter(hooks.chain(is_global.then(|| object.name())).map(String::from))
     });
     let names = BTreeSet::from_iter(shipped.chain([pair.package.clone()]));
-    let take = || {
-        let mut busy = busy.lock();
-        busy.is_disjoint(&names).then(|| busy.extend(names.clone()))
-    };
-    while take().is_none() {
-        std::thread::sleep(std::time::Duration::from_millis(200));
-    }
+    let mut taken = busy.lock();
+    freed.wait_while(&mut taken, |taken| !taken.is_disjoint(&names));
+    taken.extend(names.clone());
+    drop(taken);
     let outcome = catch_unwind(AssertUnwindSafe(|| work(&bundles)));
     busy.lock().retain(|name| !names.contains(name));
+    freed.notify_all();
     outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 

@@ -131,13 +131,21 @@ impl Site {
     }
 }
 
-/// Makes the ConfigMaps and Secrets that `part` of a CSV refers to and that are not `shipped`.
+/// Makes the ConfigMaps, Secrets and PriorityClasses that `part` of a CSV refers to and that are not `shipped`.
 fn provide_config(place: &Namespace, part: &Value, shipped: &[Value]) {
     part.items().iter().for_each(|item| provide_config(place, item, shipped));
     for (field, reference) in part.as_object().into_iter().flatten() {
         let kind = match field.as_str() {
             "configMap" | "configMapRef" | "configMapKeyRef" => "ConfigMap",
             "secret" | "secretRef" | "secretKeyRef" => "Secret",
+            "priorityClassName"
+                if shipped.iter().all(|it| it["metadata"]["name"] != *reference) =>
+            {
+                let head = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"});
+                // Kubernetes has its own already, and refuses those.
+                drop(place.try_apply(merged(head, json!({"metadata": {"name": reference}}))));
+                continue;
+            }
             _ => {
                 provide_config(place, reference, shipped);
                 continue;

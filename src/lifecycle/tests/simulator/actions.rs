@@ -14,6 +14,7 @@ use super::script::{
     Bundle, Crd, Mishap, Object, POLL, USER, World, crd, merged, object, site, subscription,
 };
 use super::server::{Etcd, crd_of};
+use super::tenants::Attack;
 use crate::api::{ObjectId, kind, labels};
 use crate::lifecycle::{Key, record_id};
 
@@ -102,6 +103,7 @@ pub enum Action {
     /// The ConfigMap `settings`.
     MakeConfigMap(Site),
     DamageRecord(Site, Package),
+    Attack(Attack),
     Kill,
     /// Kills the controller so many times, with half the timeout in between.
     CrashLoop(u8),
@@ -148,6 +150,10 @@ impl Site {
     pub fn name(self) -> &'static str {
         ["ops", "team"][self as usize]
     }
+}
+
+fn tenant(key: &Key) -> Option<&str> {
+    Some(&*key.namespace).filter(|it| *it == Site::Team.name())
 }
 
 impl Package {
@@ -197,7 +203,7 @@ impl Action {
             Novelty::TogglesWebhook,
             Novelty::NeedsNewestLib,
         ];
-        match random.u8(..65) {
+        match random.u8(..68) {
             0..=15 => Self::Subscribe(site, package, pick(random, &edits)),
             16..=18 => Self::Unsubscribe(site, package),
             19..=22 => Self::Approve(site, package),
@@ -228,6 +234,7 @@ impl Action {
             61 => Self::StopImageRegistry(random.u8(1..120)),
             62 => Self::BackUp,
             63 => Self::Scale(site, package, small),
+            64..=66 => Self::Attack(pick(random, &Attack::ALL)),
             _ => Self::Restore,
         }
     }
@@ -540,6 +547,7 @@ impl Stage {
                 self.damaged.entry(id.clone()).or_insert(secret["data"].clone());
                 self.request(Request::Patch(id, json!({"data": {"record": "AAAA"}})));
             }
+            Action::Attack(attack) => world.attack(attack),
             Action::Kill => world.restart(),
             Action::CrashLoop(times) => (0..times).for_each(|_| {
                 world.restart();
@@ -617,7 +625,7 @@ impl Stage {
                     .split('@')
                     .next()
             });
-            losses.for_each(|crd| self.world.referee.accept_loss(crd));
+            losses.for_each(|crd| self.world.referee.accept_loss(crd, tenant(key)));
             self.edit(key, json!({"spec": {"upgrade": {"acceptHazards": ids}}}));
         }
     }
@@ -647,7 +655,7 @@ impl Stage {
             !packages.contains(&&*key.package)
                 || others.any(|other| other != *key && packages.contains(&&*other.package))
         };
-        self.world.referee.note_purge(is_anothers);
+        self.world.referee.note_purge(tenant(key), is_anothers);
         let patch = json!({"metadata": {"annotations": {labels::CONFIRM_PURGE: found["status"]["purge"]["token"]}}});
         drop(self.world.server.patch(&ObjectId::of(&found), &patch, USER));
         self.requests.push(Request::ConfirmPurge(ObjectId::of(&found)));

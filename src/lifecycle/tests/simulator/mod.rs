@@ -16,6 +16,7 @@ mod rules;
 pub mod script;
 mod search;
 mod server;
+mod tenants;
 mod world;
 
 /// The builders that the tests on a real cluster use too.

@@ -30,7 +30,7 @@ pub struct Process {
 pub struct Worker {
     pub pass: Pass,
     pub phase: Phase,
-    pub has_lock: bool,
+    pub locks: Vec<Topic>,
     /// The CRDs whose objects it has checked, for a write that is yet to come.
     pub checked: Vec<ObjectId>,
 }

@@ -82,6 +82,6 @@ impl Registry {
             package.bundles.push(entry.clone());
         }
         self.edit.inspect(|edit| edit(&mut catalog));
-        Arc::new(Index { catalog, digest: self.digest(), location: location.clone() })
+        Index::new(catalog.into(), self.digest(), location)
     }
 }

@@ -17,7 +17,16 @@ const STEPS: usize = 30;
 
 /// What a real cluster can be made to do, with an outcome that does not depend on its speed.
 fn can_be_replayed(action: &Action) -> bool {
-    let faults = ["CatalogSlipsBack", "DamageRecord", "Kill", "CrashLoop", "After", "Lag", "Scale"];
+    let faults = [
+        "Attack",
+        "CatalogSlipsBack",
+        "DamageRecord",
+        "Kill",
+        "CrashLoop",
+        "After",
+        "Lag",
+        "Scale",
+    ];
     let outages = ["StopApiServer", "StopImageRegistry", "BackUp", "Restore"];
     !faults.iter().chain(&outages).any(|name| action.name() == *name)
         && !matches!(

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::process::{as_named, sight};
 use super::server::{Shared, is_custom};
+use super::tenants;
 use super::world::World;
 use crate::api::{Error, ErrorKind, ObjectId, Result, kind};
 use crate::compare::crd::{Risk, RoundTrip};
@@ -35,11 +36,17 @@ impl World {
             Query::Watch(id) => self.process.named.contains_key(id),
             Query::Stored(digest) => self.process.revisions.contains_key(Packed::key(digest)),
             Query::Load(_) | Query::Pull(..) | Query::Resolve(_) => true,
-            Query::Established(_) | Query::Reserve(_) | Query::Lock => true,
+            Query::Established(_) | Query::Reserve(..) | Query::Lock(_) => true,
             _ => false,
         };
         self.reach_server().or_else(|error| is_local.then_some(()).ok_or(error))?;
-        let (server, process, registry) = (&self.server, &mut self.process, &self.registry);
+        let (server, process) = (&self.server, &mut self.process);
+        let registry = match query {
+            Query::Load(load) if load.location.to_string() == tenants::IMAGE => {
+                &self.tenants_registry
+            }
+            _ => &self.registry,
+        };
         let listed = |id: &ObjectId| server.check_served(id).map(|()| server.list(id));
         Ok(match query {
             Query::Object(id, _) | Query::Metadata(id) => Answer::Object(server.get(id)),
@@ -70,13 +77,13 @@ impl World {
                 )
             }
             Query::AnyObject(id) => Answer::Flag(!listed(id)?.is_empty()),
-            Query::Census(id) => {
+            Query::Census(id, reach) => {
                 let mut census = Census::default();
-                listed(id)?.iter().for_each(|object| census.add(object));
+                listed(id)?.iter().for_each(|object| census.add(object, reach));
                 Answer::Census(census)
             }
-            Query::Scan(live, new, rewrites) => {
-                let (mut harms, risk) = (Harms::default(), Risk::of(live, new, *rewrites));
+            Query::Scan(live, new, rewrites, reach) => {
+                let (mut harms, risk) = (Harms::naming(reach), Risk::of(live, new, *rewrites));
                 for (risk, version) in risk
                     .iter()
                     .flat_map(|risk| risk.versions().into_iter().map(move |it| (risk, it)))
@@ -102,7 +109,7 @@ impl World {
                         harms.add(&object, &trip.check(&object, &back));
                     }
                 }
-                Answer::Harms(harms)
+                Answer::Harms(harms.into())
             }
             Query::DryRun(object, account) => {
                 self.authorise(&object.id, account.as_ref())?;
@@ -142,7 +149,9 @@ impl World {
                     Attempt { outcome: Ok(release.fetched.clone()), again_in: None }
                 }
             }),
-            Query::Resolve(question) => Answer::Choice(resolve(view, question)),
+            Query::Resolve(question) => {
+                Answer::Choice(resolve(view, question, &Default::default()))
+            }
             Query::Certificate { secret, .. } => {
                 let pem = format!("the certificate of {secret}");
                 let certificate =
@@ -154,7 +163,7 @@ impl World {
                     due: at + Duration::from_secs(1 << 26),
                 })
             }
-            Query::Established(_) | Query::Reserve(_) | Query::Lock => Answer::Done,
+            Query::Established(_) | Query::Reserve(..) | Query::Lock(_) => Answer::Done,
         })
     }
 
@@ -282,9 +291,12 @@ impl World {
                 due.retain(|it| {
                     stored_objects::deletable_since(it).is_some_and(|it| it <= *created_until)
                 });
-                for id in due.iter().map(|object| ObjectId::of(object)).filter(is_custom) {
-                    self.authorise(&id, permit.account())?;
-                    self.server.delete(&id, None);
+                let due = due.iter().map(|object| ObjectId::of(object)).filter(is_custom);
+                let (allowed, refused): (Vec<_>, Vec<_>) =
+                    due.partition(|id| self.authorise(id, permit.account()).is_ok());
+                allowed.iter().for_each(|id| self.server.delete(id, None));
+                if let Some(account) = permit.account().filter(|_| !refused.is_empty()) {
+                    return Err(account.may_not_delete(refused.len(), id));
                 }
                 Vec::new()
             }

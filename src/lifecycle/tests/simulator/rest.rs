@@ -9,9 +9,10 @@ use super::node::{image, replicas};
 use super::rules::{Rule, image_of, subscriptions};
 use super::server::is_deleting;
 use super::support::Object;
+use super::tenants::ROGUE;
 use super::world::World;
 use crate::api::{ObjectId, Reason, WaitsFor, kind, labels};
-use crate::lifecycle::plan::proposal::ROUTINE_RECHECK;
+use crate::lifecycle::plan::assessment::ROUTINE_RECHECK;
 use crate::lifecycle::{Key, Packed, Record, Task};
 use crate::render::Part;
 
@@ -48,7 +49,7 @@ impl World {
         if plans.iter().any(|it| it["status"]["phase"] == "RequiresApproval") {
             self.writes_within(ROUTINE_RECHECK);
         }
-        let disorder = self.disorder().map(Rule::Disorder);
+        let disorder = self.blocked_by_rogue().or_else(|| self.disorder().map(Rule::Disorder));
         disorder.into_iter().for_each(|rule| self.referee.object(rule));
         // A task that has something to do when it is woken has missed a change.
         let keys = self.referee.records.values().map(|record| Task::Operator(record.key.clone()));
@@ -90,6 +91,7 @@ impl World {
         let all = self.server.list(&kind::SUBSCRIPTION.id("", ""));
         let unexplained = all
             .iter()
+            .filter(|it| it["metadata"]["namespace"] != ROGUE)
             .find_map(|it| Some(format!("{} {}", ObjectId::of(it), self.unexplained(it)?)));
         let records = || {
             self.referee
@@ -165,6 +167,7 @@ impl World {
             marks[labels::OWNER].text().starts_with(&format!("{}.v", record.key.package))
                 && marks[labels::OWNER_NAMESPACE] == record.key.namespace
                 && !self.referee.users_objects.contains(id)
+                && !id.is(kind::CSV)
                 && fresh.iter().all(|wanted| wanted.id != **id)
                 && !self.referee.records.values().any(|other| other.claims(id))
         })?;

@@ -41,6 +41,10 @@ pub enum Rule {
     /// A version has failed only if its pods ran and did not become healthy, and then it has.
     GoodVersionFailed(String),
     BadVersionStays(String),
+    /// A tenant changes, blocks and learns nothing outside its reach.
+    ChangedByTenant(ObjectId),
+    BlockedByTenant(String),
+    NamedToTenant(ObjectId, String),
     PassWentInCircles(Task),
     UnlistedEdge([&'static str; 3]),
     /// Once faults stop, everything converges and stays quiet.
@@ -57,7 +61,8 @@ pub struct Referee {
     pub allows_leaps: bool,
     /// What users have written, by object and field.
     values: BTreeMap<(ObjectId, String), Value>,
-    accepted: BTreeSet<String>,
+    /// Each with the namespace of the tenant that has accepted it, if one has.
+    accepted: BTreeSet<(String, Option<String>)>,
     pub users_objects: BTreeSet<ObjectId>,
     pub records: BTreeMap<ObjectId, Arc<Install>>,
     /// Packages that have had only Manual Subscriptions since the last calm.
@@ -86,10 +91,12 @@ fn is_manual(subscription: &Value) -> bool {
 }
 
 /// Whether a hazard that names `what` may take `field` from `id`. No version drops or changes the rest.
-fn is_at_stake(what: &str, id: &ObjectId, field: &str) -> bool {
+fn is_at_stake((what, tenant): &(String, Option<String>), id: &ObjectId, field: &str) -> bool {
     let is_named =
-        crd_of(id).name == what || format!("{}/{}", id.kind.to_lowercase(), id.name) == what;
-    is_named && !["/spec/size", "/status/id", "/data/token"].contains(&field)
+        crd_of(id).name == *what || format!("{}/{}", id.kind.to_lowercase(), id.name) == *what;
+    is_named
+        && tenant.iter().all(|it| *it == id.namespace)
+        && !["/spec/size", "/status/id", "/data/token"].contains(&field)
 }
 
 /// The image that the test bundles give to the CSV of this name.
@@ -121,10 +128,12 @@ impl Referee {
         self.values.retain(|(id, field), _| !is_given_up(id, field));
     }
 
-    /// An accepted hazard covers all objects of its CRD, those yet to come too.
-    pub fn accept_loss(&mut self, what: &str) {
-        self.accepted.insert(what.into());
-        self.release(|id, field| is_at_stake(what, id, field));
+    /// An accepted hazard covers all objects of its CRD, those yet to come too. A tenant's covers only
+    /// its own.
+    pub fn accept_loss(&mut self, what: &str, tenant: Option<&str>) {
+        let acceptance = (what.into(), tenant.map(Into::into));
+        self.release(|id, field| is_at_stake(&acceptance, id, field));
+        self.accepted.insert(acceptance);
     }
 
     pub fn note_approval(&mut self, plan: &Value) {
@@ -355,7 +364,9 @@ impl Referee {
     }
 
     /// A purge has been confirmed. It may take the objects of CRDs that no other operator ships.
-    pub fn note_purge(&mut self, is_shared: impl Fn(&ObjectId) -> bool) {
-        self.release(|id, _| is_custom(id) && !is_shared(&crd_of(id)));
+    pub fn note_purge(&mut self, tenant: Option<&str>, is_shared: impl Fn(&ObjectId) -> bool) {
+        self.release(|id, _| {
+            is_custom(id) && tenant.is_none_or(|it| it == id.namespace) && !is_shared(&crd_of(id))
+        });
     }
 }

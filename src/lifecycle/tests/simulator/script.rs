@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::registry::Release;
 use super::server::GROUP;
 pub use super::support::{Bundle, Crd, Object, assert_mentions, merged};
+pub use super::tenants::{Attack, ROGUE};
 pub use super::world::{Mishap, Seen, World};
 use crate::api::kind::Kind;
 use crate::api::{HOME_NAMESPACE, ObjectId, Reason, Result, kind};

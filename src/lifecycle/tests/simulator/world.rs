@@ -13,6 +13,7 @@ use super::process::{Phase, Process, Worker};
 use super::registry::{Registry, Release};
 use super::rules::{Referee, Rule};
 use super::server::{Server, crd_of};
+use super::tenants;
 use crate::api::{Error, ObjectId, Reason, Result, Time, kind};
 use crate::lifecycle::guard::Permit;
 use crate::lifecycle::{
@@ -26,6 +27,8 @@ pub struct World {
     pub server: Server,
     pub node: Node,
     pub registry: Registry,
+    /// With the image of tenants' own catalogs.
+    pub tenants_registry: Registry,
     /// Every bundle that was ever offered, by its image.
     pub pushed: HashMap<String, Arc<Release>>,
     pub process: Process,
@@ -45,6 +48,10 @@ pub struct World {
     /// What the controller has changed, oldest first.
     pub writes: Vec<ObjectId>,
     pub seen: Seen,
+    /// How many passes of installs have ended.
+    pub passes: usize,
+    /// No write in this namespace is answered.
+    pub hanging: Option<&'static str>,
     /// Kept from pass to pass, where the controller would save the memory.
     memos: HashMap<Task, Memo>,
 }
@@ -85,6 +92,7 @@ impl World {
             server,
             node: Node::default(),
             registry: Registry::default(),
+            tenants_registry: Registry::default(),
             pushed: HashMap::new(),
             options: Options::default(),
             referee: Referee::default(),
@@ -97,6 +105,8 @@ impl World {
             mishap: None,
             writes: Vec::new(),
             seen: Seen::default(),
+            passes: 0,
+            hanging: None,
             memos: HashMap::new(),
         }
     }
@@ -178,7 +188,13 @@ impl World {
     }
 
     fn can_go_on(&self, worker: &Worker) -> bool {
-        let Phase::Asking(queries, _, since) = &worker.phase else { return true };
+        let (queries, since) = match &worker.phase {
+            Phase::Asking(queries, _, since) => (queries, since),
+            Phase::Writing(permits, _) => {
+                return permits.iter().all(|it| Some(&*it.write().id.namespace) != self.hanging);
+            }
+            Phase::Deciding => return true,
+        };
         let is_pending = |id| {
             self.process
                 .view
@@ -188,7 +204,10 @@ impl World {
         };
         match &queries[0] {
             Query::Load(_) => !self.registry.hangs,
-            Query::Lock => !self.process.workers.iter().any(|other| other.has_lock),
+            Query::Lock(topics) => {
+                let mut held = self.process.workers.iter().flat_map(|other| &other.locks);
+                !held.any(|topic| topics.contains(topic))
+            }
             Query::Established(crds) => {
                 *since + ESTABLISH_PATIENCE <= self.now || !crds.iter().any(is_pending)
             }
@@ -220,13 +239,13 @@ impl World {
             Turn::NamedWatch => self.process.deliver_named(self.now),
             Turn::Node => self.node.step(&mut self.server, self.now),
             Turn::NewPass => {
-                let mut pass = self.process.queue.start(self.clock().elapsed).expect("one is due");
+                let Some(mut pass) = self.process.queue.start(self.clock().elapsed) else { return };
                 pass.memo = self.memos.remove(&pass.task).unwrap_or_default();
                 pass.memo.keeps_all = true;
                 self.work(Worker {
                     pass,
                     phase: Phase::Deciding,
-                    has_lock: false,
+                    locks: Vec::new(),
                     checked: Vec::new(),
                 });
             }
@@ -237,12 +256,14 @@ impl World {
         }
     }
 
-    fn work(&mut self, Worker { mut pass, phase, mut has_lock, mut checked }: Worker) {
+    fn work(&mut self, Worker { mut pass, phase, mut locks, mut checked }: Worker) {
         let clock = self.clock();
         let phase = match phase {
             Phase::Deciding => {
                 let next = pass.next(&self.process.view, &self.options, clock);
-                has_lock &= pass.has_lock();
+                let is_relocking =
+                    matches!(&next, Next::Ask(it) if matches!(it[0], Query::Lock(_)));
+                locks.retain(|_| pass.has_lock() && !is_relocking);
                 pass.take_notices().into_iter().for_each(|notice| self.seen.add_notice(notice));
                 let unlisted = self.seen.edges.iter().find(|edge| !EDGES.contains(edge));
                 unlisted
@@ -256,6 +277,7 @@ impl World {
                     Next::End(outcome) => {
                         let task = pass.task.clone();
                         self.referee.note_pass(&task, &outcome);
+                        self.passes += usize::from(matches!(task, Task::Operator(_)));
                         self.memos.insert(task.clone(), std::mem::take(&mut pass.memo));
                         let pause = |failures: u32| Duration::from_millis(250 << failures.min(7));
                         let (ending, pause) = (
@@ -268,7 +290,9 @@ impl World {
             }
             Phase::Asking(queries, view, _) => {
                 for query in queries {
-                    has_lock |= query == Query::Lock;
+                    if let Query::Lock(topics) = &query {
+                        locks.clone_from(topics);
+                    }
                     checked.extend(match &query {
                         Query::Scan(live, ..) => Some(ObjectId::of(live)),
                         Query::AnyObject(collection) => Some(crd_of(collection)),
@@ -283,6 +307,9 @@ impl World {
                 let permit = permits.remove(self.random.usize(..permits.len()));
                 let Some(outcome) = self.send(&permit) else { return self.restart() };
                 let id = &permit.write().id;
+                let trespass =
+                    outcome.is_ok().then(|| tenants::trespass(&self.referee, &pass.task, &permit));
+                trespass.flatten().into_iter().for_each(|rule| self.referee.object(rule));
                 checked.retain(|crd| crd != id && !id.is(kind::DEPLOYMENT));
                 answered.push((permit, outcome));
                 Phase::Writing(permits, answered)
@@ -296,7 +323,7 @@ impl World {
                 Phase::Deciding
             }
         };
-        self.process.workers.push(Worker { pass, phase, has_lock, checked });
+        self.process.workers.push(Worker { pass, phase, locks, checked });
     }
 
     /// Returns nothing if the controller is killed before it learns the answer.

@@ -30,6 +30,7 @@ mod by_hand;
 mod catalogs;
 mod choosing;
 mod config;
+mod cost;
 mod crds;
 mod edits;
 mod groups;
@@ -40,6 +41,7 @@ mod removal;
 mod review;
 mod rollback;
 mod succession;
+mod tenants;
 mod verdicts;
 
 use std::collections::BTreeSet;
@@ -105,7 +107,12 @@ fn all_seen() -> impl Iterator<Item = &'static Seen> {
     let rest =
         [groups::seen, hazards::seen, recovery::seen, removal::seen, review::seen, rollback::seen];
     let more = [crds::seen, edits::seen, rejection::seen, succession::seen, verdicts::seen];
-    first.into_iter().chain(rest).chain(more).flat_map(|seen| seen())
+    first
+        .into_iter()
+        .chain(rest)
+        .chain(more)
+        .chain([cost::seen, tenants::seen])
+        .flat_map(|seen| seen())
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use tar::EntryType;
 
+use crate::interrupt::Interrupt;
 use crate::sources::registry::blob::Blob;
 use crate::sources::registry::error::Fault;
 use crate::sources::registry::limits;
@@ -14,6 +15,7 @@ const BUFFER: usize = 128 * 1024;
 pub struct Layer {
     pub digest: String,
     blob: Blob,
+    pub(super) interrupt: Interrupt,
 }
 
 pub struct Entry {
@@ -74,7 +76,7 @@ fn add(total: &Cell<u64>, amount: u64) -> u64 {
 
 impl Layer {
     pub fn new(digest: String, blob: Blob) -> Self {
-        Self { digest, blob }
+        Self { digest, blob, interrupt: Interrupt::default() }
     }
 
     pub(super) fn scan(
@@ -90,6 +92,7 @@ impl Layer {
         let mut archive = tar::Archive::new(Rationed {
             inner: self.decompressed().map_err(damaged)?,
             allowance: &allowance,
+            interrupt: &self.interrupt,
         });
         for (position, raw) in archive.entries().map_err(damaged)?.enumerate() {
             let mut raw = raw.map_err(damaged)?;
@@ -165,6 +168,7 @@ pub fn clean(path: &str) -> Result<String, Fault> {
 struct Rationed<'a, R> {
     inner: R,
     allowance: &'a Cell<u64>,
+    interrupt: &'a Interrupt,
 }
 
 impl<R: Read> Read for Rationed<'_, R> {
@@ -172,6 +176,9 @@ impl<R: Read> Read for Rationed<'_, R> {
         let left = self.allowance.get();
         if left == 0 {
             return Err(io::ErrorKind::QuotaExceeded.into());
+        }
+        if self.interrupt.is_raised() {
+            return Err(io::Error::other("nobody waits for it any more"));
         }
         let count = self.inner.by_ref().take(left).read(buffer)?;
         self.allowance.set(left - count as u64);

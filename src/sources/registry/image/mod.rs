@@ -15,6 +15,8 @@ use parking_lot::Mutex;
 pub use layer::Layer;
 
 use super::error::{Error, Fault};
+use crate::interrupt::Interrupt;
+use crate::quota::Share;
 use layer::{Budget, FileType, Visit, offer};
 use tree::{Tree, below};
 
@@ -34,6 +36,8 @@ pub struct Image {
     /// The lowest first.
     layers: Vec<Layer>,
     survey: Arc<Survey>,
+    /// On disk.
+    space: Option<Share>,
 }
 
 impl Image {
@@ -44,7 +48,18 @@ impl Image {
         layers: Vec<Layer>,
         survey: Arc<Survey>,
     ) -> Self {
-        Self { digest, labels, name: name.to_owned(), layers, survey }
+        Self { digest, labels, name: name.to_owned(), layers, survey, space: None }
+    }
+
+    pub(super) fn taking(mut self, space: Share) -> Self {
+        self.space = Some(space);
+        self
+    }
+
+    /// The same image, whose reading fails once `interrupt` is raised.
+    pub fn until(mut self, interrupt: &Interrupt) -> Self {
+        self.layers.iter_mut().for_each(|layer| layer.interrupt = interrupt.clone());
+        self
     }
 
     /// An image of these archives, the lowest first.

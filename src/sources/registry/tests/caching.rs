@@ -83,6 +83,36 @@ async fn a_damaged_or_vanished_cache_heals() {
     assert_eq!(downloads().await, 1);
 }
 
+#[tokio::test]
+#[ignore = "needs a registry"]
+async fn images_in_use_count_against_the_cache_and_wait_for_space() {
+    const CAPACITY: u64 = 8 << 20;
+    let (content, folder) = (bulky(), tempfile::tempdir().unwrap());
+    let published = Published::new(Auth::Open, &content).await;
+    let cache = Cache::new(Some(folder.path().to_owned()), CAPACITY).into();
+    let client = Registry { cache, ..client(&[], None) };
+    let [twin, small] = ["twin", "small"].map(|name| published.reference.replace("image", name));
+    push(&client, &twin, &content, &anonymous()).await;
+    push(&client, &small, &sample(), &anonymous()).await;
+    let on_disk = || kept(folder.path()).iter().map(|it| it.metadata().unwrap().len()).sum::<u64>();
+    let first = client.pull(&published.reference, &published.login).await.unwrap();
+    let (login, is_first_in_use) = (anonymous(), std::cell::Cell::new(true));
+
+    let second = async { (client.pull(&twin, &login).await.unwrap(), is_first_in_use.get()) };
+    let meanwhile = async {
+        for _ in 0..20 {
+            assert_eq!(pull(&client, &small, &login).await, sample());
+            assert!((CAPACITY / 2..CAPACITY).contains(&on_disk()));
+        }
+        is_first_in_use.set(false);
+        drop(first);
+    };
+    let ((second, has_overlapped), ()) = tokio::join!(second, meanwhile);
+
+    assert!(!has_overlapped && on_disk() < CAPACITY);
+    assert!(try_read(&second, "").unwrap() == content);
+}
+
 /// A file system of 8 MiB that only its process has mounted, and the way to it from outside.
 #[cfg(target_os = "linux")]
 async fn small_disk(mount_point: &Path) -> (tokio::process::Child, PathBuf) {

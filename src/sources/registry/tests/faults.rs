@@ -149,7 +149,7 @@ async fn a_malformed_or_oversized_manifest_is_refused_by_name() {
     let published = Published::new(Auth::Open, &sample()).await;
     let layer = json!({ "mediaType": "", "digest": published.digest, "size": 1 });
     for (pointer, value, complaint) in [
-        ("/layers/0/size", json!(5_u64 << 30), "4 GiB"),
+        ("/layers/0/size", json!(5_u64 << 30), "2 GiB"),
         ("/layers/0/size", json!(-1), "negative size"),
         ("/layers/0/size", json!(10), "longer than the 10 bytes"),
         ("/layers/0/digest", json!("../../x"), "no SHA-256 digest"),

@@ -172,8 +172,13 @@ impl Walk {
             csvs.for_each(|it| self.t.delete(CSV, it.name()));
         }
         eventually("all but the CRDs to go", || {
-            let paths = snapshot::take(&self.t).into_keys();
-            none(paths.filter(|path| !path.starts_with(CRD.plural)).take(20))
+            let paths = Vec::from_iter(snapshot::take(&self.t).into_keys());
+            // The content of a plan that lapsed as it started is kept for a week, and labelled so.
+            let label = ".metadata.labels.keelson.dev/unnamed-since";
+            let kept = Vec::from_iter(paths.iter().filter_map(|path| path.strip_suffix(label)));
+            let stays =
+                |path: &str| kept.iter().chain([&CRD.plural]).any(|it| path.starts_with(it));
+            none(paths.iter().filter(|path| !stays(path)).take(20).cloned())
         });
         self.check_safety();
     }
