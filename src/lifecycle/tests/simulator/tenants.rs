@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::registry::Release;
 use super::rules::{Referee, Rule};
-use super::script::{Bundle, Object, POLL, World, crd, object, site, subscription};
-use crate::api::{HOME_NAMESPACE, kind};
+use super::script::{Bundle, Object, POLL, World, crd, merged, object, site, subscription};
+use crate::api::{HOME_NAMESPACE, kind, labels};
 use crate::lifecycle::guard::Permit;
 use crate::lifecycle::{Operation, Task};
 use crate::render::rbac::role_of;
@@ -48,7 +48,11 @@ impl World {
         let catalog = object(kind::CATALOG_SOURCE, ROGUE, "own", json!({"spec": spec}));
         let targets = json!({"spec": {"targetNamespaces": ["ops", ROGUE]}});
         let group = object(kind::OPERATOR_GROUP, "ops", "group", targets);
-        for object in site(ROGUE, Some("installer")).into_iter().chain([catalog, group]) {
+        // What it may do with the admin's catalog, the other tenant shows.
+        let own_only = json!({"metadata": {"annotations": {labels::EXCLUDE_GLOBAL: "true"}}});
+        let home =
+            site(ROGUE, Some("installer")).into_iter().map(|it| merged(it, own_only.clone()));
+        for object in home.chain([catalog, group]) {
             self.put(&object).expect("it is valid");
         }
     }
