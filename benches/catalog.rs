@@ -5,7 +5,7 @@
 //! ```
 //!
 //! `DIR/catalog/PACKAGE/catalog.json` is loaded as it is, then ten times over under new package
-//! names. Each load runs in a fresh process, on an image that it has pulled and not yet read.
+//! names, then as YAML. Each load runs in a fresh process, on an image that it has pulled and not yet read.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ use axum::routing::get;
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use keelson::internals::{catalog, digest, fetch, registry};
+use keelson::internals::{catalog, digest, document, fetch, registry};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -40,9 +40,9 @@ async fn main() -> Result<()> {
     }
     let data = env::var_os("KEELSON_TEST_DATA").context("set KEELSON_TEST_DATA")?;
     println!("Medians of {RUNS} runs");
-    println!("bundles  gzip -dc      load  ratio       peak       held");
-    for copies in [1, 10] {
-        let layer = layer(&PathBuf::from(&data).join("catalog"), copies)?;
+    println!("format  bundles  gzip -dc      load  ratio       peak       held");
+    for (format, copies) in [("json", 1), ("json", 10), ("yaml", 1)] {
+        let layer = layer(&PathBuf::from(&data).join("catalog"), format, copies)?;
         let mut file = tempfile::NamedTempFile::new()?;
         file.write_all(&layer)?;
         let host = serve(layer.into()).await?;
@@ -54,7 +54,7 @@ async fn main() -> Result<()> {
         let of = |figure: fn(&Load) -> f64| median(loads.iter().map(figure).collect());
         let (floor, seconds) = (median(floors), of(|load| load.seconds));
         println!(
-            "{:>7}  {floor:>6.3} s  {seconds:>6.3} s  {:>5.2}  {:>5.1} MiB  {:>5.1} MiB",
+            "{format:<6}  {:>7}  {floor:>6.3} s  {seconds:>6.3} s  {:>5.2}  {:>5.1} MiB  {:>5.1} MiB",
             of(|load| load.bundles as f64),
             seconds / floor,
             of(|load| load.peak_mib),
@@ -69,12 +69,18 @@ fn median(mut figures: Vec<f64>) -> f64 {
     figures[figures.len() / 2]
 }
 
-fn layer(catalog: &Path, copies: usize) -> Result<Vec<u8>> {
+fn as_yaml(json: &str) -> Result<String> {
+    let objects = serde_json::Deserializer::from_str(json).into_iter::<serde_json::Value>();
+    objects.map(|object| Ok(format!("---\n{}", document::to_yaml(&object?)?))).collect()
+}
+
+fn layer(catalog: &Path, format: &str, copies: usize) -> Result<Vec<u8>> {
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
     for folder in fs::read_dir(catalog)? {
         let folder = folder?;
         let package = folder.file_name().to_string_lossy().into_owned();
         let text = fs::read_to_string(folder.path().join("catalog.json"))?;
+        let text = if format == "yaml" { as_yaml(&text)? } else { text };
         for copy in 0..copies {
             let name = if copy == 0 { package.clone() } else { format!("{package}{copy}") };
             let text = text.replace(&package, &name);
@@ -82,7 +88,7 @@ fn layer(catalog: &Path, copies: usize) -> Result<Vec<u8>> {
             header.set_size(text.len() as u64);
             archive.append_data(
                 &mut header,
-                format!("configs/{name}/catalog.json"),
+                format!("configs/{name}/catalog.{format}"),
                 text.as_bytes(),
             )?;
         }

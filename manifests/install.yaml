@@ -137,7 +137,9 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready; Stale while older content is served; PackagesSkipped if some are invalid.
+                description: >-
+                  Ready; Stale while older content is served; PackagesSkipped and PackagesFlawed
+                  if some are invalid.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -178,10 +180,19 @@ spec:
                   kind:
                     nullable: true
                     type: string
+                  lastUpdateTime:
+                    description: When that version was first seen.
+                    format: date-time
+                    nullable: true
+                    type: string
                   name:
                     nullable: true
                     type: string
                   namespace:
+                    nullable: true
+                    type: string
+                  resourceVersion:
+                    description: The version that was read.
                     nullable: true
                     type: string
                   uid:
@@ -1131,8 +1142,8 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     status:
                       description: >-
-                        NotPresent, Present or, once the plan is complete, Created. NotCreated if it is
-                        skipped.
+                        Unknown until the plan is approved. Then NotPresent, Present or, once the plan
+                        is complete, Created. NotCreated if it is skipped.
                       type: string
                   type: object
                   x-kubernetes-preserve-unknown-fields: true

@@ -1,6 +1,22 @@
 //! Access to JSON of unknown shape that never panics. Paths are JSON pointers.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value};
+
+/// JSON as text, for keeping: a schema takes a twentieth of the memory so.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Compact(Arc<[u8]>);
+
+impl Compact {
+    pub fn of(value: &Value) -> Self {
+        Self(serde_json::to_vec(value).unwrap_or_default().into())
+    }
+
+    pub fn value(&self) -> Value {
+        serde_json::from_slice(&self.0).unwrap_or_default()
+    }
+}
 
 pub trait Json {
     /// The value at `path`, or null.

@@ -23,6 +23,7 @@ mod quota;
 mod render;
 mod resolve;
 mod sources;
+mod tls;
 mod web;
 mod wording;
 
@@ -37,6 +38,9 @@ pub mod internals {
     }
     pub mod digest {
         pub use crate::digest::*;
+    }
+    pub mod document {
+        pub use crate::content::document::to_yaml;
     }
     pub mod fetch {
         pub use crate::sources::fetch::*;

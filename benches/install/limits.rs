@@ -1,5 +1,5 @@
 //! Memory on the heaviest input that is within the limits: a global catalog whose index is nearly as
-//! large as allowed, and four namespaces that each install and upgrade a bundle of nearly a million
+//! large as allowed, and four namespaces that each install and upgrade a bundle of nearly 700,000
 //! values, nearly all of them small mappings.
 
 use crate::meter::{Usage, in_parallel};
@@ -8,7 +8,7 @@ use crate::support::*;
 const NAMESPACES: usize = 4;
 /// Each field is a mapping with one value, and its text counts too.
 const CRDS: usize = 30;
-const FIELDS: usize = 3200;
+const FIELDS: usize = 2400;
 const NOTES: usize = 1200;
 
 fn heavy(t: &Test, bundle: Bundle, prefix: &str) -> Bundle {

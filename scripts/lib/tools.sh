@@ -4,6 +4,9 @@
 
 TOOLS=${KEELSON_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/keelson/tools}
 KUBERNETES_VERSION=1.34.3
+if [[ -n ${KEELSON_KUBERNETES:-} ]]; then
+  KUBERNETES_VERSION=$KEELSON_KUBERNETES TOOLS=$TOOLS/kubernetes-$KEELSON_KUBERNETES
+fi
 
 [[ :$PATH: == *":$TOOLS/conda/bin:"* ]] ||
   export PATH=$PATH${KUBEBUILDER_ASSETS:+:$KUBEBUILDER_ASSETS}:$TOOLS/conda/bin:$TOOLS/debian/usr/bin:$TOOLS/debian/usr/sbin:$TOOLS/ansible/bin:$TOOLS/cargo/bin:/usr/sbin:/sbin

@@ -8,6 +8,7 @@ mod decision;
 mod diagnosis;
 mod history;
 mod installed;
+mod offers;
 mod package;
 mod plans;
 mod quantity;
@@ -17,6 +18,6 @@ mod search;
 mod usage;
 
 pub use self::{
-    decision::*, diagnosis::*, history::*, installed::*, package::*, plans::*, removal::*,
-    search::*, usage::*,
+    decision::*, diagnosis::*, history::*, installed::*, offers::*, package::*, plans::*,
+    removal::*, search::*, usage::*,
 };

@@ -4,12 +4,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::read::{self, non_empty};
-use crate::api::{ApiDescription, ErrorKind, HOME_NAMESPACE, Result, kind};
-use crate::cluster::Api;
+use crate::api::{ApiDescription, Result};
 use crate::content::version::Range;
 use crate::json::{Json, typed};
 use crate::render::package_manifest::MAX_ENTRIES;
-use crate::resolve::nearest;
 use crate::wording::some_of;
 
 #[derive(Clone, Debug, Serialize)]
@@ -122,7 +120,7 @@ impl Package {
         Self {
             name: status.text("/packageName").into(),
             catalog: status.text("/catalogSource").into(),
-            catalog_namespace: manifest.text("/metadata/namespace").into(),
+            catalog_namespace: status.text("/catalogSourceNamespace").into(),
             catalog_display_name: status.text("/catalogSourceDisplayName").into(),
             display_name: head.text("/displayName").into(),
             provider: status.text("/provider/name").into(),
@@ -214,84 +212,4 @@ impl Channel {
             entries: channel.items("/entries").iter().map(entry).collect(),
         }
     }
-}
-
-/// The namespaces whose catalogs serve `namespace`. The global one comes first, so that a tenant's
-/// package never passes for the cluster's.
-fn catalog_namespaces(namespace: &str) -> Vec<&str> {
-    let mut namespaces = vec![HOME_NAMESPACE, namespace];
-    namespaces.dedup();
-    namespaces
-}
-
-/// Adds to a refusal in the global catalogs' namespace what lifts it.
-fn with_remedy<T>(result: Result<T>, namespace: Option<&str>) -> Result<T> {
-    result.map_err(|mut error| {
-        if error.is_forbidden() && namespace == Some(HOME_NAMESPACE) {
-            error.message.push_str(&format!(
-                ". To see the global catalogs, ask an admin for: kubectl -n {HOME_NAMESPACE} \
-                 create rolebinding NAME --clusterrole=keelson-view --user=USER"
-            ));
-        }
-        error
-    })
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Packages {
-    pub items: Vec<Package>,
-    pub gaps: Vec<String>,
-}
-
-/// The packages of the global catalogs and of those in `scope`.
-pub async fn packages(api: &Api, scope: Option<&str>) -> Result<Packages> {
-    let namespaces = match scope {
-        Some(namespace) => catalog_namespaces(namespace).into_iter().map(Some).collect(),
-        None => vec![None],
-    };
-    let Packages { mut items, mut gaps } = Packages::default();
-    for namespace in &namespaces {
-        let mut keep = |manifest| items.push(Package::of(&manifest));
-        let listed = read::each(api, kind::PACKAGE_MANIFEST, *namespace, "", &mut keep).await;
-        read::permitted(with_remedy(listed, *namespace), &mut gaps)?;
-    }
-    if gaps.len() == namespaces.len() {
-        return Err(ErrorKind::Forbidden.because(gaps.join("; ")));
-    }
-    Ok(Packages { items, gaps })
-}
-
-/// The package as `namespace` would get it: from `catalog`, or else the one of highest priority.
-pub async fn package(
-    api: &Api,
-    namespace: &str,
-    name: &str,
-    catalog: Option<&str>,
-) -> Result<Package> {
-    let mut gaps = Vec::new();
-    let qualified = catalog.map(|catalog| format!("{name}.{catalog}"));
-    for home in catalog_namespaces(namespace) {
-        for object in std::iter::once(name).chain(qualified.as_deref()) {
-            let found = api.get(&kind::PACKAGE_MANIFEST.id(home, object)).await;
-            let Some(found) = read::permitted(with_remedy(found, Some(home)), &mut gaps)? else {
-                break;
-            };
-            let is_it =
-                |it: &Package| it.name == name && catalog.is_none_or(|own| it.catalog == own);
-            if let Some(package) = found.as_ref().map(Package::of).filter(is_it) {
-                return Ok(package);
-            }
-        }
-    }
-    if !gaps.is_empty() {
-        return Err(ErrorKind::Forbidden.because(gaps.join("; ")));
-    }
-    let offered = packages(api, Some(namespace)).await?.items;
-    let others = offered.iter().map(|it| it.name.as_str()).filter(|other| *other != name);
-    let hint = match nearest(name, others) {
-        Some(near) => format!("did you mean {near}?"),
-        None => "`keelson search` shows what there is".into(),
-    };
-    let catalog = catalog.map(|name| format!(" {name}")).unwrap_or_default();
-    Err(read::missing(format!("no catalog{catalog} offers the package {name}; {hint}")))
 }

@@ -80,16 +80,27 @@ pub struct CatalogSourceStatus {
     /// When a check last found new content.
     pub latest_image_registry_poll: Option<Time>,
     /// The ConfigMap that was read.
-    pub config_map_reference: Option<Reference>,
+    pub config_map_reference: Option<ConfigMapReference>,
     /// The protocol of a catalog that is read from an address.
     #[schemars(with = "Option<Embedded>")]
     pub registry_service: Option<Value>,
-    /// Ready; Stale while older content is served; PackagesSkipped if some are invalid.
+    /// Ready; Stale while older content is served; PackagesSkipped and PackagesFlawed if some are invalid.
     pub conditions: Vec<Condition>,
     /// The kind of fault, if there is one.
     pub reason: Option<String>,
     /// The fault in words.
     pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ConfigMapReference {
+    #[serde(flatten)]
+    pub object: Reference,
+    /// The version that was read.
+    pub resource_version: Option<String>,
+    /// When that version was first seen.
+    pub last_update_time: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Embedded, Time};
+use super::{Embedded, Reason, Time};
 use crate::content::property::Gvk;
 
 pub type Csv = ClusterServiceVersion;
@@ -250,6 +250,30 @@ impl Webhook {
 }
 
 impl Csv {
+    /// The reason that its status gives.
+    pub fn reason(&self) -> Option<Reason> {
+        Reason::parse(self.status.as_ref()?.reason.as_deref()?)
+    }
+
+    /// Whether it has been refused its APIs, and so provides none.
+    pub fn is_shut_out(&self) -> bool {
+        let refusals = [
+            Reason::OwnerConflict,
+            Reason::InterOperatorGroupOwnerConflict,
+            Reason::CannotModifyStaticOperatorGroupProvidedAPIs,
+            Reason::UnsupportedOperatorGroup,
+            Reason::NoTargetNamespaces,
+        ];
+        self.phase() != CsvPhase::Succeeded
+            && self.reason().is_some_and(|it| refusals.contains(&it))
+    }
+
+    /// Whether it is shut out whatever other operators there are.
+    pub fn is_unfit(&self) -> bool {
+        let causes = [Reason::UnsupportedOperatorGroup, Reason::NoTargetNamespaces];
+        self.is_shut_out() && self.reason().is_some_and(|it| causes.contains(&it))
+    }
+
     pub fn phase(&self) -> CsvPhase {
         self.status.as_ref().map(|status| status.phase).unwrap_or_default()
     }

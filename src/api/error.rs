@@ -78,6 +78,14 @@ impl Error {
         matches!(self.kind, ErrorKind::Invalid | ErrorKind::Unchangeable | ErrorKind::Forbidden)
     }
 
+    /// Whether nothing can be made in the namespace, as that is being deleted or is gone.
+    pub fn blames_the_namespace(&self) -> bool {
+        self.details.as_ref().is_some_and(|details| {
+            (self.is_not_found() && details.kind == "namespaces")
+                || details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
+        })
+    }
+
     pub fn is_unchangeable(&self) -> bool {
         self.kind == ErrorKind::Unchangeable
     }

@@ -110,7 +110,7 @@ pub struct PlanStep {
     pub resolving: String,
     /// The object. Its content is not kept here.
     pub resource: StepResource,
-    /// NotPresent, Present or, once the plan is complete, Created. NotCreated if it is skipped.
+    /// Unknown until the plan is approved. Then NotPresent, Present or, once the plan is complete, Created. NotCreated if it is skipped.
     pub status: String,
     /// Whether the install can do without it.
     pub optional: Option<bool>,

@@ -3,6 +3,9 @@
 /// Where the controller runs, its records are kept and global catalogs live.
 pub const HOME_NAMESPACE: &str = "olm";
 
+/// Has the stock OperatorGroup for all namespaces.
+pub const STOCK_NAMESPACE: &str = "operators";
+
 /// The user that the controller is to the API server.
 pub const CONTROLLER: &str = "system:serviceaccount:olm:keelson";
 
@@ -21,6 +24,7 @@ pub const OPERATOR_PREFIX: &str = "operators.coreos.com/";
 pub const PROPERTIES: &str = "operatorframework.io/properties";
 pub const INSTALLED_ALONGSIDE_PREFIX: &str = "operatorframework.io/installed-alongside-";
 pub const EXCLUDE_GLOBAL: &str = "olm.operatorframework.io/exclude-global-namespace-resolution";
+pub const IMAGE_TEMPLATE: &str = "olm.catalogImageTemplate";
 pub const DEPLOYMENT_HASH: &str = "olm.deployment-spec-hash";
 pub const WEBHOOK_NAME: &str = "olm.webhook-description-generate-name";
 pub const WEBHOOK_HASH: &str = "olm.webhook-description-hash";
@@ -52,6 +56,10 @@ pub const PROTECTED: &str = "keelson.dev/protected";
 pub const KEEP_VALUES: &str = "keelson.dev/keep-values";
 /// On a stored revision, the second since which no record has named it.
 pub const UNNAMED_SINCE: &str = "keelson.dev/unnamed-since";
+/// On a namespace, if `true`: it gets copies of the global catalogs' PackageManifests.
+pub const GLOBAL_PACKAGES: &str = "keelson.dev/global-packages";
+/// On a role or binding that extends a hand-applied CSV's rights to the namespaces that it watches.
+pub const EXTENDED: &str = "keelson.dev/extended";
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 pub const APPROVED_BY: &str = "keelson.dev/approved-by";
 /// On an InstallPlan, why it shall not start.

@@ -11,6 +11,7 @@ mod error;
 mod fields;
 mod hazard;
 mod install_plan;
+mod label_set;
 pub mod labels;
 pub mod manifests;
 mod object_id;
@@ -29,6 +30,6 @@ use self::fields::Embedded;
 pub use self::labels::HOME_NAMESPACE;
 pub use self::{
     catalog_source::*, change::*, condition::*, config::*, csv::*, error::*, fields::*, hazard::*,
-    install_plan::*, object_id::*, olm_config::*, operator::*, operator_condition::*,
+    install_plan::*, label_set::*, object_id::*, olm_config::*, operator::*, operator_condition::*,
     operator_group::*, package_manifest::*, parsed::*, reason::*, subscription::*,
 };

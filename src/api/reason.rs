@@ -107,6 +107,7 @@ reasons! {
     }
     Catalog {
         AllCatalogSourcesHealthy: Nothing, Normal;
+        AllTemplatesResolved: Nothing, Normal;
         CatalogLoading: Work, Normal;
         CatalogNotFound: Object, Warning;
         CatalogRead: Nothing, Normal;
@@ -120,6 +121,7 @@ reasons! {
         Serving: Nothing, Normal;
         SignatureInvalid: Remedy, Warning;
         SpecInvalidError: Remedy, Warning;
+        UnableToResolve: Remedy, Warning;
         UnhealthyCatalogSourceFound: Remedy, Warning;
     }
     Resolution {

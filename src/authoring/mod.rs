@@ -2,4 +2,5 @@
 //! upgrade as admins will get it. No client and no clock.
 
 pub mod convert;
+pub mod fitness;
 pub mod preview;

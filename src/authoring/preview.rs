@@ -3,8 +3,6 @@
 //! A cluster checks its stored objects against a new schema. Here sample objects stand in for them,
 //! and a schema that could harm some other object is a hazard of its own.
 
-use std::collections::BTreeSet;
-
 use semver::Version;
 use serde::Serialize;
 use serde_json::Value;
@@ -97,17 +95,8 @@ pub fn check(bundle: &Bundle) -> Result<(), String> {
 }
 
 fn scope(everywhere: bool) -> Scope {
-    Scope {
-        namespace: NAMESPACE.into(),
-        group: NAMESPACE.into(),
-        targets: match everywhere {
-            true => Targets::All,
-            false => Targets::Only([NAMESPACE.into()].into()),
-        },
-        absent: BTreeSet::new(),
-        webhook_selector: None,
-        service_account: None,
-    }
+    let own = || Targets::Only([NAMESPACE.into()].into());
+    Scope::supposed(NAMESPACE, if everywhere { Targets::All } else { own() })
 }
 
 struct Side {

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use anyhow::{Context, bail, ensure};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::values;
-use crate::cluster::Api;
+use crate::cluster::{self, Api};
 
 // A doc comment here would become the help's text.
 #[derive(clap::Args)]
@@ -24,27 +25,61 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(&self) -> anyhow::Result<Api> {
-        Ok(Api::new(kube::Client::try_from(self.config().await?)?))
+        Ok(Api::new(cluster::connect(self.config().await?)?))
     }
 
     pub async fn config(&self) -> anyhow::Result<kube::Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
-        let mut config = match &self.kubeconfig {
-            Some(path) => {
-                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
-            }
-            // A kubeconfig that was named and cannot be read must not lead to another cluster.
-            None if self.context.is_some() || std::env::var_os("KUBECONFIG").is_some() => {
-                kube::Config::from_kubeconfig(&options).await?
-            }
-            None => kube::Config::infer()
-                .await
-                .context("found neither a kubeconfig nor a pod's account")?,
+        let found = match &self.kubeconfig {
+            Some(path) => match Kubeconfig::read_from(path) {
+                Ok(file) => kube::Config::from_custom_kubeconfig(file, &options).await,
+                Err(error) => Err(error),
+            },
+            None => kube::Config::from_kubeconfig(&options).await,
         };
+        // A kubeconfig that was named, or is there and is broken, must not lead to another cluster.
+        let is_named = self.kubeconfig.is_some()
+            || self.context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some();
+        let mut config = match found {
+            Err(KubeconfigError::Parse(error)) => {
+                // The parser's message quotes the lines around, which may hold a token.
+                let line = error.location().map(|it| format!(" at line {}", it.line()));
+                bail!("the kubeconfig is malformed{}", line.unwrap_or_default())
+            }
+            Err(error) if !is_named && is_absent(&error) => kube::Config::incluster()
+                .context("found neither a kubeconfig nor a pod's account")?,
+            found => found?,
+        };
+        ensure!(
+            !has_expired_id_token(&config.auth_info),
+            "the kubeconfig's OpenID token has expired; any kubectl command that reaches the \
+             cluster renews it"
+        );
         // Longer than a watch lasts, so only a connection that has silently died runs into it.
         config.read_timeout = Some(Duration::from_secs(310));
         Ok(config)
     }
+}
+
+fn is_absent(error: &KubeconfigError) -> bool {
+    match error {
+        KubeconfigError::ReadConfig(cause, _) => cause.kind() == std::io::ErrorKind::NotFound,
+        KubeconfigError::FindPath | KubeconfigError::CurrentContextNotSet => true,
+        _ => false,
+    }
+}
+
+/// Keelson does not renew one: many providers then replace the refresh token, and kubectl would be
+/// left with the old.
+fn has_expired_id_token(user: &AuthInfo) -> bool {
+    let expiry = || {
+        let provider = user.auth_provider.as_ref().filter(|it| it.name == "oidc")?;
+        let claims = provider.config.get("id-token")?.split('.').nth(1)?;
+        let claims = BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?;
+        serde_json::from_slice::<serde_json::Value>(&claims).ok()?["exp"].as_i64()
+    };
+    expiry().is_some_and(|expiry| expiry <= jiff::Timestamp::now().as_second())
 }
 
 // A cluster and one namespace of it.

@@ -29,6 +29,7 @@ mod rollback;
 mod screen;
 mod search;
 mod show;
+mod signing;
 mod spelling;
 mod status;
 mod ui;
@@ -137,7 +138,11 @@ fn as_plugin(command: clap::Command) -> clap::Command {
     }
 }
 
-async fn dispatch(cli: Cli) -> anyhow::Result<()> {
+async fn dispatch(mut cli: Cli) -> anyhow::Result<()> {
+    // The controller comes back by itself, and has other work meanwhile.
+    if !matches!(cli.command, Command::Controller(_)) {
+        cli.registry = cli.registry.patient();
+    }
     match cli.command {
         Command::Search(command) => command.run().await,
         Command::List(command) => command.run().await,

@@ -9,8 +9,9 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::output;
+use crate::authoring::fitness;
 use crate::content::bundle::{Bundle, Files, Report};
-use crate::content::document::{self, Fault, Severity, printable};
+use crate::content::document::{self, Fault, Location, Severity, printable};
 use crate::sources::fetch::Source;
 use crate::sources::registry::{self, Built, Credentials, Registry};
 
@@ -45,6 +46,18 @@ pub fn report<'a>(faults: impl IntoIterator<Item = &'a Fault>, bar: Severity) ->
         usize::from(is_error)
     };
     faults.into_iter().map(show).sum()
+}
+
+/// Adds to `found` what only the controller's own checks show.
+pub fn with_fitness(source: &Source, mut found: Report) -> Report {
+    let is_valid = found.faults.iter().all(|fault| fault.severity == Severity::Warning);
+    let refusal =
+        found.bundle.as_ref().filter(|_| is_valid).and_then(|it| fitness::check(it).err());
+    let place = Location::file(&source.name);
+    found
+        .faults
+        .extend(refusal.map(|why| place.invalid(format!("a cluster would refuse it. {why}"))));
+    found
 }
 
 /// Fails if there are `errors`, saying that nothing was `done`.

@@ -59,7 +59,8 @@ impl Command {
             None => (self.package.as_str(), None),
         };
         let (api, namespace) = self.namespace.open().await?;
-        let package = admin::package(&api, &namespace, name, self.catalog.as_deref()).await?;
+        let package =
+            admin::package_once_listed(&api, &namespace, name, self.catalog.as_deref()).await?;
         let channel = package.channel_or_error(channel)?;
         if self.output.is_none() {
             describe(&package, channel, self.full)?;

@@ -3,6 +3,7 @@
 
 mod api;
 mod certificates;
+mod client;
 mod collection;
 mod conversion;
 mod events;
@@ -18,6 +19,7 @@ mod writes;
 
 pub use self::api::Api;
 pub use self::certificates::Authority;
+pub use self::client::connect;
 pub use self::collection::{Collection, Update};
 pub use self::events::Events;
 pub use self::lease::Lease;

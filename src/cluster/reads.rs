@@ -10,7 +10,6 @@ use crate::json::Json;
 use crate::lifecycle::hazards::Harms;
 use crate::lifecycle::stored_objects::{self, Census, Reach};
 use crate::lifecycle::{Account, Listing};
-use crate::render::Object;
 
 pub async fn list(api: &Api, listing: &Listing) -> Result<Vec<Value>> {
     let ((collection, selector), mut kept) = (listing.source(), Vec::new());
@@ -55,14 +54,15 @@ pub async fn scan(
 
 pub async fn dry_run(
     api: &Api,
-    object: &Object,
+    id: &ObjectId,
+    body: &Value,
     account: Option<&Account>,
 ) -> Result<(Value, Vec<String>)> {
     let api = api.acting_as(account).rehearsing(true);
-    if !object.id.is(kind::DEPLOYMENT) {
-        let (IgnoredAny, unknown) = api.apply_known(&object.body).await?;
+    if !id.is(kind::DEPLOYMENT) {
+        let (IgnoredAny, unknown) = api.apply_known(body).await?;
         return Ok((Value::Null, unknown));
     }
-    let (mut stored, unknown) = api.apply_known::<Value>(&object.body).await?;
+    let (mut stored, unknown) = api.apply_known::<Value>(body).await?;
     Ok((stored.unset("/spec/template").unwrap_or_default(), unknown))
 }

@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Api, migration};
-use crate::api::{ObjectId, Result, kind};
+use crate::api::{ObjectId, Result, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::guard::{Manner, Permit, Precondition};
 use crate::lifecycle::{Operation, Receipt, Sight, Write, fields, record_secret, stored_objects};
@@ -30,6 +30,10 @@ pub async fn carry_out(keelson: &Api, permit: &Permit) -> Result<Receipt> {
                     tracing::info!(object = %id, "replacing, as it cannot be changed in place");
                     api.delete_unchanged(id, None, version).await?;
                     apply(api, id, &marked.body()).await?
+                }
+                // A namespace that an operator only watches may go at any time.
+                Err(error) if error.blames_the_namespace() && is_away_from_home(&body) => {
+                    return Ok(receipt);
                 }
                 outcome => outcome?,
             };
@@ -115,6 +119,11 @@ pub async fn carry_out(keelson: &Api, permit: &Permit) -> Result<Receipt> {
     };
     receipt.objects.extend(answer.map(|answer| (id.clone(), Sight::Whole(answer))));
     Ok(receipt)
+}
+
+fn is_away_from_home(object: &Value) -> bool {
+    let home = object["metadata"]["labels"].get(labels::OWNER_NAMESPACE);
+    home.is_some_and(|home| *home != object["metadata"]["namespace"])
 }
 
 /// Of the answer no more is parsed than the view keeps, since a CRD may be large.

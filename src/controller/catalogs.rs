@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::indexes::Indexes;
+use super::servers::{CHECK_INTERVAL, Servers};
 use super::shares::{Line, Processors};
 use crate::api::{Problem, Reason};
 use crate::content::catalog::{self, Catalog};
@@ -19,6 +20,7 @@ pub struct Catalogs {
     pub registry: Registry,
     pub options: registry::Options,
     pub indexes: Indexes,
+    pub servers: Servers,
     pub indexing: Processors,
     /// For reading a catalog again, to list its packages.
     pub listing: Line,
@@ -76,6 +78,7 @@ impl Catalogs {
             registry: Registry::new(&options, cache)?,
             options,
             indexes: Indexes::default(),
+            servers: Servers::default(),
             indexing: Processors::new(2),
             listing: Line::new(1),
         })
@@ -86,11 +89,15 @@ impl Catalogs {
             Ok(logins) => logins,
             Err(problem) => return Attempt { outcome: Err(problem), again_in: None },
         };
+        let (interval, longest_pause) = match load.location {
+            Location::Server(_) => (load.interval.min(Some(CHECK_INTERVAL)), CHECK_INTERVAL * 5),
+            _ => (load.interval, Duration::MAX),
+        };
         match self.read(load, &logins).await {
-            Ok(index) => Attempt { outcome: Ok(index), again_in: load.interval },
+            Ok(index) => Attempt { outcome: Ok(index), again_in: interval },
             Err((problem, least)) => {
-                let pause =
-                    backoff::pause(load.failures).min(load.interval.unwrap_or(Duration::MAX));
+                let pause = backoff::pause(load.failures).min(longest_pause);
+                let pause = pause.min(load.interval.unwrap_or(Duration::MAX));
                 Attempt { outcome: Err(problem), again_in: Some(pause.max(least)) }
             }
         }
@@ -136,9 +143,16 @@ impl Catalogs {
                 (digest, self.index(load, content, prepare).await?.map_err(unreachable)?)
             }
             Location::Server(address) => {
-                let catalog = grpc::catalog(address, &self.options).await.map_err(unreachable)?;
+                let server = (&*load.namespace, &**address);
+                let age = load.interval.filter(|_| load.is_routine).unwrap_or_default();
+                if self.servers.digest(server, age).await.is_some_and(|digest| is_known(&digest)) {
+                    return Ok(None);
+                }
+                let (catalog, client) =
+                    grpc::catalog(address, &self.options).await.map_err(unreachable)?;
                 let packages = catalog.packages.iter().map(|it| digest::short(format!("{it:?}")));
                 let digest = digest::sha256(packages.collect::<String>());
+                self.servers.note(server, client, digest.clone());
                 let read = async { Ok(move |_: &Interrupt| Ok(catalog)) };
                 let catalog = self.index(load, format!("{address} {digest}"), read).await?;
                 (digest, catalog.map_err(unreachable)?)
@@ -200,6 +214,7 @@ mod tests {
                 known: None,
                 failures: 0,
                 has_fault: false,
+                is_routine: false,
                 interval: None,
             };
             let prepare = async {

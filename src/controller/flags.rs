@@ -10,8 +10,8 @@ use crate::sources::registry;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
-    /// Serve /healthz, /readyz and /metrics here
-    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    /// Serve /healthz, /readyz and /metrics here. [::] stands for all addresses, IPv4 too
+    #[arg(long, value_name = "ADDR", default_value = "[::]:8080")]
     pub(super) listen: SocketAddr,
 
     /// Keep downloaded layers here [default: temporary files]

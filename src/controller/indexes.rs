@@ -11,8 +11,8 @@ use crate::api::HOME_NAMESPACE;
 use crate::content::catalog::Catalog;
 
 /// In MiB, by estimate.
-const ALL_INDEXES: usize = 256;
-const TENANTS_INDEXES: usize = 128;
+const ALL_INDEXES: usize = 192;
+const TENANTS_INDEXES: usize = 96;
 const INDEXES_PER_TENANT: usize = 48;
 /// A catalog that is refused is asked for again much sooner than this, for as long as it exists.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(600);
@@ -122,7 +122,7 @@ mod tests {
         assert!(matches!(indexes.recall(&refused, ("a", None)), Some(Err(_))));
         assert!(indexes.recall(&refused, ("a", Some(&first))).is_none());
         let others = ["b", "c", "d"].map(|namespace| keep(namespace, 40));
-        assert_eq!(others.each_ref().map(Result::is_ok), [true, true, false]);
-        assert!(keep(HOME_NAMESPACE, 127).is_ok());
+        assert_eq!(others.each_ref().map(Result::is_ok), [true, false, false]);
+        assert!(keep(HOME_NAMESPACE, 96).is_ok());
     }
 }

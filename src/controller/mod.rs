@@ -12,6 +12,7 @@ pub mod preview;
 mod process;
 mod reader;
 mod server;
+mod servers;
 mod shares;
 mod usage;
 mod worker;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 
 use futures::future::OptionFuture;
+use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::catalogs::{Catalogs, Logins};
@@ -14,8 +15,10 @@ use crate::content::catalog::{self, Listing};
 use crate::digest;
 use crate::interrupt::Interrupt;
 use crate::json::Json;
-use crate::lifecycle::{Location, Operation, Served, Write, fingerprint, guard, owner_reference};
-use crate::render::{names, package_manifest};
+use crate::lifecycle::{
+    Location, Operation, Served, Task, Write, fingerprint, guard, owner_reference,
+};
+use crate::render::{Object, Part, names, package_manifest};
 use crate::sources::{fetch, grpc, registry};
 
 const SMALL_INDEX_BYTES: usize = 1 << 20;
@@ -28,12 +31,7 @@ pub async fn publish(api: &Api, reader: &Reader, namespace: &str) -> Result<()> 
     if !view.is_open(namespace) {
         return Ok(());
     }
-    // Listed and not watched: there are hundreds, and nothing depends on them.
-    let listed = api.list_metadata(&collection, &format!("{}=true", labels::MANAGED)).await?;
-    let existing = Existing::from_iter(listed.into_iter().map(|manifest| {
-        let label = |key: &str| manifest.at("/metadata/labels")[key].text("").to_owned();
-        (manifest.text("/metadata/name").to_owned(), (label("catalog"), label(labels::APPLIED)))
-    }));
+    let existing = listed(api, namespace).await?;
     let mut sources = Vec::from_iter(view.sources.within(namespace));
     sources.sort_by_key(|source| std::cmp::Reverse(source.spec.priority.unwrap_or_default()));
     let (mut named, mut outcome) = (BTreeSet::new(), Ok(()));
@@ -48,11 +46,7 @@ pub async fn publish(api: &Api, reader: &Reader, namespace: &str) -> Result<()> 
             continue;
         };
         let names = BTreeMap::from_iter(served.index.catalog.packages.keys().map(|package| {
-            let is_taken = named.contains(package);
-            let name =
-                if is_taken { format!("{package}.{}", source.name()) } else { package.clone() };
-            named.insert(name.clone());
-            (package.clone(), name)
+            (package.clone(), free_name(&mut named, &names::of_object(package), source.name()))
         }));
         // What is listed already is not read again for a change to another catalog.
         let edition = fingerprint((
@@ -72,10 +66,58 @@ pub async fn publish(api: &Api, reader: &Reader, namespace: &str) -> Result<()> 
         outcome =
             outcome.and(done.map(|_| served.index.listed_as.store(edition, Ordering::Relaxed)));
     }
+    if view.namespaces.get("", namespace).is_some_and(|it| it.lists_global_packages()) {
+        copy_global(api, namespace, &existing, &mut named).await?;
+    }
     for name in Vec::from_iter(existing.keys().filter(|name| !named.contains(*name))) {
         write(api, Operation::Delete { uid: None }.on(collection.sibling(namespace, name))).await?;
     }
+    if namespace == HOME_NAMESPACE {
+        let copiers = view.namespaces.all().filter(|it| it.lists_global_packages());
+        let tasks = Vec::from_iter(copiers.map(|it| Task::Packages(it.name.clone())));
+        reader.picture.change(|_, changes| changes.tasks = tasks);
+    }
     outcome
+}
+
+async fn listed(api: &Api, namespace: &str) -> Result<Existing> {
+    let collection = kind::PACKAGE_MANIFEST.id(namespace, "");
+    // Listed and not watched: there are hundreds, and nothing depends on them.
+    let listed = api.list_metadata(&collection, &format!("{}=true", labels::MANAGED)).await?;
+    Ok(Existing::from_iter(listed.into_iter().map(|manifest| {
+        let label = |key: &str| manifest.at("/metadata/labels")[key].text("").to_owned();
+        (manifest.text("/metadata/name").to_owned(), (label("catalog"), label(labels::APPLIED)))
+    })))
+}
+
+fn free_name(named: &mut BTreeSet<String>, package: &str, catalog: &str) -> String {
+    let name =
+        if named.contains(package) { format!("{package}.{catalog}") } else { package.into() };
+    named.insert(name.clone());
+    name
+}
+
+/// OLM's clients look for a package in the namespace that they install in.
+async fn copy_global(
+    api: &Api,
+    namespace: &str,
+    existing: &Existing,
+    named: &mut BTreeSet<String>,
+) -> Result<()> {
+    for (original, marks) in listed(api, HOME_NAMESPACE).await? {
+        let name = free_name(named, &original, &marks.0);
+        if existing.get(&name) != Some(&marks)
+            && let Some(mut found) =
+                api.get(&kind::PACKAGE_MANIFEST.id(HOME_NAMESPACE, &original)).await?
+        {
+            let body = json!({"metadata": {"labels": found.unset("/metadata/labels")}, "spec": {}});
+            let mut copy =
+                Object::new(kind::PACKAGE_MANIFEST.id(namespace, &name), Part::Copy, body);
+            copy.body.set("/status", found.unset("/status"));
+            write(api, Write::apply(copy)).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn write(api: &Api, write: Write) -> Result<()> {

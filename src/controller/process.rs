@@ -106,6 +106,7 @@ async fn keep_house(reader: &Reader) {
         reader.named.end_unused();
         reader.bundles.drop_unused();
         reader.catalogs.indexes.drop_unused();
+        reader.catalogs.servers.drop_unused();
         drop(note_kube_version(&reader.api, &reader.picture).await);
     }
 }

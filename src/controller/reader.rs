@@ -114,11 +114,11 @@ impl Reader {
             Query::List(listing) => Answer::Objects(cluster::list(api, listing).await?),
             Query::AnyObject(id) => Answer::Flag(cluster::any_object(api, id).await?),
             Query::Census(id, reach) => Answer::Census(cluster::census(api, id, reach).await?),
-            Query::Scan(live, new, rewrites, reach) => {
-                Answer::Harms(cluster::scan(api, live, new, *rewrites, reach).await?.into())
-            }
-            Query::DryRun(object, account) => {
-                Answer::DryRun(cluster::dry_run(api, object, account.as_ref()).await?)
+            Query::Scan(live, new, rewrites, reach) => Answer::Harms(
+                cluster::scan(api, live, &new.value(), *rewrites, reach).await?.into(),
+            ),
+            Query::DryRun(id, body, account) => {
+                Answer::DryRun(cluster::dry_run(api, id, &body.value(), account.as_ref()).await?)
             }
             Query::Established(crds) => {
                 let is_pending = |view: &View, id: &ObjectId| {

@@ -1,6 +1,6 @@
 //! The HTTP endpoint for probes and metrics.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -8,6 +8,7 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
+use tokio::net::TcpListener;
 
 use super::reader::Reader;
 use super::{metrics, usage};
@@ -49,7 +50,13 @@ pub async fn start(address: SocketAddr) -> std::io::Result<Arc<Serving>> {
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .with_state(serving.clone());
-    let listener = tokio::net::TcpListener::bind(address).await?;
+    let listener = match TcpListener::bind(address).await {
+        // A kernel may be without IPv6.
+        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await?
+        }
+        outcome => outcome?,
+    };
     tracing::info!(address = %listener.local_addr()?, "listening");
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(serving)

@@ -13,8 +13,9 @@ use crate::api::{Error, ErrorKind, HOME_NAMESPACE, Result};
 use crate::interrupt::Interrupt;
 use crate::quota::{Quota, Share};
 
-/// For the weight of the revisions that passes have unpacked, and so also for those of one plan.
-const UNPACKED_BYTES: u64 = 160 << 20;
+/// For the weight of the revisions that passes have unpacked, and so also for those of one plan. A pass
+/// takes up to three times that, with the cluster's CRDs and the forms between.
+const UNPACKED_BYTES: u64 = 120 << 20;
 /// What the passes of one namespace keep to, while they move. The API server takes large CRDs no
 /// faster for being sent more of them at once, so waiting costs no time.
 const UNPACKED_KIB_PER_NAMESPACE: u32 = 5 << 10;
@@ -110,16 +111,16 @@ impl MemoryBudget {
             return Ok(());
         }
         let total = has.weight() + weight as u64;
-        if has.weights.is_empty() {
-            let line = self.lines.get(namespace, || Line::new(UNPACKED_KIB_PER_NAMESPACE));
-            has.place = Some((line.clone(), line.enter(weight >> 10).await));
-            has.share = Some(self.quota.take(total).await);
-        } else if total > UNPACKED_BYTES {
+        if total > UNPACKED_BYTES {
             return Err(ErrorKind::Invalid.because(format!(
                 "the bundles of one plan, with those that they replace, pass the limit of {} MiB \
                  unpacked; subscribe to its dependencies first",
                 UNPACKED_BYTES >> 20
             )));
+        } else if has.weights.is_empty() {
+            let line = self.lines.get(namespace, || Line::new(UNPACKED_KIB_PER_NAMESPACE));
+            has.place = Some((line.clone(), line.enter(weight >> 10).await));
+            has.share = Some(self.quota.take(total).await);
         } else {
             // Two that wait with a part each would wait for ever, so the pass ends and frees its own.
             let earlier = has.share.as_mut().map(|share| share.grow(weight as u64));
@@ -187,10 +188,10 @@ mod tests {
     #[tokio::test]
     async fn a_namespace_that_holds_memory_delays_no_ordinary_bundle_of_another() {
         let (budget, [mut stuck, mut other]) = <(MemoryBudget, [Reservation; 2])>::default();
-        budget.reserve("a", &mut stuck, ("large", 80 * MIB)).await.unwrap();
+        budget.reserve("a", &mut stuck, ("large", 60 * MIB)).await.unwrap();
 
         assert!(budget.reserve("b", &mut other, ("usual", 5 * MIB)).now_or_never().is_some());
-        let error = budget.reserve("b", &mut other, ("large", 80 * MIB)).await.unwrap_err();
+        let error = budget.reserve("b", &mut other, ("large", 60 * MIB)).await.unwrap_err();
         assert_eq!(error.kind, ErrorKind::Unavailable);
     }
 
@@ -198,7 +199,7 @@ mod tests {
     async fn a_plan_that_could_never_fit_is_refused() {
         let (budget, mut has) = <(MemoryBudget, Reservation)>::default();
         for digest in ["a", "b", "a"] {
-            budget.reserve("team", &mut has, (digest, 80 * MIB)).await.unwrap();
+            budget.reserve("team", &mut has, (digest, 60 * MIB)).await.unwrap();
         }
 
         let error = budget.reserve("team", &mut has, ("c", MIB)).await.unwrap_err();

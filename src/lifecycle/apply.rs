@@ -110,7 +110,7 @@ fn preparation(live: &Live, Marked { object, digest, .. }: &Marked) -> Option<Wr
     let (id, metadata) = (object.id.clone(), &object.body["metadata"]);
     // The tool that made a CRD would take its objects along when it is uninstalled.
     if object.part == Part::Crd {
-        let is_foreign = !labels::mark_an_install(&json!(live.labels))
+        let is_foreign = !labels::mark_an_install(&live.labels.iter().collect())
             || (live.is_in_a_helm_release
                 && metadata["annotations"][labels::HELM_RELEASE].is_null());
         let marks = json!({"metadata": {"labels": {labels::TAKEN_OVER: "true", labels::PROTECTED: "true"}}});

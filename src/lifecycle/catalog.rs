@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::ResourceExt;
+use serde_json::{Value, json};
 
 use crate::api::{CatalogSource, HOME_NAMESPACE, Parsed, Problem, Reason, kind, parse_duration};
 use crate::json::{Json, typed};
 use crate::lifecycle::{
     Access, CatalogState, Catch, Draft, Flow, Load, Location, Operation, Poll, Same, Served,
-    Snapshot, fingerprint, gather, status,
+    Snapshot, fingerprint, gather, image_template, owner_reference, status,
 };
 
 const FALLBACK_INTERVAL: Duration = Duration::from_secs(15 * 60);
@@ -23,6 +24,7 @@ pub fn decide(draft: &Draft, namespace: &str, name: &str) -> Flow<()> {
     let Some(source) = draft.sources.get(namespace, name) else {
         return draft.write(draft.catalog(&id).map(|_| Operation::Serve(None).on(id.clone())));
     };
+    let template = image_template::follow(draft, source)?;
     let (interval, interval_fault) = interval(source);
     let located = locate(draft, source).or_wait()?;
     let content = located.as_ref().map(|(at, access)| (at.fingerprint(), &access.pull_secrets));
@@ -34,7 +36,8 @@ pub fn decide(draft: &Draft, namespace: &str, name: &str) -> Flow<()> {
     let now = draft.conclude("start", || Ok(draft.clock.elapsed))?;
     if inputs != poll.inputs || poll.due.is_some_and(|due| due <= now) {
         let mut state = CatalogState { uid: source.uid(), ..before.cloned().unwrap_or_default() };
-        let again_in = refresh(draft, source, &mut state, located, interval)?;
+        let again_in =
+            refresh(draft, source, &mut state, located, (interval, inputs == poll.inputs))?;
         let due = again_in.and_then(|pause| draft.clock.elapsed.checked_add(pause));
         let failures = if state.fault.is_some() { poll.failures + 1 } else { 0 };
         draft.memory().poll = Poll { inputs, due, failures };
@@ -44,7 +47,38 @@ pub fn decide(draft: &Draft, namespace: &str, name: &str) -> Flow<()> {
     }
     let due = draft.memory().poll.due;
     due.inspect(|due| draft.wake_in(due.saturating_sub(draft.clock.elapsed)));
-    draft.write(before.and_then(|state| status::of_catalog(draft, source, state, interval_fault)))
+    let Some(state) = before else { return Ok(()) };
+    let config_map = own_config_map(draft, source, state)?;
+    draft.write(status::of_catalog(draft, source, (state, config_map), interval_fault, template))
+}
+
+/// The metadata of the ConfigMap whose content is being served. As under OLM it goes with its
+/// CatalogSource, but only once it has proved to be a catalog.
+fn own_config_map<'a>(
+    draft: &Draft<'a>,
+    source: &Parsed<CatalogSource>,
+    state: &CatalogState,
+) -> Flow<Option<&'a Value>> {
+    let served = state.served.as_ref().filter(|_| state.fault.is_none());
+    let Some(Location::ConfigMap(id, _)) = served.map(|it| &it.index.location) else {
+        return Ok(None);
+    };
+    let Some(found) = Some(draft.metadata(id)?).filter(|it| !it.is_null()) else { return Ok(None) };
+    let (mut owners, own) = (found.items("/ownerReferences").to_vec(), owner_reference(source));
+    if owners.iter().all(|owner| owner["uid"] != own["uid"]) {
+        owners.push(own);
+        let metadata =
+            json!({"ownerReferences": owners, "resourceVersion": found["resourceVersion"]});
+        match draft
+            .write([Operation::Patch(json!({"metadata": metadata})).on(id.clone())])
+            .or_fail()?
+        {
+            // A policy may forbid this, which does the catalog no harm.
+            Err(error) if error.is_refusal() => {}
+            outcome => outcome?,
+        }
+    }
+    Ok(Some(found))
 }
 
 /// Returns when to look again. Where the spec is at fault, each thing that could mend it is watched.
@@ -53,7 +87,7 @@ fn refresh(
     source: &Parsed<CatalogSource>,
     state: &mut CatalogState,
     located: Result<(Location, Access), Problem>,
-    interval: Option<Duration>,
+    (interval, is_routine): (Option<Duration>, bool),
 ) -> Flow<Option<Duration>> {
     let verify = &source.spec.verify;
     // What was read under other keys has not been verified by these, nor have its bundles.
@@ -74,6 +108,7 @@ fn refresh(
         known: known.clone(),
         failures,
         has_fault,
+        is_routine,
         interval,
     };
     let attempt = draft.load(load)?;

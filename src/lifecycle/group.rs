@@ -7,9 +7,8 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use crate::api::{CsvPhase, ObjectId, OperatorGroup, Parsed, kind, labels};
-use crate::lifecycle::csv::verdict::is_shut_out;
 use crate::lifecycle::{Draft, Flow, Marks, Operation, Topic, Write, apply, scope, status};
-use crate::render::{Owner, Scope, aggregated};
+use crate::render::{Owner, Scope, Targets, aggregated};
 
 const LONGEST_BURST: Duration = Duration::from_secs(60);
 
@@ -39,7 +38,7 @@ pub fn decide(draft: &Draft, namespace: &str) -> Flow<()> {
 /// Brings the annotation that lists the group's APIs up to date, unless that is the admin's.
 fn provided_apis(draft: &Draft, group: &Parsed<OperatorGroup>) -> Flow<Vec<String>> {
     let (listed, csvs) = (scope::listed_apis(group), draft.csvs.within(group.home()));
-    let members = csvs.filter(|csv| csv.phase() != CsvPhase::Unknown && !is_shut_out(csv));
+    let members = csvs.filter(|csv| csv.phase() != CsvPhase::Unknown && !csv.is_shut_out());
     let apis = members.flat_map(|csv| csv.spec.owned_apis()).map(|api| api.gvk().to_string());
     let apis = Vec::from_iter(BTreeSet::from_iter(apis));
     if group.spec.static_provided_apis || apis == listed {
@@ -53,14 +52,19 @@ fn provided_apis(draft: &Draft, group: &Parsed<OperatorGroup>) -> Flow<Vec<Strin
         return Ok(listed);
     }
     let patch = json!({"metadata": {"annotations": {labels::PROVIDED_APIS: apis.join(",")}}});
-    draft.write([Operation::Patch(patch).on(group.id())]).map(|()| apis)
+    draft.write([Write::patch_as_seen(group, patch)]).map(|()| apis)
 }
 
-/// Labels the named targets of `groups`, which is how webhooks select them.
+/// Labels the targets of `groups`. Webhooks select named ones by that.
 fn mark_targets(draft: &Draft, groups: &[&Arc<Parsed<OperatorGroup>>]) -> Flow<()> {
     for group in groups {
         let (marker, named) = (Scope::marker(group), group.spec.target_namespaces.iter());
-        let wanted = BTreeSet::from_iter(named.filter(|it| draft.namespaces.get("", it).is_some()));
+        let selected = match scope::of_group(draft, group).map(|scope| scope.targets) {
+            Ok(Targets::Only(names)) => names,
+            _ => BTreeSet::new(),
+        };
+        let named = named.filter(|it| draft.namespaces.get("", it).is_some());
+        let wanted = BTreeSet::from_iter(named.chain(&selected));
         let marked = BTreeSet::from_iter(draft.marked_with(&marker));
         draft.write(
             wanted

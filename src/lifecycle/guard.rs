@@ -43,6 +43,8 @@ pub enum Veto {
     Foreign,
     /// Another install still claims what is to be deleted.
     Claimed,
+    /// Someone has deleted the CRD, and no Subscription asks for it.
+    Unwanted,
     /// Deleting the CRD would delete objects.
     HasObjects,
     /// A stored object would lose a value or become invalid, and nobody has accepted that.
@@ -224,6 +226,8 @@ fn for_keelson(view: &View, write: Write) -> Option<Permit> {
             true
         }
         Operation::Create(_) | Operation::Status { .. } | Operation::Serve(_) => is_own,
+        // A catalog's, which may only be given an owner.
+        Operation::Patch(patch) if id.is(kind::CONFIG_MAP) => patch.get("data").is_none(),
         Operation::Patch(_) => is_own || id.is(kind::NAMESPACE) || Packed::key_in(id).is_some(),
         Operation::Save { .. } | Operation::Store { .. } => is_stored,
         // A plan's diff, and the roles of a group.
@@ -390,8 +394,7 @@ fn deleting(snapshot: &Snapshot, author: &Author, live: &Live, write: Write) -> 
         labels::OWNER_NAMESPACE,
         labels::APPLIED,
     ];
-    let is_mark =
-        |key: &&String| marks.contains(&key.as_str()) || key.starts_with(labels::OPERATOR_PREFIX);
+    let is_mark = |key: &&str| marks.contains(key) || key.starts_with(labels::OPERATOR_PREFIX);
     let marks = Value::from_iter(live.labels.keys().filter(is_mark).map(|key| (key, Value::Null)));
     let mut owners = found.items("/metadata/ownerReferences").to_vec();
     owners.retain(|owner| owner["kind"] != kind::CSV.1);
@@ -422,6 +425,16 @@ pub fn veto(snapshot: &Snapshot, author: &Author, object: &Object) -> Flow<Optio
     if let Some(install) = author.install {
         if snapshot.subscription(&install.key).is_some_and(|it| it.spec.suspend) {
             return Ok(Some(Veto::Suspended));
+        }
+        // The watch may lag behind `kubectl delete`.
+        if object.part == Part::Crd && live.is_none() && install.target.is_none() {
+            let found = snapshot
+                .subscription(&install.key)
+                .map(|it| snapshot.metadata(&it.id()))
+                .transpose()?;
+            if found.is_none_or(|it| it.is_null() || !it["deletionTimestamp"].is_null()) {
+                return Ok(Some(Veto::Unwanted));
+            }
         }
         let follows = || snapshot.holders(id).first().is_some_and(|it| *it.key != install.key);
         if is_claimed && live.is_some() && follows() {

@@ -25,8 +25,9 @@ pub fn settings(draft: &Draft) -> Flow<()> {
     if let Some(config) = draft.settings.get("", OlmConfig::NAME) {
         return draft.write(status::of_settings(draft, config));
     }
-    let lacks_group = draft.is_open("operators") && draft.groups.within("operators").count() == 0;
-    let group = lacks_group.then(|| kind::OPERATOR_GROUP.id("operators", "global-operators"));
+    let stock = labels::STOCK_NAMESPACE;
+    let lacks_group = draft.is_open(stock) && draft.groups.within(stock).count() == 0;
+    let group = lacks_group.then(|| kind::OPERATOR_GROUP.id(stock, "global-operators"));
     for id in group.into_iter().chain([kind::OLM_CONFIG.id("", OlmConfig::NAME)]) {
         let create = Write::create(Object::new(id, Part::Config, json!({"spec": {}})));
         let outcome = draft.write([create]).or_fail()?;

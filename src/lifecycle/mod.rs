@@ -13,6 +13,7 @@ mod decision;
 mod group;
 pub mod guard;
 mod housekeeping;
+mod image_template;
 mod install;
 mod lanes;
 mod observe;
@@ -28,5 +29,6 @@ mod status;
 #[cfg(test)]
 mod tests;
 
+pub use self::csv::admission::check_spec;
 pub use self::plan::{choice::*, choose::resolve};
 pub use self::{decision::*, pass::*, queue::*, record::*, rules::*, snapshot::*, state::*};

@@ -3,7 +3,7 @@
 //! A task also runs when its own object changes; see [`View::take_in`].
 
 use crate::api::{Csv, HOME_NAMESPACE, OlmConfig, kind};
-use crate::lifecycle::install::adopt;
+use crate::lifecycle::install::{adopt, components};
 use crate::lifecycle::{Key, Packed, Task, Topic, View, record_id};
 use crate::render::{Scope, names};
 
@@ -119,7 +119,7 @@ impl Subscriptions<'_> {
             self.requirements(csv);
         }
         let Some(install) = install else { return Some(()) };
-        self.add([Topic::named(kind::OPERATOR, "", &names::operator(&key.package, namespace))]);
+        self.add([Topic::object(&components::id(key))]);
         for revision in install.present() {
             self.csv(namespace, revision.csv());
             view.csvs.get(namespace, revision.csv()).inspect(|csv| self.requirements(csv));

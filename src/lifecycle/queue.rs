@@ -22,7 +22,8 @@ pub struct Queue {
     due: HashMap<Task, Duration>,
     /// With all that has changed since each started, as it says only at its end what it waits for.
     running: BTreeMap<Task, HashSet<Topic>>,
-    listeners: HashMap<Topic, BTreeSet<Arc<Task>>>,
+    /// Nearly every topic has just one.
+    listeners: HashMap<Topic, Vec<Arc<Task>>>,
     /// Passes that have failed in a row.
     failures: HashMap<Task, u32>,
     idle: HashMap<Task, (Vec<Topic>, Option<Box<Memory>>)>,
@@ -110,12 +111,15 @@ impl Queue {
         let before = self.idle.remove(&task).map(|(topics, _)| topics).unwrap_or_default();
         for topic in before.iter().filter(|topic| topics.binary_search(topic).is_err()) {
             let listeners = self.listeners.entry(*topic).or_default();
-            listeners.remove(&task);
+            listeners.retain(|listener| **listener != task);
             listeners.is_empty().then(|| self.listeners.remove(topic));
         }
         let listener = Arc::new(task.clone());
         for topic in topics.iter().filter(|topic| before.binary_search(topic).is_err()) {
-            self.listeners.entry(*topic).or_default().insert(listener.clone());
+            self.listeners
+                .entry(*topic)
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(listener.clone());
         }
         if !topics.is_empty() {
             self.idle.insert(task, (topics, Some(Box::new(memory))));

@@ -39,6 +39,8 @@ pub const EDGES: &[[&str; 3]] = &[
     ["Absent", "Propose", "Planned"],
     ["Absent", "Start", "Installing"],
     ["Absent", "Adopt", "Running"],
+    ["Absent", "Inherit", "Running"],
+    ["Planned", "Inherit", "Running"],
     ["Planned", "Start", "Installing"],
     ["Planned", "Start", "Upgrading"],
     ["Planned", "Start", "RollingBack"],
@@ -60,6 +62,7 @@ pub const EDGES: &[[&str; 3]] = &[
     ["Running", "Start", "RollingBack"],
     ["Running", "GiveWay", "Absent"],
     ["Running", "Uninstall", "Removing"],
+    ["Running", "Delete", "Absent"],
     ["Upgrading", "Arrive", "Running"],
     ["Upgrading", "Abandon", "Running"],
     ["Upgrading", "TimeOut", "RollingBack"],
@@ -80,6 +83,7 @@ pub const EDGES: &[[&str; 3]] = &[
     ["Stalled", "Uninstall", "Removing"],
     ["Removing", "Propose", "Planned"],
     ["Removing", "Start", "Installing"],
+    ["Removing", "CleanedUp", "Absent"],
     ["Removing", "Delete", "Absent"],
 ];
 
@@ -131,6 +135,8 @@ pub struct LeftCrd {
 pub enum Transition {
     /// What runs already becomes the first revision.
     Adopt(Box<Revision>, Configuration),
+    /// This record, of the package's earlier name, becomes its own.
+    Inherit(Box<Record>),
     Propose(Box<Plan>),
     Withdraw,
     /// The one write that commits to a plan. The config is given if the plan moves this package.
@@ -160,8 +166,8 @@ pub enum Transition {
     Reject(String),
     /// These bundles are no longer rejected.
     Lift(Vec<Release>),
-    /// The spec no longer asks for the target.
-    TurnBack,
+    /// The target is no longer wanted, for this reason.
+    TurnBack(String),
     /// The target's dependency was not installed.
     Abandon(String),
     /// What abandoned targets made has been deleted.
@@ -185,6 +191,7 @@ impl Transition {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Adopt { .. } => "Adopt",
+            Self::Inherit { .. } => "Inherit",
             Self::Propose { .. } => "Propose",
             Self::Withdraw { .. } => "Withdraw",
             Self::Start { .. } => "Start",
@@ -250,8 +257,15 @@ impl Record {
             Transition::TimeOut { attempt, why, roll_back } => {
                 next.time_out(now, attempt, &why, roll_back);
             }
-            Transition::TurnBack => {
-                next.turn_back(now, "The spec no longer asks for this version.")
+            Transition::TurnBack(why) => next.turn_back(now, &why),
+            Transition::Inherit(earlier) => {
+                let renames = earlier.renames + 1;
+                next = Self { key: self.key.clone(), plan: None, renames, ..*earlier.clone() };
+                let news =
+                    format!("The package {} goes on as {}.", earlier.key.package, self.key.package);
+                if let Some(current) = &earlier.current {
+                    next.note(now, Outcome::Reconfigured, current.release(), Some(&news));
+                }
             }
             Transition::Abandon(why) => next.abandon(now, &why),
             Transition::CleanedUp => next.abandoned.clear(),

@@ -25,6 +25,11 @@ pub fn label_value(name: &str) -> String {
     hashed(&name.replace(|c| !legal(c), "-"), name)
 }
 
+/// `name` as an object can have it. Older catalogs have packages with capitals and underscores.
+pub fn of_object(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-")
+}
+
 /// The Service in front of a Deployment's webhooks and APIs.
 pub fn service(deployment: &str) -> String {
     label_value(&format!("{}-service", deployment.replace('.', "-")))

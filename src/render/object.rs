@@ -1,11 +1,9 @@
 //! An object to be written, and how it is marked as an operator's.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use super::names;
-use crate::api::{ObjectId, kind, labels};
+use crate::api::{LabelSet, ObjectId, kind, labels};
 use crate::json::Json;
 
 /// What an object is for, in the order of writing.
@@ -102,8 +100,8 @@ impl Owner {
         }
     }
 
-    pub fn owns(&self, object_labels: &BTreeMap<String, String>) -> bool {
-        let label = |key| object_labels.get(key).map(String::as_str);
+    pub fn owns(&self, object_labels: &impl LabelSet) -> bool {
+        let label = |key| object_labels.value(key);
         // OLM labels a Role in a target namespace as the copied CSV's.
         let namespace = label(labels::COPIED_FROM).or(label(labels::OWNER_NAMESPACE));
         label(labels::OWNER) == Some(&self.name)

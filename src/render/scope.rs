@@ -45,6 +45,19 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// For rendering with no cluster.
+    pub fn supposed(namespace: &str, targets: Targets) -> Self {
+        let (namespace, group) = (namespace.into(), namespace.into());
+        Self {
+            namespace,
+            group,
+            targets,
+            absent: BTreeSet::new(),
+            webhook_selector: None,
+            service_account: None,
+        }
+    }
+
     /// `select` gives the existing namespaces that match a selector, and `exists` tests for one.
     pub fn of(
         group: &OperatorGroup,

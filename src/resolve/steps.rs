@@ -10,8 +10,9 @@ use super::solver::Selection;
 use super::{Link, Outlook, Resolution, Step, label};
 use crate::content::document::printable;
 
-/// From each dependant to its providers, with the first need between them.
-type Dependencies<'m, 'a> = DiGraphMap<NodeId, &'m Need<'a>>;
+/// From each dependant to its providers, with the first need between them. Where an API changes
+/// hands, there are edges both ways, with no need.
+type Dependencies<'m, 'a> = DiGraphMap<NodeId, Option<&'m Need<'a>>>;
 
 pub fn resolution<'a>(
     model: &Model<'_, 'a>,
@@ -30,7 +31,7 @@ pub fn resolution<'a>(
         for need in node.needs.iter().map(|need| &model.needs[*need]) {
             let provider = selection.among(&need.options);
             if let Some(provider) = provider.filter(|other| !graph.contains_edge(id, *other)) {
-                graph.add_edge(id, provider, need);
+                graph.add_edge(id, provider, Some(need));
             }
             notes.extend(note(model, id, need, provider));
             links.push(Link {
@@ -40,11 +41,30 @@ pub fn resolution<'a>(
             });
         }
     }
+    for (taker, giver) in handovers(model, selection) {
+        for (from, to) in [(taker, giver), (giver, taker)] {
+            graph.add_edge(from, to, graph.edge_weight(from, to).copied().flatten());
+        }
+    }
     let why = |id| match requested.get(&id) {
         Some(&position) => why_requested(model, position, &outlooks[position]),
         None => why_needed(model, &graph, id),
     };
     Resolution { steps: steps(model, &graph, why), outlooks, notes, links }
+}
+
+/// Each new bundle that owns an API of an installed one, with the new bundle that replaces that.
+fn handovers(model: &Model, selection: &Selection) -> Vec<(NodeId, NodeId)> {
+    let is_new = |id: &NodeId| !model.nodes[*id].is_installed();
+    let package = |id: NodeId| &*model.nodes[id].entry.package;
+    let new = selection.nodes.iter().copied().filter(is_new);
+    let chosen: HashMap<&str, NodeId> = new.map(|id| (package(id), id)).collect();
+    let handover = |owners: &Vec<NodeId>| {
+        let before = owners.iter().find(|id| matches!(model.nodes[**id].origin, Origin::Here))?;
+        let taker = owners.iter().find(|id| chosen.get(package(**id)) == Some(id))?;
+        Some((*taker, *chosen.get(package(*before))?)).filter(|(taker, giver)| taker != giver)
+    };
+    model.owners.values().filter_map(handover).collect()
 }
 
 fn steps<'a>(
@@ -103,11 +123,11 @@ fn why_requested(model: &Model, position: usize, outlook: &Outlook) -> String {
 
 fn why_needed(model: &Model, graph: &Dependencies, id: NodeId) -> String {
     let mut dependants = graph.edges_directed(id, petgraph::Incoming);
-    match dependants.find(|(dependant, ..)| *dependant != id) {
-        Some((dependant, _, need)) => {
+    match dependants.find(|(dependant, _, need)| *dependant != id && need.is_some()) {
+        Some((dependant, _, Some(need))) => {
             format!("{} requires {}", label(model.nodes[dependant].entry), need.test)
         }
-        None => "what is installed would not work with this plan otherwise".to_owned(),
+        _ => "what is installed would not work with this plan otherwise".to_owned(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! `bundle validate`, `bundle render` and `catalog validate`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::workspace::{Workspace, json_lines};
 
@@ -32,6 +32,58 @@ fn every_bundle_is_checked_and_only_valid_ones_are_results() {
     }
     work.run("bundle validate bundles/lamp/3.0.0", 0);
     work.run("bundle validate --strict bundles/lamp/3.0.0", 1);
+}
+
+#[test]
+fn what_a_cluster_would_refuse_or_ignore_is_not_valid() {
+    let version = |name: &str, storage: bool| json!({"name": name, "served": true, "storage": storage, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let crd = |group: &str, versions: Value| {
+        let names = json!({"kind": "Lamp", "plural": "lamps"});
+        let spec =
+            json!({"group": group, "scope": "Namespaced", "names": names, "versions": versions});
+        json!({"kind": "CustomResourceDefinition", "metadata": {"name": format!("lamps.{group}")}, "spec": spec})
+    };
+    let csv = |pointer: &str, key: &str, value: Value| {
+        let owned = json!([{"name": "lamps.example.com", "version": "v1", "kind": "Lamp"}]);
+        let hook = json!({"type": "ConversionWebhook", "generateName": "c.example.com", "deploymentName": "lamp", "conversionCRDs": ["lamps.example.com"]});
+        let template =
+            json!({"spec": {"containers": [{"name": "lamp", "image": "registry.example/lamp:1"}]}});
+        let install =
+            json!({"spec": {"deployments": [{"name": "lamp", "spec": {"template": template}}]}});
+        let spec = json!({"customresourcedefinitions": {"owned": owned}, "webhookdefinitions": [hook], "install": install});
+        let mut csv: Value = crate::workspace::csv("1.0.0", spec).parse().unwrap();
+        csv.pointer_mut(pointer).unwrap()[key] = value;
+        csv
+    };
+    let sound = json!([version("v1", true)]);
+    let default_class = json!({"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 1, "globalDefault": true});
+    for (file, content) in [
+        ("metadata/dependencies.yaml", json!({"dependencies": [{"type": "package", "value": {}}]})),
+        ("manifests/csv.json", csv("/metadata/annotations", "olm.skiprange", json!("<1.0.0"))),
+        ("manifests/csv.json", csv("/spec/installModes/0", "type", json!("OwnNamespace"))),
+        ("manifests/csv.json", csv("/spec/installModes/0", "supported", json!(false))),
+        ("manifests/csv.json", csv("/spec/webhookdefinitions/0", "deploymentName", json!("other"))),
+        ("manifests/crd.json", crd("example.com", json!([version("v1", false)]))),
+        (
+            "manifests/crd.json",
+            crd("example.com", json!([version("v1", true), version("v1", false)])),
+        ),
+        ("manifests/other.json", crd("storage.k8s.io", sound.clone())),
+        ("manifests/class.json", default_class),
+    ] {
+        let work = Workspace::new();
+        let write = |file: &str, content: &Value| {
+            work.write(&format!("bundles/lamp/1.0.0/{file}"), content.to_string())
+        };
+        work.bundle("1.0.0", "stable", json!({}));
+        write("manifests/csv.json", &csv("/spec", "displayName", json!("Lamp")));
+        write("manifests/crd.json", &crd("example.com", sound.clone()));
+        work.run("bundle validate --strict bundles", 0);
+
+        write(file, &content);
+
+        assert_eq!(work.run("bundle validate bundles", 1).stderr.lines().count(), 2, "{content}");
+    }
 }
 
 /// Each line with a fault ends in a comment, which is a part of what is said about it.

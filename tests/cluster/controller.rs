@@ -66,3 +66,35 @@ fn with_json_logs_every_line_is_an_object() {
     }
     assert_mentions(&log, &[&app.package, &t.name]);
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn the_probes_answer_over_both_versions_of_ip() {
+    use std::io::Write;
+    use std::net::{TcpListener, TcpStream};
+
+    let cluster = Cluster::private(&[]);
+    cluster.start_controller(&[]);
+    cluster.stop_controller("TERM");
+    assert_mentions(&keelson().args(["controller", "--help"]).run(), &["[::]:8080"]);
+    let port = TcpListener::bind("[::]:0").unwrap().local_addr().unwrap().port();
+    let mut controller = cluster.keelson();
+    controller
+        .args(["controller", "--listen", &format!("[::]:{port}")])
+        .stderr(std::process::Stdio::null());
+    let mut controller = controller.spawn().unwrap();
+
+    let outcome = std::panic::catch_unwind(|| {
+        for host in ["::1", "127.0.0.1"] {
+            let ask = || {
+                let mut server = TcpStream::connect((host, port))?;
+                server.write_all(b"GET /readyz HTTP/1.0\r\n\r\n")?;
+                std::io::read_to_string(server)
+            };
+            until(host, || ask().is_ok_and(|answer| answer.contains(" 200 ")));
+        }
+    });
+
+    controller.kill().and_then(|()| controller.wait()).unwrap();
+    outcome.unwrap();
+}

@@ -1,5 +1,7 @@
 //! `keelson mirror`, checked with crane, oras and cosign.
 
+use std::time::Instant;
+
 use axum::body::Body;
 use http::{Response, StatusCode};
 use serde_json::json;
@@ -100,6 +102,7 @@ async fn a_range_is_mirrored_with_its_upgrades_and_dependencies_and_resumes() {
         format!("keelson mirror --catalog ORIGIN/ops/catalog --to {}/olm lamp@>=1.1", proxy.host);
     let listed = world.run(&format!("{line} --dry-run")).await;
     assert_eq!((listed.lines().count(), proxy.take().len()), (4, 0), "{listed}");
+    let targets = world.run(&format!("{line} --dry-run=targets")).await;
     proxy.tamper(|exchange| {
         let mut refusal = Response::new(Body::empty());
         *refusal.status_mut() = StatusCode::FORBIDDEN;
@@ -128,7 +131,55 @@ async fn a_range_is_mirrored_with_its_upgrades_and_dependencies_and_resumes() {
     let bundle = named(&lamp, "lamp.v1.2.0")["image"].as_str().unwrap();
     world.assert_whole(bundle.split_once('/').unwrap().1).await;
     world.assert_whole("operator:1").await;
-    assert!(!world.run("crane catalog MIRROR").await.contains("wick"));
+    let filled = world.run("crane catalog MIRROR").await;
+    assert!(!filled.contains("wick"));
+    assert_eq!(targets.replace(&format!("{}/", proxy.host), ""), filled);
+}
+
+#[tokio::test]
+#[ignore = "needs a registry and crane"]
+async fn a_registry_that_takes_one_manifest_a_second_slows_a_run_and_does_not_end_it() {
+    let world = World::new().await;
+    let (proxy, mut last) = (Proxy::to(&world.origin.host).await, None::<Instant>);
+    proxy.tamper(move |exchange| {
+        exchange.uri.path().contains("/manifests/").then_some(())?;
+        if last.is_none_or(|last| last.elapsed().as_secs() >= 1) {
+            last = Some(Instant::now());
+            return None;
+        }
+        Response::builder().status(429).body(Body::empty()).ok()
+    });
+    let line = "keelson mirror --catalog ORIGIN/ops/catalog --to MIRROR/olm wick";
+
+    world.run(&format!("{line} --mirror ORIGIN={}", proxy.host)).await;
+
+    assert!(proxy.take().len() > 5);
+    world.assert_whole("operator:1").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a registry, crane and cosign"]
+async fn a_catalog_is_signed_before_its_tag_moves() {
+    let world = World::new().await;
+    world.run("cosign generate-key-pair").await;
+    world.user.bundle("wick", "1.1.0", "stable", "");
+    let digest = || world.run("crane digest ORIGIN/ops/catalog");
+    let publish = |signer: &str| {
+        let mut command = world.command("keelson publish wick-1.1.0 --mode semver --to ORIGIN/ops");
+        command.args(["--sign-with", &world.expand(signer)]);
+        command
+    };
+    let before = digest().await;
+
+    fail(&mut publish("false"), "--sign-with failed").await;
+    assert_eq!(digest().await, before);
+    let signer = format!("crane digest ORIGIN/ops/catalog >meanwhile && {SIGN}");
+    let published = succeed(&mut publish(&signer)).await;
+
+    assert_eq!(std::fs::read_to_string(world.user.path("meanwhile")).unwrap().trim(), before);
+    assert_eq!(published, world.expand(&format!("ORIGIN/ops/catalog@{}", digest().await)));
+    let verify = "--catalog ORIGIN/ops/catalog --verify cosign.pub --dry-run --to MIRROR/x";
+    world.run(&format!("keelson mirror {verify} bulb")).await;
 }
 
 #[tokio::test]

@@ -126,6 +126,13 @@ impl Bundle {
         self.at(version).spec(json!({"replaces": self.name}))
     }
 
+    /// The very same CSV in another package.
+    pub fn in_package(&self, package: &str) -> Self {
+        let key = format!("{PREFIX}.package.v1");
+        let bundle = self.edit_file(ANNOTATIONS, |file| file["annotations"][key] = json!(package));
+        Self { package: package.into(), ..bundle }
+    }
+
     /// The first is the default.
     pub fn channels(&self, channels: &[&str]) -> Self {
         self.edit_file(ANNOTATIONS, |file| {

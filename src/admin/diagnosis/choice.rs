@@ -35,10 +35,11 @@ fn catalog(operator: &Installed, status: &SubscriptionStatus) -> Link {
     let [name, namespace] = [&operator.catalog, &operator.catalog_namespace]
         .map(|it| it.as_deref().unwrap_or_default());
     let is = |state| Stage::Catalog.is(state, found.message.clone().unwrap_or_default()).of(name);
-    match found.reason.as_deref().and_then(Reason::parse) {
+    match Reason::parse(&operator.reason) {
         _ if !found.holds() => is(Ok),
-        _ if operator.reason == Reason::CatalogLoading.name() => is(Waiting),
-        Some(Reason::NoCatalogSourcesFound) => is(Broken).remedy(format!(
+        Some(Reason::CatalogLoading) => is(Waiting),
+        // One that exists has an entry here.
+        _ if status.catalog_health.is_empty() => is(Broken).remedy(format!(
             "Create it, or set spec.source to one of: kubectl -n {namespace} get catalogsources"
         )),
         _ => is(Broken).remedy(format!(

@@ -74,6 +74,7 @@ async fn validate(arguments: &[String], strict: bool, options: &registry::Option
     let (sources, mut errors) = find_bundles(arguments, options).await;
     let bar = if strict { Severity::Warning } else { Severity::Invalid };
     inspect_all(&sources, |source, found| {
+        let found = publishing::with_fitness(source, found);
         match (report(&found.faults, bar), found.bundle) {
             (0, Some(bundle)) => {
                 output::result(printable(&format!("{}: {} is valid", source.name, bundle.name)))?;

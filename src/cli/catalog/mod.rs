@@ -12,11 +12,12 @@ pub use self::build::mode as build_mode;
 pub use self::target::Target;
 use super::output::{self, count};
 use super::publishing::{self, report};
+use super::signing::Signing;
 use crate::content::bundle::Files;
 use crate::content::catalog::{self, Catalog, Loader};
 use crate::content::document::{Severity, printable};
 use crate::sources::fetch::Origin;
-use crate::sources::registry::{self, Built};
+use crate::sources::registry::{self, Built, Credentials, Registry};
 
 /// Where catalog images keep their files, by custom.
 const ROOT: &str = "configs";
@@ -45,6 +46,8 @@ pub enum Command {
         /// Push even if clusters will skip some packages as invalid
         #[arg(long)]
         force: bool,
+        #[command(flatten)]
+        signing: Signing,
     },
 }
 
@@ -53,7 +56,12 @@ impl Command {
         match self {
             Self::Build(build) => build.run(options).await,
             Self::Validate { catalog } => validate(&catalog, options).await,
-            Self::Push { dir, reference, force } => push(&dir, &reference, force, options).await,
+            Self::Push { dir, reference, force, signing } => {
+                let image = image_of_folder(&dir, force)?;
+                let client = (&Registry::new(options, None)?, &Credentials::of_user());
+                signing.sign(&reference, &image, client).await?;
+                publishing::push(&reference, &image, options).await
+            }
         }
     }
 }
@@ -66,12 +74,12 @@ async fn validate(name: &str, options: &registry::Options) -> Result<()> {
     output::result(format_args!("{} is valid: {packages}, {bundles}", printable(name)))
 }
 
-async fn push(dir: &Path, reference: &str, force: bool, options: &registry::Options) -> Result<()> {
+fn image_of_folder(dir: &Path, force: bool) -> Result<Built> {
     let origin = Origin::Path(dir.to_owned());
     let (_, errors) = check(&origin, &dir.to_string_lossy(), Severity::Fatal)?;
     let found = count(errors, "error");
     ensure!(errors == 0 || force, "found {found}; nothing was pushed (--force pushes it as it is)");
-    publishing::push(reference, &image_of_files(origin.files()?)?, options).await
+    image_of_files(origin.files()?)
 }
 
 /// The image of the catalog that has these files.

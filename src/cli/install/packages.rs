@@ -11,6 +11,7 @@ use crate::api::{ObjectId, Reason, kind, labels};
 use crate::cli::output;
 use crate::cli::waiting::{Progress, condition, is_answered, reason};
 use crate::json::Json;
+use crate::render::names;
 use crate::resolve::Request;
 use crate::wording::some_of;
 
@@ -23,7 +24,8 @@ pub async fn install(site: &Site<'_>) -> Result<()> {
         if !named.insert(name) {
             output::wrong_usage(&format!("{} is named twice", output::harmless(name)));
         }
-        let package = admin::package(api, namespace, name, flags.catalog.as_deref()).await?;
+        let package =
+            admin::package_once_listed(api, namespace, name, flags.catalog.as_deref()).await?;
         let channel = package.channel_or_error(request.channel.as_deref())?;
         // What is installed may have left the catalog since.
         let is_new = site.subscriptions.iter().all(|it| it.text("/spec/name") != name);
@@ -42,7 +44,11 @@ pub async fn install(site: &Site<'_>) -> Result<()> {
             "version": request.range.as_ref().map(ToString::to_string),
             "installPlanApproval": flags.manual.then_some("Manual"),
         });
-        subscriptions.push(unless_present(site, request, site.subscription(name, spec))?);
+        subscriptions.push(unless_present(
+            site,
+            request,
+            site.subscription(&names::of_object(name), spec),
+        )?);
         modes.push((name, channel.install_modes.clone()));
     }
     let groundwork = site.groundwork(&modes).await?;

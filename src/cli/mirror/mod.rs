@@ -3,6 +3,7 @@
 mod image_set;
 mod run;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -62,9 +63,16 @@ pub struct Command {
     /// Leave out the images whose references start with this (repeatable)
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     skip_image: Vec<String>,
-    /// Copy nothing, and print the images that would be copied
-    #[arg(long)]
-    dry_run: bool,
+    /// Copy nothing, and print the images that would be copied or the repositories that would get them
+    #[arg(long, value_name = "WHAT", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "images")]
+    dry_run: Option<Listing>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Listing {
+    Images,
+    Targets,
 }
 
 impl Command {
@@ -78,8 +86,8 @@ impl Command {
         };
         let is_skipped = |image: &str| self.skip_image.iter().any(|it| image.starts_with(it));
         work.images.retain(|(image, _)| !is_skipped(image));
-        if self.dry_run {
-            return work.images.iter().try_for_each(|(image, _)| output::result(printable(image)));
+        if let Some(listing) = self.dry_run {
+            return list(&work, listing, self.to.map(Destination::Below));
         }
         let to = match (self.to, &self.to_layout) {
             (Some(prefix), _) => Destination::Below(prefix),
@@ -126,6 +134,20 @@ impl Command {
         let images = set.images.into_iter().map(|it| (it, None)).collect();
         Ok(Work { images, catalogs: vec![finale] })
     }
+}
+
+fn list(work: &Work, listing: Listing, to: Option<Destination>) -> Result<()> {
+    let targets = BTreeSet::from_iter(work.names().filter_map(|it| to.as_ref()?.repository(it)));
+    if listing == Listing::Targets {
+        ensure!(to.is_some(), "--dry-run=targets needs --to");
+        return targets.iter().try_for_each(output::result);
+    }
+    work.images.iter().try_for_each(|(image, _)| output::result(printable(image)))?;
+    if !targets.is_empty() {
+        output::note("These repositories would get them, as --dry-run=targets prints:");
+        targets.iter().for_each(|target| output::note(format_args!("  {target}")));
+    }
+    Ok(())
 }
 
 fn keys(files: &[PathBuf]) -> Result<PublicKeys> {

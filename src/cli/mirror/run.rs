@@ -30,6 +30,13 @@ pub enum Finale {
 }
 
 impl Work {
+    /// The references of the images and the catalogs.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        let catalogs =
+            self.catalogs.iter().map(|(Finale::Copy(name, _) | Finale::Write(name, _))| name);
+        self.images.iter().map(|(image, _)| image).chain(catalogs)
+    }
+
     pub async fn run(
         &self,
         (registry, credentials): (&Registry, &Credentials),
@@ -104,9 +111,7 @@ impl Work {
     }
 
     fn advise(&self, catalogs: &[(String, &String)], to: &Destination) {
-        let images = self.images.iter().map(|(image, _)| image);
-        let names = images.chain(catalogs.iter().map(|(name, _)| name));
-        let rules: BTreeSet<_> = names.filter_map(|name| to.rule(name)).collect();
+        let rules: BTreeSet<_> = self.names().filter_map(|name| to.rule(name)).collect();
         output::note("Run the controller with:");
         for rule in rules {
             output::note(format_args!("  --mirror {rule}"));

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use self::channels::Channels;
 use super::catalog::{Target, build_mode, image_of_files};
 use super::publishing::{self, find_bundles, report};
+use super::signing::Signing;
 use super::{output, values};
 use crate::content::bundle::{self, Bundle, Files};
 use crate::content::catalog::build::{self, Draft, Member, Mode};
@@ -51,6 +52,8 @@ pub struct Command {
     /// How upgrades are drawn [default: updateGraph in the package's ci.yaml, else replaces]
     #[arg(long, value_enum)]
     mode: Option<Mode>,
+    #[command(flatten)]
+    signing: Signing,
 }
 
 /// A bundle that is to be published.
@@ -109,7 +112,7 @@ impl Command {
         let mut releases = Vec::new();
         for source in sources {
             let files = source.files()?;
-            let found = source.inspect_files(&files);
+            let found = publishing::with_fitness(source, source.inspect_files(&files));
             errors += report(&found.faults, Severity::Invalid);
             if let Some(bundle) = found.bundle {
                 let image = publishing::image(bundle::used_files(&files), &bundle::labels(&files))?;
@@ -166,6 +169,7 @@ impl Publisher<'_> {
                 registry.push_built(&release.pinned(), &release.image, credentials).await?;
             }
             let image = image_of_files(files)?;
+            self.command.signing.sign(catalog, &image, (registry, credentials)).await?;
             match registry.swap(catalog, &image, base.as_deref(), credentials).await? {
                 Swap::Overtaken => {
                     output::note(format_args!("someone else changed {catalog}; adding to that"));

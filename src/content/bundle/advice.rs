@@ -1,5 +1,7 @@
 //! Finds what leaves a bundle readable but will disappoint whoever installs it.
 
+use std::collections::HashSet;
+
 use super::csv::DEPLOYMENTS;
 use super::manifests::{Manifest, Manifests, Part, is_crd};
 use super::{items, kinds, names, slips, text};
@@ -8,6 +10,7 @@ use crate::content::version::{self, Range};
 
 pub fn give(manifests: &Manifests, faults: &mut Vec<Fault>) {
     faults.extend(manifests.objects.iter().filter_map(on_object));
+    faults.extend(manifests.objects.iter().filter(|it| is_crd(&it.value)).filter_map(on_crd));
     faults.extend(manifests.objects.iter().chain(&manifests.csv).flat_map(slips::in_object));
     // Mending has left out the fields that it refused, so they would seem to be missing too.
     let is_whole =
@@ -31,12 +34,46 @@ fn on_object(Manifest { value, place }: &Manifest) -> Option<Fault> {
             "{kind} {name} ({api_version}) is not a kind that a bundle may ship, and is never applied"
         )));
     }
-    (is_crd(value) && api_version != "apiextensions.k8s.io/v1").then(|| {
-        place.at(".apiVersion").warning(format!(
-            "CRD {name} is {api_version}, which Kubernetes 1.22 removed, so this bundle cannot be \
-             installed; convert it to apiextensions.k8s.io/v1"
+    (kind == "PriorityClass" && value["globalDefault"] == true).then(|| {
+        place.at(".globalDefault").invalid(format!(
+            "PriorityClass {name} would become the default of every pod in the cluster; remove \
+             globalDefault"
         ))
     })
+}
+
+/// What the API server would refuse.
+fn on_crd(crd: &Manifest) -> Option<Fault> {
+    let (name, api_version) = (crd.get("metadata.name"), crd.get("apiVersion"));
+    let (versions, scope) = (crd.get("spec.versions"), crd.get("spec.scope"));
+    let full_name =
+        format!("{}.{}", crd.get("spec.names.plural").text(), crd.get("spec.group").text());
+    let (mut seen, each) = (HashSet::new(), || crd.get("spec.versions").items());
+    // Catalogs still list such bundles, for the sake of their upgrade paths.
+    if api_version.text() != "apiextensions.k8s.io/v1" {
+        return Some(api_version.place.warning(format!(
+            "CRD {} is {}, which Kubernetes 1.22 removed, so this bundle cannot be installed; \
+             convert it to apiextensions.k8s.io/v1",
+            name.text(),
+            api_version.text()
+        )));
+    }
+    let (place, problem) = if let Some(twin) = each().find(|it| !seen.insert(it.get("name").text()))
+    {
+        (twin.place.clone(), format!("lists version {} twice; keep one", twin.get("name").text()))
+    } else if each().filter(|it| it.value["storage"] == true).count() != 1 {
+        (versions.place, "must have exactly one version with storage: true".into())
+    } else if let Some(bare) = each().find(|it| !it.get("schema.openAPIV3Schema").value.is_object())
+    {
+        (bare.place.clone(), format!("has no schema for version {}", bare.get("name").text()))
+    } else if !["Namespaced", "Cluster"].contains(&scope.text()) {
+        (scope.place, "must have the scope Namespaced or Cluster".into())
+    } else if name.text() != full_name {
+        (name.place.clone(), "must be named after its spec.names.plural and spec.group".into())
+    } else {
+        return None;
+    };
+    Some(place.invalid(format!("CRD {} {problem}", name.text())))
 }
 
 fn broken_rules(csv: &Manifest) -> Vec<Fault> {
@@ -61,6 +98,13 @@ fn broken_rules(csv: &Manifest) -> Vec<Fault> {
         let message = format!("the required CRD {:?} must be named PLURAL.GROUP", name.text());
         rules.push(name.place.invalid(message));
     }
+    let annotations = csv.get("metadata.annotations");
+    for key in annotations.value.as_object().into_iter().flat_map(|all| all.keys()) {
+        if key != "olm.skipRange" && key.eq_ignore_ascii_case("olm.skipRange") {
+            let message = format!("the annotation {key} means nothing; write olm.skipRange");
+            rules.push(annotations.key(key).place.invalid(message));
+        }
+    }
     let replaces = csv.get("spec.replaces");
     if replaces.value == csv.get("metadata.name").value {
         let message = "spec.replaces names this CSV itself; name the version before it";
@@ -75,7 +119,7 @@ fn refused_by_kubernetes(deployment: Part<'_>) -> Vec<Fault> {
     let selector = deployment.get("spec.selector.matchLabels");
     let selected = selector.value.as_object().into_iter().flatten();
     let unmatched = selected.filter(|(key, value)| labels[key] != **value).map(|(key, _)| {
-        selector.key(key).place.warning(format!(
+        selector.key(key).place.invalid(format!(
             "Deployment {name} selects the label {key} with a value that its pod template lacks"
         ))
     });
@@ -84,7 +128,7 @@ fn refused_by_kubernetes(deployment: Part<'_>) -> Vec<Fault> {
     let blank = blank.map(|container| {
         let own = container.get("name").text();
         let message = format!("container {own} of Deployment {name} has no image");
-        container.get("image").place.warning(message)
+        container.get("image").place.invalid(message)
     });
     unmatched.chain(blank).collect()
 }
@@ -102,7 +146,7 @@ fn doubts(csv: &Manifest) -> Vec<Fault> {
     let (modes, mut doubts) = (csv.get("spec.installModes"), Vec::new());
     if !items(modes.value).any(|mode| mode["supported"] == true) {
         let message = "spec.installModes supports no mode, so no OperatorGroup fits";
-        doubts.push(modes.place.warning(message));
+        doubts.push(modes.place.invalid(message));
     }
     let known = ["OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces"];
     let named = modes.items().map(|mode| mode.get("type"));

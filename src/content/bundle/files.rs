@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::names;
-use crate::content::document::{self, Document, Fault, Location, MAX_VALUES, VALUE_BYTES};
+use crate::content::document::{self, Document, Fault, Location, VALUE_BYTES};
 
 /// A bundle's files by relative path, such as `manifests/etcd.clusterserviceversion.yaml`.
 pub type Files = BTreeMap<String, Vec<u8>>;
+
+/// Twice what the largest published bundles have.
+const MAX_VALUES: usize = 700_000;
 
 /// The files directly in `folder`, without those that editors and file managers leave behind.
 pub fn files_in<'a>(

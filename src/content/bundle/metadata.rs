@@ -13,6 +13,7 @@ use crate::content::property::Property;
 const PREFIX: &str = "operators.operatorframework.io.bundle.";
 const MEDIA_TYPE: &str = "registry+v1";
 const KEYS: [&str; 3] = ["annotations", "dependencies", "properties"];
+const DEPENDENCY_TYPES: [&str; 4] = ["olm.package", "olm.gvk", "olm.label", "olm.constraint"];
 pub const ANNOTATIONS_FILE: &str = "metadata/annotations.yaml";
 
 #[derive(Default)]
@@ -123,6 +124,19 @@ fn declared(
         let property = Property::new(item.get("type").text(), item.get("value").value.clone());
         (item.place, property)
     };
+    for kind in whole.get("dependencies").items().map(|item| item.get("type")) {
+        let is_known = DEPENDENCY_TYPES.contains(&kind.text().trim_end_matches(".required"));
+        // The check of properties has words for a missing type, and for a slip.
+        if !is_known
+            && !kind.text().is_empty()
+            && document::slip_for(kind.text(), DEPENDENCY_TYPES).is_none()
+        {
+            let (known, written) = (DEPENDENCY_TYPES.join(", "), kind.text());
+            faults.push(kind.place.invalid(format!(
+                "a dependency of type {written} requires nothing; use one of {known}"
+            )));
+        }
+    }
     let dependencies = whole.get("dependencies").items().map(read);
     let dependencies =
         dependencies.map(|(place, dependency)| (place, dependency.into_requirement()));

@@ -14,6 +14,7 @@ pub mod shapes;
 mod slips;
 #[cfg(test)]
 pub(crate) mod tests;
+mod unused;
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,7 @@ pub use self::metadata::{
 pub use self::advice::MISPLACED;
 pub use self::csv::{NAMESPACE_PLACEHOLDER, operands};
 pub use self::files::Files;
+pub use self::manifests::crd_apis;
 pub use self::mentions::{Mention, mentions};
 
 /// The most that a bundle's files may hold together, in bytes.
@@ -74,6 +76,12 @@ fn summary(faults: &[Fault]) -> String {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Publishing,
+    Installing,
+}
+
 /// All that reading a bundle found.
 pub struct Report {
     /// Present unless a fault is fatal.
@@ -89,19 +97,24 @@ impl Report {
 }
 
 impl Bundle {
+    /// Reads a bundle to install it. A fault in a part that no install uses does not count.
     pub fn read(files: &Files) -> Result<Self, Error> {
-        Self::inspect(files).into_result()
+        Self::inspect_for(Purpose::Installing, files).into_result()
     }
 
     /// Reads a bundle and finds all of its faults, also those that do not bar its use.
     pub fn inspect(files: &Files) -> Report {
+        Self::inspect_for(Purpose::Publishing, files)
+    }
+
+    fn inspect_for(purpose: Purpose, files: &Files) -> Report {
         let (mut reader, mut faults) = (Reader::default(), Vec::new());
         let metadata = Metadata::read(files, &mut reader, &mut faults);
         let manifests = Manifests::read(files, &mut reader, &mut faults);
         advice::give(&manifests, &mut faults);
         faults.extend(advice::on_misplaced(files));
         manifests.check_owned_crds(&mut faults);
-        let mut report = Self::assemble(metadata, manifests, faults);
+        let mut report = Self::assemble(purpose, metadata, manifests, faults);
         document::pinpoint(&mut report.faults, |file| files.get(file).map(Vec::as_slice));
         report.faults.sort();
         report
@@ -120,12 +133,18 @@ impl Bundle {
         manifests.require_csv(&Location::default(), &mut faults);
         let metadata = Metadata { package: package.to_owned(), ..Metadata::default() };
         let noted = manifests.csv.iter().flat_map(|csv| properties::noted(&csv.value)).collect();
-        let mut bundle = Self::assemble(metadata, manifests, faults).into_result()?;
+        let mut bundle =
+            Self::assemble(Purpose::Installing, metadata, manifests, faults).into_result()?;
         bundle.declare(noted);
         Ok(bundle)
     }
 
-    fn assemble(metadata: Metadata, manifests: Manifests, mut faults: Vec<Fault>) -> Report {
+    fn assemble(
+        purpose: Purpose,
+        metadata: Metadata,
+        manifests: Manifests,
+        mut faults: Vec<Fault>,
+    ) -> Report {
         let Some(csv) = manifests.csv else {
             return Report { bundle: None, faults };
         };
@@ -138,6 +157,9 @@ impl Bundle {
         });
         let objects: Vec<_> = manifests.objects.into_iter().map(|object| object.value).collect();
         let properties = properties::gather(&metadata, &csv, &objects, &mut faults);
+        if purpose == Purpose::Installing && !metadata.package.is_empty() {
+            faults.retain(|fault| !unused::holds(&csv.place, &fault.place));
+        }
         let usable = !faults.iter().any(Fault::is_fatal);
         let bundle = version.ok().filter(|_| usable).map(|version| Self {
             package: metadata.package,

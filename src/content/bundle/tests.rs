@@ -29,14 +29,21 @@ annotations:
 ";
 
 fn crd(kind: &str) -> String {
-    let name = format!("{}s.example.com", kind.to_lowercase());
-    let spec = json!({"group": "example.com", "names": {"kind": kind}, "versions": [{"name": "v1"}, {"name": "v2"}]});
+    let plural = format!("{}s", kind.to_lowercase());
+    let (name, schema) = (format!("{plural}.example.com"), json!({"openAPIV3Schema": {}}));
+    let versions =
+        ["v1", "v2"].map(|it| json!({"name": it, "storage": it == "v1", "schema": schema}));
+    let spec = json!({"group": "example.com", "scope": "Cluster", "names": {"kind": kind, "plural": plural}, "versions": versions});
     json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": kinds::CRD, "metadata": {"name": name}, "spec": spec})
         .to_string()
 }
 
 /// A valid bundle, with `changes` laid over it. An empty text removes the file.
 fn lamp(changes: &[(&str, &str)]) -> Report {
+    Bundle::inspect(&files_of_lamp(changes))
+}
+
+fn files_of_lamp(changes: &[(&str, &str)]) -> Files {
     let crd = crd("Lamp");
     let base = [
         ("manifests/csv.yaml", CSV),
@@ -46,7 +53,7 @@ fn lamp(changes: &[(&str, &str)]) -> Report {
     let mut files: Files =
         base.iter().chain(changes).map(|&(path, text)| (path.into(), text.into())).collect();
     files.retain(|_, bytes| !bytes.is_empty());
-    Bundle::inspect(&files)
+    files
 }
 
 fn messages(report: &Report) -> Vec<String> {
@@ -299,6 +306,25 @@ fn a_slip_that_would_silently_lose_something_is_pointed_out() {
         "move it into metadata/",
     ] {
         assert!(said.contains(words), "{words}\n{said}");
+    }
+}
+
+#[test]
+fn a_fault_in_a_part_that_no_install_uses_stops_only_publishing() {
+    let in_spec = |line: &str| format!("{CSV}  {line}\n");
+    let described = CSV.replace("kind: Lamp", "kind: Lamp, specDescriptors: {a: b}");
+    for (path, text, is_used) in [
+        ("manifests/csv.yaml", in_spec("icon: {a: b}"), false),
+        ("manifests/csv.yaml", in_spec("maintainers: [[a]]"), false),
+        ("manifests/csv.yaml", described, false),
+        ("metadata/notes.yaml", "a: b: c".into(), false),
+        ("metadata/dependencies.yaml", "a: b: c".into(), true),
+        ("manifests/csv.yaml", in_spec("webhookdefinitions: {a: b}"), true),
+        ("manifests/role.yaml", "a: b: c".into(), true),
+    ] {
+        let files = files_of_lamp(&[(path, &text)]);
+        assert!(Bundle::inspect(&files).bundle.is_none(), "{text}");
+        assert_eq!(Bundle::read(&files).is_err(), is_used, "{text}");
     }
 }
 

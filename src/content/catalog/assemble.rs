@@ -8,15 +8,15 @@ use semver::Version;
 use super::graph::{self, Node};
 use super::record::{Deprecation, Record};
 use super::{BUNDLE, CHANNEL, Channel, Edge, Entry, PACKAGE, Package};
-use crate::content::document::{Fault, Location};
+use crate::content::document::{Fault, Location, Severity};
 use crate::wording::some_of;
 
 type Entries = Vec<(Arc<str>, Edge)>;
 
 /// The package, which is sound only if no fault is fatal, and all of its faults.
-pub fn package(records: Vec<(Location, Record)>, is_lenient: bool) -> (Package, Vec<Fault>) {
+pub fn package(records: Vec<(Location, Record)>, outdated: Severity) -> (Package, Vec<Fault>) {
     let first_place = records.first().map(|(place, _)| place.clone()).unwrap_or_default();
-    let mut assembly = Assembly { is_lenient, ..Assembly::default() };
+    let mut assembly = Assembly { outdated, ..Assembly::default() };
     let (mut headers, mut channels, mut deprecations) = (Vec::new(), Vec::new(), Vec::new());
     for (place, record) in records {
         match record {
@@ -47,7 +47,8 @@ pub fn package(records: Vec<(Location, Record)>, is_lenient: bool) -> (Package, 
 
 #[derive(Default)]
 struct Assembly {
-    is_lenient: bool,
+    /// For the faults that an older opm lets pass.
+    outdated: Severity,
     package: Package,
     /// Each bundle's position in the package, and where it is defined.
     positions: HashMap<Arc<str>, (usize, Location)>,
@@ -69,13 +70,14 @@ impl Assembly {
             let message = format!("bundle {name} is also defined at {first}; keep one");
             return self.faults.push(place.fatal(message));
         }
-        if let Some(twin) = self.versions.insert((entry.version.clone(), release), name.clone())
-            && !self.is_lenient
-        {
-            self.faults.push(place.fatal(format!(
-                "bundles {twin} and {name} both have version {}; give each its own",
-                entry.version
-            )));
+        if let Some(twin) = self.versions.insert((entry.version.clone(), release), name.clone()) {
+            self.faults.push(place.fault(
+                self.outdated,
+                format!(
+                    "bundles {twin} and {name} both have version {}; give each its own",
+                    entry.version
+                ),
+            ));
         }
         self.positions.insert(name, (self.package.bundles.len(), place));
         self.package.bundles.push(entry);
@@ -93,9 +95,10 @@ impl Assembly {
             }
             self.in_a_channel.insert(Arc::clone(entry));
         }
-        let head =
-            if seen.len() == entries.len() { head(&entries, self.is_lenient) } else { Ok(0) };
-        let head = head.map_err(|problem| problems.push(problem)).unwrap_or_default();
+        let head = if seen.len() == entries.len() { head(&entries) } else { Ok((0, None)) };
+        let (head, stranded) = head.map_err(|problem| problems.push(problem)).unwrap_or_default();
+        let stranded = stranded.map(|problem| format!("channel {name}: {problem}"));
+        self.faults.extend(stranded.map(|message| place.fault(self.outdated, message)));
         if self.package.channels.contains_key(&name) {
             problems.push("it is defined twice; merge the two".to_owned());
         }
@@ -143,7 +146,7 @@ impl Assembly {
                 (self.in_a_channel.contains(name), self.positions.get(name))
             {
                 let message = format!("bundle {name} is in no channel; add it to one or remove it");
-                self.faults.push(place.fatal(message));
+                self.faults.push(place.fault(self.outdated, message));
             }
         }
     }
@@ -184,8 +187,8 @@ fn set<T>(slot: &mut Option<T>, value: Option<T>) -> bool {
     was_full
 }
 
-/// The position of the channel's head, if its graph is valid.
-fn head(entries: &Entries, may_strand: bool) -> Result<usize, String> {
+/// The position of the channel's head, and a complaint if some entries lie off the way there.
+fn head(entries: &Entries) -> Result<(usize, Option<String>), String> {
     let nodes = entries.iter().map(|(name, edge)| Node {
         name,
         replaces: edge.replaces.as_deref(),
@@ -214,12 +217,15 @@ fn head(entries: &Entries, may_strand: bool) -> Result<usize, String> {
         }
     };
     match graph::stranded(&nodes, name(&head)) {
-        Ok(stranded) if may_strand || stranded.is_empty() => Ok(head),
-        Ok(stranded) => Err(format!(
-            "no upgrade leads from {} to the head {}; name each in the replaces or skips of an \
+        Ok(stranded) if stranded.is_empty() => Ok((head, None)),
+        Ok(stranded) => Ok((
+            head,
+            Some(format!(
+                "no upgrade leads from {} to the head {}; name each in the replaces or skips of an \
              entry that is not skipped",
-            some_of(stranded, 4),
-            name(&head)
+                some_of(stranded, 4),
+                name(&head)
+            )),
         )),
         Err(name) => Err(format!("replaces runs in a cycle through {name}; break it")),
     }

@@ -1,5 +1,6 @@
 //! Catalogs that are kept in a ConfigMap, as lists of packages, CSVs and CRDs.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
@@ -27,9 +28,9 @@ pub fn from_config_map(
         return Err(Location::default().fatal(message));
     }
     let mut contents = Contents {
-        csvs: by_name(list(data, CSVS)?, kinds::CSV),
-        crds: by_name(list(data, CRDS)?, kinds::CRD),
-        loader: Loader::lenient(),
+        csvs: named(list(data, CSVS)?, kinds::CSV).collect(),
+        crds: named(list(data, CRDS)?, kinds::CRD).collect(),
+        loader: Loader::default(),
         bytes: 0,
     };
     let mut listings = BTreeMap::new();
@@ -56,17 +57,17 @@ fn list(data: &BTreeMap<String, String>, key: &str) -> Result<Vec<Document>, Fau
 }
 
 /// The key that an object is under gives its kind, so its author may have left that out.
-fn by_name(documents: Vec<Document>, kind: &str) -> BTreeMap<String, Value> {
-    let named = documents.into_iter().filter_map(|Document { mut value, .. }| {
+fn named(documents: Vec<Document>, kind: &str) -> impl Iterator<Item = (String, Value)> {
+    documents.into_iter().filter_map(move |Document { mut value, .. }| {
         value.as_object_mut()?.entry("kind").or_insert(json!(kind));
         Some((value["metadata"]["name"].as_str()?.to_owned(), value))
-    });
-    named.collect()
+    })
 }
 
 struct Contents {
     csvs: BTreeMap<String, Value>,
-    crds: BTreeMap<String, Value>,
+    /// Several may have one name, each for the CSVs that own its versions.
+    crds: Vec<(String, Value)>,
     loader: Loader,
     /// Each bundle gets its own copy of its CRDs, so a small ConfigMap can make a large catalog.
     bytes: usize,
@@ -117,8 +118,20 @@ impl Contents {
     fn bundle(&self, package: &str, name: &str) -> Result<Bundle, Fault> {
         let csv = self.csvs.get(name).cloned().unwrap_or_default();
         let owned = csv.items("/spec/customresourcedefinitions/owned").iter();
-        let crds: BTreeMap<_, _> =
-            owned.filter_map(|owned| self.crds.get_key_value(owned["name"].as_str()?)).collect();
+        let best = |name: &str| {
+            let wanted =
+                owned.clone().filter(|it| it["name"] == name).map(|it| it.text("/version"));
+            let fit = |(_, crd): &&(String, Value)| {
+                let has = |version: &&str| bundle::crd_apis(crd).any(|api| api.version == *version);
+                (wanted.clone().filter(has).count(), Reverse(bundle::crd_apis(crd).count()))
+            };
+            self.crds
+                .iter()
+                .filter(|(own, _)| own == name)
+                .max_by_key(fit)
+                .map(|(name, crd)| (name, crd))
+        };
+        let crds = BTreeMap::from_iter(owned.clone().filter_map(|it| best(it.text("/name"))));
         let objects = [csv].into_iter().chain(crds.into_values().cloned()).collect();
         Bundle::from_objects(package, objects).map_err(|error| {
             Location::file(CSVS).fatal(format!("{name}: {error}")).of_package(package)

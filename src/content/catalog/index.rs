@@ -13,6 +13,8 @@ pub struct Catalog {
     pub packages: BTreeMap<String, Package>,
     /// Packages that were left out as invalid, each with its first fault.
     pub skipped: BTreeMap<String, String>,
+    /// Packages that serve although they break a rule, each with its first fault.
+    pub flawed: BTreeMap<String, String>,
     /// The memory that it takes, by estimate, in bytes.
     pub weight: usize,
     /// Package names by API. Made on first use, after which `packages` must not change.

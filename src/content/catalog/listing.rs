@@ -103,9 +103,11 @@ impl Catalog {
             (name.as_str(), Waiting { missing_heads, ..Waiting::default() })
         });
         let mut lister = Lister { waiting: waiting.collect(), bytes: 0, take };
+        let heads = self.packages.values().flat_map(|it| it.head_names().map(|(_, head)| head));
+        let shown = BTreeSet::from_iter(heads.chain(self.packages.keys().map(String::as_str)));
         walk(&mut |path, reader| match ignores.covers(path) {
             true => Ok(()),
-            false => lister.read(reader),
+            false => lister.read(reader, &shown),
         })?;
         for (package, waiting) in lister.waiting {
             (lister.take)(package, waiting.listing);
@@ -130,8 +132,8 @@ struct Waiting<'a> {
 
 impl Lister<'_> {
     /// Reads one file. Its faults are passed over: loading the catalog has reported them.
-    fn read(&mut self, reader: &mut dyn Read) -> io::Result<()> {
-        document::objects::<document::Lazy>(reader, |object| {
+    fn read(&mut self, reader: &mut dyn Read, shown: &BTreeSet<&str>) -> io::Result<()> {
+        document::objects_named::<document::Lazy>(reader, &|name| shown.contains(name), |object| {
             if let Ok((object, _)) = object {
                 self.add(object);
             }

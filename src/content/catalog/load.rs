@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::entry::Store;
 use super::record::{Properties, Reader, Record, package_of};
 use super::{Catalog, Ignores, assemble};
-use crate::content::document::{self, Fault, Location, Object};
+use crate::content::document::{self, Fault, Location, Object, Severity};
 
 /// The most memory that one catalog's index may take, by estimate, in bytes.
 const MAX_INDEX_BYTES: usize = 128 << 20;
@@ -24,7 +24,6 @@ const MAX_SYNTAX_ERRORS: usize = 10;
 #[derive(Default)]
 pub struct Loader {
     is_thorough: bool,
-    is_lenient: bool,
     store: Store,
     ignores: Ignores,
     records: BTreeMap<Arc<str>, Vec<(Location, Record)>>,
@@ -32,15 +31,15 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// A loader that also finds the faults that do not keep a package from serving.
+    /// A loader for publishers. It also finds the faults that do not keep a package from serving,
+    /// and refuses what only older releases of opm take.
     pub fn thorough() -> Self {
         Self { is_thorough: true, ..Self::default() }
     }
 
-    /// A loader for the older kinds of catalog, in which OLM lets two bundles share a version and
-    /// lets entries lie off the way to their channel's head.
-    pub fn lenient() -> Self {
-        Self { is_lenient: true, ..Self::default() }
+    /// How grave a fault is that an older opm lets pass.
+    fn outdated(&self) -> Severity {
+        if self.is_thorough { Severity::Fatal } else { Severity::Invalid }
     }
 
     /// Reads the file at `path` below the catalog's root. Faults in its text are not an `Err`.
@@ -91,8 +90,9 @@ impl Loader {
     fn add(&mut self, object: &Object<'_>, place: Location) -> Option<Arc<str>> {
         let package = package_of(object);
         let package = (!package.is_empty()).then(|| self.store.name(&package));
-        let (store, is_thorough) = (&mut self.store, self.is_thorough);
-        let mut reader = Reader { store, is_thorough, findings: Vec::new() };
+        let (is_thorough, outdated) = (self.is_thorough, self.outdated());
+        let mut reader =
+            Reader { store: &mut self.store, is_thorough, outdated, findings: Vec::new() };
         let record = reader.read(object);
         for (severity, message) in reader.findings {
             self.report(Fault { package: package.clone(), ..place.fault(severity, message) });
@@ -122,7 +122,8 @@ impl Loader {
 
     /// The packages that can serve, and every fault in the order of files and lines.
     pub fn finish(self) -> (Catalog, Vec<Fault>) {
-        let Self { ignores, records, mut faults, is_lenient, store, .. } = self;
+        let outdated = self.outdated();
+        let Self { ignores, records, mut faults, store, .. } = self;
         faults.retain(|fault| !ignores.covers(&fault.place.file));
         let mut catalog = Catalog::default();
         catalog.weight = store.bytes;
@@ -134,7 +135,7 @@ impl Loader {
             // The result must not depend on the order in which the files came.
             records.sort_by(|(a, _), (b, _)| a.cmp(b));
             if !records.is_empty() {
-                let (package, found) = assemble::package(records, is_lenient);
+                let (package, found) = assemble::package(records, outdated);
                 faults.extend(found.into_iter().map(|fault| fault.of_package(Arc::clone(&name))));
                 catalog.packages.insert(name.to_string(), package);
             }
@@ -149,6 +150,14 @@ impl Loader {
             catalog.skipped.entry(document::printable(name)).or_insert_with(reason);
         }
         faults.sort();
+        for fault in faults.iter().filter(|fault| fault.severity == Severity::Invalid) {
+            if let Some(name) =
+                fault.package.as_deref().filter(|it| catalog.packages.contains_key(*it))
+            {
+                let reason = || Fault { package: None, ..fault.clone() }.to_string();
+                catalog.flawed.entry(document::printable(name)).or_insert_with(reason);
+            }
+        }
         (catalog, faults)
     }
 }

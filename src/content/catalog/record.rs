@@ -44,6 +44,8 @@ pub struct Reader<'a> {
     pub store: &'a mut Store,
     /// Also look for faults that do not keep a package from serving.
     pub is_thorough: bool,
+    /// For the faults that an older opm lets pass.
+    pub outdated: Severity,
     pub findings: Vec<(Severity, String)>,
 }
 
@@ -96,10 +98,11 @@ impl Reader<'_> {
             DEPRECATIONS => self.deprecations(object),
             _ => return None,
         };
-        let record = distinct_keys(object).and(record);
+        self.findings.extend(distinct_keys(object).err().map(|cause| (self.outdated, cause)));
         let name = object.text("name").unwrap_or_default();
         let record = record.unwrap_or_else(|cause| {
-            self.find(Fatal, cause);
+            // A deprecation only informs.
+            self.find(if schema == DEPRECATIONS { self.outdated } else { Fatal }, cause);
             Record::Broken { schema: schema.to_string(), name: self.store.name(&name) }
         });
         let noun = schema.trim_start_matches("olm.");
@@ -114,8 +117,10 @@ impl Reader<'_> {
     }
 
     fn package(&mut self, object: &Object<'_>) -> Result<Record, String> {
-        if !names::is_package(&object.required_text("name")?) {
-            self.find(Fatal, format!("the name is not valid; {}", names::PACKAGE_RULE));
+        let name = object.required_text("name")?;
+        if !names::is_package(&name) {
+            let severity = if names::is_label_value(&name) { self.outdated } else { Fatal };
+            self.find(severity, format!("the name is not valid; {}", names::PACKAGE_RULE));
         }
         let default_channel = object.required_text("defaultChannel")?.into_owned();
         self.store.bytes += default_channel.len();
@@ -168,7 +173,7 @@ impl Reader<'_> {
                 _ if kind == property::CSV_METADATA => {
                     draft.add_csv_metadata(&property.object("value")?)
                 }
-                None => self.find(Fatal, format!("property {kind} has no value")),
+                None => self.find(self.outdated, format!("property {kind} has no value")),
                 Some(value) if kind == property::BUNDLE_OBJECT => {
                     draft.add_object(value, image.is_empty())?;
                 }
@@ -182,7 +187,7 @@ impl Reader<'_> {
         if image.is_empty() && !draft.has_manifests() {
             self.find(Fatal, "it has no image and no olm.bundle.object; set image");
         } else if !image.is_empty() && !names::is_image(&image) {
-            self.find(Fatal, not_an_image("image", &image));
+            self.find(self.outdated, not_an_image("image", &image));
         }
         let head = Head { name: &name, package: &package, version, image: &image };
         let entry = Box::new(draft.finish(head, self.store));
@@ -208,9 +213,8 @@ impl Reader<'_> {
         if !release.is_empty() {
             let wanted = format!("{package}-v{version}-{release}");
             if release.len() > 20 || Prerelease::new(&release).is_err() {
-                return Err(format!(
-                    "release {release:?} must be at most 20 characters, written like a pre-release"
-                ));
+                let rule = "must be at most 20 characters, written like a pre-release";
+                self.find(self.outdated, format!("release {release:?} {rule}"));
             } else if !version.build.is_empty() {
                 self.find(Invalid, "it has both a release and build metadata; keep one");
             } else if name != wanted {

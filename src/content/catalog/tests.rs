@@ -127,6 +127,32 @@ fn a_bad_package_is_skipped_with_its_fault_and_the_rest_serves() {
 }
 
 #[test]
+fn what_an_older_opm_serves_is_served_and_cannot_be_published() {
+    let cases: [Damage; 7] = [
+        |o| o[1]["entries"][1]["skips"] = json!(["v2.0.0"]),
+        |o| o[2]["properties"] = o[3]["properties"].clone(),
+        |o| o[0]["Name"] = json!("a"),
+        |o| o[2]["image"] = json!("https://a/b"),
+        |o| o[2]["properties"][0]["value"]["release"] = json!("not a release"),
+        |o| o.push(json!({"schema": DEPRECATIONS, "package": "a", "entries": 1})),
+        |o| {
+            *o = package("A_a")
+                .iter()
+                .map(|it| it.to_string().replace("/A_a", "/a").parse().unwrap())
+                .collect()
+        },
+    ];
+    for damage in cases {
+        let (mut objects, mut loader) = (package("a"), Loader::default());
+        damage(&mut objects);
+        loader.read("a.json", &mut lines(&objects).as_bytes()).unwrap();
+        let (served, faults) = loader.finish();
+        assert_eq!((served.packages.len(), served.flawed.len()), (1, 1), "{faults:?}");
+        assert_eq!(load(&[("a.json", &lines(&objects))]).0.skipped.len(), 1, "{faults:?}");
+    }
+}
+
+#[test]
 fn a_fault_that_cannot_change_an_install_leaves_the_package_serving() {
     let cases: [(Damage, &str); 6] = [
         (|o| o[1]["entries"][1]["skipRange"] = json!("<v3"), "skipRange of v3.0.0"),
@@ -229,7 +255,8 @@ fn a_listing_is_handed_over_as_soon_as_it_is_whole() {
     b[4]["properties"].as_array_mut().unwrap().push(json!(metadata));
     let inline = Property::bundle_object(&csv("A", "3.0.0", "").to_string());
     a[4]["properties"].as_array_mut().unwrap().push(json!(inline));
-    let text = lines(&a[1..]) + &lines(&b) + &lines(&a[..1]);
+    let as_yaml = |it| format!("---\n{}", crate::content::document::to_yaml(it).unwrap());
+    let text = lines(&a[1..]) + &String::from_iter(b.iter().chain(&a[..1]).map(as_yaml));
     let stale = lines(&package("b"));
     let files = [("old.json", stale.as_str()), ("all.json", &text), (".indexignore", "old.*")];
     let (catalog, _) = load(&files);
@@ -260,6 +287,8 @@ fn a_config_map_is_a_catalog_of_inline_bundles() {
 ";
     let spec = json!({"group": "example.com", "version": "v1", "names": {"kind": "Lamp"}});
     let crd = json!({"apiVersion": "apiextensions.k8s.io/v1beta1", "metadata": {"name": "lamps.example.com"}, "spec": spec});
+    let mut later = crd.clone();
+    later["spec"]["version"] = json!("v2");
     let csvs = json!([
         csv("lamp.v1", "1.0.0", ""),
         csv("lamp.v2", "2.0.0", "lamp.v1"),
@@ -268,7 +297,7 @@ fn a_config_map_is_a_catalog_of_inline_bundles() {
     let mut data = BTreeMap::from([
         ("packages".to_owned(), packages.to_owned()),
         ("clusterServiceVersions".to_owned(), csvs.to_string()),
-        ("customResourceDefinitions".to_owned(), json!([crd]).to_string()),
+        ("customResourceDefinitions".to_owned(), json!([crd, later]).to_string()),
     ]);
     let (catalog, listings) = from_config_map(&data).unwrap();
     let lamp = &catalog.packages["lamp"];

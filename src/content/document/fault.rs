@@ -6,13 +6,14 @@ use std::sync::Arc;
 /// The most characters of a message that are shown. Messages quote their input, of any length.
 const MAX_SHOWN: usize = 600;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     /// Valid, but probably not what the author meant.
     Warning,
     /// Against the format's rules, yet safe to use.
     Invalid,
     /// The bundle or package cannot be used.
+    #[default]
     Fatal,
 }
 
@@ -36,14 +37,19 @@ impl Location {
 
     /// The field at `path` below this place. [`pinpoint`](super::pinpoint) finds its line.
     pub fn at(&self, path: &str) -> Self {
-        let field = format!("{}{path}", self.field.as_deref().unwrap_or_default());
+        let field = format!("{}{path}", self.field());
         Self { field: (!field.is_empty()).then(|| field.into()), ..self.clone() }
     }
 
     /// Whether `other` is this place or a field below it.
     pub fn holds(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|place| place.field.as_deref().unwrap_or_default());
-        (&self.file, self.line) == (&other.file, other.line) && others.starts_with(own)
+        (&self.file, self.line) == (&other.file, other.line)
+            && other.field().starts_with(self.field())
+    }
+
+    /// The path of the field in its document, or nothing.
+    pub fn field(&self) -> &str {
+        self.field.as_deref().unwrap_or_default()
     }
 
     pub fn fault(&self, severity: Severity, message: impl Into<String>) -> Fault {

@@ -24,7 +24,7 @@ pub use fault::Location as Place;
 pub use fault::{Fault, Location, Severity, printable};
 pub use lines::pinpoint;
 pub use object::{Descent, Lazy, Object, Plan};
-pub use objects::objects;
+pub use objects::{objects, objects_named};
 pub use shape::{Shape, slip_for};
 pub use stream::{Sink, decoded, make_utf8, stream};
 

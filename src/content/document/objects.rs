@@ -13,16 +13,35 @@ pub fn objects<P: Plan>(
     reader: &mut dyn Read,
     visit: impl FnMut(Result<(&Object<'_>, usize), Error>) -> ControlFlow<()>,
 ) -> io::Result<()> {
-    super::stream(reader, &mut Objects { visit, is_done: false, plan: PhantomData::<P> })
+    objects_named::<P>(reader, &|_| true, visit)
 }
 
-struct Objects<F, P> {
+/// Like [`objects`], but free to pass over those whose `name` is not wanted.
+pub fn objects_named<P: Plan>(
+    reader: &mut dyn Read,
+    is_wanted: &dyn Fn(&str) -> bool,
+    visit: impl FnMut(Result<(&Object<'_>, usize), Error>) -> ControlFlow<()>,
+) -> io::Result<()> {
+    super::stream(reader, &mut Objects { is_wanted, visit, is_done: false, plan: PhantomData::<P> })
+}
+
+/// The top-level `name`, if it is written so plainly that no parser is needed.
+fn plain_name(yaml: &[u8]) -> Option<&str> {
+    const KEY: &[u8] = b"\nname: ";
+    let rest = yaml.get(memchr::memmem::find(yaml, KEY)? + KEY.len()..)?;
+    let name = str::from_utf8(rest.get(..memchr::memchr(b'\n', rest)?)?).ok()?.trim();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.+".contains(c);
+    Some(name).filter(|name| !name.is_empty() && name.chars().all(is_plain))
+}
+
+struct Objects<'a, F, P> {
+    is_wanted: &'a dyn Fn(&str) -> bool,
     visit: F,
     is_done: bool,
     plan: PhantomData<P>,
 }
 
-impl<F, P: Plan> Sink for Objects<F, P>
+impl<F, P: Plan> Sink for Objects<'_, F, P>
 where
     F: FnMut(Result<(&Object<'_>, usize), Error>) -> ControlFlow<()>,
 {
@@ -34,6 +53,10 @@ where
         };
         self.is_done |= (self.visit)(Ok((&object, line))).is_break();
         Ok(length)
+    }
+
+    fn wants(&self, yaml: &[u8]) -> bool {
+        plain_name(yaml).is_none_or(self.is_wanted)
     }
 
     fn yaml(&mut self, Document { value, line, .. }: Document) {

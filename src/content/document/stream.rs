@@ -18,6 +18,10 @@ pub trait Sink {
     /// Takes the JSON value that `text` starts with, and returns its length. An error may only
     /// mean that `text` ends too soon, in which case the value is offered again.
     fn json(&mut self, text: &[u8], line: usize) -> serde_json::Result<usize>;
+    /// Whether a YAML document is worth parsing.
+    fn wants(&self, _yaml: &[u8]) -> bool {
+        true
+    }
     fn yaml(&mut self, document: Document);
     fn error(&mut self, error: Error);
     fn is_done(&self) -> bool;
@@ -92,7 +96,7 @@ impl Window<'_> {
             None => None,
             Some(b'{') => self.json(sink),
             Some(_) => self.up_to(is_separator).map(|text| {
-                match yaml::read(text, self.line) {
+                match if sink.wants(text) { yaml::read(text, self.line) } else { Ok(Vec::new()) } {
                     Ok(documents) => documents.into_iter().for_each(|document| sink.yaml(document)),
                     Err(error) => sink.error(error),
                 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::verdict::is_shut_out;
 use crate::api::{Csv, CsvPhase, CsvSpec, Parsed, Problem, Reason, labels};
+use crate::json::{Json, typed};
 use crate::lifecycle::{Draft, Flow, Operation, Topic, View, Write, authority, scope};
 use crate::render::{Scope, crd, webhook};
 
@@ -69,7 +69,7 @@ fn check_apis(draft: &Draft, csv: &Parsed<Csv>, scope: &Scope) -> Result<(), Pro
                     .is_some_and(|it| it.has_csv(other.name())))
     };
     let seniority = |csv: &Parsed<Csv>| {
-        let is_out = csv.phase() == CsvPhase::Unknown || is_shut_out(csv);
+        let is_out = csv.phase() == CsvPhase::Unknown || csv.is_shut_out();
         // A tenant must not keep an API from the admin by claiming it first.
         let revision = draft.install_of(csv.home(), csv.name()).and_then(|it| it.active());
         let is_tenants = !authority::is_vouched_for(draft, csv.home(), revision);
@@ -79,7 +79,8 @@ fn check_apis(draft: &Draft, csv: &Parsed<Csv>, scope: &Scope) -> Result<(), Pro
         let topic = Topic::api_owners(api.resource());
         let senior = draft.csvs_under(topic).find(|other| {
             other.spec.owned_apis().any(|theirs| theirs.resource() == api.resource())
-                && !(is_family(other) || other.is_deleting() || is_shut_out(other))
+                && !lets_go(draft, csv, other, api.resource())
+                && !(is_family(other) || other.is_deleting() || other.is_shut_out())
                 && seniority(other) < seniority(csv)
                 && scope::of(draft, other.home()).is_ok_and(|theirs| theirs.overlaps(scope))
         });
@@ -97,6 +98,19 @@ fn check_apis(draft: &Draft, csv: &Parsed<Csv>, scope: &Scope) -> Result<(), Pro
         )));
     }
     Ok(())
+}
+
+/// Whether `other` is being replaced by a version that hands the API to `csv`, or is being given up.
+fn lets_go(view: &View, csv: &Parsed<Csv>, other: &Parsed<Csv>, api: (&str, &str)) -> bool {
+    let install =
+        view.install_of(other.home(), other.name()).filter(|_| other.home() == csv.home());
+    install.is_some_and(|install| {
+        install.active().is_none_or(|active| {
+            let spec = typed::<CsvSpec>("", active.outline.csv.at("/spec"));
+            active.csv() != other.name()
+                && spec.is_ok_and(|it| it.owned_apis().all(|it| it.resource() != api))
+        })
+    })
 }
 
 /// A static group's list of APIs is the admin's: it admits those, and keeps them from other groups.

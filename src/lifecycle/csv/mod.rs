@@ -5,6 +5,7 @@
 pub mod admission;
 pub mod conversion;
 pub mod copies;
+mod extension;
 pub mod leftovers;
 pub mod migration;
 pub mod pods;

@@ -23,7 +23,7 @@ const LONGEST_POD_LIFE: Duration = Duration::from_secs(600);
 pub fn of<'a>(snapshot: &Snapshot<'a>, deployment: &ObjectId, csv: &str) -> Flow<Vec<&'a Value>> {
     let live = snapshot.live(deployment);
     let selector =
-        live.and_then(|it| typed::<LabelSelector>("", &it.as_deployment()?.selector).ok());
+        live.and_then(|it| typed::<LabelSelector>("", &it.as_deployment()?.selector.value()).ok());
     let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) else {
         return Ok(Vec::new());
     };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::pods;
-use super::verdict::{Verdict, reason_of};
+use super::verdict::Verdict;
 use super::writer::Writer;
 use crate::api::{Config, Csv, CsvPhase, ObjectId, Reason, Time, kind};
 use crate::lifecycle::needs::{self, Available};
@@ -63,9 +63,15 @@ pub fn roll_out(writer: &mut Writer, config: &Config) -> Flow<Verdict> {
 
 fn judge(writer: &Writer, objects: &[Arc<Object>]) -> Flow<Verdict> {
     let (draft, csv) = (writer.draft, writer.csv);
-    let (phase, reason) = (csv.phase(), reason_of(csv));
+    let (phase, reason) = (csv.phase(), csv.reason());
     let was_running = phase == CsvPhase::Succeeded || reason == Some(Reason::ComponentUnhealthy);
-    let pending = objects.iter().rev().find_map(|it| Some((&it.id, awaited(draft, &it.id)?)));
+    // A pod that is being replaced says nothing against an operator that has been healthy.
+    let is_excused = |id: &ObjectId| {
+        let state = draft.live(id).and_then(|it| it.as_deployment());
+        was_running && !writer.tally.changed_a_deployment && state.is_some_and(|it| it.is_steady)
+    };
+    let mut ids = objects.iter().rev().map(|it| &it.id).filter(|id| !is_excused(id));
+    let pending = ids.find_map(|id| Some((id, awaited(draft, id)?)));
     let wants_pods = |id: &ObjectId| {
         draft.live(id).and_then(|it| it.as_deployment()).is_none_or(|it| it.wants_pods)
     };

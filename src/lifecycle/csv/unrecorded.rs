@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::verdict::Verdict;
 use super::writer::Writer;
-use super::{admission, conversion, copies, requirements, retire, rollout};
+use super::{admission, conversion, copies, extension, requirements, retire, rollout};
 use crate::api::{Config, Csv, CsvPhase, ObjectId, Parsed, Reason, kind, labels};
 use crate::lifecycle::install::adopt;
 use crate::lifecycle::{Catch, Draft, Flow, Key, Stop, Task, Topic, scope, status};
@@ -40,8 +40,16 @@ pub fn decide(draft: &Draft, namespace: &str, name: &str) -> Flow<()> {
 fn run(draft: &Draft, csv: &Parsed<Csv>) -> Flow<Option<Verdict>> {
     let scope = scope::of(draft, csv.home())?;
     admission::join_group(draft, csv, &scope)?;
-    admission::admit(draft, csv, &scope)?;
-    let requirements = match requirements::check(draft, csv, &scope, &[])? {
+    let check = || requirements::check(draft, csv, &scope, &[]);
+    if let Err(problem) = admission::admit(draft, csv, &scope).or_wait()? {
+        let found = (problem.reason == Reason::OwnerConflict).then(check).transpose()?;
+        let requirements = found.map(|it| it.unwrap_or_else(|unmet| unmet.requirements));
+        return Ok(Some(Verdict {
+            requirements: requirements.unwrap_or_default(),
+            ..Verdict::failed(problem)
+        }));
+    }
+    let requirements = match check()? {
         Ok(met) => met,
         Err(verdict) => return Ok(Some(verdict)),
     };
@@ -85,14 +93,21 @@ fn deploy(writer: &mut Writer) -> Flow<Verdict> {
         writer
             .write(&Vec::from_iter(aggregated::for_apis(writer.csv).into_iter().map(Arc::new)))?;
     }
+    let unmet = writer.conclude("extension", extension::write)?;
     let verdict = writer.conclude("rollout", |it| rollout::roll_out(it, &Config::default()))?;
+    let verdict = unmet.unwrap_or(verdict);
     if verdict.is_healthy() {
         conversion::switch_on(writer, &certs)?;
     }
     copies::write(writer, &verdict)?;
     // Its permissions are not Keelson's to take away, even those that OLM once gave it.
     let derived = [kind::DEPLOYMENT, kind::API_SERVICE, kind::CSV];
-    let is_derived = |id: &ObjectId| id.is_webhook() || derived.iter().any(|kind| id.is(*kind));
+    let is_extension = |id: &ObjectId| {
+        writer.draft.live(id).is_some_and(|it| it.label(labels::EXTENDED).is_some())
+    };
+    let is_derived = |id: &ObjectId| {
+        id.is_webhook() || derived.iter().any(|kind| id.is(*kind)) || is_extension(id)
+    };
     let keep = |id: &ObjectId| writer.tally.wanted.contains(id) || !is_derived(id);
     retire::prune(writer.draft, writer.author.namespace, writer.author.csv, &keep).map(|()| verdict)
 }

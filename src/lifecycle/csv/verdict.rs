@@ -50,20 +50,3 @@ impl Verdict {
         self.phase == CsvPhase::Succeeded
     }
 }
-
-/// The reason that `csv`'s status gives.
-pub fn reason_of(csv: &Csv) -> Option<Reason> {
-    Reason::parse(csv.status.as_ref()?.reason.as_deref()?)
-}
-
-/// Whether `csv` has been refused its APIs, and so provides none.
-pub fn is_shut_out(csv: &Csv) -> bool {
-    let refusals = [
-        Reason::OwnerConflict,
-        Reason::InterOperatorGroupOwnerConflict,
-        Reason::CannotModifyStaticOperatorGroupProvidedAPIs,
-        Reason::UnsupportedOperatorGroup,
-        Reason::NoTargetNamespaces,
-    ];
-    csv.phase() != CsvPhase::Succeeded && reason_of(csv).is_some_and(|it| refusals.contains(&it))
-}

@@ -128,10 +128,13 @@ impl Write {
         }
         let others = object.finalizers().iter().map(String::as_str).filter(|it| *it != name);
         let finalizers = Vec::from_iter(others.chain(on.then_some(name)));
-        // The list is replaced whole, so it must be the latest.
-        let metadata =
-            json!({"finalizers": finalizers, "resourceVersion": object.resource_version()});
-        Some(Operation::Patch(json!({"metadata": metadata})).on(object.id()))
+        Some(Self::patch_as_seen(object, json!({"metadata": {"finalizers": finalizers}})))
+    }
+
+    /// A patch to what users write too. It fails if they have changed the object since.
+    pub fn patch_as_seen<K: OwnResource>(object: &Parsed<K>, mut patch: Value) -> Self {
+        patch.set("/metadata/resourceVersion", object.resource_version());
+        Operation::Patch(patch).on(object.id())
     }
 
     pub fn in_stage(self, stage: Part) -> Self {

@@ -14,8 +14,8 @@ use crate::render::{Object, Part, names};
 
 const MAX_COMPONENTS: usize = 2000;
 
-fn id(key: &Key) -> ObjectId {
-    kind::OPERATOR.id("", &names::operator(&key.package, &key.namespace))
+pub fn id(key: &Key) -> ObjectId {
+    kind::OPERATOR.id("", &names::of_object(&names::operator(&key.package, &key.namespace)))
 }
 
 pub fn report(subject: &Subject, readiness: Option<&Readiness>) -> Flow<()> {

@@ -57,6 +57,7 @@ impl Rendering {
             since,
             crds_left: Vec::new(),
             is_upgrade: false,
+            partners: Vec::new(),
         }
     }
 }

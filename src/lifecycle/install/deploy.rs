@@ -4,8 +4,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::crds;
 use super::subject::Subject;
+use super::{crds, handover};
 use crate::api::{Config, CsvPhase, CsvSpec, ErrorKind, ObjectId, Problem, Reason, labels};
 use crate::content::property::Gvk;
 use crate::lifecycle::csv::verdict::Verdict;
@@ -93,7 +93,7 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
         return Ok(Verdict { phase: CsvPhase::Pending, cause: problem, ..verdict });
     }
     let mut crds_left = None;
-    if verdict.is_healthy() && record.target.is_some() {
+    if verdict.is_healthy() && record.target.is_some() && handover::awaited(subject).is_none() {
         match crds::finish(writer, record, &definitions)? {
             Ok(left) => crds_left = Some(left),
             Err(progress) => {
@@ -111,7 +111,7 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
     if let Some(crds_left) = crds_left {
         // Before the record, so that whoever sees the plan complete sees the CSV succeeded.
         subject.write(status::of_csv(subject, csv, &verdict))?;
-        subject.transit(Transition::Arrive(crds_left))?;
+        handover::alone(subject, || subject.transit(Transition::Arrive(crds_left)))?;
     }
     Ok(verdict)
 }

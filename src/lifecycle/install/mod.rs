@@ -5,14 +5,16 @@
 //! should ([`advance`]), and last comes the report.
 
 pub mod adopt;
-mod components;
+pub mod components;
 pub mod configure;
 pub mod content;
 pub mod crds;
 mod deploy;
+pub mod handover;
 mod preset;
 mod purge;
 mod removal;
+pub mod rename;
 pub mod restore;
 pub mod subject;
 mod timeout;
@@ -49,6 +51,13 @@ fn work(subject: &Subject, found: &mut Findings) -> Flow<()> {
     // First of all, since plans with the same interests wait until each package has its part.
     let handed_out = commit::hand_out(subject, &subject.record).or_fail()?;
     removal::turn_away_duplicates(subject)?;
+    if rename::hand_on(subject)? {
+        return Ok(());
+    }
+    if let Some(problem) = rename::awaited(subject) {
+        found.readiness = Some(Readiness::waiting(problem));
+        return Ok(());
+    }
     rejection::follow(subject)?;
     if let Some(subscription) = subject.subscription {
         if subscription.is_deleting() {
@@ -83,6 +92,9 @@ fn work(subject: &Subject, found: &mut Findings) -> Flow<()> {
         handed_out?;
         // A version that cannot be installed must not keep a newer spec from replacing it.
         advance::run(subject, policy, found)?;
+        if !subject.is_preview() {
+            uninstall::clean_up(subject)?;
+        }
     }
     walked?;
     objects::tidy(subject)?;
@@ -95,6 +107,8 @@ fn follow_record(subject: &Subject, found: &mut Findings) -> Flow<crate::api::Re
     let walked = walk::run(subject).or_fail()?;
     found.readiness = walked.clone().unwrap_or_else(|error| Some(Readiness::erred(&error)));
     preset::conclude_trial(subject, found.readiness.as_ref())?;
+    // First, so that whoever sees the plan complete finds the Operator too.
+    components::report(subject, found.readiness.as_ref())?;
     objects::report_started(subject, found.problem())?;
     Ok(walked.map(drop))
 }

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use super::handover;
 use super::subject::{Readiness, Subject};
 use crate::api::{ObjectId, Problem, Reason, kind};
 use crate::lifecycle::csv::{pods, rollout};
@@ -46,18 +47,31 @@ pub fn keep(subject: &Subject, readiness: &Readiness) -> Flow<()> {
         return Ok(());
     }
     let has_run = has_run(subject, target, problem).or_fail()?;
-    subject.memory().clock = has_run.is_ok().then_some((timed, now));
-    subject.wake_in(step);
-    let (has_run, passed) = (has_run?, (now - since).min(step * 2).as_millis() as u64);
-    let counter = if has_run { &mut timer.running_millis } else { &mut timer.idle_millis };
-    *counter += passed;
-    if Duration::from_millis(*counter) < timeout {
-        return subject.transit(Transition::Tick(timer));
-    }
-    let (version, seconds) = (target.revision.version(), timeout.as_secs());
-    let (roll_back, current) =
-        (policy.is_none_or(Policy::rolls_back), subject.record.current.as_ref());
-    let Some(current) = current.filter(|_| !has_run && target.plan.is_some()) else {
+    handover::alone(subject, || {
+        subject.memory().clock = has_run.is_ok().then_some((timed, now));
+        subject.wake_in(step);
+        let (has_run, passed) = (has_run?, (now - since).min(step * 2).as_millis() as u64);
+        let counter = if has_run { &mut timer.running_millis } else { &mut timer.idle_millis };
+        *counter += passed;
+        match Duration::from_millis(*counter) < timeout {
+            true => subject.transit(Transition::Tick(timer)),
+            false => give_up(subject, target, (timer, has_run), problem),
+        }
+    })
+}
+
+fn give_up(
+    subject: &Subject,
+    target: &Target,
+    (timer, has_run): (Timer, bool),
+    problem: &Problem,
+) -> Flow<()> {
+    let (policy, attempt) = (subject.policy.as_deref(), timer.attempt.clone());
+    let (version, seconds) = (target.revision.version(), Policy::timeout_of(policy).as_secs());
+    let roll_back = policy.is_none_or(Policy::rolls_back) && handover::may_turn_back(subject);
+    let Some(current) =
+        subject.record.current.as_ref().filter(|_| !has_run && target.plan.is_some())
+    else {
         let why =
             format!("Version {version} was not healthy within {seconds}s. {}", problem.message);
         return subject.transit(Transition::TimeOut { attempt, why, roll_back });

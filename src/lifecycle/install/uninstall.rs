@@ -8,6 +8,20 @@ use crate::lifecycle::{Flow, Transition, gather};
 pub fn run(subject: &Subject) -> Flow<()> {
     // Once the CSVs are gone, only this would tell the record from one that awaits a restore.
     subject.transit(Transition::Uninstall)?;
+    remove_objects(subject)?;
+    subject.delete_record(subject.key, components::removal(subject)?)
+}
+
+/// Removes what a first install made before it turned back, if no other has taken its place.
+pub fn clean_up(subject: &Subject) -> Flow<()> {
+    if subject.record.active().is_some() || subject.record.abandoned.is_empty() {
+        return Ok(());
+    }
+    remove_objects(subject)?;
+    subject.transit(Transition::CleanedUp)
+}
+
+fn remove_objects(subject: &Subject) -> Flow<()> {
     for revision in subject.record.present() {
         // Kinds that only this bundle ships have to be watched for its objects to be found.
         gather(revision.claims.iter().map(|claim| subject.watch_kind_if_served(&claim.object)))?;
@@ -16,5 +30,5 @@ pub fn run(subject: &Subject) -> Flow<()> {
     if let Some(last) = subject.record.present().last() {
         sweep(subject, &subject.record, last.csv(), &|_| false)?;
     }
-    subject.delete_record(subject.key, components::removal(subject)?)
+    Ok(())
 }

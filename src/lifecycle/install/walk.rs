@@ -2,7 +2,7 @@
 //! all this one walk: see to the active revision's CSV, and then [`deploy`] it.
 
 use super::subject::{Readiness, Subject};
-use super::{content, deploy, timeout, uninstall};
+use super::{content, deploy, handover, timeout, uninstall};
 use crate::api::{Csv, CsvPhase, Error, Parsed, Reason, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::csv::verdict::Verdict;
@@ -83,9 +83,7 @@ fn is_wanted(subject: &Subject) -> Flow<bool> {
 /// Whether a plan that is being handed out has a part for this package.
 fn is_promised(subject: &Subject) -> bool {
     let plans = subject.installs_in(&subject.key.namespace).flat_map(|install| &install.plan);
-    plans
-        .flat_map(|plan| &plan.to_hand_out)
-        .any(|it| it.revision.outline.package == subject.key.package)
+    plans.flat_map(|plan| plan.parts()).any(|(package, _)| package == subject.key.package)
 }
 
 fn while_suspended(subject: &Subject, csv: Option<&Parsed<Csv>>) -> Readiness {
@@ -106,6 +104,7 @@ fn converge(subject: &Subject, revision: &Revision) -> Flow<Readiness> {
     let (record, namespace) = (&subject.record, &subject.key.namespace);
     let report =
         |csv: &Parsed<Csv>, verdict: &Verdict| subject.write(status::of_csv(subject, csv, verdict));
+    handover::keep_in_step(subject)?;
     let existing = subject.csvs.get(namespace, revision.csv());
     match existing {
         None => await_dependencies(subject)?,
@@ -133,7 +132,11 @@ fn converge(subject: &Subject, revision: &Revision) -> Flow<Readiness> {
     });
     let outcome = outcome.or_fail()?;
     report(csv, &outcome.clone().unwrap_or_else(|error| Verdict::erred(csv, &error)))?;
-    Ok(Readiness::of(&outcome?, writer.tally.warnings))
+    let readiness = Readiness::of(&outcome?, writer.tally.warnings);
+    Ok(match handover::awaited(subject).filter(|_| readiness.problem.is_none()) {
+        Some(problem) => Readiness { warnings: readiness.warnings, ..Readiness::waiting(problem) },
+        None => readiness,
+    })
 }
 
 /// Holds a target back until the dependencies of its plan are healthy, or drops it if one failed.

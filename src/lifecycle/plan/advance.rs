@@ -9,6 +9,7 @@ use super::{
     assess, catalogs, commit, conflicts, gate, neighbours, objects, propose, rejection, tenant,
 };
 use crate::api::{HOME_NAMESPACE, Problem, Reason, kind};
+use crate::lifecycle::install::handover;
 use crate::lifecycle::install::subject::{Findings, Subject};
 use crate::lifecycle::{
     Catch, Considered, Flow, Intent, Notice, Policy, Same, Topic, Transition, intent, scope,
@@ -23,7 +24,11 @@ pub fn run(subject: &Subject, policy: &Arc<Policy>, found: &mut Findings) -> Flo
     forgive_failures(subject, policy)?;
     match intent(&subject.record, policy) {
         Intent::Continue => return Ok(()),
-        Intent::TurnBack => return subject.transit(Transition::TurnBack),
+        Intent::TurnBack if !handover::may_turn_back(subject) => return Ok(()),
+        Intent::TurnBack => {
+            let why = "The spec no longer asks for this version.".into();
+            return handover::alone(subject, || subject.transit(Transition::TurnBack(why)));
+        }
         Intent::Restore(_) | Intent::Resolve(_) => {}
     }
     let (short_of_head, outcome) = subject.conclude("proposal", || {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::assessment::Assessment;
 use super::proposal::{Move, Proposal};
-use super::{dry_run, foreign, hazards, missing, succession, tenant, values};
+use super::{commit, dry_run, foreign, hazards, missing, succession, tenant, values};
 use crate::api::{
     BundleLookup, Hazard, InstallPlanStatus, ObjectId, PackageMove, PlanStep, Problem, Reference,
     StepResource, kind,
@@ -17,7 +17,7 @@ use crate::lifecycle::csv::admission;
 use crate::lifecycle::install::content;
 use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::{Catch, Flow, Overwrite, Revision, View};
-use crate::render::{Object, Part, Rendered, Scope};
+use crate::render::{Object, Part, Rendered};
 
 const MAX_HAZARDS: usize = 50;
 const MAX_STEPS: usize = 1000;
@@ -60,7 +60,7 @@ pub fn run(
             continue;
         }
         let is_held = examinations.iter().flat_map(|it| &it.hazards).any(|it| !it.accepted);
-        let examine = || examine(subject, moving, scope, &before.objects, is_held);
+        let examine = || examine(subject, moving, proposal, &before.objects, is_held);
         examinations.push(subject.conclude(moving.key(), examine)?);
     }
     let account = scope.service_account.as_ref();
@@ -112,11 +112,11 @@ pub fn run(
 fn examine(
     subject: &Subject,
     moving: &Move,
-    scope: &Scope,
+    proposal: &Proposal,
     before: &[Object],
     is_held: bool,
 ) -> Flow<Examination> {
-    let (key, mut found) = (moving.key(), Examination::default());
+    let (key, scope, mut found) = (moving.key(), &proposal.scope, Examination::default());
     let mut foreign = subject.conclude(key, || foreign::objects(subject, moving))?;
     let (of_succession, warnings) = succession::check(subject, moving, scope, &mut foreign)?;
     let (objects, insists) =
@@ -124,7 +124,8 @@ fn examine(
     let edited = subject
         .conclude(key, || values::of(subject, &moving.revision, objects, &foreign, insists))?;
     found.kept = subject.conclude(key, || hazards::kept_crds(subject, moving, before))?;
-    let harm = subject.conclude(key, || hazards::of(subject, moving, scope, before, &foreign))?;
+    let harm =
+        subject.conclude(key, || hazards::of(subject, moving, proposal, before, &foreign))?;
     (found.hazards, found.warnings) = (harm.hazards, harm.warnings);
     found.hazards.extend(edited.hazards.into_iter().chain(of_succession));
     found.warnings.extend(edited.warnings.into_iter().chain(warnings));
@@ -227,6 +228,8 @@ fn steps(view: &View, moving: &Move) -> Vec<PlanStep> {
     });
     let mut steps = vec![step(&kind::CSV.id(namespace, csv), false)];
     steps.extend(listed.map(|object| step(&object.id, false)));
+    let origin = moving.revision.origin.as_ref().filter(|_| moving.subscription.is_none());
+    steps.extend(origin.map(|origin| step(&commit::subscription_id(moving.key(), origin), false)));
     steps.extend(moving.rendered.skipped.iter().map(|id| step(id, true)));
     steps
 }

@@ -20,11 +20,35 @@ pub fn resolve(
     question: &Question,
     interrupt: &Interrupt,
 ) -> Result<Arc<Choice>, String> {
+    let Question { key, scope, catalogs, from, .. } = question;
+    let package = catalogs.first().and_then(|it| it.index.catalog.packages.get(&key.package));
+    let own = from.as_ref().map(Entry::of);
+    // Most packages need nothing and concern nobody, and should not pay for hundreds of neighbours.
+    if package.is_some_and(|it| it.bundles.iter().chain(&own).all(|it| it.requires.is_empty()))
+        && let Ok(choice) = among(view, question, None, interrupt)
+        && choice
+            .picks
+            .iter()
+            .all(|it| !neighbours::may_care(view, key, &it.entry, &choice.interests))
+    {
+        return Ok(choice);
+    }
+    among(view, question, Some(neighbours::near(view, key, scope)), interrupt)
+}
+
+/// With no `neighbours`, nothing else in the cluster counts either.
+fn among(
+    view: &View,
+    question: &Question,
+    neighbours: Option<Vec<Neighbour>>,
+    interrupt: &Interrupt,
+) -> Result<Arc<Choice>, String> {
     let Question { key, scope, request, catalogs, .. } = question;
-    let (namespace, mut neighbours) = (key.namespace.as_str(), neighbours::near(view, key, scope));
+    let (namespace, is_alone) = (key.namespace.as_str(), neighbours.is_none());
+    let mut neighbours = neighbours.unwrap_or_default();
     let unadopted = question.unadopted.as_deref();
     neighbours.retain(|it| it.key.namespace != namespace || Some(&*it.entry.name) != unadopted);
-    let mut requests = other_requests(view, question);
+    let mut requests = if is_alone { BTreeMap::new() } else { other_requests(view, question) };
     let mut installed = Vec::from_iter(neighbours.iter().map(|other| {
         let is_here = other.key.namespace == namespace;
         let subscription = is_here.then(|| requests.remove(&other.key.package)).flatten();
@@ -48,7 +72,8 @@ pub fn resolve(
         priority: served.priority,
         catalog: &served.index.catalog,
     });
-    let unowned = view.all_live(kind::CRD).filter(|live| !live.is_managed());
+    let unowned =
+        view.all_live(kind::CRD).take_while(|_| !is_alone).filter(|live| !live.is_managed());
     let problem = resolve::Problem {
         namespace,
         sources: sources.collect(),

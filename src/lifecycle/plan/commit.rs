@@ -13,14 +13,14 @@ use super::next::{Destination, destination};
 use super::proposal::{Move, Proposal};
 use super::tenant::Clearance;
 use super::{conflicts, neighbours, objects, rejection};
-use crate::api::{InstallPlanStatus, kind, labels};
+use crate::api::{InstallPlanStatus, ObjectId, kind, labels};
 use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::install::{configure, content};
 use crate::lifecycle::{
-    Awaited, Catch, Configuration, Draft, Flow, Key, Notice, Overwrite, Packed, Plan, Policy,
-    Record, Target, Timer, Topic, Transition, View, Write, gather, interests,
+    Awaited, Catch, Configuration, Draft, Flow, Key, Notice, Origin, Overwrite, Packed, Plan,
+    Policy, Record, Revision, Target, Timer, Topic, Transition, View, Write, gather, interests,
 };
-use crate::render::{Object, Part};
+use crate::render::{Object, Part, names};
 use crate::resolve::ownership::Conflict;
 
 /// Does nothing if the starting point has changed meanwhile. The task then runs again.
@@ -57,7 +57,10 @@ pub fn start(
         let approved_at = waited.and_then(|plan| plan.approved_at.clone()).or(Some(subject.now()));
         let hazards = Vec::from_iter(assessment.summary.hazards.iter().map(|it| it.id.clone()));
         let target = |(moving, overwrites): (&Move, &Vec<Overwrite>)| Target {
-            revision: moving.revision.clone(),
+            revision: Revision {
+                partners: proposal.partners_of(moving),
+                ..moving.revision.clone()
+            },
             plan: Some(proposal.name.clone()),
             rollback: moving.rollback,
             replaces: moving.from().map(|from| from.csv().into()),
@@ -142,7 +145,7 @@ fn still_stands(
                 neighbours::standing(subject, subject.key, &proposal.scope, &choice.interests);
             now == choice.standing && choice.picks.iter().map(|it| &*it.entry.name).eq(planned)
         }
-        Destination::Kept(kept) => planned.eq([kept.csv()]),
+        Destination::Kept(all) => planned.eq(all.iter().map(|(_, kept)| kept.csv())),
     };
     let conflicts = || conflicts::all(subject, subject.key, proposal);
     proposal.moves.iter().all(is_unmoved)
@@ -154,8 +157,8 @@ fn still_stands(
 fn promised<'a>(view: &'a View, owner: &'a Record) -> impl Iterator<Item = (Key, &'a Target)> {
     let plan = owner.plan.iter().filter(|_| view.is_open(&owner.key.namespace));
     plan.flat_map(move |plan| {
-        plan.to_hand_out.iter().filter_map(move |target| {
-            let key = Key::new(&owner.key.namespace, &target.revision.outline.package);
+        plan.parts().filter_map(move |(package, target)| {
+            let key = Key::new(&owner.key.namespace, package);
             let has_it =
                 |it: &Record| it.is_moving_for(&plan.name) || it.outcome_of(&plan.name).is_some();
             (!view.record(&key).is_ok_and(|it| has_it(&it))).then_some((key, target))
@@ -183,8 +186,8 @@ pub fn hand_out(draft: &Draft, owner: &Record) -> Flow<()> {
     for (key, target) in promised(draft, owner) {
         draft.transit(&key, Transition::Join(Box::new(target.clone())))?;
     }
-    for target in plan.to_hand_out.iter().filter(|_| draft.is_open(&owner.key.namespace)) {
-        let key = Key::new(&owner.key.namespace, &target.revision.outline.package);
+    for (package, target) in plan.parts().filter(|_| draft.is_open(&owner.key.namespace)) {
+        let key = Key::new(&owner.key.namespace, package);
         if key != owner.key && draft.subscription(&key).is_none() {
             subscribe(draft, &owner.key, &key, target)?;
         }
@@ -192,12 +195,16 @@ pub fn hand_out(draft: &Draft, owner: &Record) -> Flow<()> {
     draft.transit(&owner.key, Transition::HandedOut)
 }
 
+/// The Subscription that a new dependency gets.
+pub fn subscription_id(key: &Key, origin: &Origin) -> ObjectId {
+    let name =
+        [&*key.package, &origin.channel, &origin.catalog, &origin.catalog_namespace].join("-");
+    kind::SUBSCRIPTION.id(&key.namespace, &names::of_object(&name))
+}
+
 fn subscribe(draft: &Draft, dependant: &Key, key: &Key, target: &Target) -> Flow<()> {
     let Some(origin) = &target.revision.origin else { return Ok(()) };
     let is_manual = draft.subscription(dependant).is_some_and(|it| it.spec.is_manual());
-    let name =
-        [&*key.package, &origin.channel, &origin.catalog, &origin.catalog_namespace].join("-");
-    let name = name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
     let spec = json!({"spec": {
         "name": key.package,
         "channel": origin.channel,
@@ -206,7 +213,7 @@ fn subscribe(draft: &Draft, dependant: &Key, key: &Key, target: &Target) -> Flow
         "startingCSV": target.revision.csv(),
         "installPlanApproval": if is_manual { "Manual" } else { "Automatic" },
     }});
-    let mut object = Object::new(kind::SUBSCRIPTION.id(&key.namespace, &name), Part::Config, spec);
+    let mut object = Object::new(subscription_id(key, origin), Part::Config, spec);
     object.label(labels::MANAGED, "true");
     object.annotate(labels::GENERATED_BY, target.plan.as_deref().unwrap_or_default());
     match draft.write([Write::create(object)]).or_fail()? {

@@ -15,16 +15,15 @@ pub fn check(
     scope: &Scope,
     overwrites: &[Overwrite],
 ) -> Flow<Vec<String>> {
-    let trials =
-        gather(moving.rendered.objects.iter().map(|it| trial(snapshot, moving, scope, it)))?;
-    let outcomes = gather(trials.into_iter().flatten().map(|object| {
+    let outcomes = gather(moving.rendered.objects.iter().map(|object| {
+        let Some(object) = trial(snapshot, moving, scope, object)? else { return Ok(None) };
         let object = edits::spare(snapshot, &object, overwrites)?.unwrap_or(object);
         let (account, is_global) = (scope.service_account.as_deref(), moving.revision.is_global());
         let account = authority::identity(&scope.namespace, account, object.part, is_global);
-        Ok((object.id.clone(), snapshot.dry_run(object, account).or_fail()?))
+        Ok(Some((object.id.clone(), snapshot.dry_run(object, account).or_fail()?)))
     }))?;
     let mut warnings = Vec::new();
-    for (id, outcome) in outcomes {
+    for (id, outcome) in outcomes.into_iter().flatten() {
         match outcome {
             Ok((_, unknown)) => warnings.extend(
                 unknown

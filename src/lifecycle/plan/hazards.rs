@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::foreign::Foreign;
-use super::proposal::Move;
+use super::proposal::{Move, Proposal};
 use super::{missing, neighbours};
 use crate::api::{Hazard, HazardId, Reason, kind};
 use crate::compare;
@@ -41,10 +41,11 @@ impl Harm {
 pub fn of(
     subject: &Subject,
     moving: &Move,
-    scope: &Scope,
+    proposal: &Proposal,
     before: &[Object],
     foreign: &[Foreign],
 ) -> Flow<Harm> {
+    let scope = &proposal.scope;
     let (of_version, mut harm) = (Hazards { version: moving.revision.version() }, Harm::default());
     harm.add(foreign.iter().map(|(id, by)| of_version.foreign_object(id, by)), true);
     // A rollback leaves a CRD as it is if the old one would do harm.
@@ -59,7 +60,7 @@ pub fn of(
         let new = missing::newly_unmet(subject, from, before, &moving.rendered.objects)?;
         harm.add(new.into_iter().map(|unmet| of_version.missing_config(unmet)), true);
     }
-    add_users(subject, moving, scope, &mut harm);
+    add_users(subject, moving, proposal, &mut harm);
     harm.hazards.sort_by(|a, b| a.id.cmp(&b.id));
     harm.hazards.dedup_by(|a, b| a.id == b.id);
     Ok(harm)
@@ -185,8 +186,8 @@ fn of_crd(snapshot: &Snapshot, moving: &Move, scope: &Scope, definition: &Object
 
 /// What other operators require and would lose. The resolver keeps to what catalogs say; this also
 /// covers versions that a CRD lists but stops serving, rollbacks, and tenants, who hold nothing back.
-fn add_users(subject: &Subject, moving: &Move, scope: &Scope, harm: &mut Harm) {
-    let Some(from) = moving.from() else { return };
+fn add_users(subject: &Subject, moving: &Move, proposal: &Proposal, harm: &mut Harm) {
+    let (Some(from), scope) = (moving.from(), &proposal.scope) else { return };
     let (old, new) = (Entry::of(&from.outline), Entry::of(&moving.revision.outline));
     let has = |entry: &Entry, api: &Gvk| entry.owns.contains(api) || entry.ships.contains(api);
     let is_unserved = |api: &Gvk| {
@@ -216,7 +217,14 @@ fn add_users(subject: &Subject, moving: &Move, scope: &Scope, harm: &mut Harm) {
             true => user.describe(),
             false => "An operator in another namespace".into(),
         };
-        for what in user.entry.requires.iter().filter_map(|it| lost(it, is_unresolved)) {
+        let coming = proposal.move_of(&user.key).map(|it| Entry::of(&it.revision.outline));
+        for what in coming
+            .as_ref()
+            .unwrap_or(&user.entry)
+            .requires
+            .iter()
+            .filter_map(|it| lost(it, is_unresolved))
+        {
             let hazard = of_version.in_use(&what, &who);
             match may_hold_back || !is_in_reach {
                 true => harm.add([hazard], is_in_reach),

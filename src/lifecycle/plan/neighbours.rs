@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use crate::api::{Csv, CsvPhase, Parsed, kind};
 use crate::content::catalog::Entry;
-use crate::lifecycle::csv::verdict::is_shut_out;
 use crate::lifecycle::reliance::Neighbour;
 use crate::lifecycle::{Install, Key, Topic, View, authority, fingerprint, outline, scope};
 use crate::render::{Scope, Targets};
@@ -24,7 +23,7 @@ pub fn among<'a>(
     csvs: &mut Csvs<'a>,
 ) -> Vec<Neighbour> {
     let runs = |csv: &&Arc<Parsed<Csv>>| {
-        !csv.is_deleting() && !is_shut_out(csv) && csv.phase() != CsvPhase::Replacing
+        !csv.is_deleting() && !csv.is_shut_out() && csv.phase() != CsvPhase::Replacing
     };
     let by_hand = csvs.filter(|csv| is_unrecorded(view, csv)).filter(runs).map(|csv| {
         let package = outline::package_of(csv).unwrap_or_default();
@@ -70,6 +69,16 @@ pub fn near(view: &View, own: &Key, scope: &Scope) -> Vec<Neighbour> {
     let mut found = among(view, own, &mut installs, &mut csvs);
     found.retain(|other| other.scope.is_some());
     found
+}
+
+/// Whether another operator than `own` may have a say in a move to `entry`, which has these `interests`.
+pub fn may_care(view: &View, own: &Key, entry: &Entry, interests: &[Topic]) -> bool {
+    let mut installs =
+        interests.iter().chain([&Topic::CONSTRAINED]).flat_map(|it| view.ever_claimants(*it));
+    let owners =
+        entry.crd_names.iter().filter_map(|name| name.split_once('.')).map(Topic::api_owners);
+    let mut csvs = owners.chain([Topic::FOREIGN_CSVS]).flat_map(|topic| view.csvs_under(topic));
+    installs.any(|other| other.key != *own) || csvs.any(|csv| is_unrecorded(view, csv))
 }
 
 /// What ends a wait that any of them may be the cause of.

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use super::catalogs;
 use super::choice::{Choice, Question};
 use crate::api::{Problem, Reason};
+use crate::content::bundle::Bundle;
 use crate::lifecycle::install::adopt;
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Catch, Flow, Intent, Policy, Revision, Target, intent};
+use crate::lifecycle::{Catch, Flow, Intent, Key, Policy, Revision, Target, Topic, intent};
 use crate::render::Scope;
 
 pub enum Destination<'a> {
-    Kept(&'a Revision),
+    /// With their packages, the install's own first.
+    Kept(Vec<(&'a str, &'a Revision)>),
     Chosen(Arc<Choice>),
 }
 
@@ -24,7 +26,7 @@ pub fn destination<'a>(
 ) -> Flow<Destination<'a>> {
     let record = &subject.record;
     let from = match intent(record, policy) {
-        Intent::Restore(kept) => return Ok(Destination::Kept(kept)),
+        Intent::Restore(kept) => return Ok(Destination::Kept(way_back(subject, kept))),
         Intent::Resolve(from) => from,
         Intent::Continue | Intent::TurnBack => return Ok(Destination::Chosen(Arc::default())),
     };
@@ -63,6 +65,29 @@ pub fn destination<'a>(
     Ok(Destination::Chosen(choice?))
 }
 
+/// `kept`, and the revisions that the partners in each handover since then had before it.
+fn way_back<'a>(subject: &'a Subject, kept: &'a Revision) -> Vec<(&'a str, &'a Revision)> {
+    let (record, namespace) = (&subject.record, &subject.key.namespace);
+    let undone =
+        record.current.iter().chain(&record.kept).filter(|it| it.version() > kept.version());
+    let mut partners = Vec::from_iter(undone.flat_map(|revision| &revision.partners));
+    partners.sort_by_key(|it| (&it.package, &it.from));
+    partners.dedup_by_key(|it| &it.package);
+    let before = partners.into_iter().filter_map(|partner| {
+        let key = Key::new(namespace, &partner.package);
+        subject.until([Topic::install(&key)]);
+        let other = subject.view.install(&key).ok()??;
+        let from = partner.from.as_ref().filter(|from| **from < partner.to)?;
+        let policy = subject.draft.policy(subject.view.subscription(&key)?).ok()?;
+        let is_free = other.target.is_none()
+            && other.current.as_ref().is_some_and(|it| *it.version() >= partner.to)
+            && policy.demanded(other).is_none_or(|range| range.matches(from));
+        let earlier = other.kept.iter().find(|it| is_free && it.version() == from)?;
+        Some((partner.package.as_str(), earlier))
+    });
+    [(subject.key.package.as_str(), kept)].into_iter().chain(before).collect()
+}
+
 /// What should follow `from`, or come first if that is nothing.
 fn choose(
     subject: &Subject,
@@ -82,7 +107,7 @@ fn choose(
         key: key.clone(),
         scope: scope.clone(),
         request,
-        from: from.map(|revision| revision.outline.clone()),
+        from: from.map(|it| Bundle { package: key.package.clone(), ..it.outline.clone() }),
         catalogs,
         unadopted,
         is_final,

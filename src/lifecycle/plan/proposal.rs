@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use petgraph::unionfind::UnionFind;
 use serde_json::json;
 
 use crate::api::{Csv, ObjectId, Parsed, Subscription};
 use crate::compare::changes;
 use crate::digest;
 use crate::lifecycle::{
-    Awaited, Key, Packed, Policy, Postponed, Record, Release, Revision, Topic, View, fingerprint,
-    interests,
+    Awaited, Key, Packed, Partner, Policy, Postponed, Record, Release, Revision, Topic, View,
+    fingerprint, interests,
 };
 use crate::render::{Object, Part, Rendered, Scope};
 
@@ -90,6 +91,30 @@ impl Proposal {
 
     pub fn move_of(&self, key: &Key) -> Option<&Move> {
         self.moves.iter().find(|moving| moving.key() == key)
+    }
+
+    /// The other moves that are tied to `own` by something that changes hands, directly or in a chain.
+    pub fn partners_of(&self, own: &Move) -> Vec<Partner> {
+        let takes = |taker: &Move, giver: &Move| {
+            let mut held = giver.from().into_iter().flat_map(Revision::exclusive_claims);
+            held.any(|it| taker.revision.exclusive_claims().any(|wanted| wanted == it))
+        };
+        let mut ties = UnionFind::new(self.moves.len());
+        for (position, taker) in self.moves.iter().enumerate() {
+            for (other, _) in self.moves.iter().enumerate().filter(|(_, giver)| takes(taker, giver))
+            {
+                ties.union(position, other);
+            }
+        }
+        let groups = self.moves.iter().zip(ties.into_labeling());
+        let (itself, others): (Vec<_>, Vec<_>) = groups.partition(|(it, _)| it.key() == own.key());
+        let tied =
+            others.into_iter().filter(|(_, group)| itself.iter().any(|(_, own)| own == group));
+        Vec::from_iter(tied.map(|(it, _)| Partner {
+            package: it.key().package.clone(),
+            from: it.from().map(|from| from.version().clone()),
+            to: it.revision.version().clone(),
+        }))
     }
 
     pub fn crds(&self) -> impl Iterator<Item = &ObjectId> {

@@ -26,9 +26,12 @@ pub fn of(
     };
     let (moves, notes) = match to {
         // From the store, with no registry.
-        Destination::Kept(kept) => {
-            let packed = content::of(subject, kept)?;
-            (vec![prepare(&subject.key.package, packed, kept.origin.clone())?], Vec::new())
+        Destination::Kept(all) => {
+            let moves = all.into_iter().map(|(package, kept)| {
+                let moving = prepare(package, content::of(subject, kept)?, kept.origin.clone())?;
+                Ok(Move { rollback: true, ..moving })
+            });
+            (moves.collect::<Flow<_>>()?, Vec::new())
         }
         Destination::Chosen(choice) => {
             let pull = |it: &Pick| subject.pull(&it.catalog, &it.entry.package, &it.entry.name);

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::proposal::Proposal;
 use crate::api::{Problem, Reason, labels};
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Flow, Operation, Plan, Record, Rejection, Release, Topic, Transition};
+use crate::lifecycle::{Flow, Plan, Record, Rejection, Release, Topic, Transition, Write};
 
 fn is_among(release: &Release, releases: &[Release]) -> bool {
     releases.iter().any(|other| other.content == release.content)
@@ -52,9 +52,8 @@ pub fn follow(subject: &Subject) -> Flow<()> {
         }
         _ if written != noted => note(written),
         _ if written.is_some() != standing.is_some() => {
-            let version = &object.metadata.resource_version;
-            let patch = json!({"metadata": {"resourceVersion": version, "annotations": {labels::REJECTED: standing}}});
-            subject.write([Operation::Patch(patch).on(object.id())])
+            let patch = json!({"metadata": {"annotations": {labels::REJECTED: standing}}});
+            subject.write([Write::patch_as_seen(object, patch)])
         }
         _ => Ok(()),
     }

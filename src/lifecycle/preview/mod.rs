@@ -61,6 +61,11 @@ async fn follow(
     subscription: &Parsed<Subscription>,
 ) -> Result<Review> {
     let key = Key::new(subscription.home(), &subscription.spec.package);
+    // One of these may be the package under an earlier name.
+    let installs = supposed.view.installs_in(&key.namespace).map(|it| it.key.clone());
+    for orphan in Vec::from_iter(installs.filter(|it| supposed.view.subscription(it).is_none())) {
+        supposed.pass(Task::Operator(orphan)).await?;
+    }
     let mut reviewer = Reviewer::new(subscription, &*supposed.view.record(&key)?);
     for twin in overlay::drop_twins(&mut supposed.view, &key, subscription) {
         reviewer.warn(format!("{twin} has the same package. Only the older of the two counts."));

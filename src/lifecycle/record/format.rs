@@ -67,6 +67,8 @@ pub struct Record {
     pub overwrites: Vec<Overwrite>,
     pub rejections: Vec<Rejection>,
     pub postponed: Option<Postponed>,
+    /// How often it has passed to a package of another name. Its revisions keep the names they had.
+    pub renames: u32,
 }
 
 /// It holds only for this resource version of the object, and so for one write.
@@ -137,6 +139,17 @@ pub struct Revision {
     /// Whether that move was a way forward. Only then do the hazards accepted for it count.
     #[serde(default)]
     pub is_upgrade: bool,
+    /// The packages that took an API from this one in that move, or gave it one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partners: Vec<Partner>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Partner {
+    pub package: String,
+    /// None if it was not installed.
+    pub from: Option<Version>,
+    pub to: Version,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -253,7 +266,19 @@ pub struct Signature {
     pub generation: Option<i64>,
 }
 
+impl Plan {
+    /// The targets that are still to be handed out, each with its package.
+    pub fn parts(&self) -> impl Iterator<Item = (&str, &Target)> {
+        self.moves.iter().map(|it| it.package.as_str()).zip(&self.to_hand_out)
+    }
+}
+
 impl Revision {
+    /// What may have only one holder, such as the CRDs that it owns.
+    pub fn exclusive_claims(&self) -> impl Iterator<Item = &String> {
+        self.claims.iter().filter_map(|claim| claim.exclusive.as_ref())
+    }
+
     /// Whether `crd` has yet to take the form that this revision gives it.
     pub fn has_left(&self, crd: &str) -> bool {
         self.crds_left.iter().any(|(name, _)| name == crd)

@@ -28,7 +28,10 @@ pub struct Install {
 
 impl Install {
     pub fn unsaved(record: Record) -> Self {
-        let entry = record.active().map(|revision| Arc::new(Entry::of(&revision.outline)));
+        let package = record.key.package.as_str();
+        let entry = record
+            .active()
+            .map(|it| Arc::new(Entry { package: package.into(), ..Entry::of(&it.outline) }));
         Self { record, entry, version: None, uid: None }
     }
 }
@@ -60,14 +63,16 @@ impl StoredRecord {
     pub fn read(secret: &Value) -> Self {
         let id = kind::SECRET.id(HOME_NAMESPACE, secret.text("/metadata/name"));
         let json = decompress(&secret_field(secret, "record")).map_err(|error| error.to_string());
-        let record = json.and_then(|it| serde_json::from_slice(&it).map_err(|e| e.to_string()));
+        let record =
+            json.and_then(|it| serde_json::from_slice::<Record>(&it).map_err(|e| e.to_string()));
         let install = match record {
             _ if is_newer(secret, FORMAT) => Err(format!("{id} cannot be read: {NEWER}")),
             Err(why) => Err(format!("{id} cannot be read: {why}. {}", remedy_for_loss(&id))),
             Ok(record) => {
                 let field = |name: &str| secret["metadata"][name].as_str().map(String::from);
                 let (version, uid) = (field("resourceVersion"), field("uid"));
-                Ok(Arc::new(Install { version, uid, ..Install::unsaved(record) }))
+                // A clone's lists have no spare capacity, and this is kept for good.
+                Ok(Arc::new(Install { version, uid, ..Install::unsaved(record.clone()) }))
             }
         };
         let key = secret.at("/metadata/annotations")[labels::HOLDERS].text("").split_once('/');

@@ -90,10 +90,11 @@ pub fn holders<'a>(
     let mut holders: Vec<Holder> = records.into_iter().filter_map(holder).collect();
     let leading =
         holders.iter().max_by_key(|holder| (!holder.yields, &holder.revision.since, holder.key));
-    let package = leading.map(|holder| &holder.key.package);
+    // A version from before a rename is still of the package that it came from.
+    let package = leading.map(|holder| &holder.revision.outline.package);
     holders.sort_by_key(|holder| {
         (
-            Some(&holder.key.package) != package,
+            Some(&holder.revision.outline.package) != package,
             std::cmp::Reverse(holder.revision.version()),
             holder.key,
         )

@@ -172,6 +172,11 @@ trait OwnKind: OwnResource {
     fn filed_under(&self) -> Vec<Topic> {
         Vec::new()
     }
+
+    /// Whether it may keep its install's claims from counting.
+    fn is_dormant(&self) -> bool {
+        false
+    }
 }
 
 fn has_new_spec<K: OwnResource>(after: &K, before: &K) -> bool {
@@ -214,6 +219,10 @@ impl OwnKind for Csv {
         Task::Csv(namespace, self.name_any())
     }
 
+    fn is_dormant(&self) -> bool {
+        self.is_unfit()
+    }
+
     fn filed_under(&self) -> Vec<Topic> {
         let namespace = self.metadata.namespace.as_deref().unwrap_or_default();
         let replaced = self.spec.replaces.iter().map(|name| Topic::successors(namespace, name));
@@ -221,6 +230,9 @@ impl OwnKind for Csv {
             .owned_apis()
             .map(|api| Topic::api_owners(api.resource()))
             .chain(replaced)
+            .chain(
+                (!self.annotations().contains_key(labels::REVISION)).then_some(Topic::FOREIGN_CSVS),
+            )
             .chain([Topic::csvs_of(namespace, &outline::package_of(self).unwrap_or_default())])
             .collect()
     }
@@ -286,7 +298,7 @@ impl OwnKind for OlmConfig {
 
 fn topics_of_live(live: &Live) -> Vec<Topic> {
     let operators = live.labels.keys().filter(|key| key.starts_with(labels::OPERATOR_PREFIX));
-    let mut topics = Vec::from_iter(operators.map(|label| Topic::labelled(label)));
+    let mut topics = Vec::from_iter(operators.map(Topic::labelled));
     let original = live.label(labels::COPIED_FROM);
     let owner = original.or(live.label(labels::OWNER_NAMESPACE)).zip(live.label(labels::OWNER));
     topics.extend(owner.map(|(namespace, name)| Topic::owned_by(namespace, name)));
@@ -425,6 +437,10 @@ impl View {
             if K::KIND == kind::CSV && was != is {
                 changes.topics.push(Topic::presence(&id.namespace, &id.name));
             }
+            let [was_dormant, is_dormant] = both.map(|it| it.is_some_and(|it| it.is_dormant()));
+            if was_dormant != is_dormant {
+                changes.topics.extend([Topic::INSTALLS, Topic::presence(&id.namespace, &id.name)]);
+            }
             if K::KIND == kind::OPERATOR_GROUP && was.is_some() && was != is {
                 changes.tasks.push(Task::Markers);
             }
@@ -453,6 +469,8 @@ impl View {
         if was_open != is_open {
             changes.topics.extend([Topic::object(&id), Topic::any(kind::NAMESPACE, "")]);
         }
+        let [listed, lists] = both.map(|it| it.is_some_and(Namespace::lists_global_packages));
+        changes.tasks.extend((listed != lists).then(|| Task::Packages(id.name.clone())));
         let markers = both.map(|it| it.into_iter().flat_map(Namespace::markers));
         let markers = markers.map(|labels| Vec::from_iter(labels.map(|it| Topic::marker(it))));
         if markers[0] != markers[1] {

@@ -1,16 +1,15 @@
 //! What is remembered of an object that Keelson applies: its marks, who owns which fields, and for
 //! a few kinds its health. Never its content, so a large CRD costs no more than a small one.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::{ObjectId, kind, labels};
+use crate::api::{LabelSet, ObjectId, PackedLabels, kind, labels};
 use crate::content::property::Gvk;
-use crate::json::Json;
+use crate::json::{Compact, Json};
 use crate::lifecycle::fields::{FIELD_MANAGER, OLM_MANAGERS};
 use crate::lifecycle::fingerprint;
 
@@ -46,7 +45,7 @@ pub struct Live {
     pub id: Arc<ObjectId>,
     pub uid: String,
     pub generation: Option<i64>,
-    pub labels: BTreeMap<String, String>,
+    pub labels: PackedLabels,
     /// The [`labels::SOURCE`] annotation.
     pub source: Option<String>,
     pub deleting: bool,
@@ -76,7 +75,9 @@ pub enum Detail {
 pub struct DeploymentState {
     /// What is still awaited, if the latest spec is not yet fully available.
     pub pending: Option<String>,
-    pub selector: Value,
+    /// Whether it is available with only pods of the latest spec, even if some are missing.
+    pub is_steady: bool,
+    pub selector: Compact,
     pub wants_pods: bool,
     /// Whether a pod is available, of whichever version.
     pub has_pod: bool,
@@ -112,7 +113,8 @@ impl DeploymentState {
         };
         Self {
             pending,
-            selector: spec.selector.clone(),
+            is_steady: is_seen && is_serving && count("replicas") <= updated,
+            selector: Compact::of(&spec.selector),
             wants_pods: wanted > 0,
             has_pod: count("availableReplicas") > 0,
         }
@@ -121,7 +123,12 @@ impl DeploymentState {
 
 impl CrdState {
     fn of(Summary { metadata, spec, status }: &Summary) -> Self {
-        let pending = match condition(status, "NamesAccepted").filter(|c| c["status"] == "False") {
+        // A CRD that is served stays so if a new short name is refused, even for being its own singular.
+        let is_harmless = |refusal: &Value| {
+            refusal["reason"] == "ShortNamesConflict" && holds(status, "Established")
+        };
+        let refusal = condition(status, "NamesAccepted").filter(|it| it["status"] == "False");
+        let pending = match refusal.filter(|it| !is_harmless(it)) {
             _ if metadata.deletion_timestamp.is_some() => Some("it is being deleted".into()),
             Some(refused) => Some(refused.text("/message").into()),
             None => (!holds(status, "Established")).then(|| "it is not established".into()),
@@ -182,7 +189,7 @@ impl Live {
             id: Arc::new(collection.sibling(&namespace, &name)),
             uid: meta.uid.unwrap_or_default(),
             generation: meta.generation,
-            labels: meta.labels.unwrap_or_default(),
+            labels: PackedLabels::of(&meta.labels.unwrap_or_default()),
             source: meta.annotations.and_then(|mut all| all.remove(labels::SOURCE)),
             deleting: meta.deletion_timestamp.is_some(),
             fields_fingerprint,
@@ -196,7 +203,7 @@ impl Live {
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).map(String::as_str)
+        self.labels.value(key)
     }
 
     /// Whether Keelson or OLM installed it.

@@ -8,14 +8,13 @@ use serde_json::{Value, json};
 
 use crate::api::kind::Kind;
 use crate::api::{Error, ErrorKind, HOME_NAMESPACE, ObjectId, Problem, kind, labels};
-use crate::json::Json;
+use crate::json::{Compact, Json};
 use crate::lifecycle::access::binds;
 use crate::lifecycle::hazards::Harms;
 use crate::lifecycle::stored_objects::{Census, Reach};
 use crate::lifecycle::{
     Access, Choice, Index, Location, Packed, Question, Same, Served, Topic, fingerprint,
 };
-use crate::render::Object;
 use crate::render::serving::Certificate;
 
 /// A ServiceAccount to act as.
@@ -50,8 +49,8 @@ pub enum Query {
     AnyObject(ObjectId),
     Census(ObjectId, Reach),
     /// What the second CRD would do to the objects of the first and, if true, their rewriting.
-    Scan(Arc<Value>, Arc<Value>, bool, Reach),
-    DryRun(Arc<Object>, Option<Account>),
+    Scan(Arc<Value>, Compact, bool, Reach),
+    DryRun(ObjectId, Compact, Option<Account>),
     /// Waits a few seconds for these CRDs to be served.
     Established(Vec<ObjectId>),
     /// The revision with this digest.
@@ -100,6 +99,8 @@ pub struct Load {
     /// Attempts that have failed in a row, and whether the last did.
     pub failures: u32,
     pub has_fault: bool,
+    /// Nothing has changed in the cluster since the last.
+    pub is_routine: bool,
     pub interval: Option<Duration>,
 }
 
@@ -134,6 +135,7 @@ pub enum Listing {
     },
     /// The bindings of an account in a namespace, or across the cluster if that is empty.
     Bindings(String, Account),
+    AllBindings(String),
     HelmDeployments,
     /// The webhook configurations of one kind that neither Keelson nor OLM has made.
     ForeignWebhooks(Kind),
@@ -150,7 +152,9 @@ impl Listing {
             Self::Bindings(namespace, _) if namespace.is_empty() => {
                 (kind::CLUSTER_ROLE_BINDING.id("", ""), String::new())
             }
-            Self::Bindings(namespace, _) => (kind::ROLE_BINDING.id(namespace, ""), String::new()),
+            Self::Bindings(namespace, _) | Self::AllBindings(namespace) => {
+                (kind::ROLE_BINDING.id(namespace, ""), String::new())
+            }
             Self::HelmDeployments => {
                 (kind::DEPLOYMENT.id("", ""), "app.kubernetes.io/managed-by=Helm".into())
             }
@@ -194,8 +198,9 @@ impl Query {
     /// Where to file the answer.
     pub(super) fn subject(&self) -> u64 {
         match self {
-            Self::Object(id, _) | Self::Metadata(id) | Self::Watch(id) => fingerprint(id),
-            Self::DryRun(object, _) => fingerprint(&object.id),
+            Self::Object(id, _) | Self::Metadata(id) | Self::Watch(id) | Self::DryRun(id, ..) => {
+                fingerprint(id)
+            }
             _ => fingerprint(std::mem::discriminant(self)),
         }
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::api::{Error, ObjectId, Parsed, Problem, Subscription, Time, kind, labels};
 use crate::compare::crd::{Risk, RoundTrip};
 use crate::content::reference::Mirrors;
-use crate::json::Json;
+use crate::json::{Compact, Json};
 use crate::lifecycle::hazards::Harms;
 use crate::lifecycle::stored_objects::{self, Census, Reach};
 use crate::lifecycle::{
@@ -191,12 +191,12 @@ impl<'a> Snapshot<'a> {
         if !self.memo.get(live.text("/metadata/name"), inputs, is_risky) {
             return Ok(&NONE);
         }
-        Ok(answer!(self, Query::Scan(live.clone(), Arc::new(new.clone()), rewrites, reach), Harms))
+        Ok(answer!(self, Query::Scan(live.clone(), Compact::of(new), rewrites, reach), Harms))
     }
 
     /// The pod template that the server would store, and the unknown fields that it would refuse.
     pub fn dry_run(&self, of: Object, account: Option<Account>) -> Flow<&'a (Value, Vec<String>)> {
-        Ok(answer!(self, Query::DryRun(Arc::new(of), account), DryRun))
+        Ok(answer!(self, Query::DryRun(of.id, Compact::of(&of.body), account), DryRun))
     }
 
     pub fn await_established(&self, crds: Vec<ObjectId>) -> Flow<()> {

@@ -35,6 +35,8 @@ impl Topic {
     /// The OperatorGroups that name no targets, and of those the ones with a selector.
     pub const WIDE_GROUPS: Self = Self(9);
     pub const SELECTING_GROUPS: Self = Self(10);
+    /// The CSVs that Keelson has not made.
+    pub const FOREIGN_CSVS: Self = Self(11);
 
     fn of(what: &str, parts: [&str; 3]) -> Self {
         Self(fingerprint((what, parts)))

@@ -1,6 +1,5 @@
 //! The picture of a cluster that the watches keep. Reading it has no effect of any kind.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::ResourceExt;
@@ -10,8 +9,8 @@ use semver::Version;
 
 use crate::api::kind::Kind;
 use crate::api::{
-    CatalogSource, Csv, Error, HOME_NAMESPACE, InstallPlan, ObjectId, OlmConfig, OperatorCondition,
-    OperatorGroup, Parsed, Result, Subscription, kind, labels,
+    CatalogSource, Csv, Error, HOME_NAMESPACE, InstallPlan, LabelSet, ObjectId, OlmConfig,
+    OperatorCondition, OperatorGroup, Parsed, Result, Subscription, kind, labels,
 };
 use crate::content::property::Gvk;
 use crate::lifecycle::claims::{self, Holder};
@@ -36,6 +35,12 @@ impl Namespace {
             .iter()
             .map(|(key, _)| key)
             .filter(|key| key.starts_with(labels::GROUP_UID_PREFIX))
+    }
+
+    pub fn lists_global_packages(&self) -> bool {
+        let asked = self.labels.iter().find(|(key, _)| key == labels::GLOBAL_PACKAGES);
+        let is_stock = self.name == labels::STOCK_NAMESPACE;
+        self.name != HOME_NAMESPACE && asked.map_or(is_stock, |(_, value)| value == "true")
     }
 
     pub fn is_selected_by(&self, selector: &Selector) -> bool {
@@ -147,9 +152,15 @@ impl View {
 
     /// Whether an install's claims count. A record with neither a CSV nor a Subscription may be
     /// waiting for the rest of a restore, so it is kept, but it must not stand in anyone's way.
+    /// Nor must a first install that its OperatorGroup has turned away.
     pub fn is_living(&self, install: &Install) -> bool {
-        let has_csv = |it: &Revision| self.csvs.get(&install.key.namespace, it.csv()).is_some();
-        install.in_force().any(has_csv)
+        let csv = |it: &Revision| self.csvs.get(&install.key.namespace, it.csv());
+        if install.current.is_none()
+            && install.active().and_then(csv).is_some_and(|it| it.is_unfit())
+        {
+            return false;
+        }
+        install.in_force().any(|it| csv(it).is_some())
             || (install.active().is_some() && self.subscription(&install.key).is_some())
     }
 
@@ -269,10 +280,10 @@ impl View {
     }
 
     /// The CSV that the owner labels among `marks` name, if it exists.
-    pub fn owner_of(&self, marks: &BTreeMap<String, String>) -> Option<&Arc<Parsed<Csv>>> {
-        let namespace = marks.get(labels::COPIED_FROM).or(marks.get(labels::OWNER_NAMESPACE))?;
+    pub fn owner_of(&self, marks: &impl LabelSet) -> Option<&Arc<Parsed<Csv>>> {
+        let namespace = marks.value(labels::COPIED_FROM).or(marks.value(labels::OWNER_NAMESPACE))?;
         // The label has the name, unless that is too long.
-        let named = marks.get(labels::OWNER).and_then(|name| self.csvs.get(namespace, name));
+        let named = marks.value(labels::OWNER).and_then(|name| self.csvs.get(namespace, name));
         named
             .into_iter()
             .chain(self.csvs.within(namespace))

@@ -1,10 +1,10 @@
 //! A CatalogSource's status.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::api::{
-    CatalogSource, CatalogSourceStatus, Condition, ConnectionState, Parsed, Problem, Reason,
-    Reference, cap_message,
+    CatalogSource, CatalogSourceStatus, Condition, ConfigMapReference, ConnectionState, ObjectId,
+    Parsed, Problem, Reason, Reference, cap_message,
 };
 use crate::lifecycle::{CatalogState, Index, Location, Snapshot, Write};
 use crate::wording::some_of;
@@ -13,17 +13,29 @@ use crate::wording::some_of;
 pub fn of_catalog(
     snapshot: &Snapshot,
     source: &Parsed<CatalogSource>,
-    state: &CatalogState,
+    (state, config_map): (&CatalogState, Option<&Value>),
     lesser: Option<Problem>,
+    of_template: Vec<Condition>,
 ) -> Option<Write> {
     let (before, now) = (source.status.clone().unwrap_or_default(), snapshot.now());
     let (index, problem) =
         (state.served.as_ref().map(|it| &*it.index), state.fault.clone().or(lesser));
     let mut conditions = conditions(index, state.fault.as_ref());
+    conditions.extend(of_template);
     Condition::stamp(&mut conditions, &before.conditions, source.metadata.generation, &now);
     let (digest, location) = index.map(|index| (index.digest.clone(), &index.location)).unzip();
     let unchanged = before.connection_state.as_ref().filter(|_| digest == before.digest);
-    let since = unchanged.map_or(Some(now), |state| state.last_connect.clone());
+    let since = unchanged.map_or(Some(now.clone()), |state| state.last_connect.clone());
+    let known = before.config_map_reference.as_ref();
+    let refer = |id: &ObjectId, found: &Value| {
+        let field = |name: &str| found[name].as_str().map(String::from);
+        let same = known.filter(|it| it.resource_version == field("resourceVersion"));
+        ConfigMapReference {
+            object: Reference { uid: field("uid"), ..Reference::from(id) },
+            resource_version: field("resourceVersion"),
+            last_update_time: same.map_or(Some(now.clone()), |it| it.last_update_time.clone()),
+        }
+    };
     let status = CatalogSourceStatus {
         connection_state: Some(ConnectionState {
             address: location.map(Location::to_string),
@@ -33,7 +45,9 @@ pub fn of_catalog(
         packages: index.map(|index| index.catalog.packages.len() as i64),
         latest_image_registry_poll: since.filter(|_| matches!(location, Some(Location::Image(_)))),
         config_map_reference: match location {
-            Some(Location::ConfigMap(id, _)) => Some(Reference::from(id)),
+            Some(Location::ConfigMap(id, _)) => {
+                config_map.map(|it| refer(id, it)).or(known.cloned())
+            }
             _ => None,
         },
         registry_service: matches!(location, Some(Location::Server(_)))
@@ -63,13 +77,14 @@ fn conditions(index: Option<&Index>, fault: Option<&Problem>) -> Vec<Condition> 
         let message = format!("The last good content serves on, as a refresh failed: {message}");
         conditions.push(Condition::new("Stale", true, *reason, &message));
     }
-    let skipped = &index.catalog.skipped;
-    if !skipped.is_empty() {
-        let faults =
-            some_of(skipped.iter().map(|(package, fault)| format!("{package} ({fault})")), 5);
-        let message =
-            format!("Left out as invalid: {faults}. `keelson catalog validate` lists every fault.");
-        conditions.push(Condition::new("PackagesSkipped", true, Reason::InvalidPackages, &message));
+    for (kind, fate, packages) in [
+        ("PackagesSkipped", "Left out as invalid", &index.catalog.skipped),
+        ("PackagesFlawed", "Served, although invalid", &index.catalog.flawed),
+    ] {
+        let faults = some_of(packages.iter().map(|(name, fault)| format!("{name} ({fault})")), 5);
+        let message = format!("{fate}: {faults}. `keelson catalog validate` lists every fault.");
+        let condition = Condition::new(kind, true, Reason::InvalidPackages, &message);
+        conditions.extend((!packages.is_empty()).then_some(condition));
     }
     conditions
 }

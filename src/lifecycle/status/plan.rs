@@ -31,11 +31,16 @@ pub fn waiting(
     problem: &Problem,
     hold: Option<&Problem>,
 ) -> InstallPlanStatus {
+    let mut summary = summary.clone();
+    // As under OLM. What the plan changes is in other fields.
+    let steps = summary.plan.iter_mut().filter(|step| !is_approved && step.optional.is_none());
+    steps.for_each(|step| step.status = "Unknown".into());
+    let lead = if hold.is_some() { "Held, and checked again until it can start. " } else { "" };
     InstallPlanStatus {
         phase: if is_approved { PlanPhase::Planning } else { PlanPhase::RequiresApproval },
-        message: Some(problem.message.clone()),
+        message: Some(format!("{lead}{}", problem.message)),
         conditions: Vec::from_iter(hold.map(|hold| Condition::of(HELD, true, hold))),
-        ..summary.clone()
+        ..summary
     }
 }
 

@@ -10,6 +10,7 @@ use super::updates;
 use crate::api::{
     Condition, Outcome, Parsed, Problem, Reason, Reference, Subscription, SubscriptionStatus,
 };
+use crate::lifecycle::install::rename;
 use crate::lifecycle::install::subject::{Findings, Subject};
 use crate::lifecycle::plan::catalogs;
 use crate::lifecycle::{Operation, Snapshot, Write};
@@ -88,13 +89,14 @@ pub fn of_subscription(
 }
 
 /// A Subscription whose package was changed leaves its operator running, as under OLM.
-fn orphan(snapshot: &Snapshot, subscription: &Parsed<Subscription>) -> Option<Problem> {
-    let before = subscription.status.as_ref();
+fn orphan(subject: &Subject, subscription: &Parsed<Subscription>) -> Option<Problem> {
+    let before = subscription.status.as_ref().filter(|_| rename::awaited(subject).is_none());
     let before = before.filter(|it| it.observed_generation != subscription.metadata.generation)?;
     let csv = before.installed_csv.as_ref()?;
-    let mut installs = snapshot.installs_in(subscription.home());
-    installs
-        .find(|install| install.has_csv(csv) && snapshot.subscription(&install.key).is_none())?;
+    let mut installs = subject.installs_in(subscription.home());
+    installs.find(|install| {
+        install.has_csv(csv) && subject.view.subscription(&install.key).is_none()
+    })?;
     Some(Reason::OperatorOrphaned.because(format!(
         "spec.name has changed, and {csv} runs on with no Subscription. Subscribe to it again, or \
          delete that CSV."

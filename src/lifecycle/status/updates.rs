@@ -5,8 +5,8 @@ use std::sync::Arc;
 use kube::ResourceExt;
 
 use crate::api::{
-    CatalogHealth, Condition, InstallPlan, LegacyPlanReference, Outcome, PlanPhase, Problem,
-    Reason, Reference, SubscriptionStatus, labels,
+    CatalogHealth, Condition, HOME_NAMESPACE, InstallPlan, LegacyPlanReference, Outcome, PlanPhase,
+    Problem, Reason, Reference, SubscriptionStatus, kind, labels,
 };
 use crate::lifecycle::install::subject::{Findings, Subject};
 use crate::lifecycle::{Policy, Revision, Served};
@@ -20,33 +20,32 @@ pub fn describe_catalog(
     before: &SubscriptionStatus,
     status: &mut SubscriptionStatus,
 ) {
-    let catalog = match catalog {
-        Ok(catalog) => catalog,
-        Err(Problem { reason, message }) => {
-            let reason = match reason {
-                Reason::CatalogNotFound => Reason::NoCatalogSourcesFound,
-                _ => Reason::UnhealthyCatalogSourceFound,
-            };
-            return status.conditions.push(Condition::new(UNHEALTHY, true, reason, message));
+    let id = &kind::CATALOG_SOURCE.id(&policy.spec.source_namespace, &policy.spec.source);
+    let sees_any = |home: &str| subject.sources.within(home).next().is_some();
+    let health = match (catalog, subject.catalog(id).and_then(|state| state.fault.as_ref())) {
+        (Err(it), _) if !sees_any(&subject.key.namespace) && !sees_any(HOME_NAMESPACE) => {
+            Reason::NoCatalogSourcesFound.because(&it.message)
         }
-    };
-    let id = &catalog.source;
-    let fault = subject.catalog(id).and_then(|state| state.fault.as_ref());
-    let health = match fault {
-        Some(it) => {
+        (Err(it), _) => Reason::UnhealthyCatalogSourceFound.because(&it.message),
+        (Ok(_), Some(it)) => {
             Reason::UnhealthyCatalogSourceFound.because(format!("{id} is stale: {}", it.message))
         }
-        None => Reason::AllCatalogSourcesHealthy.because(format!("{id} is healthy.")),
+        (Ok(_), None) => Reason::AllCatalogSourcesHealthy.because(format!("{id} is healthy.")),
     };
-    status.conditions.push(Condition::of(UNHEALTHY, fault.is_some(), &health));
+    let healthy = health.reason == Reason::AllCatalogSourcesHealthy;
+    status.conditions.push(Condition::of(UNHEALTHY, !healthy, &health));
+    if catalog.as_ref().is_err_and(|it| it.reason != Reason::CatalogUnavailable) {
+        return;
+    }
     let uid = subject.sources.get(&id.namespace, &id.name).and_then(|source| source.uid());
-    let (catalog_source_ref, healthy) = (Reference { uid, ..Reference::from(id) }, fault.is_none());
+    let catalog_source_ref = Reference { uid, ..Reference::from(id) };
     let mut known = before.catalog_health.iter();
     let same =
         known.find(|old| old.catalog_source_ref == catalog_source_ref && old.healthy == healthy);
     let last_updated = same.and_then(|old| old.last_updated.clone()).or(Some(subject.now()));
     status.catalog_health = vec![CatalogHealth { catalog_source_ref, healthy, last_updated }];
 
+    let Ok(catalog) = catalog else { return };
     let Some(package) = catalog.index.catalog.packages.get(&policy.spec.package) else { return };
     let channel = package.channels.get(policy.channel().unwrap_or(&package.default_channel));
     let head = channel.and_then(|it| package.bundles.get(it.edges.get(it.head)?.bundle));

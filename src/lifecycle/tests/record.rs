@@ -90,7 +90,7 @@ fn a_move_goes_on_unless_the_spec_has_fallen_behind_it() {
         ["Continue", "Continue", "TurnBack", "TurnBack"]
     );
 
-    record.go(Transition::TurnBack);
+    record.go(Transition::TurnBack(String::new()));
     assert_eq!(history(&record)[2], "Superseded 1.2.0");
     assert_eq!(next(&record, pinned("1.0.0")), "Continue");
     record.go(Transition::Arrive(Vec::new()));

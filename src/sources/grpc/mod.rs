@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use http::Uri;
 use http::uri::{Authority, PathAndQuery};
+use hyper_util::rt::TokioIo;
 use prost::Message;
+use tokio::net::TcpStream;
 use tonic::client::Grpc;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status, Streaming};
@@ -25,9 +27,11 @@ use crate::sources::registry::Options;
 const LIST_BUNDLES: &str = "/api.Registry/ListBundles";
 const GET_PACKAGE: &str = "/api.Registry/GetPackage";
 const GET_BUNDLE: &str = "/api.Registry/GetBundle";
+const CHECK_HEALTH: &str = "/grpc.health.v1.Health/Check";
 
-/// The longest silence of a server.
+/// The longest silence of a server, while it is read and afterwards.
 const PATIENCE: Duration = Duration::from_secs(30);
+const BRIEF_PATIENCE: Duration = Duration::from_secs(5);
 /// The longest that reading one catalog may take.
 const DEADLINE: Duration = Duration::from_secs(300);
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
@@ -42,9 +46,14 @@ pub struct Error {
     cause: String,
 }
 
-/// The catalog that the server at `HOST:PORT` serves. A bad package is skipped.
-pub async fn catalog(address: &str, options: &Options) -> Result<Catalog, Error> {
-    session(address, async { Client::connect(address, options).await?.catalog().await }).await
+/// The catalog that the server at `HOST:PORT` serves, and the connection that it came over. A bad
+/// package is skipped.
+pub async fn catalog(address: &str, options: &Options) -> Result<(Catalog, Client), Error> {
+    let work = async {
+        let mut client = Client::connect(address, options).await?;
+        Ok((client.catalog().await?, client))
+    };
+    session(address, work).await
 }
 
 /// Hands over the listing of each package of `catalog`, which came from the same server.
@@ -84,9 +93,23 @@ async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, 
     outcome.map_err(|_| format!("it did not answer within {} seconds", limit.as_secs()))
 }
 
-struct Client(Grpc<Channel>);
+/// One connection. It is not made anew if it breaks, since the server may then have other content.
+#[derive(Clone)]
+pub struct Client(Grpc<Channel>);
 
 impl Client {
+    /// Whether the same server still answers, with whatever status.
+    pub async fn is_unbroken(&mut self) -> bool {
+        let path = PathAndQuery::from_static(CHECK_HEALTH);
+        let check = async {
+            self.0.ready().await.ok()?;
+            Some(self.0.unary::<_, (), _>(Request::new(()), path, ProstCodec::default()).await)
+        };
+        let is_answer = |status: Status| std::error::Error::source(&status).is_none();
+        let outcome = within(BRIEF_PATIENCE, check).await.ok().flatten();
+        outcome.is_some_and(|it| it.err().is_none_or(is_answer))
+    }
+
     async fn connect(address: &str, options: &Options) -> Result<Self, String> {
         // Go's client, which OLM uses, also takes the address as a URL for its DNS resolver.
         let address = address.trim().trim_start_matches("dns:///");
@@ -104,12 +127,19 @@ impl Client {
             .initial_stream_window_size(WINDOW)
             .initial_connection_window_size(WINDOW)
             .http2_max_header_list_size(MAX_HEADER_BYTES);
-        let channel = within(PATIENCE, endpoint.connect()).await?.map_err(root_cause)?;
+        let socket = within(PATIENCE, TcpStream::connect(address)).await?.map_err(root_cause)?;
+        socket.set_nodelay(true).map_err(root_cause)?;
+        let mut socket = Some(TokioIo::new(socket));
+        let once = tower::service_fn(move |_| {
+            std::future::ready(socket.take().ok_or(std::io::Error::other("the connection broke")))
+        });
+        let channel =
+            within(PATIENCE, endpoint.connect_with_connector(once)).await?.map_err(root_cause)?;
         Ok(Self(Grpc::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)))
     }
 
-    async fn catalog(mut self) -> Result<Catalog, String> {
-        let (mut loader, mut outlines) = (Loader::lenient(), BTreeMap::<_, Outline>::new());
+    async fn catalog(&mut self) -> Result<Catalog, String> {
+        let (mut loader, mut outlines) = (Loader::default(), BTreeMap::<_, Outline>::new());
         let mut incomplete = Vec::new();
         let mut entries = self.list_bundles().await?;
         while let Some(bundle) = within(PATIENCE, entries.message()).await?.map_err(failure)? {

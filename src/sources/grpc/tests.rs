@@ -1,5 +1,6 @@
 use std::future::{Ready, ready};
 
+use futures::FutureExt;
 use futures::stream::{self, BoxStream, StreamExt};
 use http_body_util::{BodyExt, StreamBody};
 use serde_json::json;
@@ -111,7 +112,25 @@ fn body_of(mut incoming: h2::RecvStream) -> Body {
 }
 
 async fn catalog(address: &str) -> Result<Catalog, Error> {
-    super::catalog(address, &Options::default()).await
+    super::catalog(address, &Options::default()).await.map(|(catalog, _)| catalog)
+}
+
+#[tokio::test]
+async fn a_server_that_restarts_is_not_taken_for_the_one_that_was_read() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let served = Served { bundles: vec![entry("app", "1.0.0", "stable", "")], fails: false };
+    let options = Options::default();
+    let accepted = listener.accept().map(|it| tokio::spawn(served.clone().serve(it.unwrap().0)));
+    let (read, first) = tokio::join!(super::catalog(&address, &options), accepted);
+    let (_, mut client) = read.unwrap();
+    assert!(client.is_unbroken().await);
+
+    tokio::spawn(async move { served.serve(listener.accept().await.unwrap().0).await });
+    first.abort();
+    first.await.unwrap_err();
+
+    assert!(!client.is_unbroken().await && !client.is_unbroken().await);
 }
 
 fn deprecated(message: &str) -> Option<Deprecation> {
@@ -246,7 +265,7 @@ async fn an_address_must_be_on_the_allow_list_if_there_is_one() {
     }
     let Flags { options } =
         clap::Parser::parse_from(["keelson", "--allow-registry", "registry.example"]);
-    let error = super::catalog(&Served::default().start().await, &options).await.unwrap_err();
+    let error = super::catalog(&Served::default().start().await, &options).await.err().unwrap();
     assert!(error.to_string().ends_with("--allow-registry"), "{error}");
 }
 

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
 use super::blob::Digester;
@@ -22,7 +23,7 @@ const PARTIAL_PREFIX: &str = "partial-";
 /// A download that has not grown for this long was left by a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 const LOCKED_FROM: u64 = 1 << 20;
-/// Each store lists the folder, which has to stay quick.
+/// A full folder is listed for each store, which has to stay quick.
 const MAX_FILES: usize = 2048;
 
 pub struct Cache {
@@ -30,6 +31,8 @@ pub struct Cache {
     capacity: u64,
     /// For the layers of the images that are in use.
     pub in_use: Arc<Quota>,
+    /// At most so many files and bytes are in the folder, if it has been listed.
+    filled: Mutex<Option<(usize, u64)>>,
 }
 
 impl Cache {
@@ -40,6 +43,7 @@ impl Cache {
             folder: folder.map(|folder| folder.join("blobs")),
             capacity,
             in_use: Quota::new(capacity),
+            filled: Mutex::default(),
         }
     }
 
@@ -64,7 +68,11 @@ impl Cache {
         };
         let create = || {
             fs::create_dir_all(folder)?;
-            shrink(folder, self.capacity.saturating_sub(size.max(self.in_use.used())));
+            let (room, mut filled) =
+                (self.capacity.saturating_sub(size.max(self.in_use.used())), self.filled.lock());
+            let fitting = filled.filter(|(files, bytes)| files + 1 < MAX_FILES && *bytes <= room);
+            let (files, bytes) = fitting.unwrap_or_else(|| shrink(folder, room));
+            *filled = Some((files + 1, bytes.saturating_add(size)));
             let file = NamedTempFile::with_prefix_in(PARTIAL_PREFIX, folder)?;
             file.as_file().lock_shared().ok();
             // Sized at once, so that a full disk shows early and a killed download is counted.
@@ -101,7 +109,7 @@ impl Cache {
 
     /// Gives the space back, for when the disk is full.
     pub fn clear(&self) {
-        self.folder.iter().for_each(|folder| shrink(folder, 0));
+        self.folder.iter().for_each(|folder| _ = shrink(folder, 0));
     }
 
     fn unnamed_file(&self) -> io::Result<File> {
@@ -129,12 +137,13 @@ impl Partial {
 }
 
 /// Deletes abandoned downloads, and the blobs used longest ago until `room` bytes hold those that are
-/// not in use.
-fn shrink(folder: &Path, room: u64) {
-    let mut blobs = Vec::new();
+/// not in use. Returns how many files and bytes there were.
+fn shrink(folder: &Path, room: u64) -> (usize, u64) {
+    let (mut blobs, mut files, mut bytes) = (Vec::new(), 0, 0_u64);
     let mut used = 0_u64;
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let Ok(metadata) = entry.metadata() else { continue };
+        (files, bytes) = (files + 1, bytes.saturating_add(metadata.len()));
         let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
         let name = entry.file_name();
         let name = name.to_string_lossy();
@@ -163,4 +172,5 @@ fn shrink(folder: &Path, room: u64) {
             used += size;
         }
     }
+    (files, bytes)
 }

@@ -18,6 +18,7 @@ mod image;
 mod limits;
 mod operations;
 mod options;
+mod pace;
 mod pull;
 mod push;
 mod referrers;

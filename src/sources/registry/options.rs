@@ -34,9 +34,17 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", global = true)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     registry_timeout: Option<u64>,
+
+    #[arg(skip)]
+    pub(super) is_patient: bool,
 }
 
 impl Options {
+    /// For a command, which nobody runs again by itself: it slows down when a registry asks.
+    pub fn patient(self) -> Self {
+        Self { is_patient: true, ..self }
+    }
+
     /// Whether the allow-list, if there is one, has this `HOST[:PORT]`.
     pub fn allows(&self, host_port: &str) -> bool {
         self.allow_registry.is_empty() || any_matches(&self.allow_registry, host_port, 443)

@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use http::Method;
 use oci_client::manifest::OciDescriptor;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::download;
 use super::error::Fault;
@@ -14,8 +15,12 @@ use super::image::{Image, Layer};
 use super::limits;
 use super::repository::Repository;
 use super::retry::retrying;
+use crate::content::catalog::CONFIGS_LABEL;
 use crate::content::reference::is_digest;
 use crate::digest::sha256;
+use crate::interrupt::Interrupt;
+use crate::json::Json;
+use crate::quota::Share;
 
 const CONCURRENT_LAYERS: usize = 4;
 
@@ -83,30 +88,49 @@ pub async fn image(repository: &Repository<'_>, name: &str) -> Result<Image, Fau
         return Err(Fault::invalid("its manifest lacks a configuration or layers"));
     };
     limits::LAYERS.check(layers.len())?;
-    let total = layers.iter().try_fold(0_u64, |sum, layer| {
-        download::size_of(layer).map(|size| sum.saturating_add(size))
-    });
-    let total = total?;
-    limits::DOWNLOAD.check(total)?;
-    // Nearly all bundles are this small, and so need no disk.
-    let in_memory = limits::DOCUMENT.max / (layers.len() as u64).max(1);
-    let sizes = layers.iter().filter_map(|layer| download::size_of(layer).ok());
-    let on_disk = sizes.filter(|size| *size > in_memory).sum();
-    let space = repository.client.cache.in_use.take(on_disk).await;
-    let layers = futures::stream::iter(layers)
-        .map(|layer| async move {
-            let blob = download::blob(repository, &layer, in_memory).await?;
-            Ok(Layer::new(layer.digest, blob))
-        })
-        .buffered(CONCURRENT_LAYERS)
-        .try_collect();
-    let (labels, layers) = futures::try_join!(labels(repository, &config), layers)?;
     if reference.digest.is_none() {
         // What was found by tag is usually asked for by digest next.
         download::remember(repository, &digest, top).await?;
     }
-    let survey = Arc::clone(&repository.client.survey);
-    Ok(Image::new(name, digest, labels, layers, survey).taking(space))
+    let (config, survey) = (configuration(repository, &config), &repository.client.survey);
+    let assemble = |config: &Value, (layers, space)| {
+        Image::new(name, digest.clone(), labels(config), layers, Arc::clone(survey)).taking(space)
+    };
+    if layers.len() == 1 {
+        let (config, fetched) = futures::try_join!(config, fetch(repository, layers))?;
+        return Ok(assemble(&config, fetched));
+    }
+    let config = config.await?;
+    if let Some(root) = labels(&config).remove(CONFIGS_LABEL)
+        && let bearing = survey.bearing_on(&root, &layers, config.items("/history"))
+        && bearing.len() < layers.len()
+    {
+        let (image, interrupt) =
+            (assemble(&config, fetch(repository, bearing).await?), Interrupt::default());
+        let (_waiter, image) = (interrupt.waiter(), image.until(&interrupt));
+        let check = move || Ok::<_, Fault>(image.holds_all_of(&root)?.then_some(image));
+        if let Some(image) = tokio::task::spawn_blocking(check).await.map_err(Fault::invalid)?? {
+            return Ok(image.until(&Interrupt::default()));
+        }
+    }
+    Ok(assemble(&config, fetch(repository, layers).await?))
+}
+
+async fn fetch(
+    repository: &Repository<'_>,
+    layers: Vec<OciDescriptor>,
+) -> Result<(Vec<Layer>, Share), Fault> {
+    let sizes = layers.iter().map(download::size_of).collect::<Result<Vec<_>, _>>()?;
+    limits::DOWNLOAD.check(sizes.iter().fold(0_u64, |sum, size| sum.saturating_add(*size)))?;
+    // Nearly all bundles are this small, and so need no disk.
+    let in_memory = limits::DOCUMENT.max / (layers.len() as u64).max(1);
+    let on_disk = sizes.into_iter().filter(|size| *size > in_memory).sum();
+    let space = repository.client.cache.in_use.take(on_disk).await;
+    let layers = futures::stream::iter(layers).map(|layer| async move {
+        let blob = download::blob(repository, &layer, in_memory).await?;
+        Ok::<_, Fault>(Layer::new(layer.digest, blob))
+    });
+    Ok((layers.buffered(CONCURRENT_LAYERS).try_collect().await?, space))
 }
 
 /// Fails unless the image may be read with these logins.
@@ -147,15 +171,15 @@ fn choose(entries: &[IndexEntry]) -> Option<&IndexEntry> {
     ranked.min_by_key(|(rank, _)| *rank).map(|(_, entry)| entry)
 }
 
-async fn labels(
+async fn configuration(
     repository: &Repository<'_>,
     config: &OciDescriptor,
-) -> Result<BTreeMap<String, String>, Fault> {
-    let json = download::document(repository, config).await?;
-    let config: serde_json::Value = serde_json::from_slice(&json)
-        .map_err(|error| Fault::invalid(format!("its configuration is malformed: {error}")))?;
+) -> Result<Value, Fault> {
+    serde_json::from_slice(&download::document(repository, config).await?)
+        .map_err(|error| Fault::invalid(format!("its configuration is malformed: {error}")))
+}
+
+fn labels(config: &Value) -> BTreeMap<String, String> {
     let labels = config["config"]["Labels"].as_object().into_iter().flatten();
-    let labels =
-        labels.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())));
-    Ok(labels.collect())
+    labels.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect()
 }

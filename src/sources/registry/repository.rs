@@ -136,6 +136,13 @@ impl<'a> Repository<'a> {
                 response = self.send_with(header.as_deref(), request).await?;
             }
         }
+        if response.status() == StatusCode::UNAUTHORIZED
+            && request.method.is_safe()
+            && !self.is_own(response.url())
+            && let Some(challenge @ Challenge::Bearer { .. }) = Challenge::of(&response)
+        {
+            response = self.follow_as_stranger(response.url(), challenge, request).await?;
+        }
         if response.status().is_success() {
             return Ok(response);
         }
@@ -144,6 +151,26 @@ impl<'a> Repository<'a> {
         let role =
             if self.is_own(response.url()) { "the registry" } else { "the registry's storage" };
         Err(response.into_fault(role, &secrets).await)
+    }
+
+    /// Answers the challenge of a host that the registry redirected to. No login is meant for it.
+    async fn follow_as_stranger(
+        &self,
+        url: &Url,
+        challenge: Challenge,
+        request: &Request,
+    ) -> Result<Response, Fault> {
+        let Registry { transport, tokens, .. } = self.client;
+        // As in /v2/REPOSITORY/blobs/DIGEST.
+        let there = url.path().strip_prefix("/v2/").and_then(|path| path.rsplitn(3, '/').nth(2));
+        let stranger = Applicant {
+            registry: &url.origin().ascii_serialization(),
+            repository: there.unwrap_or(&self.reference.repository),
+            access: Access::Pull,
+            login: None,
+        };
+        let header = tokens.authorization(transport, &stranger, challenge, None).await?;
+        self.send_with(header.as_deref(), &Request { url: url.clone(), ..request.clone() }).await
     }
 
     async fn send_with(&self, header: Option<&str>, request: &Request) -> Result<Response, Fault> {

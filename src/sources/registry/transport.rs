@@ -16,6 +16,7 @@ use super::blob::Blob;
 use super::error::{Error, Fault, blanked, printable};
 use super::limits::{self, Limit};
 use super::options::Options;
+use super::pace::Paces;
 use super::retry::parse_retry_after;
 
 const MAX_REDIRECTS: usize = 10;
@@ -55,6 +56,7 @@ pub struct Transport {
     /// Obeys `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
     remote: Client,
     direct: Client,
+    paces: Arc<Paces>,
 }
 
 impl Transport {
@@ -72,13 +74,14 @@ impl Transport {
             options: options.clone(),
             remote: builder().build().map_err(failed)?,
             direct: builder().no_proxy().build().map_err(failed)?,
+            paces: Arc::default(),
         })
     }
 
     /// Sends `request` and follows redirects. Credentials and bodies stay with their origin.
     pub async fn send(&self, mut request: Request) -> Result<Response, Fault> {
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.send_once(self.client(&request.url)?, request.clone()).await?;
+            let response = self.send_paced(&request).await?;
             let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
             let Some(next) = response.location().filter(|_| is_redirect) else {
                 return Ok(response);
@@ -100,6 +103,21 @@ impl Transport {
         let client =
             if is_on_node(&request.url) { &self.direct } else { self.client(&request.url)? };
         self.send_once(client, request).await
+    }
+
+    async fn send_paced(&self, request: &Request) -> Result<Response, Fault> {
+        let lane = (host_port(&request.url), request.url.path().contains("/manifests/"));
+        loop {
+            let queued_at = self.paces.take_turn(&lane).await;
+            let response = self.send_once(self.client(&request.url)?, request.clone()).await?;
+            if response.status() != StatusCode::TOO_MANY_REQUESTS || !self.options.is_patient {
+                self.paces.speed_up(&lane);
+                return Ok(response);
+            }
+            if !self.paces.slow_down(&lane, queued_at, response.retry_after()) {
+                return Ok(response);
+            }
+        }
     }
 
     async fn send_once(&self, client: &Client, request: Request) -> Result<Response, Fault> {
@@ -164,6 +182,10 @@ impl Response {
         self.url().join(self.header(LOCATION.as_str())?).ok()
     }
 
+    fn retry_after(&self) -> Option<Duration> {
+        parse_retry_after(self.header(RETRY_AFTER.as_str())?, jiff::Timestamp::now())
+    }
+
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
         let chunk = within(self.timeout, &self.host, self.inner.chunk()).await?;
         self.received += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
@@ -186,9 +208,7 @@ impl Response {
     /// Words an unwanted answer. `secrets` are blanked, in case the server repeats them.
     pub async fn into_fault(self, role: &str, secrets: &[String]) -> Fault {
         let (status, server) = (self.status(), format!("{role} {}", self.host));
-        let retry_after = self.header(RETRY_AFTER.as_str());
-        let retry_after =
-            retry_after.and_then(|text| parse_retry_after(text, jiff::Timestamp::now()));
+        let retry_after = self.retry_after();
         let body = self.bytes(limits::TOKEN).await.unwrap_or_default();
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
         let detail = body.pointer("/errors/0/message").and_then(Value::as_str);

@@ -4,6 +4,7 @@ mod counting;
 mod deciding;
 mod diagnosing;
 mod finding;
+mod kubeconfigs;
 mod refusals;
 mod shell;
 mod subscribing;

@@ -209,3 +209,24 @@ fn all_namespace_operators_cost_nothing_per_namespace_unless_copies_are_asked_fo
     let growth = resident_kib(&cluster).saturating_sub(memory);
     assert!(growth < 4096, "2,000 namespaces took {growth} KiB");
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_watched_namespace_that_is_being_deleted_has_no_effect_on_the_operator() {
+    let t = Test::new();
+    let app = t.bundle("app", "1.0.0");
+    t.install(&app);
+    let (csvs, watched) =
+        (t.record(CSV), Vec::from_iter((0..12).map(|it| t.namespace(&format!("w{it}")))));
+    let names = Vec::from_iter(
+        [&t.name].into_iter().chain(watched.iter().map(|it| &it.name)).map(String::as_str),
+    );
+
+    // They go while their roles and copies are being written.
+    t.operator_group(&names);
+    watched.iter().rev().for_each(|it| t.delete(NAMESPACE, &it.name));
+
+    t.amend(&app, json!({"upgrade": {"timeout": "11m"}}));
+    t.installed(&app);
+    assert!(csvs.drain().iter().all(|csv| csv["status"]["reason"] != "InstallComponentFailed"));
+}

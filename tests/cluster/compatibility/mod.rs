@@ -6,6 +6,7 @@ mod catalog_kinds;
 mod config;
 mod groups;
 mod leaving;
+mod moving;
 mod real_data;
 mod reporting;
 mod sharing;

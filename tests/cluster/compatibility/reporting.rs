@@ -125,3 +125,46 @@ fn kubectl_explains_every_field_of_every_spec() {
         &["namespaces to watch"],
     );
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_operator_stays_succeeded_while_one_of_its_pods_is_replaced() {
+    let t = Test::new();
+    let strategy = json!({"rollingUpdate": {"maxUnavailable": 1}});
+    let app = t.bundle("app", "1.0.0").deployment(json!({"replicas": 2, "strategy": strategy}));
+    t.install(&app);
+    until("both pods", || t.get(DEPLOYMENT, &app.package)["status"]["availableReplicas"] == 2);
+    let csvs = t.record(CSV);
+    // With no pod to take its place, the Deployment stays one short.
+    let obstacle = t.obstruct(POD, false);
+
+    t.delete(POD, t.list(POD)[0].name());
+
+    t.wait(DEPLOYMENT, &app.package, |it| it["status"]["updatedReplicas"] == 1);
+    t.amend(&app, json!({"upgrade": {"timeout": "11m"}}));
+    t.installed(&app);
+    drop(obstacle);
+    assert!(csvs.drain().iter().all(|csv| csv.phase() == "Succeeded"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_plan_lists_its_steps_as_olms_does_and_its_operator_is_there_when_it_is_complete() {
+    let t = Test::new();
+    let lib = t.bundle("lib", "1.0.0");
+    let app = t.bundle("app", "1.0.0").depends_on(&lib, ">=1.0.0");
+    t.offer(&[&lib, &app]);
+    t.subscribe(&app, json!({"installPlanApproval": "Manual"}));
+
+    let steps = t.plan(&app, "RequiresApproval")["status"]["plan"].take();
+
+    assert!(steps.items().iter().all(|step| step["status"] == "Unknown"));
+    let subscriptions = steps.items().iter().filter(|it| it["resource"]["kind"] == "Subscription");
+    let names = Vec::from_iter(subscriptions.map(|it| it["resource"]["name"].text()));
+    t.approve(&app);
+    t.plan(&app, "Complete");
+    assert!(t.get(OPERATOR, &format!("{}.{}", app.package, t.name))["status"].exists());
+    assert!(
+        matches!(names[..], [name] if t.get(SUBSCRIPTION, name)["spec"]["name"] == lib.package)
+    );
+}

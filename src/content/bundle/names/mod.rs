@@ -14,6 +14,11 @@ pub fn is_package(name: &str) -> bool {
     name.len() <= 63 && is_word(name, |c| is_lowercase_or_digit(c) || c == '-')
 }
 
+/// Whether `name` can be a label's value, which is the least that a package's name must allow.
+pub fn is_label_value(name: &str) -> bool {
+    name.len() <= 63 && is_word(name, |c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
 /// Whether `text` holds only allowed characters, with a letter or digit at each end.
 fn is_word(text: &str, allowed: impl Fn(char) -> bool) -> bool {
     let is_edge = |c: char| c.is_ascii_alphanumeric();

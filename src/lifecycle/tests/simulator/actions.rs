@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::node::Node;
-use super::rules::{Referee, TIMEOUT, subscriptions};
+use super::rules::{KIT, Referee, TIMEOUT, operator_of, subscriptions};
 use super::script::{
     Bundle, Crd, Mishap, Object, POLL, USER, World, crd, merged, object, site, subscription,
 };
@@ -53,6 +53,8 @@ pub enum Novelty {
     TogglesWebhook,
     /// For `App`.
     NeedsNewestLib,
+    /// `Lib` and `App` each get a version, and the CRD `Token` passes from one to the other.
+    HandsOver,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +72,8 @@ pub enum Edit {
     DeletionPolicy(&'static str),
     /// One field gets a value that is not valid, or loses it.
     Mistype(bool),
+    /// For `Tool`, whose bundles are also the package `kit`: the Subscription names the other.
+    Rename,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -190,6 +194,7 @@ impl Action {
             Edit::OnFailure(pick(random, &["Rollback", "Stay"])),
             Edit::DeletionPolicy(pick(random, &["Orphan", "Uninstall", "Purge", "Purge"])),
             Edit::Mistype(yes),
+            Edit::Rename,
         ];
         let novelties = [
             Novelty::Nothing,
@@ -202,6 +207,7 @@ impl Action {
             Novelty::TogglesRecreate,
             Novelty::TogglesWebhook,
             Novelty::NeedsNewestLib,
+            Novelty::HandsOver,
         ];
         match random.u8(..68) {
             0..=15 => Self::Subscribe(site, package, pick(random, &edits)),
@@ -263,6 +269,7 @@ struct Line {
     recreates: bool,
     has_webhook: bool,
     lib: u8,
+    owns_token: bool,
 }
 
 impl Line {
@@ -286,6 +293,11 @@ impl Line {
                 .ships(helper.0)
                 .depends_on(&Bundle::new("lib", "1.0.0"), &format!(">=1.{}.0", self.lib)),
             Package::Tool => bundle.ships(helper.field("extra", "integer").0),
+        };
+        bundle = match (self.owns_token, package) {
+            (true, _) => bundle.owns(crd("Token")),
+            (false, Package::App) => bundle.requires(&crd("Token")),
+            (false, _) => bundle,
         };
         if self.has_config_map {
             bundle = bundle.ships(object(
@@ -320,12 +332,23 @@ impl Stage {
         };
         let objects = [site(Site::Ops.name(), None), site(Site::Team.name(), Some("installer"))];
         objects.concat().into_iter().for_each(|object| stage.request(Request::Apply(object)));
-        Package::ALL.into_iter().for_each(|package| stage.release(package, Line::default(), false));
+        Package::ALL.into_iter().for_each(|package| {
+            let line = Line { owns_token: package == Package::Lib, ..Line::default() };
+            stage.release(package, line, false)
+        });
         stage
     }
 
     fn release(&mut self, package: Package, line: Line, crashes: bool) {
         let bundle = line.bundle(package);
+        self.latest.insert(package, line);
+        if package == Package::Tool {
+            self.publish(bundle.in_package(KIT), crashes);
+        }
+        self.publish(bundle, crashes);
+    }
+
+    fn publish(&mut self, bundle: Bundle, crashes: bool) {
         let files = bundle
             .files
             .iter()
@@ -338,9 +361,18 @@ impl Stage {
             crashes,
         });
         self.world.node.crashing.extend(bundle.images().into_iter().filter(|_| crashes));
-        self.latest.insert(package, line);
         self.published.push(bundle);
         self.world.publish(&self.published);
+    }
+
+    /// The new version of `crashing` crashes, if it gets one.
+    fn hand_over(&mut self, crashing: Package) {
+        for package in [Package::Lib, Package::App] {
+            let old = self.latest[&package].clone();
+            let line = Line { minor: old.minor + 1, owns_token: !old.owns_token, ..old };
+            self.release(package, line, package == crashing);
+        }
+        self.world.end_step();
     }
 
     fn waiting_plans(&self, key: &Key) -> Vec<std::sync::Arc<Value>> {
@@ -388,7 +420,12 @@ impl Stage {
     }
 
     pub fn take(&mut self, action: Action) {
-        let key = |site: Site, package: Package| Key::new(site.name(), package.name());
+        let renamed = [Site::Ops, Site::Team]
+            .map(|site| !subscriptions(&self.world.server, &Key::new(site.name(), KIT)).is_empty());
+        let key = |site: Site, package: Package| {
+            let is_kit = package == Package::Tool && renamed[site as usize];
+            Key::new(site.name(), if is_kit { KIT } else { package.name() })
+        };
         let resource = |site: Site, kind: &str| ObjectId {
             api_version: super::server::GROUP.into(),
             kind: kind.into(),
@@ -442,12 +479,14 @@ impl Stage {
                     Novelty::TogglesRecreate => line.recreates ^= true,
                     Novelty::TogglesWebhook => line.has_webhook ^= true,
                     Novelty::NeedsNewestLib => line.lib = self.latest[&Package::Lib].minor,
+                    Novelty::HandsOver => return self.hand_over(package),
                 }
                 self.release(package, line, novelty == Novelty::Crashes);
             }
             Action::CatalogSlipsBack => {
-                world
-                    .publish(&self.published[..(self.published.len() - 1).max(Package::ALL.len())]);
+                world.publish(
+                    &self.published[..(self.published.len() - 1).max(Package::ALL.len() + 1)],
+                );
                 world.run(POLL + seconds(1), u64::MAX);
                 world.publish(&self.published);
             }
@@ -601,6 +640,8 @@ impl Stage {
             Edit::OnFailure(what) => json!({"upgrade": {"onFailure": what}}),
             Edit::DeletionPolicy(what) => json!({"deletionPolicy": what}),
             Edit::Mistype(is_set) => json!({"upgrade": {"soak": is_set.then_some("a while")}}),
+            Edit::Rename if operator_of(&key.package) != "tool" => json!({}),
+            Edit::Rename => json!({"name": if key.package == KIT { "tool" } else { KIT }}),
         };
         if !subscriptions(&self.world.server, key).is_empty() {
             return self.edit(key, json!({"spec": patch}));
@@ -652,8 +693,9 @@ impl Stage {
                 Key::new(csv["metadata"]["namespace"].text(), csv["spec"]["displayName"].text())
             });
             let packages = shippers(&crd.name);
-            !packages.contains(&&*key.package)
-                || others.any(|other| other != *key && packages.contains(&&*other.package))
+            let own = Key::new(&key.namespace, operator_of(&key.package));
+            !packages.contains(&&*own.package)
+                || others.any(|other| other != own && packages.contains(&&*other.package))
         };
         self.world.referee.note_purge(tenant(key), is_anothers);
         let patch = json!({"metadata": {"annotations": {labels::CONFIRM_PURGE: found["status"]["purge"]["token"]}}});

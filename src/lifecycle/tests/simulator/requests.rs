@@ -83,6 +83,7 @@ impl World {
                 Answer::Census(census)
             }
             Query::Scan(live, new, rewrites, reach) => {
+                let new = &new.value();
                 let (mut harms, risk) = (Harms::naming(reach), Risk::of(live, new, *rewrites));
                 for (risk, version) in risk
                     .iter()
@@ -111,16 +112,14 @@ impl World {
                 }
                 Answer::Harms(harms.into())
             }
-            Query::DryRun(object, account) => {
-                self.authorise(&object.id, account.as_ref())?;
+            Query::DryRun(id, body, account) => {
+                self.authorise(id, account.as_ref())?;
                 self.refused
-                    .get(&object.id.kind)
+                    .get(&id.kind)
                     .filter(|in_dry_runs| **in_dry_runs)
-                    .map_or(Ok(()), |_| Err(refusal(&object.id)))?;
-                Answer::DryRun((
-                    object.body.at("/spec/template").clone(),
-                    drop_unknown(&mut object.body.clone()),
-                ))
+                    .map_or(Ok(()), |_| Err(refusal(id)))?;
+                let mut body = body.value();
+                Answer::DryRun((body.at("/spec/template").clone(), drop_unknown(&mut body)))
             }
             Query::Stored(digest) => {
                 let read = |id| std::future::ready(Ok(server.get(&id).map(|it| Value::clone(&it))));

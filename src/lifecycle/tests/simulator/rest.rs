@@ -6,14 +6,14 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::node::{image, replicas};
-use super::rules::{Rule, image_of, subscriptions};
+use super::rules::{Rule, image_of, operator_of, subscriptions};
 use super::server::is_deleting;
 use super::support::Object;
 use super::tenants::ROGUE;
 use super::world::World;
 use crate::api::{ObjectId, Reason, WaitsFor, kind, labels};
 use crate::lifecycle::plan::assessment::ROUTINE_RECHECK;
-use crate::lifecycle::{Key, Packed, Record, Task};
+use crate::lifecycle::{Key, Packed, Record, Revision, Task};
 use crate::render::Part;
 
 /// Longer than any poll or backoff.
@@ -99,7 +99,22 @@ impl World {
                 .values()
                 .find_map(|it| Some(format!("{} {}", it.key, self.amiss(it)?)))
         };
-        unexplained.or_else(records).or_else(|| self.left_over())
+        unexplained.or_else(records).or_else(|| self.left_over()).or_else(|| self.two_owners())
+    }
+
+    /// A handover is made or undone as a whole.
+    fn two_owners(&self) -> Option<String> {
+        let (mut owned, all) = (BTreeSet::new(), self.referee.records.values());
+        let settled = all.filter(|it| it.target.is_none() && self.process.view.is_living(it));
+        let mut claims = settled.flat_map(|it| {
+            it.current
+                .iter()
+                .flat_map(Revision::exclusive_claims)
+                .map(|claim| (&it.key.namespace, claim))
+        });
+        claims
+            .find(|it| !owned.insert(*it))
+            .map(|(namespace, claim)| format!("{claim} has two owners in {namespace}"))
     }
 
     fn left_over(&self) -> Option<String> {
@@ -164,7 +179,9 @@ impl World {
         }
         let (extra, _) = self.server.all().find(|(id, object)| {
             let marks = &object["metadata"]["labels"];
-            marks[labels::OWNER].text().starts_with(&format!("{}.v", record.key.package))
+            marks[labels::OWNER]
+                .text()
+                .starts_with(&format!("{}.v", operator_of(&record.key.package)))
                 && marks[labels::OWNER_NAMESPACE] == record.key.namespace
                 && !self.referee.users_objects.contains(id)
                 && !id.is(kind::CSV)
@@ -180,8 +197,10 @@ impl World {
             (ObjectId::of(subscription), &subscription["status"], &subscription["spec"]);
         let (ready, package) = (subscription.condition("Ready"), spec["name"].text());
         let (reason, message) = (Reason::parse(ready["reason"].text()), ready["message"].text());
-        let deployment =
-            self.server.get(&kind::DEPLOYMENT.id(&id.namespace, package)).unwrap_or_default();
+        let deployment = self
+            .server
+            .get(&kind::DEPLOYMENT.id(&id.namespace, operator_of(package)))
+            .unwrap_or_default();
         if status["observedGeneration"] != subscription["metadata"]["generation"] {
             return Some("has a spec that has not been read".into());
         }
@@ -211,7 +230,8 @@ impl World {
             .iter()
             .all(|it| deployment.container()["env"].items().contains(it));
         if spec["suspend"] != true
-            && (image(&deployment) != image_of(&format!("{package}.v{version}")) || !has_config)
+            && (image(&deployment) != image_of(&format!("{}.v{version}", operator_of(package)))
+                || !has_config)
         {
             return Some("is ready, but does not run as it says".into());
         }

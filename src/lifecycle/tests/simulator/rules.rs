@@ -99,6 +99,14 @@ fn is_at_stake((what, tenant): &(String, Option<String>), id: &ObjectId, field: 
         && !["/spec/size", "/status/id", "/data/token"].contains(&field)
 }
 
+/// A second package with the bundles of `tool`.
+pub const KIT: &str = "kit";
+
+/// What the CSVs and the Deployment of `package` are named after.
+pub fn operator_of(package: &str) -> &str {
+    if package == KIT { "tool" } else { package }
+}
+
 /// The image that the test bundles give to the CSV of this name.
 pub fn image_of(csv: &str) -> String {
     format!("registry.example/{}", csv.replace(".v", ":"))
@@ -190,7 +198,7 @@ impl Referee {
             self.guarded.remove(&Key::new(&id.namespace, package));
             // Whoever deletes a Subscription takes its plans, and what was said of them, with it.
             let is_its = |(namespace, csv): &(String, String)| {
-                *namespace == id.namespace && csv.starts_with(package)
+                *namespace == id.namespace && csv.starts_with(operator_of(package))
             };
             self.rejected.retain(|csv, _| after.is_some() || !is_its(csv));
         }
@@ -279,8 +287,10 @@ impl Referee {
     fn judge(&mut self, node: &Node, before: &Record, after: &Record) {
         let started = after.plan.iter().filter(|_| after.plans_started > before.plans_started);
         for moving in started.flat_map(|plan| &plan.moves) {
-            let (namespace, csv) =
-                (&after.key.namespace, format!("{}.v{}", moving.package, moving.version));
+            let (namespace, csv) = (
+                &after.key.namespace,
+                format!("{}.v{}", operator_of(&moving.package), moving.version),
+            );
             let name = (namespace.clone(), csv.clone());
             let is_between = |failed: &Version| {
                 before.current.iter().any(|it| it.version() < failed) && *failed < moving.version
@@ -299,10 +309,22 @@ impl Referee {
                 self.object(Rule::UnapprovedBundleRan(csv));
             }
         }
-        for entry in after.history.iter().filter(|it| !before.history.contains(it)) {
-            let csv = format!("{}.v{}", after.key.package, entry.version);
+        let is_inherited = after.renames > before.renames;
+        let partners = before
+            .target
+            .as_ref()
+            .filter(|it| it.plan.is_some())
+            .map_or(&[][..], |it| &it.revision.partners);
+        for entry in after.history.iter().filter(|it| !is_inherited && !before.history.contains(it))
+        {
+            let is_partners_fault = partners
+                .iter()
+                .any(|it| node.crashing.contains(&image_of(&format!("{}.v{}", it.package, it.to))));
+            let csv = format!("{}.v{}", operator_of(&after.key.package), entry.version);
             match entry.event {
-                Outcome::Failed if !node.crashing.contains(&image_of(&csv)) => {
+                Outcome::Failed
+                    if !node.crashing.contains(&image_of(&csv)) && !is_partners_fault =>
+                {
                     self.object(Rule::GoodVersionFailed(csv))
                 }
                 Outcome::Upgraded if !node.proven.contains(&image_of(&csv)) => {
@@ -336,7 +358,8 @@ impl Referee {
         for record in self.records.values() {
             let State::Upgrading(target) = State::of(record) else { continue };
             let (key, csv) = (&record.key, target.revision.csv());
-            let deployment = server.get(&kind::DEPLOYMENT.id(&key.namespace, &key.package));
+            let deployment =
+                server.get(&kind::DEPLOYMENT.id(&key.namespace, operator_of(&key.package)));
             let is_timed = |it: &Arc<Value>| {
                 let upgrade = &it["spec"]["upgrade"];
                 let is_valid = upgrade["soak"].is_null();

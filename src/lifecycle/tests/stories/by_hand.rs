@@ -8,6 +8,7 @@ stories! {
     the_first_owner_of_an_api_keeps_it,
     each_fault_in_a_csv_has_its_reason,
     a_plan_that_keelson_did_not_make_is_void,
+    its_own_roles_are_extended_only_where_admins_alone_write_csvs,
 }
 
 /// `bundle`'s CSV, asking for no permission.
@@ -53,6 +54,7 @@ fn the_first_owner_of_an_api_keeps_it(t: &mut Story) {
     t.apply(by_hand(&second, HERE));
     t.apply(by_hand(&second, "other"));
     t.gives(CSV, &second.name, Reason::OwnerConflict);
+    assert_eq!(t.get(CSV, &second.name)["status"]["requirementStatus"][0]["status"], "Present");
     t.gives(CSV, &elsewhere, Reason::InstallSucceeded);
 
     t.patch(OPERATOR_GROUP, "group", json!({"spec": {"targetNamespaces": [HERE, "other"]}}));
@@ -89,4 +91,43 @@ fn a_plan_that_keelson_did_not_make_is_void(t: &mut Story) {
 
     t.plan(&app(), "Failed");
     assert!(t.list(CSV).is_empty());
+}
+
+fn its_own_roles_are_extended_only_where_admins_alone_write_csvs(t: &mut Story) {
+    let bind = |t: &mut Story, name: &str, rule: Value, labels: Value| {
+        let subjects = json!([{"kind": "ServiceAccount", "name": name, "namespace": HERE}]);
+        let binding = json!({"roleRef": {"kind": "Role", "name": name}, "subjects": subjects});
+        for (kind, rest) in [
+            (SERVICE_ACCOUNT, json!({})),
+            (ROLE, json!({"rules": [rule]})),
+            (ROLE_BINDING, binding),
+        ] {
+            t.apply(object(
+                kind,
+                HERE,
+                name,
+                merged(rest, json!({"metadata": {"labels": labels}})),
+            ));
+        }
+    };
+    let owned =
+        json!({"olm.owner": app().name, "olm.owner.kind": CSV.1, "olm.owner.namespace": HERE});
+    let extended = |t: &Story| t.get(CLUSTER_ROLE, "/app")["rules"].take();
+    t.patch(OPERATOR_GROUP, "group", json!({"spec": {"targetNamespaces": null}}));
+    bind(t, "app", rule("", "configmaps", &["get", "delete"]), owned);
+    bind(t, "deployer", rule("operators.coreos.com", "*", &["patch"]), json!({}));
+
+    t.apply(merged(app().csv(), json!({"metadata": {"namespace": HERE}})));
+
+    t.gives(CSV, &app().name, Reason::RequirementsNotMet);
+    assert_eq!(extended(t), Value::Null);
+    t.delete(ROLE_BINDING, "deployer");
+    t.wait(60);
+    t.gives(CSV, &app().name, Reason::InstallSucceeded);
+    let watching = rule("", "namespaces", &["get", "list", "watch"]);
+    assert_eq!(extended(t), json!([rule("", "configmaps", &["get"]), watching]));
+    assert_eq!(t.get(CLUSTER_ROLE_BINDING, "app")["subjects"][0]["name"], "app");
+
+    t.patch(OPERATOR_GROUP, "group", json!({"spec": {"targetNamespaces": [HERE]}}));
+    assert_eq!((extended(t), t.get(ROLE, "app").exists()), (Value::Null, true));
 }

@@ -8,6 +8,7 @@ stories! {
     each_fault_in_a_catalog_source_has_its_reason,
     a_bundle_that_cannot_be_had_is_reported_until_it_can,
     deprecations_and_skipped_packages_are_shown,
+    an_image_template_follows_the_version_of_kubernetes,
 }
 
 fn source(spec: Value) -> Value {
@@ -18,6 +19,8 @@ fn a_subscription_waits_for_its_catalog(t: &mut Story) {
     t.world.publish([&app()]);
     t.subscribe(&app(), json!({"source": "own", "sourceNamespace": HERE}));
     t.shows(&app(), "Ready", Reason::CatalogNotFound);
+    t.shows(&app(), "CatalogSourcesUnhealthy", Reason::UnhealthyCatalogSourceFound);
+    t.delete(CATALOG_SOURCE, "olm/main");
     t.shows(&app(), "CatalogSourcesUnhealthy", Reason::NoCatalogSourcesFound);
 
     t.world.registry.hangs = true;
@@ -93,4 +96,23 @@ fn deprecations_and_skipped_packages_are_shown(t: &mut Story) {
 
     assert!(t.shows(&app(), "PackageDeprecated", Reason::Deprecated).says(&["Use another."]));
     t.gives(CATALOG_SOURCE, "olm/main", Reason::InvalidPackages);
+}
+
+fn an_image_template_follows_the_version_of_kubernetes(t: &mut Story) {
+    let template = |text| json!({"metadata": {"annotations": {"olm.catalogImageTemplate": text}}});
+    let plain = source(json!({"sourceType": "grpc", "image": "catalog"}));
+    t.apply(merged(plain, template("catalog:v{kube_major_version}.{kube_minor_version}")));
+
+    for minor in [33, 34] {
+        let version = Some(semver::Version::new(1, minor, 2));
+        t.world
+            .process
+            .change(t.world.now, |view, changes| view.set_kube_version(version, changes));
+        t.rest();
+        assert_eq!(t.get(CATALOG_SOURCE, "own")["spec"]["image"], format!("catalog:v1.{minor}"));
+        t.gives(CATALOG_SOURCE, "own", Reason::AllTemplatesResolved);
+    }
+    t.patch(CATALOG_SOURCE, "own", template("catalog:{openshift}"));
+    t.gives(CATALOG_SOURCE, "own", Reason::UnableToResolve);
+    assert_eq!(t.get(CATALOG_SOURCE, "own")["spec"]["image"], "catalog:v1.34");
 }

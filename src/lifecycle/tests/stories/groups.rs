@@ -3,6 +3,8 @@
 use super::*;
 
 stories! {
+    a_first_install_that_its_group_turns_away_blocks_no_other,
+    namespaces_that_a_selector_finds_are_marked,
     a_subscription_waits_for_exactly_one_operator_group,
     a_group_that_does_not_fit_fails_the_csv_until_it_is_mended,
     a_tenant_installs_only_what_its_account_could,
@@ -87,4 +89,35 @@ fn copies_for_all_namespaces_are_made_only_on_request(t: &mut Story) {
 
     t.patch(OLM_CONFIG, "cluster", disabled(true));
     assert!(!t.get(CSV, &copy).exists());
+}
+
+fn a_first_install_that_its_group_turns_away_blocks_no_other(t: &mut Story) {
+    let bundle = app().owns(crd("Widget")).install_modes(&["OwnNamespace"]);
+    site("wide", None).into_iter().for_each(|object| t.apply(object));
+    t.patch(OPERATOR_GROUP, "wide/group", json!({"spec": {"targetNamespaces": null}}));
+    t.offer(&[&bundle]);
+    t.apply(subscription("wide", "app", json!({})));
+    t.gives(CSV, &format!("wide/{}", bundle.name), Reason::UnsupportedOperatorGroup);
+
+    t.subscribe(&bundle, json!({}));
+
+    t.installed(&bundle);
+}
+
+fn namespaces_that_a_selector_finds_are_marked(t: &mut Story) {
+    let selector = json!({"matchLabels": {"team": "a"}});
+    t.patch(
+        OPERATOR_GROUP,
+        "group",
+        json!({"spec": {"targetNamespaces": null, "selector": selector}}),
+    );
+    let marker = format!(
+        "olm.operatorgroup.uid/{}",
+        t.get(OPERATOR_GROUP, "group")["metadata"]["uid"].text()
+    );
+
+    for (team, is_marked) in [("a", true), ("b", false)] {
+        t.apply(object(NAMESPACE, "", "found", json!({"metadata": {"labels": {"team": team}}})));
+        assert_eq!(t.get(NAMESPACE, "found")["metadata"]["labels"][&marker].exists(), is_marked);
+    }
 }

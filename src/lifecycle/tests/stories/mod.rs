@@ -34,10 +34,12 @@ mod cost;
 mod crds;
 mod edits;
 mod groups;
+mod handover;
 mod hazards;
 mod recovery;
 mod rejection;
 mod removal;
+mod renaming;
 mod review;
 mod rollback;
 mod succession;
@@ -111,7 +113,7 @@ fn all_seen() -> impl Iterator<Item = &'static Seen> {
         .into_iter()
         .chain(rest)
         .chain(more)
-        .chain([cost::seen, tenants::seen])
+        .chain([cost::seen, handover::seen, renaming::seen, tenants::seen])
         .flat_map(|seen| seen())
 }
 

@@ -3,6 +3,7 @@
 use super::*;
 
 stories! {
+    with_no_subscription_a_deleted_crd_stays_deleted,
     a_provider_stays_while_it_is_required_and_a_dependency_goes_with_its_last_user,
     a_purge_asks_waits_for_finalizers_and_then_takes_the_crd,
     deleting_subscription_and_csv_uninstalls_at_any_stage,
@@ -74,4 +75,21 @@ fn changing_the_package_leaves_the_old_operator_running(t: &mut Story) {
 
     assert!(t.world.seen.reasons.contains(&Reason::OperatorOrphaned));
     assert_eq!(t.list(DEPLOYMENT).len(), 2);
+}
+
+fn with_no_subscription_a_deleted_crd_stays_deleted(t: &mut Story) {
+    let bundle = app().owns(crd("Widget"));
+    t.install(&bundle);
+    t.delete(CRD, "widgets.example.com");
+    assert!(t.get(CRD, "widgets.example.com").exists());
+
+    t.lag(SUBSCRIPTION, 30);
+    t.delete(SUBSCRIPTION, "app");
+    t.delete(CRD, "widgets.example.com");
+    t.wait(60);
+
+    t.gives(CSV, &bundle.name, Reason::RequirementsNotMet);
+    assert!(!t.get(CRD, "widgets.example.com").exists());
+    t.subscribe(&bundle, json!({}));
+    t.installed(&bundle);
 }

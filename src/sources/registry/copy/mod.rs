@@ -41,14 +41,18 @@ impl Destination {
         Some(format!("{}={}", name.registry, mirror_of(prefix, &name)))
     }
 
+    /// The repository that gets the copy of `reference`, with its host.
+    pub fn repository(&self, reference: &str) -> Option<String> {
+        let (Self::Below(prefix), Ok(name)) = (self, Reference::parse(reference)) else {
+            return None;
+        };
+        Some(format!("{}/{}", mirror_of(prefix, &name), name.repository))
+    }
+
     /// The copy of `reference` that has `digest`.
     pub fn pinned(&self, reference: &str, digest: &str) -> String {
-        match (self, Reference::parse(reference)) {
-            (Self::Below(prefix), Ok(name)) => {
-                format!("{}/{}@{digest}", mirror_of(prefix, &name), name.repository)
-            }
-            _ => super::pin(reference, digest),
-        }
+        let copy = self.repository(reference).map(|repository| format!("{repository}@{digest}"));
+        copy.unwrap_or_else(|| super::pin(reference, digest))
     }
 }
 

@@ -25,9 +25,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// S3 bucket.
 pub fn region_of(registry: &str) -> Option<&str> {
     static HOST: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let region = "([a-z]{2}(?:-[a-z]+)+-[0-9]+)";
-        let usual = format!(r"dkr\.ecr(?:-fips)?\.{region}\.amazonaws\.com(?:\.cn)?");
-        let dual_stack = format!(r"dkr-ecr(?:-fips)?\.{region}\.on\.aws");
+        let region = "((?:[a-z]{2}|eusc)(?:-[a-z]+)+-[0-9]+)";
+        let usual = format!(r"dkr\.ecr(?:-fips)?\.{region}\.amazonaws\.(?:com|com\.cn|eu)");
+        let domains = r"aws|amazonwebservices\.(?:com\.cn|eu)";
+        let dual_stack = format!(r"dkr-ecr(?:-fips)?\.{region}\.on\.(?:{domains})");
         Regex::new(&format!(r"^[0-9]{{12}}\.(?:{usual}|{dual_stack})(?::443)?$")).ok()
     });
     let found = HOST.as_ref()?.captures(registry)?;

@@ -3,6 +3,7 @@
 //! Layers are read from the top down, so the first entry met for a path is the one that counts
 //! and can be streamed at once: one pass serves any image without links.
 
+mod history;
 mod layer;
 mod links;
 mod tree;
@@ -10,7 +11,9 @@ mod tree;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use oci_client::manifest::OciDescriptor;
 use parking_lot::Mutex;
+use serde_json::Value;
 
 pub use layer::Layer;
 
@@ -26,6 +29,28 @@ const MAX_SURVEYED: usize = 4096;
 /// outlive many of its versions, and are decompressed for the first only.
 #[derive(Default)]
 pub struct Survey(Mutex<HashSet<String>>);
+
+impl Survey {
+    fn key(layer: &str, root: &str) -> String {
+        crate::digest::sha256(format!("{layer} {root}"))
+    }
+
+    /// Those of `layers`, which are all of an image's, that may have files below `root`.
+    pub fn bearing_on(
+        &self,
+        root: &str,
+        layers: &[OciDescriptor],
+        history: &[Value],
+    ) -> Vec<OciDescriptor> {
+        let Ok(root) = layer::clean(root) else { return layers.to_vec() };
+        let told = Some(history::may_bear_on(history, &root)).filter(|it| it.len() == layers.len());
+        let may_bear = told.into_iter().flatten().chain(std::iter::repeat(true));
+        let is_cleared = |it: &OciDescriptor| self.0.lock().contains(&Self::key(&it.digest, &root));
+        let bearing =
+            layers.iter().zip(may_bear).filter(|(it, may_bear)| *may_bear && !is_cleared(it));
+        bearing.map(|(layer, _)| layer.clone()).collect()
+    }
+}
 
 /// A pulled image whose layers are verified and at hand.
 pub struct Image {
@@ -86,6 +111,14 @@ impl Image {
         work.map_err(Error::during("read", &self.name))
     }
 
+    /// Whether there are files below `root`, and no link that could lead to a layer which was left
+    /// out. Blocks.
+    pub(super) fn holds_all_of(&self, root: &str) -> Result<bool, Fault> {
+        let root = layer::clean(root)?;
+        let tree = self.visit_files(&root, &mut |_, _| Ok(()))?;
+        Ok(!tree.has_links() && tree.below(&root).next().is_some())
+    }
+
     /// Visits the regular files, and returns the part of the tree that is above or below `root`.
     fn visit_files(&self, root: &str, visit: &mut Visit<'_>) -> Result<Tree, Fault> {
         let mut tree = Tree::default();
@@ -94,7 +127,7 @@ impl Image {
             if tree.hides_contents(root, index) {
                 break;
             }
-            let survey_key = crate::digest::sha256(format!("{} {root}", layer.digest));
+            let survey_key = Survey::key(&layer.digest, root);
             if self.survey.0.lock().contains(&survey_key) {
                 continue;
             }

@@ -136,7 +136,10 @@ async fn credentials_do_not_follow_a_redirect_to_blob_storage() {
     assert_eq!(published.pull(&client(&[], None)).await, sample());
 
     let challenge = format!("Bearer realm=\"http://{}/token\"", storage.host);
-    storage.tamper(move |_| Some(answer(401, &[("www-authenticate", &challenge)], "")));
+    storage.tamper(move |seen| match seen.uri.path() {
+        "/token" => Some(answer(200, &[], r#"{"token": "visitor"}"#)),
+        _ => Some(answer(401, &[("www-authenticate", &challenge)], "")),
+    });
     let error = published.refusal(&client(&[], None)).await.to_string();
     assert_says(&error, "the registry's storage");
     assert!(!error.contains("s3cret"));
@@ -144,8 +147,24 @@ async fn credentials_do_not_follow_a_redirect_to_blob_storage() {
     let strict = Registry::new(&options(&["--plain-http", &published.proxy.host]), None).unwrap();
     assert_says(published.refusal(&strict).await, "without TLS");
     let seen = storage.take();
-    assert_eq!(seen.len(), 2);
-    assert!(seen.iter().all(|seen| !seen.headers.contains_key("authorization")));
+    let shown = Vec::from_iter(seen.iter().map(|seen| seen.headers.get("authorization")));
+    assert_eq!(shown, [None, None, None, Some(&"Bearer visitor".try_into().unwrap())]);
+}
+
+#[tokio::test]
+#[ignore = "needs a registry"]
+async fn a_host_that_the_registry_redirects_to_gets_a_token_of_its_own() {
+    let tokens = TokenService::start(300).await;
+    let backend = Server::plain(Auth::Token(&tokens)).await;
+    let (client, host) = (client(&[], None), backend.host.clone());
+    push(&client, &format!("{host}/public/mirror:1"), &sample(), &login(&host)).await;
+    let front = Published::new(Auth::Basic, &sample()).await;
+    front.proxy.tamper(move |seen| {
+        let path = seen.uri.path().replace("team/image", "public/mirror");
+        let location = format!("http://{host}{path}");
+        seen.answer.status().is_success().then(|| answer(307, &[("location", &location)], ""))
+    });
+    assert_eq!(front.pull(&client).await, sample());
 }
 
 #[tokio::test]

@@ -136,3 +136,43 @@ async fn a_mirror_serves_tags_and_digests_and_the_origin_hears_nothing() {
     );
     assert!(published.proxy.take().is_empty());
 }
+
+#[tokio::test]
+#[ignore = "needs a registry"]
+async fn a_catalogs_program_and_cache_are_fetched_only_if_a_link_may_lead_there() {
+    let server = Server::plain(Auth::Open).await;
+    let (author, proxy) = (Author::new(&server), Proxy::to(&server.host).await);
+    for (entry, content, fetched) in
+        [("configs/a=1", "1", 1), ("configs/a -> /bin/opm", "program", 3)]
+    {
+        let steps = [
+            ("COPY opm /bin/opm # buildkit", "bin/opm=program"),
+            ("ADD catalog /configs # buildkit", entry),
+            (
+                "RUN /bin/opm serve /configs --cache-dir=/tmp/cache --cache-only # buildkit",
+                "tmp/cache/a=2",
+            ),
+        ];
+        let mut layers = Vec::new();
+        for (_, entry) in steps {
+            layers.push(
+                author
+                    .blob("application/vnd.oci.image.layer.v1.tar+gzip", gzip(&archive(&[entry])))
+                    .await,
+            );
+        }
+        let labels = json!({crate::content::catalog::CONFIGS_LABEL: "/configs"});
+        let config = json!({"config": {"Labels": labels}, "history": steps.map(|(it, _)| json!({"created_by": it}))});
+        let config = author
+            .blob("application/vnd.oci.image.config.v1+json", config.to_string().into())
+            .await;
+        author.manifest("1", OCI, json!({"config": config, "layers": layers})).await;
+
+        let image =
+            client(&[], None).pull(&format!("{}/other:1", proxy.host), &anonymous()).await.unwrap();
+
+        assert_eq!(try_read(&image, "/configs"), Ok(files(&[("a", content)])));
+        let asked = proxy.take().into_iter().filter(is_layer).map(|it| it.uri.to_string());
+        assert_eq!(std::collections::BTreeSet::from_iter(asked).len(), fetched);
+    }
+}

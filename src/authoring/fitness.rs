@@ -1,0 +1,36 @@
+//! Puts a bundle through the checks that the controller makes before it installs one.
+
+use std::collections::BTreeSet;
+
+use crate::api::Config;
+use crate::content::bundle::Bundle;
+use crate::content::reference::Mirrors;
+use crate::lifecycle::check_spec;
+use crate::render::{self, Content, Scope, Site, Targets};
+
+const HOME: &str = "operators";
+
+/// Why a cluster would refuse `bundle`, under some OperatorGroup that it claims to support.
+pub fn check(bundle: &Bundle) -> Result<(), String> {
+    // Reading the bundle has warned of that.
+    if bundle.objects.iter().any(|it| it["apiVersion"] == "apiextensions.k8s.io/v1beta1") {
+        return Ok(());
+    }
+    let content = Content { bundle: bundle.clone(), adopted_grants: None };
+    let csv = content.csv(HOME)?;
+    let only =
+        |names: &[&str]| Targets::Only(BTreeSet::from_iter(names.iter().map(|it| (*it).into())));
+    let modes = [
+        ("AllNamespaces", Targets::All),
+        ("OwnNamespace", only(&[HOME])),
+        ("SingleNamespace", only(&["one"])),
+        ("MultiNamespace", only(&["one", "other"])),
+    ];
+    for (_, targets) in modes.into_iter().filter(|(mode, _)| csv.spec.supports(mode)) {
+        let scope = &Scope::supposed(HOME, targets);
+        check_spec(&csv.spec, scope).map_err(|problem| problem.message)?;
+        let site = Site { scope, config: &Config::default(), mirrors: &Mirrors::default() };
+        render::whole(&content, site, &|_| true)?;
+    }
+    Ok(())
+}
