@@ -70,6 +70,8 @@ pub const PIN: &str = "keelson.dev/hold";
 pub const RELEASED: &str = "released";
 pub const CONFIRM_PURGE: &str = "keelson.dev/confirm-purge";
 pub const SUBSCRIPTION_FINALIZER: &str = "keelson.dev/uninstall";
+/// Keeps a rejected plan until the controller has put the rejection on record.
+pub const REJECTION_FINALIZER: &str = "keelson.dev/rejection";
 
 /// Whether Keelson or OLM has set these labels. Older releases of OLM left only their owner or
 /// operator label.

@@ -33,9 +33,10 @@ impl Command {
             let managed = format!("{}=true", labels::MANAGED);
             freed += remove(&api, kind, &managed, "ownerReferences", &is_csv).await?;
         }
-        let ours = [labels::SUBSCRIPTION_FINALIZER, labels::CSV_FINALIZER];
+        let ours =
+            [labels::SUBSCRIPTION_FINALIZER, labels::CSV_FINALIZER, labels::REJECTION_FINALIZER];
         let mut cleared = 0;
-        for kind in [kind::SUBSCRIPTION, kind::CSV] {
+        for kind in [kind::SUBSCRIPTION, kind::CSV, kind::INSTALL_PLAN] {
             let is_ours = |finalizer: &Value| ours.contains(&finalizer.text(""));
             cleared += remove(&api, kind, "", "finalizers", &is_ours).await?;
         }

@@ -12,6 +12,8 @@ use crate::render::{Object, Part};
 
 /// How often an object is read again that others keep changing.
 const ATTEMPTS: usize = 5;
+/// The field manager of what others had set in an object that was replaced.
+const KEEPER: &str = "keelson-kept";
 
 pub async fn carry_out(keelson: &Api, permit: &Permit) -> Result<Receipt> {
     let (api, Write { id, operation, .. }) = (&keelson.acting_as(permit.account()), permit.write());
@@ -21,16 +23,15 @@ pub async fn carry_out(keelson: &Api, permit: &Permit) -> Result<Receipt> {
         _ => None,
     };
     let answer = match operation {
-        Operation::Apply { marked, .. } => {
+        Operation::Apply { marked, anew, .. } => {
             let (mut body, api) =
                 (marked.body(), &api.yielding(*permit.precondition() == Precondition::Absent));
             version.inspect(|version| body.set("/metadata/resourceVersion", *version));
-            let (sight, unknown_fields) = match apply(api, id, &body).await {
-                Err(error) if error.is_unchangeable() && may_replace => {
-                    tracing::info!(object = %id, "replacing, as it cannot be changed in place");
-                    api.delete_unchanged(id, None, version).await?;
-                    apply(api, id, &marked.body()).await?
-                }
+            let replace = async || replace([keelson, api], id, marked.body(), version).await;
+            let outcome =
+                if *anew && may_replace { replace().await } else { apply(api, id, &body).await };
+            let (sight, unknown_fields) = match outcome {
+                Err(error) if error.is_unchangeable() && may_replace => replace().await?,
                 // A namespace that an operator only watches may go at any time.
                 Err(error) if error.blames_the_namespace() && is_away_from_home(&body) => {
                     return Ok(receipt);
@@ -132,6 +133,32 @@ async fn apply(api: &Api, id: &ObjectId, body: &Value) -> Result<(Sight, Vec<Str
         true => api.apply_known(body).await.map(|(it, unknown)| (Sight::Whole(it), unknown)),
         false => api.apply_known(body).await.map(|(it, unknown)| (Sight::Summary(it), unknown)),
     }
+}
+
+/// Makes the object anew, with the labels and annotations that others had put on it.
+async fn replace(
+    [reader, api]: [&Api; 2],
+    id: &ObjectId,
+    body: Value,
+    version: Option<&str>,
+) -> Result<(Sight, Vec<String>)> {
+    tracing::info!(object = %id, "replacing, as it cannot be changed in place");
+    let old = reader.get_metadata(id).await?.unwrap_or_default();
+    api.delete_unchanged(id, None, version).await?;
+    let (mut whole, mut kept) =
+        (body.clone(), Object::new(id.clone(), Part::Shipped, json!({})).body);
+    for (map, key, value) in fields::others_marks(&old) {
+        for object in [&mut whole, &mut kept].into_iter().filter(|_| body.at(map)[key].is_null()) {
+            object.map_mut(map).insert(key.into(), value.clone());
+        }
+    }
+    // It has them from its start, as one may say that a load balancer is internal. Then they get
+    // another owner, or the next apply would remove them.
+    if whole != body {
+        apply(api, id, &whole).await?;
+        api.apply_as(KEEPER, &kept).await?;
+    }
+    apply(api, id, &body).await
 }
 
 /// Gives the object the managed fields that `entries` makes of it, if any.

@@ -95,7 +95,9 @@ pub fn ensure(
             writes.extend(preparation(live, &marked));
         }
         let news = Reason::DriftRepaired.because(format!("Restored {id}, which had been {how}."));
-        let write = Operation::Apply { marked, is_repair: upkeep.is_some() }.on(id).in_stage(stage);
+        let anew = live.is_some_and(|live| gives_up_address(live, &marked));
+        let write =
+            Operation::Apply { marked, is_repair: upkeep.is_some(), anew }.on(id).in_stage(stage);
         writes.push(match audience.filter(|_| upkeep.is_some()) {
             Some(audience) => write.announcing(audience.clone(), [news]),
             None => write,
@@ -118,11 +120,6 @@ fn preparation(live: &Live, Marked { object, digest, .. }: &Marked) -> Option<Wr
             .then(|| Operation::Patch(marks).on(id));
     }
     live.label(labels::APPLIED).filter(|applied| Some(*applied) != digest.as_deref())?;
-    // The API server keeps the address of a Service that no longer asks for it, `None` too.
-    let had_address = live.fields.as_ref().is_some_and(|it| it.contains(r#""f:clusterIP""#));
-    if id.is(kind::SERVICE) && had_address && object.body["spec"]["clusterIP"].is_null() {
-        return Some(Operation::Delete { uid: Some(live.uid.clone()) }.on(id));
-    }
     let has_new_spec = match object.part {
         // Pods that were adopted must not restart.
         Part::Deployment => {
@@ -134,6 +131,14 @@ fn preparation(live: &Live, Marked { object, digest, .. }: &Marked) -> Option<Wr
         _ => false,
     };
     has_new_spec.then(|| Operation::ClaimDefaults.on(id))
+}
+
+/// The API server keeps the address of a Service that no longer asks for it, `None` too.
+fn gives_up_address(live: &Live, Marked { object, digest, .. }: &Marked) -> bool {
+    object.id.is(kind::SERVICE)
+        && object.body["spec"]["clusterIP"].is_null()
+        && live.label(labels::APPLIED).is_some_and(|applied| Some(applied) != digest.as_deref())
+        && live.fields.as_ref().is_some_and(|it| it.contains(r#""f:clusterIP""#))
 }
 
 fn stage(object: &Object) -> Part {

@@ -198,7 +198,7 @@ impl Pass {
             }
         };
         match &write.operation {
-            Operation::Apply { marked, is_repair } => {
+            Operation::Apply { marked, is_repair, .. } => {
                 let answer = marked.digest.as_ref().zip(receipt.objects.first());
                 if let Some((digest, (id, sight))) = answer {
                     let upkeep = self.notes.memory.objects.entry(Topic::object(id)).or_default();

@@ -85,6 +85,7 @@ pub const EDGES: &[[&str; 3]] = &[
     ["Removing", "Start", "Installing"],
     ["Removing", "CleanedUp", "Absent"],
     ["Removing", "Delete", "Absent"],
+    ["Removing", "Forget", "Absent"],
 ];
 
 impl<'a> State<'a> {
@@ -175,6 +176,8 @@ pub enum Transition {
     /// A CSV that someone applied by hand has taken over.
     GiveWay,
     Uninstall,
+    /// The operator is gone, and all that is kept of it is what was rejected.
+    Forget,
     /// A failed version gets another try.
     Forgive(Failure),
     /// With the author of a change to `spec.config`.
@@ -210,6 +213,7 @@ impl Transition {
             Self::CleanedUp { .. } => "CleanedUp",
             Self::GiveWay { .. } => "GiveWay",
             Self::Uninstall { .. } => "Uninstall",
+            Self::Forget { .. } => "Forget",
             Self::Forgive { .. } => "Forgive",
             Self::Reconfigure { .. } => "Reconfigure",
             Self::PassTrial { .. } => "PassTrial",
@@ -261,6 +265,7 @@ impl Record {
             Transition::Inherit(earlier) => {
                 let renames = earlier.renames + 1;
                 next = Self { key: self.key.clone(), plan: None, renames, ..*earlier.clone() };
+                next.rejections.extend(self.rejections.iter().cloned());
                 let news =
                     format!("The package {} goes on as {}.", earlier.key.package, self.key.package);
                 if let Some(current) = &earlier.current {
@@ -274,6 +279,11 @@ impl Record {
                 next.abandoned = self.present().cloned().collect();
                 (next.current, next.target) = (None, None);
                 next.plan.take_if(|plan| plan.started.is_none());
+            }
+            Transition::Forget => {
+                next.history.retain(|entry| entry.event == Outcome::Rejected);
+                let Self { history, rejections, .. } = next;
+                next = Self { history, rejections, ..Self::new(&self.key) };
             }
             Transition::Forgive(failure) => next.failed.retain(|other| *other != failure),
             Transition::Reconfigure(configuration, by, overwrites) => {

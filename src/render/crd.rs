@@ -166,6 +166,18 @@ pub fn staged(live: &Value, wanted: &Object) -> Object {
     if converts_by_webhook(live) && service(live) != service(new) && !is_needed {
         staged.body.set("/spec/conversion", live.at("/spec/conversion").clone());
     }
+    // With no webhook, a write in a version that is newly served is pruned to fit that.
+    let is_converted = converts_by_webhook(&staged.body) || converts_by_webhook(live);
+    let served = || live.items("/spec/versions").iter().filter(|it| it["served"] == true);
+    let fullest = served().find(|it| it["storage"] == true).or(served().next());
+    for version in staged.body.items_mut("/spec/versions") {
+        if let Some(fullest) = fullest.filter(|_| !is_converted)
+            && served().all(|it| it["name"] != version["name"])
+            && let Some(schema) = version.pointer_mut(SCHEMA)
+        {
+            keep_fields(fullest.at(SCHEMA), schema);
+        }
+    }
     cover(&mut staged.body, live);
     store_as(&mut staged.body, storage_version(live));
     staged

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::fmt;
 
+use serde_json::Value;
+
 use super::finding::Path;
 use super::schema::{Bound, Schema};
 
@@ -65,14 +67,19 @@ impl Differences {
             self.add(path, format!("has stricter validation ({})", stricter.join(", ")), true);
         }
         if old.default != new.default {
+            let shown = |default: &Value| format!("{:.40}", default.to_string());
             let what = match (&old.default, &new.default) {
-                (None, _) => "now has a default",
-                (_, None) => "no longer has a default",
-                _ => "has another default",
+                (Some(old), Some(new)) => {
+                    format!("has another default: {} in place of {}", shown(new), shown(old))
+                }
+                (None, _) => "now has a default".into(),
+                (_, None) => "no longer has a default".into(),
             };
             self.add(path, what, false);
         }
-        if matches!(old.kind.as_deref(), None | Some("array")) {
+        // Where neither says anything of items, they differ only as the fields do.
+        let has_items = old.items.is_some() || new.items.is_some();
+        if old.kind.as_deref().map_or(has_items, |kind| kind == "array") {
             self.compare(Path::AnyItem(&path), old.item(), new.item());
         }
         if matches!(old.kind.as_deref(), None | Some("object")) {
@@ -92,8 +99,14 @@ impl Differences {
             if !old.properties.contains_key(name) && !new.required.contains(name) {
                 // Where unknown fields were kept, an object may have this one already.
                 let held = old.other_fields().map(|before| between(before, after));
-                let is_risky = held.iter().flatten().any(|found| found.is_risky);
-                self.add(Path::Field(&path, name), "added", is_risky);
+                let any = |is: fn(&Difference) -> bool| held.iter().flatten().any(is);
+                self.0.push(Difference {
+                    path: Path::Field(&path, name).to_string(),
+                    what: "added".into(),
+                    is_risky: any(|found| found.is_risky),
+                    is_removal: false,
+                    is_lossy: any(|found| found.is_lossy),
+                });
             }
         }
         for name in &new.required {
@@ -126,8 +139,9 @@ fn stricter(old: &Schema, new: &Schema) -> Vec<&'static str> {
         })
     };
     let allows_all_known = !old.allowed.is_empty() && old.allowed.is_subset(&new.allowed);
+    let minds_null = old.kind.is_some() || new.default.is_some();
     let checks = [
-        ("nullable", old.nullable && !new.nullable && old.kind.is_some()),
+        ("nullable", old.nullable && !new.nullable && minds_null),
         ("enum", !new.allowed.is_empty() && !allows_all_known),
         ("pattern", new.pattern.is_some() && pattern(old) != pattern(new)),
         ("format", new.format.is_some() && old.format != new.format),

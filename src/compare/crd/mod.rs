@@ -103,6 +103,9 @@ struct Passage {
     new: Schema,
     /// The version that `old` is of, if that is not served and so cannot be read.
     hidden: Option<String>,
+    /// They come under `new` only when a client writes in this version, which is newly served. That
+    /// a write is refused there harms nobody.
+    written_as: Option<String>,
 }
 
 impl Risk {
@@ -150,9 +153,20 @@ impl Risk {
             Schema::drop_common_rules(&mut old, &mut new);
             let version = if before.served { before } else { fullest? }.name.to_owned();
             let hidden = (!before.served).then(|| before.name.to_owned());
-            Some(Passage { version, old, new, hidden })
+            Some(Passage { version, old, new, hidden, written_as: None })
         });
-        let passages: Vec<Passage> = passages.collect();
+        // With no webhook, each write is pruned to fit the version that it is made in.
+        let opened = new.values().filter(|after| {
+            let was_served = old.get(after.name).is_some_and(|same| same.served);
+            after.served && !(after.storage || was_served || had_webhook || has_webhook)
+        });
+        let openings = opened.filter_map(|after| {
+            let (old, new) = (fullest?.schema(), after.schema());
+            diff::between(&old, &new).iter().find(|found| found.is_lossy)?;
+            let (version, written_as) = (fullest?.name.into(), Some(after.name.into()));
+            Some(Passage { version, old, new, hidden: None, written_as })
+        });
+        let passages: Vec<Passage> = passages.chain(openings).collect();
         (!passages.is_empty()).then_some(Self(passages))
     }
 
@@ -211,6 +225,11 @@ impl Passage {
         let mut findings = prune::apply(&self.new, Some(&self.old), &mut after);
         let of_status = findings.iter_mut().filter(|finding| is_status(&finding.path));
         of_status.for_each(|finding| finding.harm = Harm::LostStatus);
+        if let Some(version) = &self.written_as {
+            let detail = format!("is removed by any write in version {version}");
+            findings.iter_mut().for_each(|finding| finding.detail.clone_from(&detail));
+            return findings;
+        }
         let mut violations = validate::violations(&self.new, &after);
         if !violations.is_empty() {
             let known = validate::violations(&self.old, &before);

@@ -24,6 +24,9 @@ fn settle(
 ) {
     if value.is_null() && !schema.nullable {
         *value = schema.default.clone().unwrap_or_default();
+        if !value.is_null() {
+            lost.push(path.finding(Harm::Lost, "is replaced by a default, as it may not be null"));
+        }
     }
     // Validation reports a value of the wrong type, once and as a whole.
     if !schema.has_type_for(value) {

@@ -11,6 +11,24 @@ use crate::content::expression::{self, Expression};
 
 /// The fields of a Kubernetes object that the server keeps whatever the schema says.
 const IMPLICIT_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
+/// All that the server keeps of the metadata of an embedded resource.
+const METADATA_FIELDS: [&str; 15] = [
+    "annotations",
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "finalizers",
+    "generateName",
+    "generation",
+    "labels",
+    "managedFields",
+    "name",
+    "namespace",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
 
 #[derive(Default)]
 pub struct Schema {
@@ -19,7 +37,8 @@ pub struct Schema {
     pub nullable: bool,
     pub default: Option<Value>,
     pub keeps_unknown: bool,
-    pub is_resource: bool,
+    /// No schema at all: any value is accepted, and each object in it is emptied.
+    is_missing: bool,
     pub properties: BTreeMap<String, Schema>,
     pub additional: Option<Box<Schema>>,
     pub items: Option<Box<Schema>>,
@@ -101,6 +120,10 @@ impl Schema {
         &ANYTHING
     }
 
+    fn missing() -> Self {
+        Self { nullable: true, is_missing: true, ..Self::default() }
+    }
+
     fn read(source: &Value, never_pruned: bool, is_root: bool) -> Self {
         let child = |source| Self::read(source, never_pruned, false);
         let is_open = !source.is_object() || source["x-kubernetes-preserve-unknown-fields"] == true;
@@ -114,10 +137,13 @@ impl Schema {
             nullable: source["nullable"] == true || !source.is_object(),
             default: Some(&source["default"]).filter(|value| !value.is_null()).cloned(),
             keeps_unknown: never_pruned || is_open,
-            is_resource: is_root || source["x-kubernetes-embedded-resource"] == true,
+            is_missing: false,
             properties: properties.map(|(name, field)| (name.clone(), child(field))).collect(),
-            additional: (additional.is_object() || additional == true)
-                .then(|| child(additional).into()),
+            additional: match additional {
+                Value::Bool(true) if !never_pruned => Some(Self::missing().into()),
+                Value::Bool(true) | Value::Object(_) => Some(child(additional).into()),
+                _ => None,
+            },
             items: source["items"].is_object().then(|| child(&source["items"]).into()),
             required: strings(&source["required"]).map(str::to_owned).collect(),
             allowed: items(&source["enum"]).iter().map(canonical).collect(),
@@ -134,19 +160,24 @@ impl Schema {
         if let Some(items) = &mut schema.items {
             items.keeps_unknown |= is_open;
         }
-        if schema.is_resource {
-            schema.admit_implicit_fields();
+        if is_root || source["x-kubernetes-embedded-resource"] == true {
+            schema.admit_implicit_fields(is_root || never_pruned);
         }
         schema
     }
 
-    fn admit_implicit_fields(&mut self) {
+    fn admit_implicit_fields(&mut self, keeps_all_metadata: bool) {
         for name in IMPLICIT_FIELDS {
             let field = self.properties.entry(name.to_owned()).or_default();
             // Of these fields, only the name can be restricted.
             let mut properties = std::mem::take(&mut field.properties);
             properties.retain(|name, field| name == "name" && field.restricts_text());
-            *field = Self { properties, ..Self::read(&Value::Null, true, false) };
+            let open = || Self::read(&Value::Null, true, false);
+            let keeps_unknown = keeps_all_metadata || name != "metadata";
+            for known in METADATA_FIELDS.into_iter().filter(|_| !keeps_unknown) {
+                properties.entry(known.into()).or_insert_with(open);
+            }
+            *field = Self { properties, keeps_unknown, ..open() };
             self.required.remove(name);
         }
     }
@@ -165,7 +196,7 @@ impl Schema {
     }
 
     pub fn item(&self) -> &Self {
-        self.items.as_deref().unwrap_or_else(|| Self::anything())
+        self.items.as_deref().unwrap_or(if self.is_missing { self } else { Self::anything() })
     }
 
     pub fn has_type_for(&self, value: &Value) -> bool {
@@ -191,6 +222,7 @@ impl Schema {
             items: self.items.take(),
             nullable: true,
             keeps_unknown: self.keeps_unknown,
+            is_missing: self.is_missing,
             ..Self::default()
         };
         let children = self.items.as_deref_mut().into_iter().chain(self.additional.as_deref_mut());

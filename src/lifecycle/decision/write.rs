@@ -26,6 +26,8 @@ pub enum Operation {
     Apply {
         marked: Marked,
         is_repair: bool,
+        /// The API server would take it, but not end where a new object would.
+        anew: bool,
     },
     Create(Value),
     Patch(Value),
@@ -100,7 +102,7 @@ impl Write {
     pub fn apply(object: Object) -> Self {
         let (id, object) = (object.id.clone(), Arc::new(object));
         let marked = Marked { object, marks: Marks::default(), digest: None };
-        Operation::Apply { marked, is_repair: false }.on(id)
+        Operation::Apply { marked, is_repair: false, anew: false }.on(id)
     }
 
     pub fn create(object: Object) -> Self {

@@ -1,4 +1,4 @@
-//! Removes an operator and its record. CRDs and their objects stay.
+//! Removes an operator and its record. CRDs and their objects stay, and so do rejections.
 
 use super::components;
 use super::subject::Subject;
@@ -9,7 +9,12 @@ pub fn run(subject: &Subject) -> Flow<()> {
     // Once the CSVs are gone, only this would tell the record from one that awaits a restore.
     subject.transit(Transition::Uninstall)?;
     remove_objects(subject)?;
-    subject.delete_record(subject.key, components::removal(subject)?)
+    let components = components::removal(subject)?;
+    if subject.record.rejections.is_empty() || !subject.is_open(&subject.key.namespace) {
+        return subject.delete_record(subject.key, components);
+    }
+    subject.write(components)?;
+    subject.transit(Transition::Forget)
 }
 
 /// Removes what a first install made before it turned back, if no other has taken its place.

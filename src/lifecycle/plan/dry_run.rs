@@ -39,8 +39,14 @@ pub fn check(
             }
             Err(error) if error.is_unchangeable() && may_replace(snapshot, &id)? => {}
             Err(error) if error.is_refusal() => {
-                let message =
+                let mut message =
                     format!("The API server would refuse {}: {error}", moving.revision.csv());
+                if error.is_unchangeable() && id.holds_values() {
+                    message += &format!(
+                        ". {id} has values that someone else has set. Save those, delete it, and \
+                         set them again after the upgrade."
+                    );
+                }
                 return Err(Reason::DryRunFailed.because(message).into());
             }
             Err(error) => return Err(error.into()),

@@ -1,13 +1,14 @@
 //! A rejection is of a bundle's content. It is kept in the record of the install whose plan was
 //! rejected, holds every plan of the namespace that would bring that content, and shows on each as
-//! an annotation. Removing that from any of them lifts it.
+//! an annotation. Removing that from any of them lifts it, and nothing else does.
 
+use kube::ResourceExt;
 use serde_json::json;
 
 use super::proposal::Proposal;
 use crate::api::{Problem, Reason, labels};
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Flow, Plan, Record, Rejection, Release, Topic, Transition, Write};
+use crate::lifecycle::{Flow, Plan, Record, Rejection, Release, State, Topic, Transition, Write};
 
 fn is_among(release: &Release, releases: &[Release]) -> bool {
     releases.iter().any(|other| other.content == release.content)
@@ -22,10 +23,22 @@ pub fn standing<'a>(subject: &'a Subject, releases: &[Release]) -> Option<&'a Re
 /// Takes into the records what people have written on the waiting plan, and the reverse. This comes
 /// before anything that could withdraw the plan.
 pub fn follow(subject: &Subject) -> Flow<()> {
+    if matches!(subject.state(), State::Unreadable(_)) {
+        return Ok(());
+    }
+    follow_annotation(subject)?;
+    let plans = subject.plans.within(&subject.key.namespace);
+    let own = plans.filter(|plan| plan.labels().get(labels::PACKAGE) == Some(&subject.key.package));
+    subject.write(own.filter_map(|plan| Write::finalizer(plan, labels::REJECTION_FINALIZER, false)))
+}
+
+fn follow_annotation(subject: &Subject) -> Flow<()> {
     let Some(plan) = subject.record.waiting_plan().filter(|plan| !plan.releases.is_empty()) else {
         return Ok(());
     };
-    let Some(object) = subject.shown(plan) else { return Ok(()) };
+    let Some(object) = subject.plan_named(&plan.name).filter(|it| it.uid() == plan.uid) else {
+        return Ok(());
+    };
     let (written, noted) = (object.annotation(labels::REJECTED), plan.rejected.as_deref());
     let standing = standing(subject, &plan.releases).map(|rejection| rejection.why.as_str());
     standing.inspect(|_| subject.until([Topic::INSTALLS]));
@@ -39,6 +52,7 @@ pub fn follow(subject: &Subject) -> Flow<()> {
         (Some(why), _) if written != noted && written != standing => {
             subject.transit(Transition::Reject(why.into()))
         }
+        _ if object.is_deleting() => Ok(()),
         (None, Some(why)) => {
             for install in subject.installs_in(&subject.key.namespace) {
                 let shown = install

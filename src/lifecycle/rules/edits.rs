@@ -74,6 +74,9 @@ pub fn spare(
         let mut spared = object.clone();
         return Ok(spared.body.unset("/spec/replicas").map(|_| spared));
     }
+    if object.part == Part::Account {
+        return spare_account(snapshot, object);
+    }
     // A bundle that gives no CA leaves it to the operator to point the CRD at itself.
     let client = object.body.at("/spec/conversion/webhook/clientConfig");
     let is_open = id.is(kind::CRD) && client.is_object() && client["caBundle"].is_null();
@@ -94,6 +97,24 @@ pub fn spare(
         spare_values(&mut spared.body, live, &Vec::from_iter(granted.flat_map(|it| &it.keys)));
     }
     Ok((spared != *object).then_some(spared))
+}
+
+/// The list of pull Secrets has one owner, so applying the bundle's would drop an admin's. On an
+/// account that was there before, their choice about its token stays too.
+fn spare_account(snapshot: &Snapshot, account: &Object) -> Flow<Option<Object>> {
+    let known = snapshot.live(&account.id);
+    let token = known.is_none_or(|it| it.is_borrowed()).then_some("automountServiceAccountToken");
+    let shipped = token.into_iter().chain(["imagePullSecrets"]);
+    let shipped = Vec::from_iter(shipped.filter(|field| !account.body[field].is_null()));
+    if shipped.is_empty() || known.is_some_and(|it| it.other_writer.is_none()) {
+        return Ok(None);
+    }
+    let Some(live) = snapshot.object(&account.id)? else { return Ok(None) };
+    let ([_, others], mut spared) = (fields::by_writer(live), account.clone());
+    for field in shipped.into_iter().filter(|field| !others[format!("f:{field}")].is_null()) {
+        spared.body.unset(&format!("/{field}"));
+    }
+    Ok((spared != *account).then_some(spared))
 }
 
 /// Once the operator has a hand in it, Keelson applies only the fields that are still its own.

@@ -87,6 +87,22 @@ pub fn by_writer(object: &Value) -> [Value; 2] {
     [ours, others]
 }
 
+/// The labels and annotations that others have put on `object`, each after the path of its map.
+pub fn others_marks(object: &Value) -> Vec<(&'static str, &str, &Value)> {
+    let ((ours, mut entries), mut marks) = (split_managers(object), Vec::new());
+    // What comes with a status is a controller's note on this very object.
+    entries.retain(|entry| entry.get("subresource").is_none());
+    for map in ["/metadata/labels", "/metadata/annotations"] {
+        for (key, value) in object.at(map).as_object().into_iter().flatten() {
+            let has = |set: &Value| !set.at(&map.replace('/', "/f:"))[format!("f:{key}")].is_null();
+            if !has(&ours) && entries.iter().any(|entry| has(&entry["fieldsV1"])) {
+                marks.push((map, key.as_str(), value));
+            }
+        }
+    }
+    marks
+}
+
 /// Whether Keelson has ever applied the object with this `metadata`, and still owns a field.
 pub fn has_keelsons(metadata: &Value) -> bool {
     let mut entries = metadata.items("/managedFields").iter();

@@ -13,6 +13,7 @@ use crate::api::{
 };
 use crate::compare::crd::{Finding, Harm, Risk};
 use crate::json::Json;
+use crate::lifecycle::fingerprint;
 use crate::render::crd;
 use crate::wording::some_of;
 
@@ -27,7 +28,8 @@ pub struct Hazards<'a> {
 /// The stored objects that a new schema would harm in one way. Only the first few are remembered.
 #[derive(Clone, Default)]
 struct Harmed {
-    count: usize,
+    /// Fingerprints of their names, since an object is read once in each version.
+    objects: BTreeSet<u64>,
     namespaces: BTreeSet<String>,
     examples: Vec<String>,
 }
@@ -78,7 +80,7 @@ impl Harms {
     }
 
     pub fn loses_status(&self) -> bool {
-        self.lost_status.count > 0
+        !self.lost_status.objects.is_empty()
     }
 
     /// What a plan should say of `crd` besides its hazards.
@@ -118,10 +120,10 @@ impl Harms {
             let fields = findings.iter().filter(|finding| finding.harm == harm);
             let fields: Vec<_> =
                 fields.map(|finding| format!("{} {}", finding.path, finding.detail)).collect();
-            if fields.is_empty() {
+            let name = (object.text("/metadata/namespace"), object.text("/metadata/name"));
+            if fields.is_empty() || !harmed.objects.insert(fingerprint(name)) {
                 continue;
             }
-            harmed.count += 1;
             harmed.namespaces.insert(object.text("/metadata/namespace").into());
             if harmed.examples.len() < NAMED_OBJECTS && self.reach.includes(object) {
                 harmed.examples.push(format!("{} ({})", ObjectId::of(object), some_of(fields, 3)));
@@ -133,16 +135,15 @@ impl Harms {
 impl Harmed {
     /// Such as `2 stored objects: A (why), B (why)`.
     fn describe(&self) -> Option<String> {
-        let (plural, more) =
-            (if self.count == 1 { "" } else { "s" }, self.count > self.examples.len());
+        let count = self.objects.len();
+        let (plural, more) = (if count == 1 { "" } else { "s" }, count > self.examples.len());
         let lead = match (self.examples.is_empty(), more) {
             (true, _) => " outside this operator's namespaces, which `keelson plan` names",
             (false, true) => ", among them ",
             (false, false) => ": ",
         };
-        (self.count > 0).then(|| {
-            format!("{} stored object{plural}{lead}{}", self.count, self.examples.join("; "))
-        })
+        (count > 0)
+            .then(|| format!("{count} stored object{plural}{lead}{}", self.examples.join("; ")))
     }
 }
 

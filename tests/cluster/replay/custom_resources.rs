@@ -82,6 +82,23 @@ pub struct Fate {
 }
 
 impl Stored {
+    /// Writes it in each version that `old` did not serve, as kubectl would in the newest.
+    pub fn touch_in_new_versions(&self, place: &Namespace, old: &Value) {
+        let crd = place.get(CRD, &self.crd);
+        let is_new = |it: &&Value| {
+            it["served"] == true && version(old, |known| known["name"] == it["name"]).is_none()
+        };
+        let is_converted = crd["spec"]["conversion"]["strategy"] == "Webhook";
+        for version in
+            crd["spec"]["versions"].items().iter().filter(|_| !is_converted).filter(is_new)
+        {
+            let path = format!("{}/{}", collection(place, &crd, version).0, self.object.name());
+            let label = json!({"metadata": {"labels": {"touched": version["name"]}}});
+            // A write that is refused loses nothing.
+            drop(place.cluster.api.send("PATCH", &path, &label));
+        }
+    }
+
     /// Reads it again, and goes on from what it finds.
     pub fn follow(&mut self, place: &Namespace) -> Result<Fate, String> {
         let (api, crd) = (&place.cluster.api, place.get(CRD, &self.crd));

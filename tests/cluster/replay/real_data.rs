@@ -140,7 +140,8 @@ fn run(site: &Site, [old, new]: &[Bundle; 2]) -> Result<Tally, String> {
         before.iter().map(|crd| store(place, crd, "old")).collect::<Result<Vec<_>, _>>()?;
 
     let hazards = site.move_to(new).map_err(|why| format!("it is not upgraded: {why}"))?;
-    for object in &mut stored {
+    for (object, old) in stored.iter_mut().zip(&before) {
+        object.touch_in_new_versions(place, old);
         let fate = object.follow(place)?;
         judge(object, &fate, &hazards)?;
         count("objects", 1);

@@ -80,3 +80,21 @@ fn a_rejected_plan_stays_held_whatever_approves_it_until_the_rejection_is_lifted
     t.kubectl(message.split_once("kubectl ").expect("it gives the command").1).run();
     t.installed(&v2);
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_rejection_holds_although_its_plan_is_deleted_while_the_controller_is_down() {
+    let t = Test::private(&[]);
+    let v1 = t.bundle("app", "1.0.0");
+    let plan = t.waiting_upgrade(&v1, &v1.next("1.1.0"));
+    t.cluster.stop_controller("KILL");
+
+    t.amend(&v1, json!({"installPlanApproval": "Automatic"}));
+    t.cluster.keelson().args(["reject", plan.name(), "-n", &t.name]).run();
+    t.delete(PLAN, plan.name());
+    t.cluster.start_controller(&[]);
+
+    t.shows(&v1, "UpgradeHeld", "Rejected");
+    t.wait(PLAN, plan.name(), |it| it.exists() && it.uid() != plan.uid());
+    assert!(t.get(DEPLOYMENT, &v1.package).runs(&v1));
+}

@@ -133,9 +133,13 @@ fn a_change_of_config_that_takes_away_what_the_pods_need_is_held_and_no_upgrade_
 #[ignore = "needs a cluster"]
 fn an_account_that_was_there_before_keeps_its_role_unasked_and_outlives_the_operator() {
     let t = Test::new();
-    let app = t.bundle("app", "1.0.0");
-    let metadata = json!({"name": app.package, "annotations": {ROLE_ARN: "mine"}});
-    let made = t.apply(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}));
+    let account = |secret: &str| {
+        let metadata = json!({"name": t.unique("app")});
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata, "imagePullSecrets": [{"name": secret}]})
+    };
+    let app = t.bundle("app", "1.0.0").ships(account("theirs"));
+    let made =
+        t.apply(merged(account("mine"), json!({"metadata": {"annotations": {ROLE_ARN: "mine"}}})));
     t.offer(&[&app]);
 
     let config = json!({"serviceAccountAnnotations": {ROLE_ARN: "other"}});
@@ -148,7 +152,7 @@ fn an_account_that_was_there_before_keeps_its_role_unasked_and_outlives_the_oper
     t.gone(SUBSCRIPTION, &app.package);
 
     let left = t.get(SERVICE_ACCOUNT, &app.package);
-    assert_eq!(left.uid(), made.uid());
+    assert_eq!((left.uid(), &left["imagePullSecrets"]), (made.uid(), &made["imagePullSecrets"]));
     assert_eq!(left["metadata"]["annotations"], made["metadata"]["annotations"]);
     assert!(!left["metadata"]["labels"].exists(), "{left}");
 }

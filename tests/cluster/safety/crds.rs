@@ -122,6 +122,41 @@ fn a_field_that_only_an_older_stored_version_has_is_a_hazard_and_is_not_migrated
 
 #[test]
 #[ignore = "needs a cluster"]
+fn a_map_of_any_values_and_a_narrower_new_version_are_hazards_that_come_true() {
+    let t = Test::new();
+    let with_spec =
+        |kind: &str, spec: Value| t.crd(kind).schema(spec).schema(json!({"properties": null}));
+    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let old = ["Map", "Widget"].map(|kind| with_spec(kind, open.clone()));
+    let map = with_spec("Map", json!({"type": "object", "additionalProperties": true}));
+    let widget = old[1].clone().edit(|crd| {
+        let mut narrow =
+            with_spec("Widget", json!({"type": "object"})).0["spec"]["versions"][0].take();
+        (narrow["name"], narrow["storage"]) = (json!("v2"), json!(false));
+        crd["spec"]["versions"] = json!([crd["spec"]["versions"][0], narrow]);
+    });
+    let v1 = t.bundle("app", "1.0.0").owns(old[0].clone()).owns(old[1].clone());
+    let v2 = v1.next("1.1.0").owns(map).owns(widget);
+    t.install(&v1);
+    for crd in &old {
+        t.apply(crd.object("a", json!({"db": {"host": "h"}})));
+    }
+
+    t.offer(&[&v1, &v2]);
+
+    let expected = old.each_ref().map(|crd| format!("data-loss:{}@1.1.0", crd.name()));
+    assert_eq!(ids(&t.hazards(&v2)), expected);
+    t.upgrade_policy(&v1, json!({"acceptHazards": expected}));
+    t.settled(&v2);
+    let label = format!("label widgets.v2.{}.example.com a touched=yes --overwrite", t.id);
+    t.kubectl(&label).run();
+    for crd in &old {
+        t.wait(crd.kind(), "a", |it| !it["spec"]["db"]["host"].exists());
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn an_object_can_still_be_applied_once_the_version_that_it_was_applied_in_has_gone() {
     let t = Test::new();
     let widget = t.crd("Widget");

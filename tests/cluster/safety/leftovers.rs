@@ -69,10 +69,17 @@ fn what_cannot_be_changed_in_place_is_made_anew_unless_it_has_anothers_values() 
     let v2 = shipping(v1.next("1.1.0"), 2, None, "example.com/two");
     let v3 = shipping(v2.next("1.2.0"), 2, None, "example.com/three");
     t.install(&v1);
+    let marked = [(SERVICE, "own"), (CONFIG_MAP, "fixed")];
+    for (kind, name) in marked {
+        t.patch(kind, name, json!({"metadata": {"annotations": {"example.com/mine": "1"}}}));
+    }
 
     t.offer(&[&v1, &v2]);
 
     t.settled(&v2);
+    for (kind, name) in marked {
+        assert_eq!(t.get(kind, name)["metadata"]["annotations"]["example.com/mine"], "1");
+    }
     assert_ne!(t.get(SERVICE, "own")["spec"]["clusterIP"], "None");
     assert_eq!(t.get(CONFIG_MAP, "fixed")["data"]["n"], "2");
     assert_eq!(t.get(SECRET, "typed")["type"], "example.com/two");

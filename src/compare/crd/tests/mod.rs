@@ -183,6 +183,23 @@ fn unknown_fields_count_where_they_were_kept() {
 }
 
 #[test]
+fn what_the_server_drops_besides_unknown_fields_is_lost_too() {
+    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let map = json!({"type": "object", "additionalProperties": true});
+    let stored = json!({"a": {"b": 1}, "c": [[{"d": 1}]], "e": "x"});
+    assert_eq!(findings(&open, &map, &stored), ["Lost spec.a.b", "Lost spec.c[0][0].d"]);
+    assert!(Risk::between(&with_spec(&map), &with_spec(&open)).is_none());
+
+    let embedded = and(&open, json!({"x-kubernetes-embedded-resource": true}));
+    let stored = json!({"kind": "K", "metadata": {"labels": {"a": "b"}, "mine": 1}});
+    assert_eq!(findings(&open, &embedded, &stored), ["Lost spec.metadata.mine"]);
+
+    let [nullable, defaulted] = [json!({"nullable": true}), json!({"default": "x"})]
+        .map(|more| object(json!({"a": and(&json!({"type": "string"}), more)})));
+    assert_eq!(findings(&nullable, &defaulted, &json!({"a": null})), ["Lost spec.a"]);
+}
+
+#[test]
 fn what_was_invalid_already_is_not_blamed_on_the_upgrade() {
     let field = |limit: u8| json!({"type": "string", "maxLength": limit});
     let schema = |limit| {
@@ -241,11 +258,15 @@ fn findings_are_few_and_never_quote_a_stored_value() {
 }
 
 #[test]
-fn objects_must_fit_a_new_storage_version_unless_a_webhook_converts_them() {
+fn objects_must_fit_a_new_version_unless_a_webhook_converts_them() {
     let text = json!({"type": "string"});
     let (before, after) = (object(json!({"old": text})), object(json!({"new": text})));
     let old = crd(&[version("v1alpha1", true, &before)]);
-    let added = crd(&[version("v1alpha1", true, &before), version("v1", false, &after)]);
+    let mut added = crd(&[version("v1alpha1", true, &before), version("v1", false, &after)]);
+    let risk = Risk::between(&old, &added).unwrap();
+    assert_eq!(risk.check("v1alpha1", &json!({"spec": {"old": "x"}}))[0].harm, Harm::Lost);
+    assert!(Risk::between(&added, &added).is_none());
+    added["spec"]["conversion"] = json!({"strategy": "Webhook"});
     assert!(Risk::between(&old, &added).is_none());
 
     let mut moved = crd(&[version("v1alpha1", false, &before), version("v1", true, &after)]);

@@ -17,6 +17,7 @@ fn schemas() -> impl Strategy<Value = Value> {
         json!({"type": "number"}),
         json!({"x-kubernetes-int-or-string": true}),
         json!({"x-kubernetes-preserve-unknown-fields": true}),
+        json!({"type": "object", "additionalProperties": true}),
     ]);
     kinds.prop_recursive(2, 4, 2, |inner| {
         let marks = select(vec![
@@ -60,7 +61,7 @@ proptest! {
                 prop_assert_ne!(old, new);
                 continue;
             }
-            let passage = Passage { version: "v1".to_owned(), old: schema(old), new: schema(new), hidden: None };
+            let passage = Passage { version: "v1".to_owned(), old: schema(old), new: schema(new), hidden: None, written_as: None };
             for spec in &specs {
                 let mut stored = json!({"spec": spec});
                 prune::apply(&passage.old, None, &mut stored);

@@ -203,7 +203,8 @@ impl World {
             Operation::Apply { .. } if self.refused.contains_key(&id.kind) => {
                 return Err(refusal(id));
             }
-            Operation::Apply { marked, .. } => {
+            Operation::Apply { marked, anew, .. } => {
+                anew.then(|| server.delete(id, None));
                 let mut body = marked.body();
                 receipt.unknown_fields = drop_unknown(&mut body);
                 vec![server.apply(&body, FIELD_MANAGER)?]

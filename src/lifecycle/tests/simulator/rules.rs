@@ -196,11 +196,14 @@ impl Referee {
                 .next()
                 .unwrap_or_default();
             self.guarded.remove(&Key::new(&id.namespace, package));
-            // Whoever deletes a Subscription takes its plans, and what was said of them, with it.
+            // Its plans go with it, and with them what the controller has yet to read there.
             let is_its = |(namespace, csv): &(String, String)| {
                 *namespace == id.namespace && csv.starts_with(operator_of(package))
             };
-            self.rejected.retain(|csv, _| after.is_some() || !is_its(csv));
+            self.rejected.retain(|csv, is_seen| *is_seen || after.is_some() || !is_its(csv));
+        }
+        if id.is(kind::NAMESPACE) {
+            self.rejected.retain(|(namespace, _), _| *namespace != id.name || after.is_some());
         }
         if after.is_none() {
             self.users_objects.remove(id);

@@ -6,6 +6,7 @@ stories! {
     a_rejection_outlasts_a_catalog_that_slips_back,
     a_rejected_dependency_holds_its_dependant_on_whose_plan_it_can_be_lifted,
     a_rejection_that_the_watch_has_yet_to_bring_stops_an_approved_plan,
+    a_rejection_outlasts_its_subscription_and_an_uninstall_but_not_its_namespace,
     a_dependant_waits_for_a_subscription_that_is_invalid_or_suspended,
 }
 
@@ -68,6 +69,26 @@ fn a_rejection_that_the_watch_has_yet_to_bring_stops_an_approved_plan(t: &mut St
 
     t.shows(&v1, "UpgradeHeld", Reason::Rejected);
     t.installed(&v1);
+}
+
+fn a_rejection_outlasts_its_subscription_and_an_uninstall_but_not_its_namespace(t: &mut Story) {
+    let (v1, v2) = two_versions();
+    let has_record = |t: &Story| t.get(SECRET, &record("app")).exists();
+    behind(t, &[&v1, &v2]);
+    annotate(t, &v2, Some("never"));
+    t.amend(&v1, json!({"deletionPolicy": "Uninstall"}));
+
+    for _ in ["an uninstall", "a first install that never starts"] {
+        t.delete(SUBSCRIPTION, "app");
+        assert!(t.list(CSV).is_empty() && t.list(OPERATOR).is_empty() && has_record(t));
+        t.subscribe(&v2, json!({}));
+        t.shows(&v2, "Ready", Reason::Rejected);
+        assert_eq!(t.history(&v2), ["Rejected 1.1.0"]);
+    }
+
+    t.delete(SUBSCRIPTION, "app");
+    t.delete(NAMESPACE, HERE);
+    assert!(!has_record(t));
 }
 
 fn a_dependant_waits_for_a_subscription_that_is_invalid_or_suspended(t: &mut Story) {
