@@ -125,7 +125,9 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready; Stale while older content is served; PackagesSkipped if some are invalid.
+                description: >-
+                  Ready; Stale while older content is served; PackagesSkipped and PackagesFlawed
+                  if some are invalid.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -166,10 +168,19 @@ spec:
                   kind:
                     nullable: true
                     type: string
+                  lastUpdateTime:
+                    description: When that version was first seen.
+                    format: date-time
+                    nullable: true
+                    type: string
                   name:
                     nullable: true
                     type: string
                   namespace:
+                    nullable: true
+                    type: string
+                  resourceVersion:
+                    description: The version that was read.
                     nullable: true
                     type: string
                   uid:

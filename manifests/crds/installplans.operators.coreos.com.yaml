@@ -339,8 +339,8 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     status:
                       description: >-
-                        NotPresent, Present or, once the plan is complete, Created. NotCreated if it is
-                        skipped.
+                        Unknown until the plan is approved. Then NotPresent, Present or, once the plan
+                        is complete, Created. NotCreated if it is skipped.
                       type: string
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
