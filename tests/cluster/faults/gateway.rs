@@ -90,6 +90,17 @@ impl Gateway {
         }
     }
 
+    /// Heals by ending the silenced watches in good order. A broken connection would count as an
+    /// outage, after which the controller lists anew and does not resume.
+    pub fn end_silenced_watches(&self) {
+        let mut state = self.state.lock();
+        state.upset = None;
+        for (_, mut client) in state.open.drain(..) {
+            let _ = client
+                .write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
+        }
+    }
+
     /// Watches that resume from before this state of an object get the API server's 410.
     pub fn compact(&self, latest: &Value) {
         self.state.lock().compacted = latest.revision();

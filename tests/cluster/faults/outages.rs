@@ -75,7 +75,7 @@ fn watches_that_stall_and_expire(t: &Rig) {
     until("a dry run", || gateway.requests()[before..].iter().any(|it| it.contains("dryRun=")));
     t.rest();
     assert!(!t.get(CSV, &v2.name).exists(), "it was upgraded without approval");
-    gateway.heal();
+    gateway.end_silenced_watches();
 
     t.plan(&v2, "RequiresApproval");
     t.wait(DEPLOYMENT, &v1.package, |it| it.runs(&v1));
