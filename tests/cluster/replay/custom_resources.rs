@@ -89,9 +89,12 @@ impl Stored {
             it["served"] == true && version(old, |known| known["name"] == it["name"]).is_none()
         };
         let is_converted = crd["spec"]["conversion"]["strategy"] == "Webhook";
-        for version in
-            crd["spec"]["versions"].items().iter().filter(|_| !is_converted).filter(is_new)
-        {
+        let versions = crd["spec"]["versions"].items().iter();
+        let mut versions = Vec::from_iter(versions.filter(|_| !is_converted).filter(is_new));
+        // A default may stand in for a value that was pruned. Only once it is stored must it stay.
+        let last = main_version(&crd).filter(|main| versions.iter().any(|it| it != main));
+        versions.extend(last);
+        for version in versions {
             let path = format!("{}/{}", collection(place, &crd, version).0, self.object.name());
             let label = json!({"metadata": {"labels": {"touched": version["name"]}}});
             // A write that is refused loses nothing.
