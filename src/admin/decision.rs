@@ -77,14 +77,6 @@ async fn decide(
                 shown.name
             )));
         };
-        let is_rejection = patch.at("/metadata/annotations")[labels::REJECTED].is_string();
-        // No controller would take the finalizer off a plan that OLM has left.
-        if is_rejection && live.at("/metadata/labels")[labels::PACKAGE].is_string() {
-            let mut finalizers = live.items("/metadata/finalizers").to_vec();
-            finalizers.retain(|name| name != labels::REJECTION_FINALIZER);
-            finalizers.push(labels::REJECTION_FINALIZER.into());
-            patch.set("/metadata/finalizers", finalizers);
-        }
         patch.set("/metadata/uid", shown.uid);
         patch.set("/metadata/resourceVersion", live.text("/metadata/resourceVersion"));
         check(&Plan::of(&Parsed::read(live)))?;

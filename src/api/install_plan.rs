@@ -28,6 +28,12 @@ pub struct InstallPlanSpec {
     pub source_namespace: Option<String>,
 }
 
+impl InstallPlan {
+    pub fn has_started(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.start_time.is_some())
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum PlanPhase {
     RequiresApproval,

@@ -27,7 +27,7 @@ pub async fn check(api: &Api, live: &Value, trip: &RoundTrip, harms: &mut Harms)
             Ok(back) => (objects.iter().zip(&back))
                 .for_each(|(object, back)| harms.add(object, &trip.check(object, back))),
             Err(error) => {
-                tracing::warn!("A conversion webhook answers only the API server: {error}");
+                harms.unchecked_webhook = Some(error.to_string());
                 return Ok(());
             }
         }

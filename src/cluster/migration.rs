@@ -55,6 +55,8 @@ async fn rewrite(
     keeping: &[String],
 ) -> Result<()> {
     let (id, storage) = (ObjectId::of(&object), crd::storage_version(definition));
+    let only_drops_a_version = !crd::stores_other_than(definition, storage)
+        && crd::version_names(definition).any(|name| keeping.iter().all(|kept| kept != name));
     let mut attempts = 1..ATTEMPTS;
     loop {
         let mut entries = object.items("/metadata/managedFields").to_vec();
@@ -69,10 +71,11 @@ async fn rewrite(
         let patch = if entries != object.items("/metadata/managedFields") {
             let version = object.at("/metadata/resourceVersion");
             json!({"metadata": {"resourceVersion": version, "managedFields": entries}})
-        } else if crd::stores_other_than(definition, storage) {
-            json!({})
-        } else {
+        } else if only_drops_a_version {
             return Ok(());
+        } else {
+            // The API server stores it anew, with its defaults, unless that would change nothing.
+            json!({})
         };
         match optional(api.merge(&id, &patch).await) {
             Err(error) if error.is_conflict() && attempts.next().is_some() => {}

@@ -163,7 +163,10 @@ impl<'a> Author<'a> {
         let crd = live.text("/metadata/name");
         let revision = self.install.and_then(|install| install.active());
         let version = revision.map_or(Version::new(0, 0, 0), |it| it.version().clone());
-        let mut hazards = Hazards { version: &version }.stored_objects(crd, harms);
+        let of_version = Hazards { version: &version };
+        let mut hazards = of_version.stored_objects(crd, harms);
+        // On a way back nobody could accept it, and the webhook may be about to go.
+        hazards.extend(of_version.unchecked_webhook(crd, harms).filter(|_| self.may_accept(crd)));
         let is_accepted = |hazard: &Hazard| self.accepts(snapshot, crd, &hazard.id);
         let account = identity(self.namespace, self.account, Part::Shipped, false);
         if let Some(account) = account.filter(|_| hazards.iter().any(is_accepted))
@@ -183,7 +186,7 @@ impl<'a> Author<'a> {
         })
     }
 
-    fn accepts(&self, view: &View, crd: &str, id: &HazardId) -> bool {
+    pub fn accepts(&self, view: &View, crd: &str, id: &HazardId) -> bool {
         let Some(install) = self.install.filter(|_| self.may_accept(crd)) else { return false };
         let policy = view.subscription(&install.key).and_then(|it| it.spec.upgrade.as_ref());
         install.target.iter().any(|target| target.accepted.contains(id))
@@ -238,7 +241,7 @@ fn for_keelson(view: &View, write: Write) -> Option<Permit> {
             // A rejection that the watch has yet to bring must not go with its plan.
             let plan =
                 view.plans.get(&id.namespace, &id.name).filter(|_| id.is(kind::INSTALL_PLAN));
-            let waiting = plan.filter(|it| it.status.iter().all(|it| it.start_time.is_none()));
+            let waiting = plan.filter(|plan| !plan.has_started());
             let version = waiting.and_then(|plan| plan.metadata.resource_version.clone());
             precondition = version.map_or(precondition, Precondition::Version);
             is_own

@@ -4,7 +4,7 @@
 
 use crate::api::{Csv, HOME_NAMESPACE, OlmConfig, kind};
 use crate::lifecycle::install::{adopt, components};
-use crate::lifecycle::{Key, Packed, Task, Topic, View, record_id};
+use crate::lifecycle::{Key, Packed, Task, Topic, View, interests, record_id};
 use crate::render::{Scope, names};
 
 /// Nothing if what the task looks after is gone.
@@ -119,7 +119,11 @@ impl Subscriptions<'_> {
             self.requirements(csv);
         }
         let Some(install) = install else { return Some(()) };
-        self.add([Topic::object(&components::id(key))]);
+        let label = names::operator_label(&key.package, namespace);
+        self.add([Topic::object(&components::id(key)), Topic::labelled(&label)]);
+        // What it requires may go, or move out of the range.
+        let needs = install.entry.iter().flat_map(|entry| interests::of_requirements(entry));
+        self.add(needs.map(|it| if it == Topic::CONSTRAINED { Topic::INSTALLS } else { it }));
         for revision in install.present() {
             self.csv(namespace, revision.csv());
             view.csvs.get(namespace, revision.csv()).inspect(|csv| self.requirements(csv));

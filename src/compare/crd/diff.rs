@@ -23,6 +23,15 @@ impl fmt::Display for Difference {
     }
 }
 
+/// Whether a field that both have loses its default, or gets another.
+pub fn changes_a_default(old: &Schema, new: &Schema) -> bool {
+    let fields = old.properties.iter().filter_map(|(name, old)| Some((old, new.field(name)?)));
+    let items = old.items.as_deref().zip(new.items.as_deref());
+    let others = old.additional.as_deref().zip(new.additional.as_deref());
+    (old.default.is_some() && old.default != new.default)
+        || fields.chain(items).chain(others).any(|(old, new)| changes_a_default(old, new))
+}
+
 pub fn between(old: &Schema, new: &Schema) -> Vec<Difference> {
     let mut found = Differences(Vec::new());
     found.compare(Path::Root, old, new);

@@ -93,6 +93,20 @@ pub fn changes(old: &Value, new: &Value) -> Vec<String> {
     lines.iter().map(|line| printable(line)).collect()
 }
 
+/// Whether `new` would change what is read from an object that has never stored some field. Status
+/// is the operator's own report.
+pub fn changes_a_default(old: &Value, new: &Value) -> bool {
+    let new = versions(new);
+    versions(old).values().any(|before| {
+        let after = new.get(before.name).filter(|after| after.definition != before.definition);
+        after.is_some_and(|after| {
+            let mut old = before.schema();
+            old.properties.remove("status");
+            diff::changes_a_default(&old, &after.schema())
+        })
+    })
+}
+
 /// A change of schema that could reject a stored object or lose data from one.
 pub struct Risk(Vec<Passage>);
 

@@ -8,11 +8,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::api::{CsvPhase, Error, ErrorKind, Problem, Reason};
+use crate::compare;
 use crate::json::Json;
 use crate::lifecycle::csv::verdict::Verdict;
 use crate::lifecycle::csv::writer::Writer;
 use crate::lifecycle::csv::{conversion, migration};
-use crate::lifecycle::hazards::open_hazards;
+use crate::lifecycle::hazards::{Hazards, open_hazards};
 use crate::lifecycle::stored_objects::Reach;
 use crate::lifecycle::{
     Catch, CrdCheck, Flow, LeftCrd, Operation, Record, Snapshot, Target, Transition, authority,
@@ -56,6 +57,9 @@ pub fn for_now(
         if let Some(progress) = outlast_webhook(writer, record, live, definition)? {
             return Ok(Err(progress));
         }
+        if let Some(progress) = store_defaults(writer, live, definition, target)? {
+            return Ok(Err(progress));
+        }
         forms.extend(stage(writer, live, definition, target)?.map(Arc::new));
     }
     Ok(Ok(forms))
@@ -77,6 +81,37 @@ fn stage(
         };
     }
     Ok(Some(crd::staged(live, wanted)))
+}
+
+/// The API server fills in defaults as it reads, so objects have to store theirs before those change.
+fn store_defaults(
+    writer: &Writer,
+    live: &Arc<Value>,
+    wanted: &Object,
+    target: &Target,
+) -> Flow<Option<Problem>> {
+    let (draft, author) = (writer.draft, &writer.author);
+    // A way back restores the defaults that the objects had.
+    if target.rollback
+        || !compare::crd::changes_a_default(live, &wanted.body)
+        || !draft.has_objects(live)?
+    {
+        return Ok(None);
+    }
+    let keeping = crd::version_names(live).map(String::from).collect();
+    match migration::run(draft, author, live, keeping, true).or_fail()? {
+        Ok(progress) => Ok(progress),
+        Err(error) if migration::is_worth_retrying(draft, live, &error) => Err(error.into()),
+        Err(error) => {
+            let of_version = Hazards { version: target.revision.version() };
+            let hazard = of_version.changed_default(&wanted.id.name, &error);
+            if author.account.is_none() && author.accepts(draft, &wanted.id.name, &hazard.id) {
+                return Ok(None);
+            }
+            draft.wake_in(SOONEST_RECHECK);
+            Ok(open_hazards(&[hazard]))
+        }
+    }
 }
 
 /// The pods that are about to go may be the last that can convert what is stored.
@@ -255,7 +290,8 @@ fn settle(
         };
         return writer.write(&[Arc::new(crd::staged(live, &form))]).map(|()| left(why, hazards));
     }
-    if let Some(why) = &harms.unconverted {
+    let unchecked = harms.unchecked_webhook.as_ref().filter(|_| !writer.author.may_accept(name));
+    if let Some(why) = harms.unconverted.as_ref().or(unchecked) {
         let why = format!("Its objects have yet to be converted: {why}");
         let staged = Arc::new(crd::staged(live, &form));
         return writer.write(&[staged]).map(|()| left(why, Vec::new()));

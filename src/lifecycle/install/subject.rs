@@ -124,7 +124,10 @@ impl Readiness {
         Self {
             problem,
             warnings,
-            is_excused: matches!(reason, Reason::Migrating | Reason::ForeignWebhook),
+            is_excused: matches!(
+                reason,
+                Reason::Migrating | Reason::Hazard | Reason::ForeignWebhook
+            ),
         }
     }
 }

@@ -36,7 +36,12 @@ pub fn approved_by_hand<'a>(subject: &Subject<'a>, proposal: &Proposal) -> Optio
 /// written a rejection on it, which would otherwise be lost.
 pub fn retract(subject: &Subject, next: &str) -> Flow<()> {
     let plan = subject.record.waiting_plan().filter(|plan| plan.name != next);
-    subject.write(plan.and_then(|plan| subject.shown(plan)).map(|object| Write::delete(object)))
+    subject.write(plan.and_then(|plan| subject.shown(plan)).and_then(|object| removal(object)))
+}
+
+/// The next of the writes that delete `plan`.
+fn removal(plan: &Parsed<InstallPlan>) -> Option<Write> {
+    rejection::release(plan).or_else(|| (!plan.is_deleting()).then(|| Write::delete(plan)))
 }
 
 /// Says on a waiting plan's object that it starts. It fails if the object has changed, so that a
@@ -67,7 +72,14 @@ fn create<'a>(subject: &Subject<'a>, plan: &Plan) -> Flow<Shown<'a>> {
     plan.rejected.iter().for_each(|why| object.annotate(labels::REJECTED, why));
     let owners = subject.subscription.map(|owner| owner_reference(owner));
     object.body.list_mut("/metadata/ownerReferences").extend(owners);
-    subject.write([Write::create(object)])?;
+    if plan.started.is_none() {
+        object.body.list_mut("/metadata/finalizers").push(labels::REJECTION_FINALIZER.into());
+    }
+    let create = Write::create(object);
+    let replaced =
+        subject.plan_named(&plan.name).filter(|_| subject.facts.outcome_of(&create).is_none());
+    subject.write(replaced.and_then(|old| rejection::release(old)))?;
+    subject.write([create])?;
     Ok(subject.plan_named(&plan.name).ok_or(Error::other(format!("{id} has just been deleted")))?)
 }
 
@@ -124,6 +136,8 @@ pub fn offer(
     if recorded != Some(&plan) {
         subject.transit(Transition::Propose(Box::new(plan)))?;
     }
+    let finalizer = Write::finalizer(object, labels::REJECTION_FINALIZER, true);
+    subject.write(finalizer.filter(|_| !object.is_deleting() && !object.has_started()))?;
     let problem = hold.clone().unwrap_or_else(|| ask_for_approval(subject, proposal, approval));
     let mut waiting = status::waiting(&assessment.summary, is_approved, &problem, hold.as_ref());
     // A check that finds nothing new is seldom worth a write.
@@ -215,10 +229,9 @@ pub fn tidy(subject: &Subject) -> Flow<()> {
         // A restored plan has lost its status, but the history knows how it ended.
         let known = record.outcome_of(plan.name());
         let known = known.and_then(|_| status::ending(plan.name(), std::slice::from_ref(record)));
-        let has_started =
-            is_over || known.is_some() || plan.status.iter().any(|it| it.start_time.is_some());
+        let has_started = is_over || known.is_some() || plan.has_started();
         if age + 1 >= KEPT_PLANS || !has_started {
-            return Some(Write::delete(plan));
+            return removal(plan);
         }
         let ending = known.unwrap_or(Err("A newer plan took its place.".into()));
         let summary = (!is_over).then(|| plan.status.clone().unwrap_or_default())?;

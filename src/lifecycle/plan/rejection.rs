@@ -1,12 +1,13 @@
 //! A rejection is of a bundle's content. It is kept in the record of the install whose plan was
 //! rejected, holds every plan of the namespace that would bring that content, and shows on each as
-//! an annotation. Removing that from any of them lifts it, and nothing else does.
+//! an annotation. Removing that from any of them lifts it, and nothing else does. A waiting plan has
+//! a finalizer, so that it cannot go with an annotation that has not been read.
 
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::proposal::Proposal;
-use crate::api::{Problem, Reason, labels};
+use crate::api::{InstallPlan, Parsed, Problem, Reason, labels};
 use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::{Flow, Plan, Record, Rejection, Release, State, Topic, Transition, Write};
 
@@ -23,13 +24,22 @@ pub fn standing<'a>(subject: &'a Subject, releases: &[Release]) -> Option<&'a Re
 /// Takes into the records what people have written on the waiting plan, and the reverse. This comes
 /// before anything that could withdraw the plan.
 pub fn follow(subject: &Subject) -> Flow<()> {
-    if matches!(subject.state(), State::Unreadable(_)) {
-        return Ok(());
-    }
-    follow_annotation(subject)?;
+    let can_record = !matches!(subject.state(), State::Unreadable(_));
+    can_record.then(|| follow_annotation(subject)).transpose()?;
     let plans = subject.plans.within(&subject.key.namespace);
     let own = plans.filter(|plan| plan.labels().get(labels::PACKAGE) == Some(&subject.key.package));
-    subject.write(own.filter_map(|plan| Write::finalizer(plan, labels::REJECTION_FINALIZER, false)))
+    let is_read = |plan: &Parsed<InstallPlan>| {
+        can_record
+            || plan.annotation(labels::REJECTED).is_none()
+            || !subject.is_open(&subject.key.namespace)
+    };
+    let done = own.filter(|plan| (plan.is_deleting() || plan.has_started()) && is_read(plan));
+    subject.write(done.filter_map(|plan| release(plan)))
+}
+
+/// Lets the plan be deleted. It fails if someone has just written a rejection on it.
+pub fn release(plan: &Parsed<InstallPlan>) -> Option<Write> {
+    Write::finalizer(plan, labels::REJECTION_FINALIZER, false)
 }
 
 fn follow_annotation(subject: &Subject) -> Flow<()> {

@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::needs::Unmet;
 use super::stored_objects::Reach;
 use crate::api::{
-    ErrorKind, Hazard, HazardId, HazardKind, ObjectId, Problem, Reason, Result, cap_message, labels,
+    Error, ErrorKind, Hazard, HazardId, HazardKind, ObjectId, Problem, Reason, Result, cap_message,
+    labels,
 };
 use crate::compare::crd::{Finding, Harm, Risk};
 use crate::json::Json;
@@ -39,6 +40,8 @@ pub struct Harms {
     reach: Reach,
     /// Why it cannot be told what would be lost: the conversion webhook does not answer.
     pub unconverted: Option<String>,
+    /// Why the conversion webhook, which answers the API server, cannot be asked what it would lose.
+    pub unchecked_webhook: Option<String>,
     /// Versions that could not be read for that reason, and in which nothing can be lost.
     unread: Vec<String>,
     lost: Harmed,
@@ -170,6 +173,22 @@ impl Hazards<'_> {
             self.hazard(HazardKind::RejectedObjects, crd, message)
         });
         lost.into_iter().chain(rejected).collect()
+    }
+
+    pub fn unchecked_webhook(self, crd: &str, harms: &Harms) -> Option<Hazard> {
+        let why = harms.unchecked_webhook.as_ref().filter(|_| harms.namespaces().is_empty())?;
+        let message = format!(
+            "Keelson cannot check that the conversion to the new storage version loses nothing: {why}."
+        );
+        Some(self.hazard(HazardKind::DataLoss, crd, message))
+    }
+
+    pub fn changed_default(self, crd: &str, error: &Error) -> Hazard {
+        let message = format!(
+            "CRD {crd} changes a default, and its objects cannot be rewritten to keep the values \
+             that they show: {error}."
+        );
+        self.hazard(HazardKind::DataLoss, crd, message)
     }
 
     /// If `new` lacks the version that `old` stores.

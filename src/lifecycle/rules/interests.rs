@@ -5,15 +5,21 @@ use crate::content::catalog::{Entry, Requirement};
 use crate::content::property::Gvk;
 use crate::lifecycle::{Claim, Revision, Topic};
 
-pub fn of_entry(entry: &Entry) -> impl Iterator<Item = Topic> {
-    let api = |api: &Gvk| Topic::interest(&api.group, &api.kind);
-    let needs = entry.requires.iter().map(move |requirement| match requirement {
+fn of_api(api: &Gvk) -> Topic {
+    Topic::interest(&api.group, &api.kind)
+}
+
+pub fn of_requirements(entry: &Entry) -> impl Iterator<Item = Topic> {
+    entry.requires.iter().map(|requirement| match requirement {
         Requirement::Package { name, .. } => Topic::interest("", name),
-        Requirement::Api(needed) => api(needed),
+        Requirement::Api(needed) => of_api(needed),
         _ => Topic::CONSTRAINED,
-    });
-    let provides = entry.owns.iter().chain(&*entry.ships).map(api);
-    provides.chain([Topic::interest("", &entry.package)]).chain(needs)
+    })
+}
+
+pub fn of_entry(entry: &Entry) -> impl Iterator<Item = Topic> {
+    let provides = entry.owns.iter().chain(&*entry.ships).map(of_api);
+    provides.chain([Topic::interest("", &entry.package)]).chain(of_requirements(entry))
 }
 
 /// Webhooks clash by a name that is not their object's.

@@ -122,6 +122,33 @@ fn a_field_that_only_an_older_stored_version_has_is_a_hazard_and_is_not_migrated
 
 #[test]
 #[ignore = "needs a cluster"]
+fn a_changed_default_applies_only_to_new_objects() {
+    let t = Test::new();
+    let widget = t.crd("Widget");
+    let [keeping, deleting] = ["Retain", "Delete"].map(|default| {
+        widget.schema(json!({"properties": {"policy": {"type": "string", "default": default}}}))
+    });
+    let v1 = t.bundle("app", "1.0.0").owns(widget.clone());
+    let v2 = v1.next("1.1.0").owns(keeping);
+    let v3 = v2.next("1.2.0").owns(deleting);
+    t.install(&v1);
+    t.apply(widget.object("old", json!({"size": 1})));
+    t.offer(&[&v1, &v2]);
+    t.settled(&v2);
+    t.wait(widget.kind(), "old", |it| it["spec"]["policy"] == "Retain");
+
+    t.offer(&[&v1, &v2, &v3]);
+
+    t.settled(&v3);
+    until("the new default", || {
+        let fresh = widget.object(&format!("new-{}", fastrand::u32(..)), json!({}));
+        t.apply(fresh)["spec"]["policy"] == "Delete"
+    });
+    assert_eq!(t.get(widget.kind(), "old")["spec"]["policy"], "Retain");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn a_map_of_any_values_and_a_narrower_new_version_are_hazards_that_come_true() {
     let t = Test::new();
     let with_spec =

@@ -104,8 +104,12 @@ impl World {
                 for trip in RoundTrip::all(live, new, *rewrites) {
                     for object in listed(&stored_objects::at_version(live, &trip.from))? {
                         let mut back = Value::clone(&object);
-                        if let Err(error) = (self.conversion)(&mut back) {
-                            harms.unconverted = Some(error.message);
+                        match (self.conversion)(&mut back) {
+                            Err(error) if error.kind == ErrorKind::Forbidden => {
+                                harms.unchecked_webhook = Some(error.message);
+                            }
+                            Err(error) => harms.unconverted = Some(error.message),
+                            Ok(()) => {}
                         }
                         harms.add(&object, &trip.check(&object, &back));
                     }

@@ -13,6 +13,7 @@ use super::actions::{Action, Stage};
 use super::world::World;
 
 const STEPS: u64 = 40_000;
+const REPORT_STEPS: u64 = 1_000_000;
 const ACTIONS: usize = 60;
 
 /// What follows an action before the next.
@@ -107,8 +108,14 @@ fn random_traces_break_no_rule() {
                     let trace = trace(seed);
                     let world = std::panic::catch_unwind(|| play(&trace))
                         .unwrap_or_else(|_| panic!("with the seed {seed}"));
-                    steps.fetch_add(world.steps, Ordering::Relaxed);
-                    failures.lock().extend(world.referee.violation.map(|_| seed));
+                    let before = steps.fetch_add(world.steps, Ordering::Relaxed);
+                    if (before + world.steps) / REPORT_STEPS > before / REPORT_STEPS {
+                        println!("{} steps so far.", before + world.steps);
+                    }
+                    if let Some(rule) = world.referee.violation {
+                        println!("The seed {seed} breaks a rule: {rule:?}");
+                        failures.lock().insert(seed);
+                    }
                 }
             });
         }

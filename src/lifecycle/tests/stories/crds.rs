@@ -17,6 +17,8 @@ stories! {
     objects_keep_their_version_while_the_webhook_is_down_or_would_lose_a_value,
     a_rollback_whose_conversion_would_lose_a_value_is_held_until_that_is_gone,
     an_operator_whose_webhook_is_down_can_be_replaced_and_its_crd_waits,
+    a_webhook_that_cannot_be_checked_holds_the_migration_but_not_the_way_back,
+    a_default_does_not_change_unasked_while_the_objects_cannot_be_rewritten,
     a_record_that_cannot_be_read_still_holds_what_it_shares,
 }
 
@@ -285,6 +287,43 @@ fn objects_keep_their_version_while_the_webhook_is_down_or_would_lose_a_value(t:
 
     t.amend(&v1, json!({"upgrade": {"acceptHazards": [hazard]}}));
     assert_eq!(stored_versions(t), json!(["v2"]));
+}
+
+fn a_webhook_that_cannot_be_checked_holds_the_migration_but_not_the_way_back(t: &mut Story) {
+    let (v1, v2) = gaining_a_webhook(t);
+    t.world.conversion = |_| Err(crate::api::ErrorKind::Forbidden.because("no certificate"));
+
+    t.crash_pods(&[]);
+
+    let hazard = format!("data-loss:{WIDGETS}@1.1.0");
+    assert!(t.installed(&v2).says(&["no certificate", &hazard]));
+    assert_eq!(stored_versions(t), json!(["v1"]));
+    t.amend(&v1, upgrade(json!({"acceptHazards": [hazard]})));
+    assert_eq!(stored_versions(t), json!(["v2"]));
+    t.amend(&v1, json!({"version": "1.0.0"}));
+    t.installed(&v1);
+    assert_only(t, "v1");
+}
+
+fn a_default_does_not_change_unasked_while_the_objects_cannot_be_rewritten(t: &mut Story) {
+    let [old, new] = ["Retain", "Delete"].map(|default| {
+        crd("Widget")
+            .schema(json!({"properties": {"policy": {"type": "string", "default": default}}}))
+    });
+    let v1 = app().owns(old.clone());
+    let v2 = v1.next("1.1.0").owns(new);
+    t.install(&v1);
+    t.apply(old.object("a", json!({})));
+    t.world.refused.insert("Migration".into(), false);
+
+    t.offer(&[&v1, &v2]);
+    t.wait(TIMEOUT + 30);
+
+    let hazard = format!("data-loss:{WIDGETS}@1.1.0");
+    assert!(t.shows(&v1, "Ready", Reason::Hazard).says(&[&hazard]) && has_field(t, "Retain"));
+    t.amend(&v1, upgrade(json!({"acceptHazards": [hazard]})));
+    t.installed(&v2);
+    assert!(has_field(t, "Delete"));
 }
 
 fn a_rollback_whose_conversion_would_lose_a_value_is_held_until_that_is_gone(t: &mut Story) {

@@ -7,6 +7,7 @@ stories! {
     a_rejected_dependency_holds_its_dependant_on_whose_plan_it_can_be_lifted,
     a_rejection_that_the_watch_has_yet_to_bring_stops_an_approved_plan,
     a_rejection_outlasts_its_subscription_and_an_uninstall_but_not_its_namespace,
+    a_rejection_outlasts_a_plan_that_is_deleted_before_the_controller_has_read_it,
     a_dependant_waits_for_a_subscription_that_is_invalid_or_suspended,
 }
 
@@ -89,6 +90,22 @@ fn a_rejection_outlasts_its_subscription_and_an_uninstall_but_not_its_namespace(
     t.delete(SUBSCRIPTION, "app");
     t.delete(NAMESPACE, HERE);
     assert!(!has_record(t));
+}
+
+fn a_rejection_outlasts_a_plan_that_is_deleted_before_the_controller_has_read_it(t: &mut Story) {
+    let (v1, v2) = two_versions();
+    behind(t, &[&v1, &v2]);
+    let plan = crate::api::ObjectId::of(&t.plan(&v2, "RequiresApproval"));
+    let rejection = json!({"metadata": {"annotations": {"keelson.dev/rejected": "no"}}});
+
+    t.world.server.patch(&plan, &rejection, USER).expect("it is there");
+    t.world.server.delete(&plan, None);
+    t.world.restart();
+    t.amend(&v1, json!({"installPlanApproval": "Automatic"}));
+
+    t.shows(&v1, "UpgradeHeld", Reason::Rejected);
+    annotate(t, &v2, None);
+    assert!(!t.plan(&v2, "Complete")["metadata"]["finalizers"][0].exists());
 }
 
 fn a_dependant_waits_for_a_subscription_that_is_invalid_or_suspended(t: &mut Story) {
