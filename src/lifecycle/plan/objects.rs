@@ -219,8 +219,7 @@ pub fn tidy(subject: &Subject) -> Flow<()> {
     let is_latest =
         |name| record.plan.iter().any(|it| it.name == name) || record.is_moving_for(name);
     // Plans go with their Subscription, or else have been restored ahead of it.
-    let all = subject.plans.within(&key.namespace).filter(|_| subject.subscription.is_some());
-    let own = all.filter(|plan| plan.labels().get(labels::PACKAGE) == Some(&key.package));
+    let own = subject.plans_of(key).filter(|_| subject.subscription.is_some());
     let mut older =
         Vec::from_iter(own.filter(|plan| !is_latest(plan.name()) && !plan.is_deleting()));
     older.sort_by_key(|plan| std::cmp::Reverse((plan.creation_timestamp(), plan.spec.generation)));

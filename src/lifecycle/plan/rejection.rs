@@ -17,7 +17,7 @@ fn is_among(release: &Release, releases: &[Release]) -> bool {
 
 /// A rejection that is on record for one of `releases`.
 pub fn standing<'a>(subject: &'a Subject, releases: &[Release]) -> Option<&'a Rejection> {
-    let mut all = subject.view.installs_in(&subject.key.namespace).flat_map(|it| &it.rejections);
+    let mut all = subject.view.rejecting(&subject.key.namespace).flat_map(|it| &it.rejections);
     all.find(|rejection| is_among(&rejection.release, releases))
 }
 
@@ -26,8 +26,7 @@ pub fn standing<'a>(subject: &'a Subject, releases: &[Release]) -> Option<&'a Re
 pub fn follow(subject: &Subject) -> Flow<()> {
     let can_record = !matches!(subject.state(), State::Unreadable(_));
     can_record.then(|| follow_annotation(subject)).transpose()?;
-    let plans = subject.plans.within(&subject.key.namespace);
-    let own = plans.filter(|plan| plan.labels().get(labels::PACKAGE) == Some(&subject.key.package));
+    let own = subject.plans_of(subject.key);
     let is_read = |plan: &Parsed<InstallPlan>| {
         can_record
             || plan.annotation(labels::REJECTED).is_none()
@@ -51,7 +50,7 @@ fn follow_annotation(subject: &Subject) -> Flow<()> {
     };
     let (written, noted) = (object.annotation(labels::REJECTED), plan.rejected.as_deref());
     let standing = standing(subject, &plan.releases).map(|rejection| rejection.why.as_str());
-    standing.inspect(|_| subject.until([Topic::INSTALLS]));
+    standing.inspect(|_| subject.until([Topic::rejections(&subject.key.namespace)]));
     let note = |why: Option<&str>| {
         subject.transit(Transition::Propose(Box::new(Plan {
             rejected: why.map(Into::into),
@@ -64,7 +63,7 @@ fn follow_annotation(subject: &Subject) -> Flow<()> {
         }
         _ if object.is_deleting() => Ok(()),
         (None, Some(why)) => {
-            for install in subject.installs_in(&subject.key.namespace) {
+            for install in subject.rejecting(&subject.key.namespace) {
                 let shown = install
                     .rejections
                     .iter()

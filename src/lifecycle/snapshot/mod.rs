@@ -3,6 +3,8 @@
 mod catalog;
 mod facts;
 mod feed;
+mod filing;
+mod intake;
 mod live;
 mod memo;
 mod query;
@@ -12,5 +14,5 @@ mod task;
 mod topic;
 mod view;
 
-pub use self::{catalog::*, facts::*, feed::*, live::*, memo::*, query::*, reading::*};
+pub use self::{catalog::*, facts::*, feed::*, intake::*, live::*, memo::*, query::*, reading::*};
 pub use self::{table::*, task::*, topic::*, view::*};

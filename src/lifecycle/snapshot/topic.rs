@@ -114,6 +114,15 @@ impl Topic {
         Self::of("subscription", [namespace, package, ""])
     }
 
+    pub fn plans_of(namespace: &str, package: &str) -> Self {
+        Self::of("plan", [namespace, package, ""])
+    }
+
+    /// The installs of `namespace` that have rejections on record.
+    pub fn rejections(namespace: &str) -> Self {
+        Self::of("rejection", [namespace, "", ""])
+    }
+
     /// With no package, the CSVs that do not name theirs.
     pub fn csvs_of(namespace: &str, package: &str) -> Self {
         Self::of("csv", [namespace, package, ""])

@@ -105,6 +105,22 @@ impl View {
         self.subscriptions_to(key).first().copied()
     }
 
+    /// The InstallPlans that Keelson has made for `key`.
+    pub fn plans_of<'a>(
+        &'a self,
+        key: &'a Key,
+    ) -> impl Iterator<Item = &'a Arc<Parsed<InstallPlan>>> {
+        let ids = self.ids_under(Topic::plans_of(&key.namespace, &key.package));
+        let all = ids.filter_map(|id| self.plans.get(&key.namespace, &id.name));
+        all.filter(|plan| plan.labels().get(labels::PACKAGE) == Some(&key.package))
+    }
+
+    /// The installs of `namespace` that have rejections on record.
+    pub fn rejecting<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Arc<Install>> {
+        let filed = self.ever_claimants(Topic::rejections(namespace));
+        filed.filter(move |install| install.key.namespace == namespace)
+    }
+
     /// Fails if the record cannot be read, so that it is never written over.
     pub fn install(&self, key: &Key) -> Result<Option<&Arc<Install>>> {
         if self.unreadable_records > 0

@@ -7,6 +7,7 @@
 mod actions;
 mod node;
 mod ownership;
+mod packages;
 mod process;
 mod registry;
 mod replay;
@@ -16,6 +17,7 @@ mod rules;
 pub mod script;
 mod search;
 mod server;
+mod stage;
 mod tenants;
 mod world;
 

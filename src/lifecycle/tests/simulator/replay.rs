@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::actions::{Action, Novelty, Package, Site, Stage};
+use super::actions::{Action, Novelty, Package, Site};
 use super::rules::TIMEOUT;
 use super::search::setting;
 use super::server::is_custom;
+use super::stage::Stage;
 use super::support::{COMPARED_KINDS, Object, end_state};
 use crate::api::kind;
 use crate::lifecycle::Key;

@@ -134,6 +134,7 @@ impl World {
                     && is_keelsons
                     && !self.server.has(&owner)
                     && !self.is_awaited(&owner)
+                    && !self.referee.from_a_lost_future.contains(id)
                     && !self.referee.records.values().any(|record| record.claims(id)))
         })?;
         Some(format!("{id} is left over"))

@@ -73,6 +73,10 @@ pub struct Referee {
     rejected: BTreeMap<(String, String), bool>,
     /// For how long a version that crashes has been rolling out.
     crashing_for: BTreeMap<Key, Duration>,
+    /// What Keelson made before it could know that etcd had gone back. No record names these, and
+    /// so it may not delete them.
+    pub from_a_lost_future: BTreeSet<ObjectId>,
+    pub is_just_restored: bool,
     has_changed: bool,
     is_calm: bool,
 }
@@ -168,6 +172,7 @@ impl Referee {
 
     /// The controller has seen all that has happened, and has nothing to do.
     pub fn note_calm(&mut self, server: &Server) {
+        self.is_just_restored = false;
         if std::mem::replace(&mut self.is_calm, true) {
             return;
         }
@@ -196,11 +201,6 @@ impl Referee {
                 .next()
                 .unwrap_or_default();
             self.guarded.remove(&Key::new(&id.namespace, package));
-            // Its plans go with it, and with them what the controller has yet to read there.
-            let is_its = |(namespace, csv): &(String, String)| {
-                *namespace == id.namespace && csv.starts_with(operator_of(package))
-            };
-            self.rejected.retain(|csv, is_seen| *is_seen || after.is_some() || !is_its(csv));
         }
         if id.is(kind::NAMESPACE) {
             self.rejected.retain(|(namespace, _), _| *namespace != id.name || after.is_some());
@@ -221,6 +221,10 @@ impl Referee {
     pub fn note_write(&mut self, server: &Server, node: &Node, permit: &Permit) {
         let id = &permit.write().id;
         let Some(Event { before, after, .. }) = server.events.last() else { return };
+        if self.is_just_restored && before.is_none() && id.namespace.is_empty() {
+            let is_named = self.records.values().any(|record| record.claims(id));
+            self.from_a_lost_future.extend((!is_named).then(|| id.clone()));
+        }
         match &permit.write().operation {
             Operation::Delete { .. }
                 if self.users_objects.contains(id) && *permit.manner() == Manner::Plain =>

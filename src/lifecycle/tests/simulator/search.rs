@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use super::actions::{Action, Stage};
+use super::actions::Action;
+use super::stage::Stage;
 use super::world::World;
 
 const STEPS: u64 = 40_000;
