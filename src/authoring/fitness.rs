@@ -10,12 +10,13 @@ use crate::render::{self, Content, Scope, Site, Targets};
 
 const HOME: &str = "operators";
 
+/// Whether no cluster can install it any more. Catalogs still list such bundles, for their upgrade paths.
+pub fn is_retired(bundle: &Bundle) -> bool {
+    bundle.objects.iter().any(|it| it["apiVersion"] == "apiextensions.k8s.io/v1beta1")
+}
+
 /// Why a cluster would refuse `bundle`, under some OperatorGroup that it claims to support.
 pub fn check(bundle: &Bundle) -> Result<(), String> {
-    // Reading the bundle has warned of that.
-    if bundle.objects.iter().any(|it| it["apiVersion"] == "apiextensions.k8s.io/v1beta1") {
-        return Ok(());
-    }
     let content = Content { bundle: bundle.clone(), adopted_grants: None };
     let csv = content.csv(HOME)?;
     let only =

@@ -227,10 +227,8 @@ fn slips_that_show_only_on_a_cluster_fail_strict_validation() {
     space.write("lamp.yaml", MANIFESTS);
     space.run(&format!("{INIT} --replaces 1.0.0"), 0);
     let csv = "out/manifests/lamp.v1.1.0.clusterserviceversion.yaml";
-    let crd = "out/manifests/lamps.light.example.com.customresourcedefinition.yaml";
     let argument = "--lease-namespace=lamp-system";
     for (file, right, wrong, told) in [
-        (crd, "integer", "int", "has the type \"int\""),
         (csv, "lamp.v1.0.0", "1.0.0", "1.0.0 is a version"),
         (csv, r#""lamp","volumes""#, r#""lmap","volumes""#, "ServiceAccount lmap"),
         (csv, argument, "--in=release-namespace-placeholder", "is never filled in"),

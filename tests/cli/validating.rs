@@ -56,6 +56,13 @@ fn what_a_cluster_would_refuse_or_ignore_is_not_valid() {
         csv
     };
     let sound = json!([version("v1", true)]);
+    let altered = |right: &str, wrong: &str| {
+        crd("example.com", sound.clone())
+            .to_string()
+            .replace(right, wrong)
+            .parse::<Value>()
+            .unwrap()
+    };
     let default_class = json!({"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 1, "globalDefault": true});
     for (file, content) in [
         ("metadata/dependencies.yaml", json!({"dependencies": [{"type": "package", "value": {}}]})),
@@ -68,6 +75,7 @@ fn what_a_cluster_would_refuse_or_ignore_is_not_valid() {
             "manifests/crd.json",
             crd("example.com", json!([version("v1", true), version("v1", false)])),
         ),
+        ("manifests/crd.json", altered("\"object\"", "\"map\"")),
         ("manifests/other.json", crd("storage.k8s.io", sound.clone())),
         ("manifests/class.json", default_class),
     ] {
@@ -174,6 +182,23 @@ fn a_fault_has_the_line_of_its_field_however_the_file_was_saved() {
     work.write("bundles/lamp/1.0.0/manifests/role.json", json);
     let said = work.run("bundle validate bundles", 1).stderr;
     assert!(said.contains("role.json:5: rules[0] must be a map"), "{said}");
+}
+
+#[test]
+fn a_bundle_with_a_retired_crd_is_not_valid() {
+    let work = Workspace::new();
+    work.bundle("1.0.0", "stable", json!({}));
+    let spec = json!({"group": "example.com", "version": "v1", "names": {"kind": "Lamp", "plural": "lamps"}});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1beta1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "lamps.example.com"},
+        "spec": spec,
+    });
+    work.write("bundles/lamp/1.0.0/manifests/crd.json", crd.to_string());
+
+    assert!(work.run("bundle validate bundles", 1).stderr.contains("found 1 error"));
+    work.run("bundle render bundles", 0);
 }
 
 #[test]

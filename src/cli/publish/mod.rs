@@ -14,6 +14,7 @@ use super::catalog::{Target, build_mode, image_of_files};
 use super::publishing::{self, find_bundles, report};
 use super::signing::Signing;
 use super::{output, values};
+use crate::authoring::fitness;
 use crate::content::bundle::{self, Bundle, Files};
 use crate::content::catalog::build::{self, Draft, Member, Mode};
 use crate::content::document::{Place, Severity, printable};
@@ -112,7 +113,10 @@ impl Command {
         let mut releases = Vec::new();
         for source in sources {
             let files = source.files()?;
-            let found = publishing::with_fitness(source, source.inspect_files(&files));
+            let mut found = source.inspect_files(&files);
+            if !found.bundle.as_ref().is_some_and(fitness::is_retired) {
+                found = publishing::with_fitness(source, found);
+            }
             errors += report(&found.faults, Severity::Invalid);
             if let Some(bundle) = found.bundle {
                 let image = publishing::image(bundle::used_files(&files), &bundle::labels(&files))?;

@@ -1,4 +1,4 @@
-//! Warns of slips that the format allows, and that show only on a cluster or in a mirror.
+//! Finds slips that the format allows, and that show only on a cluster or in a mirror.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +23,7 @@ pub fn in_object(object: &Manifest) -> Vec<Fault> {
     for version in object.get("spec.versions").items().filter(|_| is_crd(&object.value)) {
         let schema = version.get("schema.openAPIV3Schema");
         unknown_types(schema.value, &mut String::new(), &mut |path, written| {
-            faults.push(schema.place.at(&format!("{path}.type")).warning(format!(
+            faults.push(schema.place.at(&format!("{path}.type")).invalid(format!(
                 "CRD {name} has the type {written}, which Kubernetes refuses; use one of {}",
                 SCHEMA_TYPES.join(", ")
             )));
