@@ -22,7 +22,8 @@ pub fn objects_named<P: Plan>(
     is_wanted: &dyn Fn(&str) -> bool,
     visit: impl FnMut(Result<(&Object<'_>, usize), Error>) -> ControlFlow<()>,
 ) -> io::Result<()> {
-    super::stream(reader, &mut Objects { is_wanted, visit, is_done: false, plan: PhantomData::<P> })
+    let (buffer, plan) = (Vec::new(), PhantomData::<P>);
+    super::stream(reader, &mut Objects { is_wanted, visit, is_done: false, buffer, plan })
 }
 
 /// The top-level `name`, if it is written so plainly that no parser is needed.
@@ -38,6 +39,8 @@ struct Objects<'a, F, P> {
     is_wanted: &'a dyn Fn(&str) -> bool,
     visit: F,
     is_done: bool,
+    /// For each YAML document in turn, as JSON.
+    buffer: Vec<u8>,
     plan: PhantomData<P>,
 }
 
@@ -60,7 +63,12 @@ where
     }
 
     fn yaml(&mut self, Document { value, line, .. }: Document) {
-        if self.json(value.to_string().as_bytes(), line).is_err() {
+        self.buffer.clear();
+        let mut json = std::mem::take(&mut self.buffer);
+        let outcome =
+            serde_json::to_writer(&mut json, &value).and_then(|()| self.json(&json, line));
+        self.buffer = json;
+        if outcome.is_err() {
             let message = if value.is_array() {
                 "this is a list; write its objects one after another, in YAML with --- between"
             } else {

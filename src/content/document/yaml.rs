@@ -225,8 +225,8 @@ impl<'a> Builder<'a> {
             return Value::String(text);
         };
         let may_keep = self.spellings.len() < MAX_SPELLINGS && self.path.len() < 1024;
-        let usual = value.to_string();
-        if may_keep && !value.is_null() && usual != text {
+        let usual = || value.to_string();
+        if may_keep && !value.is_null() && usual() != text {
             self.spellings.insert(self.path.clone(), text);
         }
         value
