@@ -33,6 +33,7 @@ impl Site {
         let catalog = place.main_catalog();
         catalog.publish(&bundles.each_ref());
         catalog.create(json!({"updateStrategy": null}));
+        place.wait(CATALOG_SOURCE, "main", |it| it["status"].exists());
         Self { crds: crds.map(|it| it.name().into()).collect(), place }
     }
 
