@@ -1,7 +1,10 @@
 //! The costly reads that decisions ask for. Each takes bounded memory, however many objects there are.
 
+use std::time::{Duration, Instant};
+
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use tokio::task::block_in_place;
 
 use super::{Api, conversion};
 use crate::api::{ObjectId, Result, kind};
@@ -10,6 +13,8 @@ use crate::json::Json;
 use crate::lifecycle::hazards::Harms;
 use crate::lifecycle::stored_objects::{self, Census, Reach};
 use crate::lifecycle::{Account, Listing};
+
+const TIME_SLICE: Duration = Duration::from_millis(100);
 
 pub async fn list(api: &Api, listing: &Listing) -> Result<Vec<Value>> {
     let ((collection, selector), mut kept) = (listing.source(), Vec::new());
@@ -43,13 +48,37 @@ pub async fn scan(
             harms.unconverted = Some(error.to_string());
         }
     }
-    let Some(risk) = Risk::of(live, new, rewrites) else { return Ok(harms) };
+    let Some(risk) = block_in_place(|| Risk::of(live, new, rewrites)) else { return Ok(harms) };
     for version in risk.versions() {
         let mut check = |object: Value| harms.add(&object, &risk.check(version, &object));
-        let outcome = api.each(&stored_objects::at_version(live, version), "", &mut check).await;
+        let outcome = each_aside(api, &stored_objects::at_version(live, version), &mut check).await;
         harms.note_listing(&risk, version, outcome)?;
     }
     Ok(harms)
+}
+
+/// For a `visit` that may take long, as a CRD's own rules can. It keeps no other task waiting, and
+/// stops soon if the future is dropped.
+async fn each_aside(
+    api: &Api,
+    collection: &ObjectId,
+    visit: &mut (dyn FnMut(Value) + Send),
+) -> Result<()> {
+    let mut token = None;
+    loop {
+        let (objects, next) = api.page(collection, "", token).await?;
+        let mut objects = objects.into_iter();
+        while objects.len() > 0 {
+            let end = Instant::now() + TIME_SLICE;
+            let in_time = std::iter::from_fn(|| (Instant::now() < end).then(|| objects.next())?);
+            block_in_place(|| in_time.for_each(&mut *visit));
+            tokio::task::yield_now().await;
+        }
+        token = next;
+        if token.is_none() {
+            return Ok(());
+        }
+    }
 }
 
 pub async fn dry_run(

@@ -63,7 +63,9 @@ impl Controller {
             pass.take_notices().into_iter().for_each(|notice| self.tell(notice));
             match next {
                 Next::Ask(queries) => {
-                    let is_stoppable = matches!(queries[..], [Query::Load(_) | Query::Resolve(_)]);
+                    let is_stoppable = (queries.iter()).any(|it| {
+                        matches!(it, Query::Load(_) | Query::Resolve(_) | Query::Scan(..))
+                    });
                     let (task, asked) = (&pass.task, spec_of(&view, &pass.task));
                     let answers = tokio::select! {
                         answers = self.reader.answer(&queries, &view, holdings) => answers,

@@ -69,6 +69,40 @@ fn constraints_with_a_costly_pattern_are_refused_and_others_go_on() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn costly_rules_over_many_stored_objects_hold_up_no_other_namespace() {
+    let rule = |it| json!({"rule": format!("self.all(a, self.all(b, a + b + {it} >= 0))")});
+    let list = json!({"type": "array", "maxItems": 100, "items": {"type": "integer"}});
+    let checked = merged(
+        list.clone(),
+        json!({"x-kubernetes-validations": Vec::from_iter((0..40).map(rule))}),
+    );
+    // As many as the controller has threads.
+    let hostile = [(); 2].map(|()| {
+        let t = Test::new();
+        let [old, new] = [&list, &checked]
+            .map(|list| t.crd("Widget").schema(json!({"properties": {"list": list}})));
+        let v1 = t.bundle("app", "1.0.0").owns(old.clone());
+        let v2 = v1.next("1.1.0").owns(new);
+        t.install(&v1);
+        for number in 0..200 {
+            t.apply(old.object(&format!("w{number}"), json!({"list": Vec::from_iter(0..100)})));
+        }
+        (t, v1, v2)
+    });
+    hostile.iter().for_each(|(t, v1, v2)| t.offer(&[v1, v2]));
+
+    let t = Test::new();
+    t.install(&t.bundle("app", "1.0.0"));
+
+    for (t, v1, _) in &hostile {
+        assert_eq!(t.list(PLAN).len(), 1, "the check is still under way");
+        let spec = t.amend(v1, json!({"version": "1.0.0"}))["metadata"]["generation"].take();
+        t.wait(SUBSCRIPTION, &v1.package, |it| it["status"]["observedGeneration"] == spec);
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn a_small_bundle_that_would_unpack_to_gigabytes_is_refused_with_the_limit() {
     let t = Test::new();
     let app = t.bundle("app", "1.0.0");
