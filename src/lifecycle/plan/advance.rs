@@ -36,15 +36,13 @@ pub fn run(subject: &Subject, policy: &Arc<Policy>, found: &mut Findings) -> Flo
         let outcome = find(subject, policy, &mut short_of_head).or_wait()?;
         let reasons =
             [outcome.as_ref().err(), short_of_head.as_ref()].map(|it| it.map(|it| it.reason));
-        if reasons[0] == Some(Reason::ConstraintsNotSatisfiable) {
-            subject.until(neighbours::topics(subject).chain([Topic::any(kind::CRD, "")]));
-        } else if reasons[1] == Some(Reason::Conflict) {
-            subject.until(neighbours::topics(subject));
-        }
+        let is_refused = reasons[0] == Some(Reason::ConstraintsNotSatisfiable);
+        subject.until(is_refused.then(|| Topic::any(kind::CRD, "")));
         let waiting = outcome.iter().flatten().map(|settled| &settled.0);
         let has_needs = waiting.clone().any(|_| catalogs::has_requirements(subject, policy));
-        if has_needs {
-            subject.until(neighbours::topics(subject));
+        if is_refused || has_needs || reasons[1] == Some(Reason::Conflict) {
+            let requests = Topic::any(kind::SUBSCRIPTION, &subject.key.namespace);
+            subject.until(neighbours::topics(subject).chain([requests]));
         }
         subject.until(waiting.flat_map(|proposal| proposal.interests()));
         // Otherwise only its own package matters, which it always subscribes to.

@@ -263,6 +263,12 @@ impl View {
                     .filter(|it| it.0 + it.1.len() > 0),
             )
         });
+        // Its Subscription has a say in its neighbours' plans, with its pin, once it has arrived.
+        let [had_a_say, has_a_say] =
+            both.map(|it| it.filter(|it| it.target.is_none()).map(|it| &it.pin));
+        if had_a_say != has_a_say {
+            changes.topics.push(Topic::any(kind::SUBSCRIPTION, &key.namespace));
+        }
         if was != is {
             changes.topics.extend(claims.into_iter().chain([Topic::INSTALLS]));
             let revisions = both.into_iter().flatten().flat_map(|install| install.in_force());

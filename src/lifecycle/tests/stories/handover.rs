@@ -8,6 +8,7 @@ stories! {
     if_the_giver_fails_the_taker_goes_back_too,
     a_new_taker_that_fails_is_removed_again,
     a_requested_rollback_of_either_takes_the_other_along,
+    a_giver_that_is_held_gets_its_plan_once_the_taker_is_free_to_move,
 }
 
 /// The giver and the taker, before and after.
@@ -92,4 +93,20 @@ fn a_requested_rollback_of_either_takes_the_other_along(t: &mut Story) {
         t.patch(SUBSCRIPTION, &pinned.package, pin("released"));
         only_these_run(t, &[&needy, &owning]);
     }
+}
+
+fn a_giver_that_is_held_gets_its_plan_once_the_taker_is_free_to_move(t: &mut Story) {
+    let all = versions();
+    let [giver, taker, ..] = &all;
+    t.offer(&[giver, taker]);
+    t.subscribe(giver, json!({"installPlanApproval": "Manual"}));
+    t.approve(giver);
+    t.subscribe(taker, json!({}));
+    t.amend(taker, json!({"suspend": true}));
+    t.offer(&all.each_ref());
+    t.shows(giver, "UpgradeHeld", Reason::Conflict);
+
+    t.amend(taker, json!({"suspend": false}));
+
+    t.shows(giver, "InstallPlanPending", Reason::RequiresApproval);
 }
