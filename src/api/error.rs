@@ -50,6 +50,8 @@ impl Error {
             410 => ErrorKind::Expired,
             // Server-side apply answers 500, with no details, to an object that breaks the schema.
             _ if status.message.contains("typed patch object") => ErrorKind::Invalid,
+            // So it does to one that is too large for etcd.
+            _ if status.message.contains("request is too large") => ErrorKind::Invalid,
             _ if status.message.contains("conversion webhook for") => ErrorKind::Unconverted,
             _ => ErrorKind::Unavailable,
         };

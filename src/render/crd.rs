@@ -172,6 +172,7 @@ pub fn staged(live: &Value, wanted: &Object) -> Object {
     let fullest = served().find(|it| it["storage"] == true).or(served().next());
     for version in staged.body.items_mut("/spec/versions") {
         if let Some(fullest) = fullest.filter(|_| !is_converted)
+            && version["served"] == true
             && served().all(|it| it["name"] != version["name"])
             && let Some(schema) = version.pointer_mut(SCHEMA)
         {

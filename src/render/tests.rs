@@ -215,3 +215,11 @@ fn a_staged_crd_has_the_versions_and_fields_of_both_stores_as_before_and_convert
     assert!(fields.get("old").is_some() && fields.get("new").is_some());
     assert!(crd::converts_by_webhook(&staged));
 }
+
+#[test]
+fn a_version_that_is_not_served_is_staged_with_no_copy_of_the_schema() {
+    let mut live = definition(&[("v0", false, "ancient"), ("v1", true, "large")]);
+    live.body["spec"]["versions"][0]["served"] = json!(false);
+
+    assert_eq!(crd::staged(&live.body, &live), live);
+}

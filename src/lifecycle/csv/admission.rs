@@ -68,15 +68,24 @@ fn check_apis(draft: &Draft, csv: &Parsed<Csv>, scope: &Scope) -> Result<(), Pro
                     .install_of(csv.home(), csv.name())
                     .is_some_and(|it| it.has_csv(other.name())))
     };
+    // A tenant must not keep an API from the admin by claiming it first.
+    let is_tenants = |csv: &Parsed<Csv>| {
+        let revision = draft.install_of(csv.home(), csv.name()).and_then(|it| it.active());
+        !authority::is_vouched_for(draft, csv.home(), revision)
+    };
     let seniority = |csv: &Parsed<Csv>| {
         let is_out = csv.phase() == CsvPhase::Unknown || csv.is_shut_out();
-        // A tenant must not keep an API from the admin by claiming it first.
-        let revision = draft.install_of(csv.home(), csv.name()).and_then(|it| it.active());
-        let is_tenants = !authority::is_vouched_for(draft, csv.home(), revision);
-        (is_tenants, is_out, csv.phase() != CsvPhase::Succeeded, csv.creation_timestamp(), csv.id())
+        (
+            is_tenants(csv),
+            is_out,
+            csv.phase() != CsvPhase::Succeeded,
+            csv.creation_timestamp(),
+            csv.id(),
+        )
     };
     for api in csv.spec.owned_apis() {
         let topic = Topic::api_owners(api.resource());
+        draft.until(is_tenants(csv).then_some(topic));
         let senior = draft.csvs_under(topic).find(|other| {
             other.spec.owned_apis().any(|theirs| theirs.resource() == api.resource())
                 && !lets_go(draft, csv, other, api.resource())

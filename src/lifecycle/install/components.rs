@@ -1,6 +1,7 @@
 //! The Operator object, which lists an install's parts. It is written once they have settled.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -66,8 +67,15 @@ pub fn report(subject: &Subject, readiness: Option<&Readiness>) -> Flow<()> {
     let status = compact(json!(OperatorStatus { components }));
     let may_be_current = known.is_none() && !subject.facts.has_written(&id);
     if !may_be_current || subject.object(&id)?.is_none_or(|found| found["status"] != status) {
-        subject
-            .write([Operation::Status { uid: live.uid.clone(), status, version: None }.on(id)])?;
+        let write = Operation::Status { uid: live.uid.clone(), status, version: None }.on(id);
+        // The next round may find the health as it was before.
+        subject.memory().components = None;
+        // A pass makes no write twice, so going back to an earlier status takes another.
+        if subject.facts.is_superseded(&write) {
+            subject.wake_in(Duration::ZERO);
+            return Ok(());
+        }
+        subject.write([write])?;
     }
     subject.memory().components = edition;
     Ok(())

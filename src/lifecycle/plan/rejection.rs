@@ -50,7 +50,7 @@ fn follow_annotation(subject: &Subject) -> Flow<()> {
     };
     let (written, noted) = (object.annotation(labels::REJECTED), plan.rejected.as_deref());
     let standing = standing(subject, &plan.releases).map(|rejection| rejection.why.as_str());
-    standing.inspect(|_| subject.until([Topic::rejections(&subject.key.namespace)]));
+    subject.until([Topic::rejections(&subject.key.namespace)]);
     let note = |why: Option<&str>| {
         subject.transit(Transition::Propose(Box::new(Plan {
             rejected: why.map(Into::into),

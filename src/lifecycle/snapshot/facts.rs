@@ -82,6 +82,13 @@ impl Facts {
         }
     }
 
+    /// Whether `write` has been made in this pass, and then another of its kind to the same object.
+    pub fn is_superseded(&self, Write { id, operation, .. }: &Write) -> bool {
+        let all = self.writes.get(id).into_iter().flatten();
+        let mut alike = all.filter(|it| it.kind == discriminant(operation));
+        alike.any(|it| it.gist == operation.gist()) && alike.next().is_some()
+    }
+
     /// Whether stored objects have been checked.
     pub fn has_scanned(&self) -> bool {
         let mut all = self.answers.values().flatten();

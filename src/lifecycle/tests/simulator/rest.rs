@@ -37,7 +37,8 @@ impl World {
             let is_moving = self.referee.records.values().any(|record| self.will_time_out(record));
             match writes.last() {
                 _ if self.referee.violation.is_some() => return,
-                Some(id) if self.now > deadline || is_frantic => {
+                // A waiting plan says now and then that it has been checked, but never twice in a row.
+                Some(id) if self.now > deadline + QUIET || is_frantic => {
                     return self.referee.object(Rule::NeverQuiet(id.clone()));
                 }
                 None if !is_moving || self.now > deadline => break,

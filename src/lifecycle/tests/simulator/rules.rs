@@ -221,7 +221,8 @@ impl Referee {
     pub fn note_write(&mut self, server: &Server, node: &Node, permit: &Permit) {
         let id = &permit.write().id;
         let Some(Event { before, after, .. }) = server.events.last() else { return };
-        if self.is_just_restored && before.is_none() && id.namespace.is_empty() {
+        let has_owner = after.iter().any(|it| it["metadata"]["ownerReferences"].is_array());
+        if self.is_just_restored && before.is_none() && !has_owner {
             let is_named = self.records.values().any(|record| record.claims(id));
             self.from_a_lost_future.extend((!is_named).then(|| id.clone()));
         }

@@ -141,6 +141,39 @@ fn random_traces_break_no_rule() {
 }
 
 #[test]
+fn traces_that_few_searches_reach_break_no_rule() {
+    use super::actions::{Edit, Package, Site};
+    use super::tenants::Attack;
+    let subscribe = |package, edit| Action::Subscribe(Site::Ops, package, edit);
+    let squatter_loses_its_api_to_a_later_install = [
+        Action::Attack(Attack::Squat),
+        subscribe(Package::Tool, Edit::Automatic),
+        Action::Unsubscribe(Site::Ops, Package::Tool),
+        subscribe(Package::Tool, Edit::Automatic),
+    ];
+    let an_invalid_subscriptions_plan_follows_a_rejection = [
+        subscribe(Package::Lib, Edit::Manual),
+        subscribe(Package::App, Edit::Automatic),
+        subscribe(Package::App, Edit::Mistype(true)),
+        Action::Reject(Site::Ops, Package::Lib),
+    ];
+    let health_comes_back_while_the_operator_object_is_written = [
+        subscribe(Package::Lib, Edit::Automatic),
+        subscribe(Package::Lib, Edit::Suspend(true)),
+        Action::Scale(Site::Ops, Package::Lib, 2),
+    ];
+    let cases: [&[Action]; 3] = [
+        &squatter_loses_its_api_to_a_later_install,
+        &an_invalid_subscriptions_plan_follows_a_rejection,
+        &health_comes_back_while_the_operator_object_is_written,
+    ];
+    for (actions, seed) in cases.into_iter().flat_map(|it| (0..20).map(move |seed| (it, seed))) {
+        let trace = Vec::from_iter(actions.iter().map(|it| Beat(*it, Pause::Seconds(30), seed)));
+        assert_eq!(play(&trace).referee.violation.map(|rule| format!("{rule:?}")), None);
+    }
+}
+
+#[test]
 fn a_seed_always_leads_to_the_same_writes() {
     let [first, second] = [(); 2].map(|()| play(&trace(7)[..25]).writes);
     assert!(first.len() > 20);
