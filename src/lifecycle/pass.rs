@@ -26,6 +26,8 @@ pub struct Pass {
     told: Vec<Notice>,
     rounds: u32,
     overtakings: u32,
+    /// [`View::relistings`] when the latest writes were sent.
+    relistings: u64,
     costly_since: Option<Duration>,
 }
 
@@ -78,6 +80,7 @@ impl Pass {
             told: Vec::new(),
             rounds: 0,
             overtakings: 0,
+            relistings: 0,
             costly_since: None,
         }
     }
@@ -103,6 +106,7 @@ impl Pass {
         };
         let alike = permits.iter().take_while(|it| stage.is_some() && it.write().stage == stage);
         let size = alike.count().clamp(1, BATCH);
+        self.relistings = view.relistings;
         Next::Write(permits.drain(..size).collect())
     }
 
@@ -178,6 +182,14 @@ impl Pass {
         clock: Clock,
     ) -> Changes {
         let (write, mut changes) = (permit.write(), Changes::default());
+        // An answer from before a restore of etcd would seem newer than all that follows it.
+        let outcome = outcome.and_then(|receipt| match view.relistings == self.relistings {
+            false if !receipt.objects.is_empty() => Err(Error::other(format!(
+                "the cluster was listed anew while {} was written",
+                write.id
+            ))),
+            _ => Ok(receipt),
+        });
         let migration = self.notes.memory.migrations.get_mut(&write.id.name);
         if let Some(migration) =
             migration.filter(|_| matches!(write.operation, Operation::Migrate { .. }))

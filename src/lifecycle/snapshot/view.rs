@@ -74,6 +74,8 @@ pub struct View {
     pub(super) kube_version: Option<Version>,
     /// It changes when etcd has gone back to a backup.
     pub era: u64,
+    /// How often a watch has started over.
+    pub relistings: u64,
 }
 
 impl View {

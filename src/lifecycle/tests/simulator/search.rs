@@ -174,6 +174,21 @@ fn traces_that_few_searches_reach_break_no_rule() {
 }
 
 #[test]
+fn an_answer_from_before_a_restore_does_not_outlast_it() {
+    use super::actions::{Edit, Package, Site};
+    let subscribe = |site| Action::Subscribe(site, Package::App, Edit::Automatic);
+    for steps in (0..400).step_by(7) {
+        let trace = [
+            Beat(subscribe(Site::Team), Pause::Seconds(30), 0),
+            Beat(Action::BackUp, Pause::Seconds(1), 0),
+            Beat(subscribe(Site::Ops), Pause::Steps(steps), 0),
+            Beat(Action::Restore, Pause::Seconds(30), 0),
+        ];
+        assert_eq!(play(&trace).referee.violation.map(|rule| format!("{rule:?}")), None);
+    }
+}
+
+#[test]
 fn a_seed_always_leads_to_the_same_writes() {
     let [first, second] = [(); 2].map(|()| play(&trace(7)[..25]).writes);
     assert!(first.len() > 20);
