@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::serving::Certificates;
-use super::{Object, namespace_of, webhook};
+use super::{Object, leniency, namespace_of, webhook};
 use crate::api::{Csv, CsvSpec};
 use crate::json::Json;
 
@@ -117,6 +117,18 @@ pub fn cover(crd: &mut Value, other: &Value) {
             new.pointer_mut(SCHEMA).into_iter().for_each(|it| keep_fields(old.at(SCHEMA), it));
         }
     }
+}
+
+/// Also makes it accept the values that `other` does, wherever the types agree.
+pub fn share(crd: &mut Value, other: &Value) {
+    for old in other.items("/spec/versions") {
+        let same =
+            crd.items_mut("/spec/versions").iter_mut().filter(|it| it["name"] == old["name"]);
+        for schema in same.filter_map(|version| version.pointer_mut(SCHEMA)) {
+            leniency::admit(schema, old.at(SCHEMA));
+        }
+    }
+    cover(crd, other);
 }
 
 /// Gives `crd` the versions that only `other` has.

@@ -9,6 +9,7 @@ mod config;
 pub mod crd;
 mod deployment;
 mod env;
+mod leniency;
 pub mod names;
 mod object;
 pub mod package_manifest;

@@ -93,6 +93,19 @@ pub fn changes(old: &Value, new: &Value) -> Vec<String> {
     lines.iter().map(|line| printable(line)).collect()
 }
 
+/// The fields whose new type cannot hold their old values, such as `v1: spec.size`.
+pub fn retyped(old: &Value, new: &Value) -> Vec<String> {
+    let (new, mut fields) = (versions(new), Vec::new());
+    for (name, before) in versions(old) {
+        if let Some(after) = new.get(name).filter(|after| after.definition != before.definition) {
+            let found = diff::between(&before.schema(), &after.schema()).into_iter();
+            let found = found.filter(|it| it.is_lossy && !it.is_removal);
+            fields.extend(found.map(|it| printable(&format!("{name}: {}", it.path))));
+        }
+    }
+    fields
+}
+
 /// Whether `new` would change what is read from an object that has never stored some field. Status
 /// is the operator's own report.
 pub fn changes_a_default(old: &Value, new: &Value) -> bool {

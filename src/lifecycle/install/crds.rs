@@ -16,8 +16,8 @@ use crate::lifecycle::csv::{conversion, migration};
 use crate::lifecycle::hazards::{Hazards, open_hazards};
 use crate::lifecycle::stored_objects::Reach;
 use crate::lifecycle::{
-    Catch, CrdCheck, Flow, LeftCrd, Operation, Record, Snapshot, Target, Transition, authority,
-    fingerprint, gather, guard, sharing,
+    Catch, CrdCheck, Flow, Key, LeftCrd, Operation, Record, Snapshot, Target, Transition,
+    authority, fingerprint, gather, guard, sharing,
 };
 use crate::render::{Object, crd};
 
@@ -60,7 +60,7 @@ pub fn for_now(
         if let Some(progress) = store_defaults(writer, live, definition, target)? {
             return Ok(Err(progress));
         }
-        forms.extend(stage(writer, live, definition, target)?.map(Arc::new));
+        forms.extend(stage(writer, &record.key, live, definition, target)?.map(Arc::new));
     }
     Ok(Ok(forms))
 }
@@ -68,6 +68,7 @@ pub fn for_now(
 /// What to write over `live` while the operator of `wanted` rolls out, if anything.
 fn stage(
     writer: &Writer,
+    key: &Key,
     live: &Arc<Value>,
     wanted: &Object,
     target: &Target,
@@ -80,7 +81,10 @@ fn stage(
             None => Err(Error::other(format!("{} is being made anew", wanted.id)).into()),
         };
     }
-    Ok(Some(crd::staged(live, wanted)))
+    if !sharing::has_other_needs(writer.draft, key, &wanted.id) {
+        return Ok(Some(crd::staged(live, wanted)));
+    }
+    Ok(Some(crd::staged(live, &sharing::covering(writer.draft, key, live, wanted)?)))
 }
 
 /// The API server fills in defaults as it reads, so objects have to store theirs before those change.
@@ -282,7 +286,9 @@ fn settle(
     )?;
     let hazards = writer.author.open_hazards(draft, live, harms)?;
     if let Some(Problem { message, .. }) = open_hazards(&hazards) {
-        let (why, hazards) = match writer.author.may_accept(name) {
+        // One that is open though it is accepted is out of a tenant's reach.
+        let is_futile = hazards.iter().any(|it| writer.author.accepts(draft, name, &it.id));
+        let (why, hazards) = match writer.author.may_accept(name) && !is_futile {
             true => (message, hazards),
             false => {
                 (hazards.into_iter().map(|it| it.message).collect::<Vec<_>>().join(" "), Vec::new())

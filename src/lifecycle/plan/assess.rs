@@ -9,8 +9,8 @@ use super::assessment::Assessment;
 use super::proposal::{Move, Proposal};
 use super::{commit, dry_run, foreign, hazards, missing, succession, tenant, values};
 use crate::api::{
-    BundleLookup, Hazard, InstallPlanStatus, ObjectId, PackageMove, PlanStep, Problem, Reference,
-    StepResource, kind,
+    BundleLookup, Hazard, InstallPlanStatus, ObjectId, PackageMove, PlanStep, Problem, Reason,
+    Reference, StepResource, kind,
 };
 use crate::compare::changes::{self, Kept};
 use crate::lifecycle::csv::admission;
@@ -31,6 +31,7 @@ struct Examination {
     hazards: Vec<Hazard>,
     overwrites: Vec<Overwrite>,
     is_perishable: bool,
+    out_of_reach: Option<Problem>,
     warnings: Vec<String>,
     refusal: Option<Problem>,
 }
@@ -73,6 +74,7 @@ pub fn run(
     };
     let overwrites = examinations.iter().map(|it| it.overwrites.clone()).collect();
     let is_perishable = examinations.iter().any(|it| it.is_perishable);
+    let out_of_reach = examinations.iter().find_map(|it| it.out_of_reach.clone());
     let (mut diff, mut kept, mut refusal, mut lacks_config) =
         (String::new(), Vec::new(), None, false);
     for ((moving, before), found) in proposal.moves.iter().zip(&running).zip(examinations) {
@@ -104,6 +106,7 @@ pub fn run(
         overwrites,
         is_perishable,
         lacks_config,
+        out_of_reach,
         refusal,
     })
 }
@@ -140,6 +143,7 @@ fn examine(
         if harm.out_of_reach.contains(&hazard.id) {
             hazard.accepted = false;
             hazard.message += " The OperatorGroup's account could not do that harm itself, so no acceptance counts. Ask the cluster's admin.";
+            found.out_of_reach.get_or_insert_with(|| Reason::Hazard.because(&hazard.message));
         }
     }
     if moving.from().is_none() {

@@ -27,6 +27,8 @@ pub struct Assessment {
     pub is_perishable: bool,
     /// Whether a first install would have to wait for the admin's config.
     pub lacks_config: bool,
+    /// A hazard that the tenant cannot accept.
+    pub out_of_reach: Option<Problem>,
     /// Why it cannot be carried out, whatever is approved or accepted.
     pub refusal: Option<Problem>,
 }

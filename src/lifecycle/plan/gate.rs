@@ -92,8 +92,8 @@ pub fn hold(
 ) -> Option<Problem> {
     // The running version may have to come back, and would then need what the new config takes away.
     let config = config.filter(|problem| problem.reason == Reason::ConfigHeld).cloned();
-    let finding =
-        || assessment.refusal.clone().or_else(|| open_hazards(&assessment.summary.hazards));
+    let refusal = assessment.refusal.as_ref().or(assessment.out_of_reach.as_ref());
+    let finding = || refusal.cloned().or_else(|| open_hazards(&assessment.summary.hazards));
     rejection::hold(subject, proposal)
         .or(config)
         .or_else(finding)

@@ -1,5 +1,6 @@
 //! Looks in the cluster for the harm that a move could do.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -7,7 +8,7 @@ use serde_json::Value;
 use super::foreign::Foreign;
 use super::proposal::{Move, Proposal};
 use super::{missing, neighbours};
-use crate::api::{Hazard, HazardId, Reason, kind};
+use crate::api::{Hazard, HazardId, ObjectId, Reason, kind};
 use crate::compare;
 use crate::compare::changes::Kept;
 use crate::content::catalog::{Entry, Requirement};
@@ -20,6 +21,8 @@ use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::stored_objects::Reach;
 use crate::lifecycle::{Draft, Flow, Snapshot, Topic, authority, claims, gather, sharing};
 use crate::render::{Object, Part, Scope, crd};
+
+const ELSEWHERE: &str = "An operator in another namespace";
 
 #[derive(Clone, Default)]
 pub struct Harm {
@@ -174,6 +177,7 @@ fn of_crd(snapshot: &Snapshot, moving: &Move, scope: &Scope, definition: &Object
         _ => true,
     };
     harm.add(hazards, is_in_reach);
+    add_holders(snapshot, moving, scope, &definition.id, [live, &new], &mut harm)?;
     let is_shared = || snapshot.holders(&definition.id).iter().any(|it| it.key != moving.key());
     harm.add(of_version.changed_scope(name, live, &new), account.is_none() || !is_shared());
     if let Some(hazard) = of_version.dropped_version(name, live, &new)
@@ -182,6 +186,33 @@ fn of_crd(snapshot: &Snapshot, moving: &Move, scope: &Scope, definition: &Object
         harm.hazards.push(hazard);
     }
     Ok(harm)
+}
+
+/// The other installs of a CRD that could no longer write its objects.
+fn add_holders(
+    snapshot: &Snapshot,
+    moving: &Move,
+    scope: &Scope,
+    id: &ObjectId,
+    forms: [&Value; 2],
+    harm: &mut Harm,
+) -> Flow<()> {
+    let of_version = Hazards { version: moving.revision.version() };
+    let neighbours = LazyCell::new(|| neighbours::of(snapshot, moving.key()));
+    for (key, fields) in sharing::retyped(snapshot, moving.key(), id, forms)? {
+        let Some(user) = neighbours.iter().find(|it| it.key == *key) else { continue };
+        let is_in_reach = scope.service_account.is_none() || key.namespace == scope.namespace;
+        let who = if is_in_reach { user.describe() } else { ELSEWHERE.into() };
+        let hazard = of_version.retyped(&id.name, &fields, &who);
+        match user.may_hold_back(scope) || !is_in_reach {
+            true => harm.add([hazard], is_in_reach),
+            false => harm.warnings.push(format!(
+                "A tenant's operator, {who}, uses CRD {} with the types that it has now. It does not hold this plan, and may stop working.",
+                id.name
+            )),
+        }
+    }
+    Ok(())
 }
 
 /// What other operators require and would lose. The resolver keeps to what catalogs say; this also
@@ -215,7 +246,7 @@ fn add_users(subject: &Subject, moving: &Move, proposal: &Proposal, harm: &mut H
         let is_in_reach = scope.service_account.is_none() || user.key.namespace == scope.namespace;
         let who = match is_in_reach || is_near {
             true => user.describe(),
-            false => "An operator in another namespace".into(),
+            false => ELSEWHERE.into(),
         };
         let coming = proposal.move_of(&user.key).map(|it| Entry::of(&it.revision.outline));
         for what in coming

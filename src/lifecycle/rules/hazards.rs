@@ -245,6 +245,15 @@ impl Hazards<'_> {
         self.hazard(HazardKind::ApiInUse, what, message)
     }
 
+    pub fn retyped(self, crd: &str, fields: &[String], user: &str) -> Hazard {
+        let message = format!(
+            "{user} uses CRD {crd} too, and this version changes the type of {}. Remove that \
+             operator first, or upgrade it right afterwards.",
+            some_of(fields, 5)
+        );
+        self.hazard(HazardKind::ApiInUse, crd, message)
+    }
+
     pub fn missing_config(self, unmet: Unmet) -> Hazard {
         self.hazard(HazardKind::MissingConfig, &unmet.what, unmet.message)
     }

@@ -1,4 +1,5 @@
-//! A CRD that several installs ship has the versions and fields that each of them needs.
+//! A CRD that several installs ship has the versions and fields that each of them needs, and accepts
+//! what each of them may write.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,7 +8,8 @@ use serde_json::Value;
 
 use super::authority::is_vouched_for;
 use crate::api::{ObjectId, optional};
-use crate::lifecycle::{Catch, Claim, Flow, Key, Packed, Revision, Snapshot, View};
+use crate::compare;
+use crate::lifecycle::{Catch, Claim, Flow, Key, Revision, Snapshot, View};
 use crate::render::{Object, crd};
 
 /// A revision for each form of `id` that other installs than `own` claim, but for the form `except`.
@@ -41,17 +43,41 @@ pub fn has_other_needs(view: &View, own: &Key, id: &ObjectId) -> bool {
 pub fn covering(snapshot: &Snapshot, own: &Key, live: &Value, wanted: &Object) -> Flow<Object> {
     let (id, mut form) = (&wanted.id, wanted.clone());
     for revision in others(snapshot, own, id, None) {
-        let packed = optional(snapshot.stored(&revision.content).or_fail()?)?;
-        let theirs = packed.map(|packed| definition(snapshot, packed, id)).transpose()?.flatten();
-        crd::cover(&mut form.body, theirs.as_deref().unwrap_or(live));
+        let theirs = definition(snapshot, revision, id)?;
+        crd::share(&mut form.body, theirs.as_deref().unwrap_or(live));
     }
     if !snapshot.unreadable_holders(id).is_empty() {
-        crd::cover(&mut form.body, live);
+        crd::share(&mut form.body, live);
     }
     Ok(form)
 }
 
-fn definition(snapshot: &Snapshot, packed: &Packed, id: &ObjectId) -> Flow<Option<Arc<Value>>> {
+/// The other holders that use fields which `new` would give another type than `live`, with those
+/// fields. No schema can serve both.
+pub fn retyped<'a>(
+    snapshot: &Snapshot<'a>,
+    own: &Key,
+    id: &ObjectId,
+    [live, new]: [&Value; 2],
+) -> Flow<Vec<(&'a Key, Vec<String>)>> {
+    let (view, mut found) = (snapshot.view, Vec::new());
+    let holders = Vec::from_iter(view.holders(id).into_iter().filter(|holder| {
+        holder.key != own && is_vouched_for(view, &holder.key.namespace, Some(holder.revision))
+    }));
+    let changed = if holders.is_empty() { Vec::new() } else { compare::crd::retyped(live, new) };
+    for holder in holders.into_iter().filter(|_| !changed.is_empty()) {
+        let theirs = definition(snapshot, holder.revision, id)?;
+        let mut fields = compare::crd::retyped(theirs.as_deref().unwrap_or(live), new);
+        fields.retain(|field| changed.contains(field));
+        found.extend((!fields.is_empty()).then_some((holder.key, fields)));
+    }
+    Ok(found)
+}
+
+fn definition(snapshot: &Snapshot, revision: &Revision, id: &ObjectId) -> Flow<Option<Arc<Value>>> {
+    let Some(packed) = optional(snapshot.stored(&revision.content).or_fail()?)? else {
+        return Ok(None);
+    };
     snapshot.reserve(packed)?;
     Ok(snapshot.memo.get((&packed.digest, id), packed.clone(), |packed| {
         let mut objects = packed.unpack().ok()?.bundle.objects.into_iter();

@@ -8,6 +8,9 @@ stories! {
     a_dependency_that_does_not_fit_the_group_holds_the_plan_before_any_write,
     a_tenant_can_accept_only_losses_in_its_own_namespace_and_is_told_no_other_names,
     a_tenants_requirement_holds_no_upgrade_or_uninstall_and_the_plan_warns,
+    a_tenants_newer_version_makes_no_crd_stricter_for_another_install,
+    a_tenants_newer_version_retypes_no_field_of_another_install,
+    an_admins_newer_version_retypes_a_tenants_field_and_the_plan_warns,
     a_tenants_csv_keeps_no_api_from_the_admin,
     an_adopted_csv_claims_no_api_service_that_it_was_never_given,
     a_namespace_whose_writes_hang_keeps_no_other_plan_from_starting,
@@ -99,6 +102,7 @@ fn a_tenant_can_accept_only_losses_in_its_own_namespace_and_is_told_no_other_nam
 
     assert_eq!(status(t).condition("UpgradeHeld")["reason"], "Hazard");
     assert!(status(t).says(&["2 stored objects", "team/sample"]));
+    assert!(!status(t)["status"].to_string().contains("acceptHazards"));
     assert_eq!(t.read(&book(HERE))["spec"]["old"], 1);
     t.remove(&book(HERE));
     t.wait(70);
@@ -121,6 +125,69 @@ fn a_tenants_requirement_holds_no_upgrade_or_uninstall_and_the_plan_warns(t: &mu
     t.amend(&newer, json!({"deletionPolicy": "Uninstall"}));
     t.delete(SUBSCRIPTION, "lib");
     assert!(t.list(CSV).is_empty());
+}
+
+/// The admin and a tenant each run `lib` for their own namespace, and stay at that version.
+fn side_by_side(t: &mut Story, newer: &Bundle) {
+    site(TEAM, Some("installer")).into_iter().for_each(|object| t.apply(object));
+    t.patch(OPERATOR_GROUP, "group", json!({"spec": {"targetNamespaces": [HERE]}}));
+    t.offer(&[&lib(), newer]);
+    for namespace in [HERE, TEAM] {
+        t.apply(subscription(namespace, "lib", json!({"version": "1.0.0"})));
+    }
+    assert!(t.get(SUBSCRIPTION, "team/lib").ready());
+    t.installed(&lib());
+}
+
+const OLD_FIELD: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/old";
+
+fn old_field(t: &Story) -> Value {
+    t.get(CRD, "books.example.com").pointer(OLD_FIELD).cloned().expect("it has the field")
+}
+
+fn a_tenants_newer_version_makes_no_crd_stricter_for_another_install(t: &mut Story) {
+    let stricter = json!({"type": "integer", "maximum": 5});
+    let book = crd("Book").field("old", "integer");
+    let book = book.edit(|it| *it.pointer_mut(OLD_FIELD).expect("it is there") = stricter.clone());
+    let newer = lib().next("1.1.0").owns(book);
+    side_by_side(t, &newer);
+    t.crash_pods(&[&newer]);
+
+    t.patch(SUBSCRIPTION, "team/lib", json!({"spec": {"version": null}}));
+
+    assert_eq!(old_field(t), json!({"type": "integer"}));
+    t.crash_pods(&[]);
+    t.wait(30);
+    assert_eq!(t.get(SUBSCRIPTION, "team/lib")["status"]["installedVersion"], "1.1.0");
+    assert_eq!(old_field(t), json!({"type": "integer"}));
+    t.amend(&newer, json!({"version": null}));
+    t.installed(&newer);
+    assert_eq!(old_field(t), stricter);
+}
+
+fn a_tenants_newer_version_retypes_no_field_of_another_install(t: &mut Story) {
+    side_by_side(t, &lib().next("1.1.0").owns(crd("Book").field("old", "string")));
+    let accepted = json!({"acceptHazards": ["api-in-use:books.example.com@1.1.0"]});
+
+    t.patch(SUBSCRIPTION, "team/lib", json!({"spec": {"version": null, "upgrade": accepted}}));
+
+    assert_eq!(t.get(SUBSCRIPTION, "team/lib").condition("UpgradeHeld")["reason"], "Hazard");
+    assert_eq!(old_field(t)["type"], "integer");
+    t.amend(&lib(), json!({"deletionPolicy": "Uninstall"}));
+    t.delete(SUBSCRIPTION, "lib");
+    t.wait(70);
+    assert_eq!(old_field(t)["type"], "string");
+}
+
+fn an_admins_newer_version_retypes_a_tenants_field_and_the_plan_warns(t: &mut Story) {
+    let newer = lib().next("1.1.0").owns(crd("Book").field("old", "string"));
+    side_by_side(t, &newer);
+
+    t.amend(&newer, json!({"version": null}));
+
+    t.installed(&newer);
+    let warnings = lines(&t.plan(&newer, "Complete")["status"]["warnings"]);
+    assert_mentions(&warnings, &["books.example.com", TEAM]);
 }
 
 fn a_tenants_csv_keeps_no_api_from_the_admin(t: &mut Story) {
