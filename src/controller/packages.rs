@@ -114,6 +114,7 @@ async fn copy_global(
             let mut copy =
                 Object::new(kind::PACKAGE_MANIFEST.id(namespace, &name), Part::Copy, body);
             copy.body.set("/status", found.unset("/status"));
+            copy.label(labels::APPLIED, &marks.1);
             write(api, Write::apply(copy)).await?;
         }
     }

@@ -167,6 +167,11 @@ fn global_packages_are_listed_in_operators_and_wherever_a_label_asks() {
     assert_eq!(copy["status"]["catalogSourceNamespace"], "olm");
     let found = t.cluster.keelson().args(["search", &app.package, "-A"]).run();
     assert_eq!(found.lines().filter(|line| line.contains(&app.package)).count(), 1, "{found}");
+    let last = t.bundle("zither", "1.0.0");
+    global.publish(&Vec::from_iter(others.iter().chain([&app, &last])));
+    stock.wait(PACKAGE_MANIFEST, &last.package, Object::exists);
+    let is_to_copy = |it: &&Write| it.namespace == stock.name && it.name == app.package;
+    assert_eq!(t.writes().iter().filter(is_to_copy).count(), 1);
     assert!(t.list(PACKAGE_MANIFEST).is_empty());
     t.patch(NAMESPACE, &t.name, label("true"));
     t.wait(PACKAGE_MANIFEST, &app.package, Object::exists);
