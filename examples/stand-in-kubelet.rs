@@ -3,7 +3,8 @@
 //! Like a real kubelet, it starts no container whose environment needs a missing ConfigMap or
 //! Secret. Two annotations on a pod's namespace, each a comma list of images, change the outcome:
 //! pods with an image in `stand-in.keelson.dev/hold` stay in `ContainerCreating`, and those with
-//! one in `stand-in.keelson.dev/crash` are in `CrashLoopBackOff`.
+//! one in `stand-in.keelson.dev/crash` are in `CrashLoopBackOff`. A Job's pod ends at once: it
+//! fails if it would crash, and else succeeds.
 
 use std::fmt::Debug;
 use std::future::ready;
@@ -100,9 +101,16 @@ impl Node {
             let status = if ready { "True" } else { "False" };
             json!({"type": kind, "status": status, "lastTransitionTime": now})
         });
-        changed.then(|| {
+        let ends = pod.spec.as_ref()?.restart_policy.as_deref() != Some("Always");
+        let phase = match containers.iter().all(ran) {
+            false => "Pending",
+            true if ends && ready => "Succeeded",
+            true if ends => "Failed",
+            true => "Running",
+        };
+        (changed && old["phase"] != "Succeeded" && old["phase"] != "Failed").then(|| {
             json!({
-                "phase": if containers.iter().all(ran) { "Running" } else { "Pending" },
+                "phase": phase,
                 "conditions": conditions,
                 "containerStatuses": containers,
             })

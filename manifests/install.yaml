@@ -75,6 +75,23 @@ spec:
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              helm:
+                description: Where the charts are, for sourceType helm.
+                nullable: true
+                properties:
+                  charts:
+                    description: >-
+                      The charts to offer. A registry needs them named; of an index, the default is
+                      all.
+                    items:
+                      type: string
+                    type: array
+                  repository:
+                    description: >-
+                      oci://HOST/PATH for a registry, or https://HOST/PATH for a repository with an
+                      index.yaml.
+                    type: string
+                type: object
               icon:
                 description: "A picture for consoles: base64data and mediatype."
                 nullable: true
@@ -103,10 +120,12 @@ spec:
               sourceType:
                 description: |-
                   grpc for an image or an address; configmap (or internal) for a ConfigMap; bundle for the
-                  image of a single bundle.
+                  image of a single bundle; helm for a repository of charts.
                 type: string
               updateStrategy:
-                description: How the catalog is kept fresh. Without this, an image is read once.
+                description: >-
+                  How the catalog is kept fresh. Without this, an image is read once, and charts
+                  every 15m.
                 nullable: true
                 properties:
                   registryPoll:
@@ -308,7 +327,7 @@ spec:
                 nullable: true
                 type: string
               config:
-                description: Changes to the operator's Deployments and ServiceAccounts.
+                description: Changes to the operator's Deployments and ServiceAccounts, and a chart's values.
                 nullable: true
                 properties:
                   affinity:
@@ -415,6 +434,45 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
+                  values:
+                    description: A chart's values. They take precedence over valuesFrom. A change is a plan.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  valuesFrom:
+                    description: Files of values in this namespace, of which later ones take precedence.
+                    items:
+                      properties:
+                        configMapKeyRef:
+                          description: A ConfigMap.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The default is values.yaml.
+                              nullable: true
+                              type: string
+                            name:
+                              type: string
+                            optional:
+                              description: Whether the object or the key may be missing.
+                              type: boolean
+                          type: object
+                        secretKeyRef:
+                          description: A Secret. Its values never show in a plan, a status, an Event or a log.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The default is values.yaml.
+                              nullable: true
+                              type: string
+                            name:
+                              type: string
+                            optional:
+                              description: Whether the object or the key may be missing.
+                              type: boolean
+                          type: object
+                      type: object
+                    type: array
                   volumeMounts:
                     description: Mounts for every container. The bundle's mount of the same volume is replaced.
                     items:
@@ -432,11 +490,12 @@ spec:
                 description: |-
                   What deleting this Subscription does. Orphan, the default, leaves the operator running.
                   Uninstall removes it and keeps its CRDs and their data. Purge removes those too, after a
-                  confirmation if there is any data.
+                  confirmation if there is any data. LetGo leaves a chart's objects in place for Helm.
                 enum:
                 - Orphan
                 - Uninstall
                 - Purge
+                - LetGo
                 - null
                 nullable: true
                 type: string
@@ -458,6 +517,10 @@ spec:
                 items:
                   type: string
                 type: array
+              releaseName:
+                description: For a chart, the name of its release. The default is the Subscription's name.
+                nullable: true
+                type: string
               source:
                 description: The CatalogSource that has the package.
                 type: string
@@ -964,8 +1027,8 @@ spec:
                       type: string
                     verb:
                       description: |-
-                        Of a package: install, upgrade or roll back. Of an object: add, change, replace, remove or
-                        keep.
+                        Of a package: install, upgrade, roll back, reconfigure or adopt. Of an object: add, change,
+                        replace, remove, keep or run.
                       type: string
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -1052,6 +1115,10 @@ spec:
                       type: string
                     to:
                       description: The version to install.
+                      type: string
+                    verb:
+                      description: "For a chart: reconfigure if only its values change, or adopt if Helm has installed it."
+                      nullable: true
                       type: string
                   required:
                   - package

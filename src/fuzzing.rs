@@ -128,7 +128,7 @@ pub fn catalog(input: &[u8]) {
 /// The files of a bundle. Whatever is valid is also stored, listed, rendered and compared.
 pub fn bundle(input: &[u8]) {
     let Some(bundle) = Bundle::inspect(&files(input)).bundle else { return };
-    let content = render::Content { bundle, adopted_grants: None };
+    let content = render::Content::of(bundle);
     let stored = serde_json::to_vec(&content).expect("content is JSON");
     let read: render::Content = serde_json::from_slice(&stored).expect("a revision reads back");
     drop(catalog::of_bundle(&read.bundle, "registry.example/bundle:1"));

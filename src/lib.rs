@@ -10,6 +10,7 @@ mod backoff;
 mod cli;
 mod cluster;
 mod compare;
+mod concealed;
 mod content;
 mod controller;
 mod digest;

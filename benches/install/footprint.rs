@@ -10,7 +10,7 @@ use crate::workload::{Site, Workload};
 
 const REST: Duration = Duration::from_secs(30);
 /// The connections that a burst has opened, and their buffers, stay this long.
-const POOL_TIMEOUT: Duration = Duration::from_secs(90);
+pub const POOL_TIMEOUT: Duration = Duration::from_secs(90);
 const NAMESPACES: usize = 2000;
 const SECRETS_EACH: usize = 10;
 const WRITERS: usize = 8;

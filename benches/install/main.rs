@@ -5,6 +5,7 @@
 #[path = "../../tests/support/mod.rs"]
 pub mod support;
 
+mod charts;
 mod footprint;
 mod growth;
 mod limits;
@@ -19,8 +20,18 @@ mod workload;
 use self::workload::Workload;
 
 /// The part `pods` is apart, since it runs inside its cluster.
-const PARTS: [&str; 9] =
-    ["one", "twenty", "footprint", "growth", "scale", "hanging", "catalogs", "limits", "migration"];
+const PARTS: [&str; 10] = [
+    "one",
+    "twenty",
+    "charts",
+    "footprint",
+    "growth",
+    "scale",
+    "hanging",
+    "catalogs",
+    "limits",
+    "migration",
+];
 
 fn main() {
     if std::env::var_os("KEELSON_CLUSTER").is_none() {
@@ -38,6 +49,8 @@ fn main() {
         match part {
             "one" => race::one(workload, rounds.unwrap_or(5)),
             "twenty" => race::twenty(workload, rounds.unwrap_or(3)),
+            "charts" if matches!(workload, Workload::Aws) => charts::run(rounds),
+            "charts" => println!("\nSkipped charts: they need KEELSON_TEST_DATA."),
             "footprint" => footprint::run(workload),
             "growth" => growth::run(),
             "scale" => scale::run(),

@@ -63,6 +63,23 @@ spec:
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              helm:
+                description: Where the charts are, for sourceType helm.
+                nullable: true
+                properties:
+                  charts:
+                    description: >-
+                      The charts to offer. A registry needs them named; of an index, the default is
+                      all.
+                    items:
+                      type: string
+                    type: array
+                  repository:
+                    description: >-
+                      oci://HOST/PATH for a registry, or https://HOST/PATH for a repository with an
+                      index.yaml.
+                    type: string
+                type: object
               icon:
                 description: "A picture for consoles: base64data and mediatype."
                 nullable: true
@@ -91,10 +108,12 @@ spec:
               sourceType:
                 description: |-
                   grpc for an image or an address; configmap (or internal) for a ConfigMap; bundle for the
-                  image of a single bundle.
+                  image of a single bundle; helm for a repository of charts.
                 type: string
               updateStrategy:
-                description: How the catalog is kept fresh. Without this, an image is read once.
+                description: >-
+                  How the catalog is kept fresh. Without this, an image is read once, and charts
+                  every 15m.
                 nullable: true
                 properties:
                   registryPoll:

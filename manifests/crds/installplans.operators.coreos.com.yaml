@@ -161,8 +161,8 @@ spec:
                       type: string
                     verb:
                       description: |-
-                        Of a package: install, upgrade or roll back. Of an object: add, change, replace, remove or
-                        keep.
+                        Of a package: install, upgrade, roll back, reconfigure or adopt. Of an object: add, change,
+                        replace, remove, keep or run.
                       type: string
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -249,6 +249,10 @@ spec:
                       type: string
                     to:
                       description: The version to install.
+                      type: string
+                    verb:
+                      description: "For a chart: reconfigure if only its values change, or adopt if Helm has installed it."
+                      nullable: true
                       type: string
                   required:
                   - package

@@ -51,7 +51,7 @@ spec:
                 nullable: true
                 type: string
               config:
-                description: Changes to the operator's Deployments and ServiceAccounts.
+                description: Changes to the operator's Deployments and ServiceAccounts, and a chart's values.
                 nullable: true
                 properties:
                   affinity:
@@ -158,6 +158,45 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
+                  values:
+                    description: A chart's values. They take precedence over valuesFrom. A change is a plan.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  valuesFrom:
+                    description: Files of values in this namespace, of which later ones take precedence.
+                    items:
+                      properties:
+                        configMapKeyRef:
+                          description: A ConfigMap.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The default is values.yaml.
+                              nullable: true
+                              type: string
+                            name:
+                              type: string
+                            optional:
+                              description: Whether the object or the key may be missing.
+                              type: boolean
+                          type: object
+                        secretKeyRef:
+                          description: A Secret. Its values never show in a plan, a status, an Event or a log.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The default is values.yaml.
+                              nullable: true
+                              type: string
+                            name:
+                              type: string
+                            optional:
+                              description: Whether the object or the key may be missing.
+                              type: boolean
+                          type: object
+                      type: object
+                    type: array
                   volumeMounts:
                     description: Mounts for every container. The bundle's mount of the same volume is replaced.
                     items:
@@ -175,11 +214,12 @@ spec:
                 description: |-
                   What deleting this Subscription does. Orphan, the default, leaves the operator running.
                   Uninstall removes it and keeps its CRDs and their data. Purge removes those too, after a
-                  confirmation if there is any data.
+                  confirmation if there is any data. LetGo leaves a chart's objects in place for Helm.
                 enum:
                 - Orphan
                 - Uninstall
                 - Purge
+                - LetGo
                 - null
                 nullable: true
                 type: string
@@ -201,6 +241,10 @@ spec:
                 items:
                   type: string
                 type: array
+              releaseName:
+                description: For a chart, the name of its release. The default is the Subscription's name.
+                nullable: true
+                type: string
               source:
                 description: The CatalogSource that has the package.
                 type: string

@@ -111,7 +111,7 @@ push_image() {
   [[ ${ref##*/} != *:* ]] || base=${ref%:*}
   base=$(crane append "$@" --oci-empty-base --new_layer "$folder.tar" --new_tag "$base:layer")
   crane mutate "$@" "$base" --tag "$ref" --set-platform "linux/$(architecture)" \
-    --entrypoint "$entrypoint" --user 65532:65532
+    --env PATH=/usr/local/bin:/bin --entrypoint "$entrypoint" --user 65532:65532
 }
 
 # push_sample_operator DIR: into the registry of that cluster. Prints the reference by digest.

@@ -5,6 +5,7 @@
 # Only what operators rely on. Each further controller would cost an idle cluster CPU.
 CONTROLLERS=deployment,replicaset,garbagecollector,namespace,serviceaccount,serviceaccount-token
 CONTROLLERS+=,clusterrole-aggregation,root-ca-cert-publisher,endpoint,endpointslice,nodelifecycle
+CONTROLLERS+=,job,statefulset,daemonset
 
 spawn() { "$@" >"$DIR/log/${1##*/}.log" 2>&1 & }
 

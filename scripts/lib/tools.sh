@@ -16,7 +16,7 @@ conda_package() {
     kubectl) echo "kubernetes-client=$KUBERNETES_VERSION" ;;
     kubelet | kube-proxy) echo "kubernetes-node=$KUBERNETES_VERSION" ;;
     kube-*) echo "kubernetes-server=$KUBERNETES_VERSION" ;;
-    helm) echo kubernetes-helm ;;
+    helm) echo kubernetes-helm=4 ;;
     lua) echo lua=5.4 ;;
     *) echo "$1" ;;
   esac

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::read::{self, non_empty};
 use crate::api::{ApiDescription, Result};
+use crate::content::reference::is_chart_address;
 use crate::content::version::Range;
 use crate::json::{Json, typed};
 use crate::render::package_manifest::MAX_ENTRIES;
@@ -156,6 +157,11 @@ impl Package {
 }
 
 impl Channel {
+    /// The address of its head, if that is a Helm chart.
+    pub fn chart(&self) -> Option<&str> {
+        self.image.as_deref().filter(|image| is_chart_address(image))
+    }
+
     /// Whether it is certain that no version is in `range`. A long channel is not listed in full.
     pub fn lacks(&self, range: &Range) -> bool {
         let fits = |entry: &Entry| entry.version.parse().is_ok_and(|it| range.matches(&it));

@@ -16,7 +16,7 @@ use super::{Condition, Embedded, Reference, Time};
 #[serde(rename_all = "camelCase", default)]
 pub struct CatalogSourceSpec {
     /// grpc for an image or an address; configmap (or internal) for a ConfigMap; bundle for the
-    /// image of a single bundle.
+    /// image of a single bundle; helm for a repository of charts.
     pub source_type: String,
     /// The image of a file-based catalog, or of a bundle. It is pulled and read, never run.
     pub image: Option<String>,
@@ -24,11 +24,13 @@ pub struct CatalogSourceSpec {
     pub address: Option<String>,
     /// A ConfigMap in this namespace that holds the catalog.
     pub config_map: Option<String>,
+    /// Where the charts are, for sourceType helm.
+    pub helm: Option<ChartRepository>,
     /// A dependency is sought in catalogs of higher priority first. The default is 0.
     pub priority: Option<i64>,
     /// Pull Secrets in this namespace, for the catalog and its bundles.
     pub secrets: Vec<String>,
-    /// How the catalog is kept fresh. Without this, an image is read once.
+    /// How the catalog is kept fresh. Without this, an image is read once, and charts every 15m.
     pub update_strategy: Option<UpdateStrategy>,
     /// Signatures that the catalog and its bundles must carry.
     pub verify: Option<Verify>,
@@ -44,6 +46,15 @@ pub struct CatalogSourceSpec {
     /// A picture for consoles: base64data and mediatype.
     #[schemars(with = "Option<Embedded>")]
     pub icon: Option<Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ChartRepository {
+    /// oci://HOST/PATH for a registry, or https://HOST/PATH for a repository with an index.yaml.
+    pub repository: String,
+    /// The charts to offer. A registry needs them named; of an index, the default is all.
+    pub charts: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -112,4 +123,27 @@ pub struct ConnectionState {
     pub last_observed_state: String,
     /// When the state or the content last changed.
     pub last_connect: Option<Time>,
+}
+
+impl ChartRepository {
+    /// Without what people add in typing it. The error starts with the name of the field.
+    pub fn tidied(&self) -> Result<Self, &'static str> {
+        let repository =
+            self.repository.trim().trim_end_matches("/index.yaml").trim_end_matches('/');
+        let mut charts = Vec::from_iter(self.charts.iter().map(|name| name.trim().to_owned()));
+        charts.sort();
+        charts.dedup();
+        match repository.split_once("://") {
+            Some((_, place)) if place.split('/').next().is_some_and(|host| host.contains('@')) => {
+                Err("repository: a login does not belong in the address")
+            }
+            Some(("oci", _)) if charts.is_empty() => {
+                Err("charts: a registry lists none, so name them")
+            }
+            Some(("oci" | "https" | "http", _)) => {
+                Ok(Self { repository: repository.into(), charts })
+            }
+            _ => Err("repository: it must start with oci:// or https://"),
+        }
+    }
 }

@@ -15,16 +15,21 @@ pub struct PackageMove {
     /// The version to install.
     #[schemars(with = "String")]
     pub to: Version,
+    /// For a chart: reconfigure if only its values change, or adopt if Helm has installed it.
+    #[schemars(with = "Option<String>")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verb: Option<Verb>,
 }
 
 impl PackageMove {
     pub fn new(package: &str, from: Option<&Version>, to: &Version) -> Self {
-        Self { package: package.into(), from: from.cloned(), to: to.clone() }
+        Self { package: package.into(), from: from.cloned(), to: to.clone(), verb: None }
     }
 
     pub fn change(&self) -> Change {
-        let Self { package, from, to } = self;
+        let Self { package, from, to, verb } = self;
         let (verb, detail) = match from {
+            _ if let Some(verb) = verb => (*verb, to.to_string()),
             None => (Verb::Install, to.to_string()),
             Some(from) if to < from => (Verb::RollBack, format!("{from} → {to}")),
             Some(from) => (Verb::Upgrade, format!("{from} → {to}")),
@@ -36,8 +41,8 @@ impl PackageMove {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Change {
-    /// Of a package: install, upgrade or roll back. Of an object: add, change, replace, remove or
-    /// keep.
+    /// Of a package: install, upgrade, roll back, reconfigure or adopt. Of an object: add, change,
+    /// replace, remove, keep or run.
     #[schemars(with = "String")]
     pub verb: Verb,
     /// The object's kind. A package has none.
@@ -55,6 +60,9 @@ pub enum Verb {
     Upgrade,
     #[serde(rename = "roll back")]
     RollBack,
+    Reconfigure,
+    Adopt,
+    Run,
     Add,
     Replace,
     Remove,

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Embedded;
+use super::{Embedded, ObjectId, kind};
+use crate::content::chart::values;
 use crate::json::typed;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -50,6 +51,32 @@ pub struct Config {
     pub image_pull_secrets: Vec<Value>,
     /// Changes to one Deployment or one container, made last and in order.
     pub patches: Vec<Patch>,
+    /// A chart's values. They take precedence over valuesFrom. A change is a plan.
+    #[schemars(with = "Option<Embedded>")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub values: Option<Value>,
+    /// Files of values in this namespace, of which later ones take precedence.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub values_from: Vec<ValuesSource>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ValuesSource {
+    /// A Secret. Its values never show in a plan, a status, an Event or a log.
+    pub secret_key_ref: Option<KeyReference>,
+    /// A ConfigMap.
+    pub config_map_key_ref: Option<KeyReference>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct KeyReference {
+    pub name: String,
+    /// The default is values.yaml.
+    pub key: Option<String>,
+    /// Whether the object or the key may be missing.
+    pub optional: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -73,6 +100,16 @@ pub struct Patch {
     pub merge: Option<Value>,
     /// Arguments to add after the container's own.
     pub append_args: Vec<String>,
+}
+
+impl ValuesSource {
+    /// What it names in `namespace`, which in a valid config is one object.
+    pub fn objects(&self, namespace: &str) -> Vec<(ObjectId, &KeyReference)> {
+        let named =
+            [(kind::SECRET, &self.secret_key_ref), (kind::CONFIG_MAP, &self.config_map_key_ref)];
+        let named = named.into_iter().filter_map(|(kind, it)| Some((kind, it.as_ref()?)));
+        named.map(|(kind, it)| (kind.id(namespace, &it.name), it)).collect()
+    }
 }
 
 impl Config {
@@ -99,6 +136,15 @@ impl Config {
             if let Some(index) = items.iter().position(|item| !item["name"].is_string()) {
                 return Err(format!("{root}.{list}[{index}].name: a name is required"));
             }
+        }
+        if self.values.as_ref().is_some_and(|values| !values.is_object()) {
+            return Err(format!("{root}.values: it must be a mapping"));
+        }
+        let is_unclear =
+            |it: &ValuesSource| !matches!(&it.objects("")[..], [(id, _)] if !id.name.is_empty());
+        if let Some(index) = self.values_from.iter().position(is_unclear) {
+            let remedy = "give either secretKeyRef or configMapKeyRef, with a name";
+            return Err(format!("{root}.valuesFrom[{index}]: {remedy}"));
         }
         let aimless = |patch: &Patch| patch.container.is_none() && !patch.append_args.is_empty();
         match self.patches.iter().position(aimless) {
@@ -133,7 +179,21 @@ impl Config {
             config_maps: both(&base.config_maps, &self.config_maps),
             image_pull_secrets: both(&base.image_pull_secrets, &self.image_pull_secrets),
             patches: both(&base.patches, &self.patches),
+            values: match (&base.values, &self.values) {
+                (Some(base), Some(own)) => Some(values::merged(base.clone(), own)),
+                (base, own) => own.clone().or_else(|| base.clone()),
+            },
+            values_from: both(&base.values_from, &self.values_from),
         }
+    }
+
+    pub fn has_values(&self) -> bool {
+        self.values.is_some() || !self.values_from.is_empty()
+    }
+
+    /// The part that takes effect without a plan.
+    pub fn without_values(&self) -> Self {
+        Self { values: None, values_from: Vec::new(), ..self.clone() }
     }
 }
 
@@ -155,12 +215,17 @@ pub fn read_strictly<T: Serialize + serde::de::DeserializeOwned>(
             _ => None,
         }
     }
-    // As the API server does, this drops a field that is left empty. In a patch, null has a meaning.
+    // As the API server does, this drops a field that is left empty. In a patch or among values, null
+    // has a meaning.
     fn drop_nulls(value: &mut Value) {
         match value {
             Value::Object(fields) => {
-                fields.retain(|_, field| !field.is_null());
-                let plain = fields.iter_mut().filter(|(name, _)| *name != "merge");
+                fields.retain(|name, field| {
+                    !field.is_null() && (name != "valuesFrom" || *field != json!([]))
+                });
+                let plain = fields
+                    .iter_mut()
+                    .filter(|(name, _)| !["merge", "values"].contains(&name.as_str()));
                 plain.for_each(|(_, field)| drop_nulls(field));
             }
             Value::Array(items) => items.iter_mut().for_each(drop_nulls),

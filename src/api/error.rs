@@ -3,6 +3,8 @@
 use kube::core::Status;
 use kube::core::response::StatusDetails;
 
+use crate::concealed::Concealed;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -61,6 +63,11 @@ impl Error {
 
     pub fn other(message: impl Into<String>) -> Self {
         ErrorKind::Unavailable.because(message)
+    }
+
+    /// The API server quotes the values that it refuses.
+    pub fn concealing(self, concealed: &Concealed) -> Self {
+        Self { message: concealed.hide_in(&self.message), ..self }
     }
 
     pub fn is_not_found(&self) -> bool {

@@ -61,6 +61,17 @@ pub const GLOBAL_PACKAGES: &str = "keelson.dev/global-packages";
 /// On a role or binding that extends a hand-applied CSV's rights to the namespaces that it watches.
 pub const EXTENDED: &str = "keelson.dev/extended";
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
+pub const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+/// On a chart's object, the events at which it is made instead of with the rest.
+pub const HELM_HOOK: &str = "helm.sh/hook";
+/// If `keep`, the object is never deleted.
+pub const HELM_RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+/// On a chart's hook, a digest of the occasion that it was made for.
+pub const HOOK_RUN: &str = "keelson.dev/hook-run";
+/// On a Subscription or its CSV, if `true`: a chart's hooks are not run.
+pub const SKIP_HOOKS: &str = "keelson.dev/skip-hooks";
+/// On a Subscription, if `true`: Helm's release of the same name is taken over, if there is one.
+pub const ADOPT: &str = "keelson.dev/adopt";
 pub const APPROVED_BY: &str = "keelson.dev/approved-by";
 /// On an InstallPlan, why it shall not start.
 pub const REJECTED: &str = "keelson.dev/rejected";
@@ -78,4 +89,9 @@ pub const REJECTION_FINALIZER: &str = "keelson.dev/rejection";
 pub fn mark_an_install(labels: &serde_json::Value) -> bool {
     let mut keys = labels.as_object().into_iter().flat_map(|labels| labels.keys());
     keys.any(|key| key == MANAGED || key == OWNER || key.starts_with(OPERATOR_PREFIX))
+}
+
+/// Whether this value of [`HELM_RESOURCE_POLICY`] keeps its object, as Helm reads it.
+pub fn is_keep_policy(policy: &str) -> bool {
+    policy.trim().eq_ignore_ascii_case("keep")
 }

@@ -37,10 +37,12 @@ pub mod kind {
     pub const CONFIG_MAP: Kind = Kind("v1", "ConfigMap");
     pub const CRD: Kind = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition");
     pub const CSV: Kind = Kind(OLM, "ClusterServiceVersion");
+    pub const DAEMON_SET: Kind = Kind("apps/v1", "DaemonSet");
     pub const DEPLOYMENT: Kind = Kind("apps/v1", "Deployment");
     pub const ENDPOINT_SLICE: Kind = Kind("discovery.k8s.io/v1", "EndpointSlice");
     pub const EVENT: Kind = Kind("v1", "Event");
     pub const INSTALL_PLAN: Kind = Kind(OLM, "InstallPlan");
+    pub const JOB: Kind = Kind("batch/v1", "Job");
     pub const MUTATING_WEBHOOK: Kind = Kind(ADMISSION, "MutatingWebhookConfiguration");
     pub const NAMESPACE: Kind = Kind("v1", "Namespace");
     pub const OLM_CONFIG: Kind = Kind("operators.coreos.com/v1", "OLMConfig");
@@ -54,8 +56,37 @@ pub mod kind {
     pub const SECRET: Kind = Kind("v1", "Secret");
     pub const SERVICE: Kind = Kind("v1", "Service");
     pub const SERVICE_ACCOUNT: Kind = Kind("v1", "ServiceAccount");
+    pub const STATEFUL_SET: Kind = Kind("apps/v1", "StatefulSet");
     pub const SUBSCRIPTION: Kind = Kind(OLM, "Subscription");
     pub const VALIDATING_WEBHOOK: Kind = Kind(ADMISSION, "ValidatingWebhookConfiguration");
+    pub const VOLUME: Kind = Kind("v1", "PersistentVolume");
+    pub const VOLUME_CLAIM: Kind = Kind("v1", "PersistentVolumeClaim");
+
+    /// The groups with a dot in their name that the API server implements.
+    const KUBERNETES_GROUPS: &[&str] = &[
+        "admissionregistration.k8s.io",
+        "apiextensions.k8s.io",
+        "apiregistration.k8s.io",
+        "authentication.k8s.io",
+        "authorization.k8s.io",
+        "certificates.k8s.io",
+        "coordination.k8s.io",
+        "discovery.k8s.io",
+        "events.k8s.io",
+        "flowcontrol.apiserver.k8s.io",
+        "internal.apiserver.k8s.io",
+        "networking.k8s.io",
+        "node.k8s.io",
+        "rbac.authorization.k8s.io",
+        "resource.k8s.io",
+        "scheduling.k8s.io",
+        "storage.k8s.io",
+        "storagemigration.k8s.io",
+    ];
+
+    pub fn is_built_in(group: &str) -> bool {
+        !group.contains('.') || KUBERNETES_GROUPS.contains(&group)
+    }
 }
 
 /// Names an object. With an empty name it names a collection.
@@ -89,7 +120,38 @@ impl ObjectId {
 
     /// Whether deleting the object would lose something that cannot be rendered again.
     pub fn holds_data(&self) -> bool {
-        self.is(kind::CRD) || self.holds_values()
+        self.is(kind::CRD)
+            || self.is(kind::STATEFUL_SET)
+            || self.is_storage()
+            || self.holds_values()
+            || self.is_custom()
+    }
+
+    /// Whether it holds what was never an install's to render.
+    pub fn is_storage(&self) -> bool {
+        [kind::NAMESPACE, kind::VOLUME, kind::VOLUME_CLAIM].into_iter().any(|kind| self.is(kind))
+    }
+
+    /// Whether it is an operator's custom resource.
+    pub fn is_custom(&self) -> bool {
+        let (group, _) = self.group_and_version();
+        !kind::is_built_in(group) && group != "operators.coreos.com"
+    }
+
+    /// Whether it keeps pods running.
+    pub fn is_service_workload(&self) -> bool {
+        [kind::DEPLOYMENT, kind::STATEFUL_SET, kind::DAEMON_SET].into_iter().any(|it| self.is(it))
+    }
+
+    /// Whether it runs once, and then ends.
+    pub fn is_run(&self) -> bool {
+        self.is(kind::JOB) || self.is(kind::POD)
+    }
+
+    /// Whether both name one object, perhaps through different versions of its API.
+    pub fn is_same_object(&self, other: &Self) -> bool {
+        (&self.name, &self.kind, &self.namespace) == (&other.name, &other.kind, &other.namespace)
+            && self.group_and_version().0 == other.group_and_version().0
     }
 
     pub fn holds_values(&self) -> bool {

@@ -104,6 +104,8 @@ reasons! {
         PurgeNeedsConfirmation: Decision, Warning;
         Purging: Decision, Warning;
         StillRequired: Decision, Warning;
+        ValuesInvalid: Remedy, Warning;
+        ValuesNotFound: Object, Warning;
     }
     Catalog {
         AllCatalogSourcesHealthy: Nothing, Normal;
@@ -127,6 +129,7 @@ reasons! {
     Resolution {
         BundleInvalid: Remedy, Warning;
         BundleUnpackFailed: Remedy, Warning;
+        CannotAdopt: Remedy, Warning;
         Conflict: Remedy, Warning;
         ConstraintsNotSatisfiable: Remedy, Warning;
         ErrorPreventedResolution: Remedy, Warning;
@@ -134,6 +137,7 @@ reasons! {
         KubernetesVersion: Remedy, Warning;
         NoUpgradePath: Remedy, Warning;
         OperatorOrphaned: Remedy, Warning;
+        RenderFailed: Remedy, Warning;
         Suspended: Decision, Warning;
         UnpackingInProgress: Work, Normal;
         VersionNotReached: Remedy, Warning;
@@ -181,6 +185,7 @@ reasons! {
         Copied: Nothing, Normal;
         DriftRepaired: Nothing, Normal;
         ForeignWebhook: Remedy, Warning;
+        HookFailed: Remedy, Warning;
         InstallComponentFailed: Remedy, Warning;
         InstallSucceeded: Nothing, Normal;
         InterOperatorGroupOwnerConflict: Remedy, Warning;

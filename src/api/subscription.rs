@@ -28,7 +28,9 @@ pub struct SubscriptionSpec {
     pub starting_csv: Option<String>,
     /// Manual makes every plan wait for approval. The default is Automatic.
     pub install_plan_approval: Option<String>,
-    /// Changes to the operator's Deployments and ServiceAccounts.
+    /// For a chart, the name of its release. The default is the Subscription's name.
+    pub release_name: Option<String>,
+    /// Changes to the operator's Deployments and ServiceAccounts, and a chart's values.
     pub config: Option<Config>,
     /// An exact version or a range, such as 1.2.3, 1.x or ^1.2.0. Naming a kept earlier version
     /// rolls back to it.
@@ -41,7 +43,7 @@ pub struct SubscriptionSpec {
     pub suspend: bool,
     /// What deleting this Subscription does. Orphan, the default, leaves the operator running.
     /// Uninstall removes it and keeps its CRDs and their data. Purge removes those too, after a
-    /// confirmation if there is any data.
+    /// confirmation if there is any data. LetGo leaves a chart's objects in place for Helm.
     pub deletion_policy: Option<DeletionPolicy>,
     /// A ConfigMap in this namespace whose key config is merged beneath this Subscription's own.
     pub preset: Option<String>,
@@ -52,6 +54,7 @@ pub enum DeletionPolicy {
     Orphan,
     Uninstall,
     Purge,
+    LetGo,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

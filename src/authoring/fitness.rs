@@ -17,7 +17,7 @@ pub fn is_retired(bundle: &Bundle) -> bool {
 
 /// Why a cluster would refuse `bundle`, under some OperatorGroup that it claims to support.
 pub fn check(bundle: &Bundle) -> Result<(), String> {
-    let content = Content { bundle: bundle.clone(), adopted_grants: None };
+    let content = Content::of(bundle.clone());
     let csv = content.csv(HOME)?;
     let only =
         |names: &[&str]| Targets::Only(BTreeSet::from_iter(names.iter().map(|it| (*it).into())));

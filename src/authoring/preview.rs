@@ -106,7 +106,7 @@ struct Side {
 
 impl Side {
     fn of(bundle: &Bundle) -> Result<Self, String> {
-        let content = Content { bundle: bundle.clone(), adopted_grants: None };
+        let content = Content::of(bundle.clone());
         let csv = content.csv(NAMESPACE).map_err(|why| format!("{}: {why}", bundle.name))?;
         Ok(Self { content, csv })
     }

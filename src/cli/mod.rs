@@ -1,8 +1,10 @@
 //! The command line: one file for each command.
 
+mod adopt;
 mod approve;
 mod bundle;
 mod catalog;
+mod chart_values;
 mod clear_finalizers;
 mod completion;
 mod connection;
@@ -63,6 +65,7 @@ enum Command {
     Search(search::Command),
     Show(show::Command),
     Install(install::Command),
+    Adopt(adopt::Command),
     List(list::Command),
     Status(status::Command),
     Plans(plans::Command),
@@ -163,6 +166,7 @@ async fn dispatch(mut cli: Cli) -> anyhow::Result<()> {
         Command::Bundle(command) => command.run(&cli.registry).await,
         Command::Catalog(command) => command.run(&cli.registry).await,
         Command::Install(command) => command.run(&cli.registry).await,
+        Command::Adopt(command) => command.run(cli.registry).await,
         Command::Publish(command) => command.run(&cli.registry).await,
         Command::Mirror(command) => command.run(&cli.registry).await,
         Command::Resolve(command) => command.run(&cli.registry).await,

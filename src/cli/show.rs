@@ -10,18 +10,20 @@ use super::{diff, output};
 use crate::admin::{self, Channel, Line, Package, ProvidedApi};
 use crate::api::PermissionDetail;
 use crate::authoring::preview;
-use crate::sources::fetch;
+use crate::content::chart::Chart;
 use crate::sources::registry::{self, Credentials, Registry};
+use crate::sources::{charts, fetch};
 use crate::wording::some_of;
 
 /// Describe a package: channels, versions, APIs, example resources and permissions
 ///
 /// Catalogs do not list permissions, so the bundle at the channel's head is pulled for them, with
-/// your own registry logins.
+/// your own registry logins. A chart is pulled for its default values.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keelson show ack-s3-controller
   keelson show etcd/alpha --catalog operatorhubio --full
+  keelson show s3-chart --values > s3.yaml
   keelson show etcd -o json")]
 pub struct Command {
     /// The package, and a channel other than its default one
@@ -33,6 +35,9 @@ pub struct Command {
     /// Also show the long description
     #[arg(long)]
     full: bool,
+    /// Print only a chart's default values, as a file to start from
+    #[arg(long, conflicts_with_all = ["full", "output"])]
+    values: bool,
     /// Print data for programs
     #[arg(short, long, value_enum, value_name = "FORMAT")]
     output: Option<Data>,
@@ -49,6 +54,9 @@ struct Shown<'a> {
     /// The channel whose head has the `permissions`.
     channel: &'a str,
     permissions: Option<Permissions>,
+    /// A chart's `values.yaml`.
+    #[serde(rename = "defaultValues", skip_serializing_if = "Option::is_none")]
+    default_values: Option<String>,
     gaps: Vec<String>,
 }
 
@@ -62,8 +70,17 @@ impl Command {
         let package =
             admin::package_once_listed(&api, &namespace, name, self.catalog.as_deref()).await?;
         let channel = package.channel_or_error(channel)?;
+        if self.values {
+            let address = channel
+                .chart()
+                .with_context(|| format!("{name} is a bundle, and has no values"))?;
+            return output::result(default_values(address, options).await?);
+        }
         if self.output.is_none() {
             describe(&package, channel, self.full)?;
+        }
+        if let Some(address) = channel.chart() {
+            return self.show_chart(&package, channel, default_values(address, options).await);
         }
         let (permissions, gaps) = match permissions(channel, options).await {
             Ok(lines) => (Some(lines), Vec::new()),
@@ -72,7 +89,13 @@ impl Command {
         output::warn_of(&gaps);
         if let Some(format) = self.output {
             let (package, channel) = (&package, &channel.name);
-            return format.print(&Shown { package, channel, permissions, gaps });
+            return format.print(&Shown {
+                package,
+                channel,
+                permissions,
+                default_values: None,
+                gaps,
+            });
         }
         let unknown = "Not known. The plan of `keelson install --manual` has them.";
         let lines = match permissions {
@@ -82,6 +105,40 @@ impl Command {
         };
         screen::section("Permissions", lines)
     }
+
+    fn show_chart(
+        &self,
+        package: &Package,
+        channel: &Channel,
+        values: Result<String>,
+    ) -> Result<()> {
+        let gaps = Vec::from_iter(
+            values.as_ref().err().map(|it| format!("its values are not known: {it:#}")),
+        );
+        output::warn_of(&gaps);
+        if let Some(format) = self.output {
+            let (channel, default_values) = (&channel.name, values.ok());
+            return format.print(&Shown {
+                package,
+                channel,
+                permissions: None,
+                default_values,
+                gaps,
+            });
+        }
+        let permissions =
+            "They depend on the values. The plan of `keelson install --manual` has them.";
+        screen::section("Permissions", [permissions])?;
+        screen::section("Default values", values.ok())
+    }
+}
+
+async fn default_values(address: &str, options: &registry::Options) -> Result<String> {
+    let (registry, credentials) = (Registry::new(options, None)?, Credentials::of_user());
+    let pulled = charts::pull(&registry, address, &credentials, None).await;
+    let (_, archive) = pulled.context("the chart cannot be pulled from here")?;
+    let text = Chart::read(&archive).map_err(|why| anyhow!(why))?.default_values;
+    Ok(Vec::from_iter(text.lines().map(output::harmless)).join("\n"))
 }
 
 async fn permissions(channel: &Channel, options: &registry::Options) -> Result<Permissions> {

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams,
@@ -101,17 +103,53 @@ impl Api {
 
     /// Fails as "not found" if the server does not serve `id`'s kind.
     pub async fn resource(&self, id: &ObjectId) -> Result<ApiResource> {
-        let find = |resources: &[APIResource]| {
-            let found = resources.iter().find(|resource| resource.kind == id.kind)?;
-            let (group, version) = id.group_and_version();
-            Some(ApiResource {
-                group: group.into(),
-                version: version.into(),
-                api_version: id.api_version.clone(),
-                kind: id.kind.clone(),
-                plural: found.name.clone(),
-            })
+        let (group, version) = id.group_and_version();
+        Ok(ApiResource {
+            group: group.into(),
+            version: version.into(),
+            api_version: id.api_version.clone(),
+            kind: id.kind.clone(),
+            plural: self.discovered(id, |found| found.name.clone()).await?,
+        })
+    }
+
+    /// Fails likewise.
+    pub async fn is_namespaced(&self, id: &ObjectId) -> Result<bool> {
+        self.discovered(id, |found| found.namespaced).await
+    }
+
+    /// The status and the body that a GET of `path` gets, as far as `limit` bytes.
+    pub async fn relay(
+        &self,
+        path: &str,
+        accept: &str,
+        limit: usize,
+    ) -> Result<(StatusCode, Bytes)> {
+        let what = format!("read {path}");
+        let mut request = http::Request::get(path).header(http::header::ACCEPT, accept);
+        if let Some(user) = &self.impersonated {
+            request = request.header("Impersonate-User", user);
+        }
+        let invalid = |error: &dyn std::fmt::Display| {
+            ErrorKind::Invalid.because(format!("cannot {what}: {error}"))
         };
+        let request = request.body(kube::client::Body::empty()).map_err(|error| invalid(&error))?;
+        let response = within_time(&what, self.client.send(request)).await?;
+        let (status, body) = (response.status(), axum::body::Body::new(response.into_body()));
+        Ok((status, axum::body::to_bytes(body, limit).await.map_err(|error| invalid(&error))?))
+    }
+
+    async fn discovered<T>(&self, id: &ObjectId, part: fn(&APIResource) -> T) -> Result<T> {
+        let find = |resources: &[APIResource]| {
+            resources.iter().find(|resource| resource.kind == id.kind).map(part)
+        };
+        // It becomes part of a path.
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "./-".contains(c);
+        if !id.api_version.chars().all(is_plain) || id.api_version.matches('/').count() > 1 {
+            return Err(
+                ErrorKind::NotFound.because(format!("{:?} is no apiVersion", id.api_version))
+            );
+        }
         let known = self.resources.lock().get(&id.api_version).and_then(|known| find(known));
         match known {
             Some(resource) => Ok(resource),

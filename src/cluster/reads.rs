@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::task::block_in_place;
 
 use super::{Api, conversion};
-use crate::api::{ObjectId, Result, kind};
+use crate::api::{ObjectId, Result};
 use crate::compare::crd::{Risk, RoundTrip};
 use crate::json::Json;
 use crate::lifecycle::hazards::Harms;
@@ -88,7 +88,7 @@ pub async fn dry_run(
     account: Option<&Account>,
 ) -> Result<(Value, Vec<String>)> {
     let api = api.acting_as(account).rehearsing(true);
-    if !id.is(kind::DEPLOYMENT) {
+    if !id.is_service_workload() {
         let (IgnoredAny, unknown) = api.apply_known(body).await?;
         return Ok((Value::Null, unknown));
     }

@@ -52,7 +52,7 @@ impl Watches {
             // CSVs and CRDs are large, so a long page would be the process's peak of memory.
             let page = match feed.reads_only_metadata() {
                 true => 100,
-                false if collection.is(kind::DEPLOYMENT) || feed == Feed::Records => 50,
+                false if collection.is_service_workload() || feed == Feed::Records => 50,
                 false => 20,
             };
             let mut config = watcher::Config::default().page_size(page);

@@ -4,10 +4,12 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Api, migration};
-use crate::api::{ObjectId, Result, kind, labels};
+use crate::api::{ObjectId, Result, labels};
 use crate::json::Json;
 use crate::lifecycle::guard::{Manner, Permit, Precondition};
-use crate::lifecycle::{Operation, Receipt, Sight, Write, fields, record_secret, stored_objects};
+use crate::lifecycle::{
+    Operation, Receipt, Sight, Summary, Write, fields, record_secret, stored_objects,
+};
 use crate::render::{Object, Part};
 
 /// How often an object is read again that others keep changing.
@@ -16,6 +18,13 @@ const ATTEMPTS: usize = 5;
 const KEEPER: &str = "keelson-kept";
 
 pub async fn carry_out(keelson: &Api, permit: &Permit) -> Result<Receipt> {
+    write(keelson, permit).await.map_err(|error| match &permit.write().operation {
+        Operation::Apply { marked, .. } => error.concealing(&marked.object.concealed),
+        _ => error,
+    })
+}
+
+async fn write(keelson: &Api, permit: &Permit) -> Result<Receipt> {
     let (api, Write { id, operation, .. }) = (&keelson.acting_as(permit.account()), permit.write());
     let (may_replace, mut receipt) = (*permit.manner() == Manner::Replacing, Receipt::default());
     let version = match permit.precondition() {
@@ -71,8 +80,9 @@ pub async fn carry_out(keelson: &Api, permit: &Permit) -> Result<Receipt> {
                 _ => None,
             }
         }
-        Operation::TakeOver => {
-            reassign([keelson, api], id, |it| Some(fields::taken_over(it, &id.api_version))).await?
+        Operation::TakeOver(from) => {
+            let entries = |it: &Value| fields::taken_over(it, &id.api_version, *from);
+            reassign([keelson, api], id, entries).await?
         }
         Operation::ClaimDefaults => {
             reassign([keelson, api], id, fields::with_defaults_claimed).await?
@@ -129,9 +139,9 @@ fn is_away_from_home(object: &Value) -> bool {
 
 /// Of the answer no more is parsed than the view keeps, since a CRD may be large.
 async fn apply(api: &Api, id: &ObjectId, body: &Value) -> Result<(Sight, Vec<String>)> {
-    match id.is(kind::CSV) || id.is(kind::OPERATOR_CONDITION) {
-        true => api.apply_known(body).await.map(|(it, unknown)| (Sight::Whole(it), unknown)),
-        false => api.apply_known(body).await.map(|(it, unknown)| (Sight::Summary(it), unknown)),
+    match Summary::has_detail(id) {
+        true => api.apply_known(body).await.map(|(it, unknown)| (Sight::Summary(it), unknown)),
+        false => api.apply_known(body).await.map(|(it, unknown)| (Sight::Whole(it), unknown)),
     }
 }
 

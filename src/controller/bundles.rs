@@ -16,11 +16,15 @@ use crate::backoff;
 use crate::cluster::Picture;
 use crate::content::bundle::Bundle;
 use crate::content::catalog::{Entry, Requirement};
+use crate::content::chart::Chart;
+use crate::content::chart::repository::{OCI, parse_version};
+use crate::content::document::printable;
 use crate::interrupt::Interrupt;
-use crate::lifecycle::{Attempt, Fetched, Index, Packed, Served, Topic};
+use crate::json::Json;
+use crate::lifecycle::{Attempt, Fetched, Index, Packed, Payload, Served, Topic};
 use crate::render::Content;
-use crate::sources::fetch;
 use crate::sources::registry::{self, Registry};
+use crate::sources::{charts, fetch};
 
 /// Most pulls end within this, and then no status has to be written about the wait.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -119,12 +123,17 @@ async fn refresh(
     let outcome = async {
         let logins = Logins::of(&catalog.access).map_err(|problem| (problem, Duration::ZERO))?;
         if let Some(Ok(known)) = known {
-            let digest = registry.digest(&entry.image, &logins.credentials).await;
+            let reference = entry.image.trim_start_matches(OCI);
+            let digest = registry.digest(reference, &logins.credentials).await;
             if digest.ok().is_none_or(|digest| digest == known.digest) {
                 return Ok(known);
             }
         }
-        obtain(registry, &logins, entry.clone(), (unpacking, &catalog.source.namespace)).await
+        let unpacking = (unpacking, &*catalog.source.namespace);
+        match entry.is_chart() {
+            true => obtain_chart(registry, &logins, entry.clone(), unpacking).await,
+            false => obtain(registry, &logins, entry.clone(), unpacking).await,
+        }
     };
     let (outcome, is_tag) = (outcome.await, entry.is_named_by_tag());
     let pause = match &outcome {
@@ -158,13 +167,42 @@ async fn obtain(
         let packed = pack(bundle.map_err(|error| error.to_string())?, &entry)?;
         Ok(Fetched {
             digest: pulled.map_or_else(|| packed.digest.clone(), |image| image.digest),
-            packed,
+            payload: Payload::Bundle(packed),
         })
     };
     let outcome = unpacking.run(namespace, unpack).await.unwrap_or_else(|it| Err(it.message));
     outcome.map_err(|why| {
         (Reason::BundleUnpackFailed.because(format!("{lead}: {why}")), Duration::ZERO)
     })
+}
+
+async fn obtain_chart(
+    registry: &Registry,
+    logins: &Logins,
+    entry: Entry,
+    (unpacking, namespace): (&Processors, &str),
+) -> Result<Fetched, Failure> {
+    let lead = format!("Chart {} {} cannot be used", entry.package, entry.version);
+    let unusable =
+        |why| (Reason::BundleUnpackFailed.because(format!("{lead}: {why}")), Duration::ZERO);
+    let pulled = charts::pull(registry, &entry.image, &logins.credentials, logins.keys.as_ref());
+    let (digest, archive) = pulled.await.map_err(|error| match error {
+        fetch::Error::Registry(error) => logins.failure(&error),
+        other => unusable(other.to_string()),
+    })?;
+    let read = move |_: &Interrupt| {
+        let chart = Chart::read(&archive)?;
+        let (name, version) = (chart.metadata.text("/name"), &chart.metadata["version"]);
+        let found =
+            parse_version(&version.as_str().map_or_else(|| version.to_string(), Into::into));
+        match *name == *entry.package
+            && found.is_some_and(|it| it.cmp_precedence(&entry.version).is_eq())
+        {
+            true => Ok(Fetched { digest, payload: Payload::Chart(chart.into()) }),
+            false => Err(printable(&format!("it holds {name:.100} {version:.100}"))),
+        }
+    };
+    unpacking.run(namespace, read).await.unwrap_or_else(|it| Err(it.message)).map_err(unusable)
 }
 
 async fn pull(
@@ -191,5 +229,5 @@ fn pack(mut bundle: Bundle, entry: &Entry) -> Result<Packed, String> {
     bundle.package = entry.package.to_string();
     let requirements = entry.requires.iter().map(Requirement::to_property);
     bundle.declare(requirements.chain(entry.properties.iter().cloned()).collect());
-    Ok(Packed::of(&Content { bundle, adopted_grants: None }))
+    Ok(Packed::of(&Content::of(bundle)))
 }

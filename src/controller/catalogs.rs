@@ -1,4 +1,4 @@
-//! Reads a catalog from where it is: an image, a gRPC server or a ConfigMap.
+//! Reads a catalog from where it is: an image, a gRPC server, a ConfigMap or a repository of charts.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use crate::content::catalog::{self, Catalog};
 use crate::interrupt::Interrupt;
 use crate::lifecycle::{Access, Attempt, Index, Load, Location};
 use crate::sources::registry::{self, Credentials, PublicKeys, Registry};
-use crate::sources::{fetch, grpc};
+use crate::sources::{charts, fetch, grpc};
 use crate::{backoff, digest};
 
 pub struct Catalogs {
@@ -155,6 +155,17 @@ impl Catalogs {
                 self.servers.note(server, client, digest.clone());
                 let read = async { Ok(move |_: &Interrupt| Ok(catalog)) };
                 let catalog = self.index(load, format!("{address} {digest}"), read).await?;
+                (digest, catalog.map_err(unreachable)?)
+            }
+            Location::Charts(source) => {
+                let listed = charts::list(&self.registry, source, &logins.credentials).await;
+                let listed = listed.map_err(|error| logins.failure(&error))?;
+                let digest = listed.digest.clone();
+                if is_known(&digest) {
+                    return Ok(None);
+                }
+                let read = async { Ok(move |_: &Interrupt| listed.catalog()) };
+                let catalog = self.index(load, format!("{location} {digest}"), read).await?;
                 (digest, catalog.map_err(unreachable)?)
             }
             Location::ConfigMap(id, data) => {

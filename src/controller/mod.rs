@@ -2,6 +2,7 @@
 
 mod bundles;
 mod catalogs;
+mod charts;
 mod flags;
 mod indexes;
 mod locks;

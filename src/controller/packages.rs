@@ -19,7 +19,7 @@ use crate::lifecycle::{
     Location, Operation, Served, Task, Write, fingerprint, guard, owner_reference,
 };
 use crate::render::{Object, Part, names, package_manifest};
-use crate::sources::{fetch, grpc, registry};
+use crate::sources::{charts, fetch, grpc, registry};
 
 const SMALL_INDEX_BYTES: usize = 1 << 20;
 
@@ -186,6 +186,13 @@ async fn list(
             let listed =
                 grpc::listings(&address, &catalogs.options, &index.catalog, &mut gather).await;
             listed.map_err(|error| error.to_string())?;
+        }
+        Location::Charts(source) => {
+            let (registry, logins) =
+                (&catalogs.registry, Logins::of(&served.access).map_err(|it| it.message)?);
+            let listed = charts::list(registry, &source, &logins.credentials).await;
+            let listed = listed.map_err(|error| error.to_string())?;
+            gathered = listed.listings(registry, &index.catalog, &logins.credentials).await?;
         }
         Location::ConfigMap(_, data) => {
             let read = move |_: &_| catalog::from_config_map(&data).map_err(|it| it.to_string());

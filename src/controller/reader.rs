@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::Settings;
 use super::bundles::Bundles;
 use super::catalogs::Catalogs;
+use super::charts::Charts;
 use super::locks::{Lock, Locks};
 use super::metrics::Counters;
 use super::shares::{MemoryBudget, Processors, Reservation};
@@ -32,6 +33,7 @@ pub struct Reader {
     pub catalogs: Arc<Catalogs>,
     pub bundles: Bundles,
     pub counters: Counters,
+    charts: Charts,
     watches: Watches,
     budget: MemoryBudget,
     resolving: Processors,
@@ -75,6 +77,7 @@ impl Reader {
             authority: Authority::new(settings.certificate_lifetime),
             bundles: Bundles::new(&catalogs, &picture),
             counters: Counters::default(),
+            charts: Charts::new(settings.cache_dir.clone()),
             budget: MemoryBudget::default(),
             // A resolution takes little memory, so no namespace waits for another's.
             resolving: Processors::new(usize::from(u16::MAX)),
@@ -145,6 +148,7 @@ impl Reader {
                 self.counters.count_resolution(choice.is_ok(), took);
                 Answer::Choice(choice)
             }
+            Query::Render(order) => Answer::Rendered(self.charts.render(api, view, order).await?),
             Query::Certificate { secret, service, exists } => {
                 Answer::Certificate(self.authority.current(api, secret, service, *exists).await?)
             }

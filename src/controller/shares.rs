@@ -145,22 +145,28 @@ impl Processors {
         Self { tenants: Arc::new(Semaphore::new(at_once)), namespaces: PerNamespace::default() }
     }
 
-    /// If the future is dropped, `work` is interrupted.
-    pub async fn run<T: Send + 'static>(
-        &self,
-        namespace: &str,
-        work: impl FnOnce(&Interrupt) -> T + Send + 'static,
-    ) -> Result<T> {
+    /// Waits for the namespace's turn, which lasts until the result is dropped.
+    pub async fn turn(&self, namespace: &str) -> impl Send + use<> {
         let own = self.namespaces.get(namespace, || Arc::new(Semaphore::new(1)));
         let turn = Arc::<Semaphore>::clone(&own).acquire_owned().await;
         let place = match namespace {
             HOME_NAMESPACE => None,
             _ => Some(self.tenants.clone().acquire_owned().await),
         };
+        (own, turn, place)
+    }
+
+    /// If the future is dropped, `work` is interrupted.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        namespace: &str,
+        work: impl FnOnce(&Interrupt) -> T + Send + 'static,
+    ) -> Result<T> {
+        let turn = self.turn(namespace).await;
         let interrupt = Interrupt::default();
         let _waiter = interrupt.waiter();
         let work = tokio::task::spawn_blocking(move || {
-            let _held = (own, turn, place);
+            let _held = turn;
             work(&interrupt)
         });
         work.await.map_err(|error| Error::other(error.to_string()))

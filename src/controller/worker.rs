@@ -64,7 +64,10 @@ impl Controller {
             match next {
                 Next::Ask(queries) => {
                     let is_stoppable = (queries.iter()).any(|it| {
-                        matches!(it, Query::Load(_) | Query::Resolve(_) | Query::Scan(..))
+                        matches!(
+                            it,
+                            Query::Load(_) | Query::Resolve(_) | Query::Render(_) | Query::Scan(..)
+                        )
                     });
                     let (task, asked) = (&pass.task, spec_of(&view, &pass.task));
                     let answers = tokio::select! {

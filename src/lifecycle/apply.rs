@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::api::{ObjectId, Reason, Reference, kind, labels};
+use crate::lifecycle::fields::Predecessor;
 use crate::lifecycle::guard::{Author, Veto};
 use crate::lifecycle::{
     Draft, Flow, Live, Marked, Marks, Operation, Topic, Write, edits, fields, fingerprint, gather,
@@ -89,13 +90,16 @@ pub fn ensure(
             continue;
         }
         if live.is_some_and(|live| live.written_by_olm) {
-            writes.push(Operation::TakeOver.on(id.clone()));
+            writes.push(Operation::TakeOver(Predecessor::Olm).on(id.clone()));
         }
         if let Some(live) = live.filter(|_| author.is_some()) {
             writes.extend(preparation(live, &marked));
         }
         let news = Reason::DriftRepaired.because(format!("Restored {id}, which had been {how}."));
-        let anew = live.is_some_and(|live| gives_up_address(live, &marked));
+        // What has run once runs again only as a new object.
+        let anew =
+            (marked.object.part == Part::Hook && id.is_run() && !has_same_run(live, &marked))
+                || live.is_some_and(|live| gives_up_address(live, &marked));
         let write =
             Operation::Apply { marked, is_repair: upkeep.is_some(), anew }.on(id).in_stage(stage);
         writes.push(match audience.filter(|_| upkeep.is_some()) {
@@ -119,7 +123,11 @@ fn preparation(live: &Live, Marked { object, digest, .. }: &Marked) -> Option<Wr
         return (is_foreign && live.label(labels::TAKEN_OVER).is_none())
             .then(|| Operation::Patch(marks).on(id));
     }
-    live.label(labels::APPLIED).filter(|applied| Some(*applied) != digest.as_deref())?;
+    // What an admission webhook has filled in might not come out the same again.
+    let is_redone = !id.holds_data() && !id.is(kind::POD);
+    live.label(labels::APPLIED)
+        .filter(|_| is_redone)
+        .filter(|applied| Some(*applied) != digest.as_deref())?;
     let has_new_spec = match object.part {
         // Pods that were adopted must not restart.
         Part::Deployment => {
@@ -131,6 +139,11 @@ fn preparation(live: &Live, Marked { object, digest, .. }: &Marked) -> Option<Wr
         _ => false,
     };
     has_new_spec.then(|| Operation::ClaimDefaults.on(id))
+}
+
+fn has_same_run(live: Option<&Arc<Live>>, Marked { object, .. }: &Marked) -> bool {
+    let wanted = object.body["metadata"]["labels"][labels::HOOK_RUN].as_str();
+    live.is_some_and(|live| live.label(labels::HOOK_RUN) == wanted)
 }
 
 /// The API server keeps the address of a Service that no longer asks for it, `None` too.

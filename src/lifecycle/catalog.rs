@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::api::{CatalogSource, HOME_NAMESPACE, Parsed, Problem, Reason, kind, parse_duration};
+use crate::content::chart::repository::OCI;
 use crate::json::{Json, typed};
 use crate::lifecycle::{
     Access, CatalogState, Catch, Draft, Flow, Load, Location, Operation, Poll, Same, Served,
@@ -140,6 +141,10 @@ fn locate(snapshot: &Snapshot, source: &Parsed<CatalogSource>) -> Flow<(Location
         ("grpc", _) => return invalid("spec.image: sourceType grpc needs an image or an address"),
         ("bundle", (Some(image), ..)) => Location::Bundle(image),
         ("bundle", _) => return invalid("spec.image: sourceType bundle needs a bundle's image"),
+        ("helm", _) => match spec.helm.clone().unwrap_or_default().tidied() {
+            Ok(charts) => Location::Charts(charts),
+            Err(fault) => return invalid(&format!("spec.helm.{fault}")),
+        },
         ("configmap" | "internal", (.., Some(name))) => {
             let id = kind::CONFIG_MAP.id(namespace, &name);
             let missing = || Reason::ConfigMapError.because(format!("{id} does not exist"));
@@ -151,12 +156,16 @@ fn locate(snapshot: &Snapshot, source: &Parsed<CatalogSource>) -> Flow<(Location
         }
         (other, _) => {
             let message =
-                format!("spec.sourceType: {other:?} is none of grpc, configmap and bundle");
+                format!("spec.sourceType: {other:?} is none of grpc, configmap, bundle and helm");
             return invalid(&message);
         }
     };
-    if spec.verify.is_some() && !matches!(location, Location::Image(_) | Location::Bundle(_)) {
-        return invalid("spec.verify: only an image can be signed");
+    let is_in_a_registry = match &location {
+        Location::Charts(charts) => charts.repository.starts_with(OCI),
+        other => matches!(other, Location::Image(_) | Location::Bundle(_)),
+    };
+    if spec.verify.is_some() && !is_in_a_registry {
+        return invalid("spec.verify: only what is in a registry can be signed");
     }
     // Secrets are read only from the catalog's own namespace, so the controller's serve no tenant.
     // Nor does its AWS identity.
@@ -165,17 +174,26 @@ fn locate(snapshot: &Snapshot, source: &Parsed<CatalogSource>) -> Flow<(Location
         spec.secrets.iter().chain(snapshot.options.pull_secrets.iter().filter(|_| is_global));
     let pull_secrets = gather(names.map(|name| {
         let id = kind::SECRET.id(namespace, name);
-        let config = snapshot.watch(&id)?.map(|secret| {
-            let mut keys = [".dockerconfigjson", ".dockercfg"].into_iter();
-            let encoded = keys.find_map(|key| secret["data"][key].as_str());
-            encoded.and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default()
-        });
+        let config = snapshot.watch(&id)?.map(|secret| docker_config(secret, &location));
         Ok((id, config))
     }))?;
     Ok((
         location,
         Access { pull_secrets, uses_aws_identity: is_global, signers: spec.verify.clone() },
     ))
+}
+
+/// For a repository of charts, a Secret may also have just a username and a password.
+fn docker_config(secret: &Value, location: &Location) -> Vec<u8> {
+    let field = |key: &str| BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok();
+    let text =
+        |key| Some(String::from_utf8(field(key)?).ok()?.trim_end_matches(['\r', '\n']).to_owned());
+    let plain = || {
+        let Location::Charts(charts) = location else { return None };
+        let login = json!({"username": text("username")?, "password": text("password")?});
+        Some(json!({"auths": {charts.repository.split('/').nth(2)?: login}}).to_string().into())
+    };
+    field(".dockerconfigjson").or_else(|| field(".dockercfg")).or_else(plain).unwrap_or_default()
 }
 
 fn interval(CatalogSource { spec, .. }: &CatalogSource) -> (Option<Duration>, Option<Problem>) {
@@ -187,7 +205,7 @@ fn interval(CatalogSource { spec, .. }: &CatalogSource) -> (Option<Duration>, Op
             let message = format!("spec.updateStrategy.registryPoll.interval: {fault}; using 15m");
             (Some(FALLBACK_INTERVAL), Some(Reason::InvalidIntervalError.because(message)))
         }
-        None if poll.is_some() => (Some(FALLBACK_INTERVAL), None),
+        None if poll.is_some() || spec.source_type == "helm" => (Some(FALLBACK_INTERVAL), None),
         None => (is_server.then_some(SERVER_INTERVAL), None),
     }
 }

@@ -14,7 +14,7 @@ use crate::lifecycle::authority::{self, identity, is_written_by_keelson};
 use crate::lifecycle::hazards::{Harms, Hazards};
 use crate::lifecycle::{
     Account, Flow, Install, Live, OWN_KINDS, Operation, Overwrite, Packed, Snapshot, View, Write,
-    claims, edits, fields,
+    claims, edits, fields, letting_go,
 };
 use crate::render::rbac::role_of;
 use crate::render::{Object, Owner, Part, crd};
@@ -75,7 +75,7 @@ pub enum Manner {
     Replacing,
     /// The object was only borrowed. It loses Keelson's fields, and is not deleted.
     HandingBack,
-    /// The object has others' values in it. It gets this patch, and is not deleted.
+    /// The object has data in it, or is to be kept. It gets this patch, and is not deleted.
     LettingGo(Value),
 }
 
@@ -131,6 +131,10 @@ impl<'a> Author<'a> {
 
     pub fn claims(&self, id: &ObjectId) -> bool {
         self.install.is_some_and(|install| install.claims(id))
+    }
+
+    pub fn is_chart(&self) -> bool {
+        self.install.is_some_and(|it| it.present().any(|it| it.csv() == self.csv && it.is_chart()))
     }
 
     pub fn overwrites(&self) -> &'a [Overwrite] {
@@ -234,7 +238,7 @@ fn for_keelson(view: &View, write: Write) -> Option<Permit> {
         Operation::Patch(_) => is_own || id.is(kind::NAMESPACE) || Packed::key_in(id).is_some(),
         Operation::Save { .. } | Operation::Store { .. } => is_stored,
         // A plan's diff, and the roles of a group.
-        Operation::Apply { .. } | Operation::TakeOver => {
+        Operation::Apply { .. } | Operation::TakeOver(_) => {
             is_own || id.is(kind::CONFIG_MAP) || id.is(kind::CLUSTER_ROLE)
         }
         Operation::Delete { .. } => {
@@ -265,7 +269,11 @@ fn for_operator(snapshot: &Snapshot, author: &Author, write: Write) -> Flow<Opti
             let object = marked.object.clone();
             return applying(snapshot, author, &object, write).map(Some);
         }
-        Operation::Delete { .. } if id.is(kind::POD) || is_own_csv(author, id) => {
+        Operation::Delete { .. }
+            if (id.is(kind::POD)
+                && snapshot.live(id).is_none_or(|it| !it.is_written_by_an_installer()))
+                || is_own_csv(author, id) =>
+        {
             return Ok((id.namespace == author.namespace).then(|| Ok(Permit::new(write))));
         }
         Operation::Delete { .. } => {
@@ -273,6 +281,14 @@ fn for_operator(snapshot: &Snapshot, author: &Author, write: Write) -> Flow<Opti
                 .live(id)
                 .map(|live| deleting(snapshot, author, live, write))
                 .transpose();
+        }
+        // The record of the release that it is taken over from, which Helm is no longer to find.
+        Operation::Patch(patch)
+            if id.is(kind::SECRET) && author.install.is_some_and(|it| it.is_adopting()) =>
+        {
+            let is_label = id.namespace == author.namespace && patch.get("data").is_none();
+            return Ok(is_label
+                .then(|| Ok(Permit { account: identity(Part::Shipped), ..Permit::new(write) })));
         }
         // A CRD's labels, or its conversion and versions.
         Operation::Patch(patch) if id.is(kind::CRD) => {
@@ -295,7 +311,7 @@ fn for_operator(snapshot: &Snapshot, author: &Author, write: Write) -> Flow<Opti
         Operation::Purge { .. } => (identity(Part::Shipped), true),
         Operation::Status { .. } if id.is(kind::CSV) => (None, true),
         // These only prepare an apply, which a plan has been cleared for if it claims the object.
-        Operation::TakeOver | Operation::ClaimDefaults => {
+        Operation::TakeOver(_) | Operation::ClaimDefaults => {
             let is_cleared =
                 author.claims(id) || id.namespace == author.namespace || id.is(kind::CSV);
             (identity(Part::Shipped).filter(|_| !is_cleared), true)
@@ -338,17 +354,25 @@ fn applying(
     }
     // Adoption keeps up what an admin or OLM has put there, and adds nothing to it.
     let global = author.install.and_then(|it| it.active()).is_some_and(|revision| {
-        revision.is_global() || (revision.origin.is_none() && snapshot.live(id).is_some())
+        revision.has_admins_crds() || (revision.origin.is_none() && snapshot.live(id).is_some())
     });
     let account = identity(author.namespace, author.account, object.part, global);
     let mut permit = Permit { account, ..Permit::new(write) };
-    let mut may_replace = !id.holds_data();
     if edits::has_defaults(object) {
-        let live = snapshot.object(id)?;
-        may_replace = live.is_some_and(|live| !edits::has_others_values(live));
-        permit = permit.unless_changed(live);
+        permit = permit.unless_changed(snapshot.object(id)?);
     }
-    Ok(Ok(Permit { manner: if may_replace { Manner::Replacing } else { Manner::Plain }, ..permit }))
+    let manner = if may_replace(snapshot, object)? { Manner::Replacing } else { Manner::Plain };
+    Ok(Ok(Permit { manner, ..permit }))
+}
+
+/// Whether `object` may be deleted and made anew, if it cannot be changed in place.
+pub fn may_replace(snapshot: &Snapshot, object: &Object) -> Flow<bool> {
+    let id = &object.id;
+    Ok(match edits::has_defaults(object) {
+        _ if snapshot.live(id).is_some_and(|live| live.is_kept) => false,
+        true => snapshot.object(id)?.is_some_and(|live| !edits::has_others_values(live)),
+        false => !id.holds_data(),
+    })
 }
 
 /// Whether a scan, made now, finds that `new` may take the place of the CRD `live`.
@@ -381,34 +405,34 @@ fn deleting(snapshot: &Snapshot, author: &Author, live: &Live, write: Write) -> 
     if snapshot.is_claimed_by_another(id, author.namespace, author.csv) {
         return Ok(Err(Veto::Claimed));
     }
+    let install = snapshot.install_of(author.namespace, author.csv);
+    if install.is_some_and(|install| letting_go::is_asked_for(snapshot, &install.key))
+        && let Some(found) = snapshot.object(id)?
+    {
+        let manner = Manner::LettingGo(letting_go::patch_for_helm(live, found));
+        return Ok(Ok(Permit { manner, ..Permit::new(write) }));
+    }
     if live.is_borrowed() {
         return Ok(Ok(Permit { manner: Manner::HandingBack, ..Permit::new(write) }));
     }
-    let Some(found) = id.holds_values().then(|| snapshot.object(id)).transpose()?.flatten() else {
+    let may_stay = live.is_kept || id.is_storage() || id.holds_values() || id.is_custom();
+    let Some(found) = may_stay.then(|| snapshot.object(id)).transpose()?.flatten() else {
         return Ok(Ok(Permit::new(write)));
     };
-    if !edits::has_others_values(found) {
-        return Ok(Ok(Permit::new(write).unless_changed(Some(found))));
-    }
-    let marks = [
-        labels::MANAGED,
-        labels::OWNER,
-        labels::OWNER_KIND,
-        labels::OWNER_NAMESPACE,
-        labels::APPLIED,
-    ];
-    let is_mark = |key: &&str| marks.contains(key) || key.starts_with(labels::OPERATOR_PREFIX);
-    let marks = Value::from_iter(live.labels.keys().filter(is_mark).map(|key| (key, Value::Null)));
-    let mut owners = found.items("/metadata/ownerReferences").to_vec();
-    owners.retain(|owner| owner["kind"] != kind::CSV.1);
-    let patch = json!({"metadata": {"uid": live.uid, "labels": marks, "ownerReferences": owners}});
-    let install = snapshot.install_of(author.namespace, author.csv);
+    let why = match () {
+        () if id.is_storage() => "it may hold data",
+        () if live.is_kept => "its resource policy says",
+        () if edits::has_others_values(found) => "it has values that someone else wrote",
+        () => return Ok(Ok(Permit::new(write).unless_changed(Some(found)))),
+    };
     let subscription = install.and_then(|install| snapshot.subscription(&install.key));
     let about = subscription.map_or(Reference::from(id), |it| Reference::to(&it.object));
-    let news =
-        format!("{id} is no longer needed. It stays, as it has values that someone else wrote.");
+    let news = format!("{id} is no longer needed. It stays, as {why}.");
     let write = write.announcing(about, [Reason::LetGo.because(news)]);
-    Ok(Ok(Permit { manner: Manner::LettingGo(patch), ..Permit::new(write) }))
+    Ok(Ok(Permit {
+        manner: Manner::LettingGo(letting_go::patch(live, found)),
+        ..Permit::new(write)
+    }))
 }
 
 fn is_own_csv(author: &Author, id: &ObjectId) -> bool {

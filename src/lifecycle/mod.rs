@@ -7,6 +7,7 @@
 
 mod apply;
 mod catalog;
+mod chart;
 mod csv;
 mod decide;
 mod decision;

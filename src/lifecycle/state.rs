@@ -6,9 +6,10 @@ use semver::Version;
 
 use crate::api::{Config, Error, Hazard, HistoryEntry, ObjectId, Outcome, Time, cap_message};
 use crate::lifecycle::{
-    Failure, Overwrite, Plan, Postponed, Preset, Record, Rejection, Release, Revision, Signature,
-    Target, Timer,
+    Failure, HookProgress, Overwrite, Plan, Postponed, Prepared, Preset, Record, Rejection,
+    Release, Revision, Signature, Target, Timer,
 };
+use crate::render::chart::Rendition;
 
 const KEPT_REVISIONS: usize = 3;
 const KEPT_HISTORY: usize = 20;
@@ -149,6 +150,9 @@ pub enum Transition {
     /// These are all that it may delete from now on.
     Inventory(BTreeSet<ObjectId>),
     Tick(Timer),
+    /// A chart has been rendered for the next plan.
+    Prepare(Prepared),
+    RunHooks(HookProgress),
     /// The target is healthy and what it replaces is gone.
     Arrive(Vec<LeftCrd>),
     /// A CRD that was left has its final form.
@@ -202,6 +206,8 @@ impl Transition {
             Self::HandedOut { .. } => "HandedOut",
             Self::Inventory { .. } => "Inventory",
             Self::Tick { .. } => "Tick",
+            Self::Prepare { .. } => "Prepare",
+            Self::RunHooks { .. } => "RunHooks",
             Self::Arrive { .. } => "Arrive",
             Self::FinishCrd { .. } => "FinishCrd",
             Self::Postpone { .. } => "Postpone",
@@ -249,6 +255,8 @@ impl Record {
             Transition::Tick(timer) => {
                 next.target.iter_mut().for_each(|it| it.timer = timer.clone())
             }
+            Transition::Prepare(prepared) => next.rendered = Some(prepared),
+            Transition::RunHooks(progress) => next.hooks = Some(progress),
             Transition::Arrive(crds_left) => next.arrive(now, crds_left),
             Transition::FinishCrd(name) => {
                 next.current.iter_mut().for_each(|it| it.crds_left.retain(|(crd, _)| *crd != name));
@@ -421,6 +429,7 @@ impl Record {
             version: target.revision.version().clone(),
             digest: target.revision.digest().map(Into::into),
             attempt,
+            settings: target.revision.chart.as_ref().map(Rendition::settings),
             message: cap_message(why),
         });
         if roll_back {
@@ -432,8 +441,11 @@ impl Record {
         let Some(target) = self.target.take() else {
             return;
         };
+        let chart = target.revision.chart.clone().unwrap_or_default();
         let event = match (&self.current, target.rollback) {
             (_, true) => Outcome::RolledBack,
+            (Some(_), false) if chart.reconfigures => Outcome::Reconfigured,
+            (None, false) if chart.is_adopted => Outcome::Adopted,
             (Some(_), false) => Outcome::Upgraded,
             (None, false) => Outcome::Installed,
         };
@@ -454,8 +466,9 @@ impl Record {
         // Turning back from a failed rollback must not forgive it, or it would be tried in a loop.
         if target.plan.is_some() {
             self.failed.retain(|failure| failure.version > *revision.version());
-            self.postponed = None;
+            (self.postponed, self.rendered) = (None, None);
         }
+        self.hooks = None;
         self.retire_current();
         self.kept.retain(|kept| kept.csv() != revision.csv());
         self.kept.truncate(KEPT_REVISIONS);
@@ -470,8 +483,9 @@ impl Record {
     }
 
     fn reconfigure(&mut self, now: &Time, new: Configuration, author: Option<String>) {
-        let of_config =
-            (self.config != new.config).then(|| ("spec.config changed.".into(), author));
+        // Values take effect through a plan, which has its own entry.
+        let has_changed = self.config.without_values() != new.config.without_values();
+        let of_config = has_changed.then(|| ("spec.config changed.".into(), author));
         let of_preset = (self.preset != new.preset).then(|| match &new.preset {
             Some(preset) => (format!("Preset {} is now {}.", preset.name, preset.digest), None),
             None => ("The preset was removed.".to_owned(), None),

@@ -132,13 +132,34 @@ fn merge(target: &mut Value, fields: &Value) {
     }
 }
 
-/// The ConfigMaps of the config. Pods read them and their account's annotations only when they
-/// start, so `deployments` are marked with a hash of both.
-pub fn config_maps(site: Site, deployments: &mut [Object]) -> Vec<Object> {
+fn required_maps(deployments: &[Object]) -> Vec<&str> {
     let containers = deployments.iter().flat_map(|deployment| deployment.body.items(CONTAINERS));
     let sources = containers.flat_map(|container| container.items("/envFrom"));
     let required = sources.map(|source| &source["configMapRef"]).filter(|r| r["optional"] != true);
-    let required: Vec<&str> = required.filter_map(|reference| reference["name"].as_str()).collect();
+    required.filter_map(|reference| reference["name"].as_str()).collect()
+}
+
+/// A warning if the config has data for the ConfigMaps that `deployments` require, and they have none.
+pub fn unused_data(config: &Config, deployments: &[Object]) -> Option<String> {
+    let has_data = config.config_maps.iter().any(|map| map.name.is_none());
+    (has_data && required_maps(deployments).is_empty()).then(|| {
+        "configMaps, in spec.config or the preset, fills nothing: no container requires a ConfigMap \
+         through envFrom."
+            .into()
+    })
+}
+
+/// Warnings for what a bundle's `deployments` have no use for.
+pub fn idle_parts(config: &Config, deployments: &[Object]) -> impl Iterator<Item = String> + use<> {
+    let values =
+        "The values in spec.config or the preset fill nothing: this is a bundle, not a chart.";
+    config.has_values().then(|| values.into()).into_iter().chain(unused_data(config, deployments))
+}
+
+/// The ConfigMaps of the config. Pods read them and their account's annotations only when they
+/// start, so `deployments` are marked with a hash of both.
+pub fn config_maps(site: Site, deployments: &mut [Object]) -> Vec<Object> {
+    let required = required_maps(deployments);
     let mut maps: BTreeMap<String, BTreeMap<String, String>> = BTreeMap::new();
     for map in &site.config.config_maps {
         for name in map.name.as_deref().map_or_else(|| required.clone(), |name| vec![name]) {

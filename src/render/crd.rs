@@ -4,35 +4,13 @@ use serde_json::{Value, json};
 
 use super::serving::Certificates;
 use super::{Object, leniency, namespace_of, webhook};
-use crate::api::{Csv, CsvSpec};
+use crate::api::{Csv, CsvSpec, kind};
 use crate::json::Json;
 
 const SCHEMA: &str = "/schema/openAPIV3Schema";
 
-/// Groups that the API server implements, besides those without a dot, and Keelson's own.
-const RESERVED_GROUPS: &[&str] = &[
-    "admissionregistration.k8s.io",
-    "apiextensions.k8s.io",
-    "apiregistration.k8s.io",
-    "authentication.k8s.io",
-    "authorization.k8s.io",
-    "certificates.k8s.io",
-    "coordination.k8s.io",
-    "discovery.k8s.io",
-    "events.k8s.io",
-    "flowcontrol.apiserver.k8s.io",
-    "internal.apiserver.k8s.io",
-    "networking.k8s.io",
-    "node.k8s.io",
-    "rbac.authorization.k8s.io",
-    "resource.k8s.io",
-    "scheduling.k8s.io",
-    "storage.k8s.io",
-    "storagemigration.k8s.io",
-    "operators.coreos.com",
-    "packages.operators.coreos.com",
-    "keelson.dev",
-];
+const KEELSONS_GROUPS: [&str; 3] =
+    ["operators.coreos.com", "packages.operators.coreos.com", "keelson.dev"];
 
 pub fn check_owned_apis(csv: &CsvSpec) -> Result<(), String> {
     csv.owned_apis()
@@ -40,7 +18,7 @@ pub fn check_owned_apis(csv: &CsvSpec) -> Result<(), String> {
 }
 
 fn check_group(what: &str, group: &str) -> Result<(), String> {
-    if !group.contains('.') || RESERVED_GROUPS.contains(&group) {
+    if kind::is_built_in(group) || KEELSONS_GROUPS.contains(&group) {
         return Err(format!(
             "{what} is in API group {group:?}, which belongs to Kubernetes or to Keelson. No \
              bundle may own it."

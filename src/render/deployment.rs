@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::object::is_bookkeeping;
-use super::pod::{CONDITION_VARIABLE, CONTAINERS, POD, POD_ANNOTATIONS};
+use super::pod::{self, CONDITION_VARIABLE, CONTAINERS, POD_ANNOTATIONS};
 use super::serving::{self, Certificates};
 use super::{Object, Part, Site, config, env, kind};
 use crate::api::{Csv, NamedDeployment, labels};
@@ -17,17 +17,23 @@ pub fn all(csv: &Csv, site: Site, certs: &Certificates, warnings: &mut Vec<Strin
     let declared = csv.spec.install.spec.deployments.iter();
     let mut deployments: Vec<_> = declared.map(|named| one(csv, named, site, certs)).collect();
     warnings.extend(config::patch(&site.config.patches, &mut deployments));
-    for deployment in &mut deployments {
-        for list in ["containers", "initContainers"] {
-            for container in deployment.body.items_mut(&format!("{POD}/{list}")) {
-                drop_repeats(container);
-                use_mirrors(container, site);
-            }
-        }
-        let hash = digest::short(deployment.body.at("/spec").to_string());
-        deployment.label(labels::DEPLOYMENT_HASH, &hash);
-    }
+    deployments.iter_mut().for_each(|deployment| finish(deployment, site));
     deployments
+}
+
+/// The last touches to any object, which matter only if it has pods.
+pub fn finish(workload: &mut Object, site: Site) {
+    let Some(pod) = pod::path_in(&workload.id) else { return };
+    for list in ["containers", "initContainers"] {
+        for container in workload.body.items_mut(&format!("{pod}/{list}")) {
+            drop_repeats(container);
+            use_mirrors(container, site);
+        }
+    }
+    if workload.part == Part::Deployment {
+        let hash = digest::short(workload.body.at("/spec").to_string());
+        workload.label(labels::DEPLOYMENT_HASH, &hash);
+    }
 }
 
 fn one(csv: &Csv, named: &NamedDeployment, site: Site, certs: &Certificates) -> Object {

@@ -54,7 +54,7 @@ fn looser_keywords(ours: &Value, theirs: &Value) -> Vec<(&'static str, Value)> {
     }
     let flags = ["exclusiveMinimum", "exclusiveMaximum"].into_iter();
     looser.extend(flags.filter(|it| theirs[it] != true).map(|it| (it, Value::Null)));
-    looser.extend((theirs["nullable"] == true).then(|| ("nullable", json!(true))));
+    looser.extend((theirs["nullable"] == true).then_some(("nullable", json!(true))));
 
     let (allowed, also) = (ours.items("/enum"), theirs.items("/enum"));
     let both = allowed.iter().chain(also.iter().filter(|it| !allowed.contains(it)));

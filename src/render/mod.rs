@@ -2,9 +2,10 @@
 //!
 //! There are two sources. The stored [`Content`] gives CRDs, permissions and shipped objects
 //! ([`granted`]). The live CSV gives Deployments, webhooks and their plumbing ([`workloads`]), so
-//! an edit to a CSV holds but gains no permission.
+//! an edit to a CSV holds but gains no permission. A [`chart`] has all its objects in its content.
 
 pub mod aggregated;
+pub mod chart;
 mod config;
 pub mod crd;
 mod deployment;
@@ -43,9 +44,16 @@ pub struct Content {
     pub bundle: Bundle,
     /// For an adopted install, the permissions that were found, in place of those the CSV asks for.
     pub adopted_grants: Option<Vec<rbac::Grant>>,
+    /// Set if the bundle's objects are what Helm has made of a chart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<chart::Source>,
 }
 
 impl Content {
+    pub fn of(bundle: Bundle) -> Self {
+        Self { bundle, adopted_grants: None, chart: None }
+    }
+
     /// The CSV as it would be read back from the cluster.
     pub fn csv(&self, namespace: &str) -> Result<Csv, String> {
         let mut csv = Csv::new(&self.bundle.name, typed("spec", self.bundle.csv.at("/spec"))?);
@@ -88,6 +96,9 @@ pub fn whole(
 ) -> Result<Rendered, String> {
     let (csv, certs) = (content.csv(&site.scope.namespace)?, Default::default());
     let mut all = granted(content, site, serves)?;
+    if content.chart.is_some() {
+        return Ok(all);
+    }
     for definition in all.objects.iter_mut().filter(|object| object.part == Part::Crd) {
         crd::add_conversion(definition, &csv, &certs);
     }
@@ -103,6 +114,9 @@ pub fn granted(
     site: Site,
     serves: &dyn Fn(&Gvk) -> bool,
 ) -> Result<Rendered, String> {
+    if let Some(source) = &content.chart {
+        return Ok(chart::objects(&content.bundle, source, site));
+    }
     let csv = content.csv(&site.scope.namespace)?;
     crd::check_owned_apis(&csv.spec)?;
     let mut rendered = shipped::objects(&content.bundle, &csv, serves)?;
@@ -120,6 +134,7 @@ pub fn granted(
 pub fn workloads(csv: &Csv, site: Site, certs: &serving::Certificates) -> Result<Rendered, String> {
     let mut rendered = Rendered::default();
     let mut deployments = deployment::all(csv, site, certs, &mut rendered.warnings);
+    rendered.warnings.extend(config::idle_parts(site.config, &deployments));
     rendered.objects.extend(config::config_maps(site, &mut deployments));
     rendered.objects.extend(rbac::for_condition(csv));
     rendered.objects.extend(serving::objects(csv, site, certs)?);

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::names;
 use crate::api::{LabelSet, ObjectId, kind, labels};
+use crate::concealed::Concealed;
 use crate::json::Json;
 
 /// What an object is for, in the order of writing.
@@ -24,7 +25,10 @@ pub enum Part {
     Endpoint,
     /// After the endpoints, which must trust a certificate before it is served.
     Certificate,
+    /// For a chart, also a StatefulSet, DaemonSet or Job.
     Deployment,
+    /// What a chart makes before or after a move, and nothing keeps in repair.
+    Hook,
     Copy,
 }
 
@@ -33,6 +37,8 @@ pub struct Object {
     pub id: ObjectId,
     pub part: Part,
     pub body: Value,
+    /// What nothing that is said of this object may quote.
+    pub concealed: Concealed,
 }
 
 impl Object {
@@ -53,7 +59,7 @@ impl Object {
         if !id.namespace.is_empty() {
             body.set("/metadata/namespace", id.namespace.as_str());
         }
-        Self { id, part, body }
+        Self { id, part, body, concealed: Concealed::default() }
     }
 
     pub fn label(&mut self, key: &str, value: &str) {

@@ -67,6 +67,16 @@ pub fn give_way(shipped: &mut Vec<Object>, generated: &[Object]) {
 }
 
 fn prepare(id: ObjectId, mut body: Value, namespace: &str) -> Object {
+    for subject in body.items_mut("/subjects") {
+        if subject.text("/kind") == "ServiceAccount" && subject.text("/namespace").is_empty() {
+            subject.set("/namespace", namespace);
+        }
+    }
+    appliable(id, body)
+}
+
+/// The manifest in a form that can be applied, and in which drift can be found.
+pub fn appliable(id: ObjectId, mut body: Value) -> Object {
     let part = match &id {
         id if id.is(kind::CRD) => Part::Crd,
         id if id.is(kind::SERVICE_ACCOUNT) => Part::Account,
@@ -86,11 +96,6 @@ fn prepare(id: ObjectId, mut body: Value, namespace: &str) -> Object {
         for (key, value) in plain {
             let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
             body.map_mut("/data").insert(key, BASE64_STANDARD.encode(text).into());
-        }
-    }
-    for subject in body.items_mut("/subjects") {
-        if subject.text("/kind") == "ServiceAccount" && subject.text("/namespace").is_empty() {
-            subject.set("/namespace", namespace);
         }
     }
     Object::new(id, part, body)

@@ -41,8 +41,7 @@ fn csv() -> Value {
 }
 
 fn render(objects: Vec<Value>, scope: &Scope, config: Value) -> Vec<Object> {
-    let content =
-        Content { bundle: Bundle::from_objects("app", objects).unwrap(), adopted_grants: None };
+    let content = Content::of(Bundle::from_objects("app", objects).unwrap());
     let (config, mirrors) = (&typed("", &config).unwrap(), &Mirrors::default());
     let site = Site { scope, config, mirrors };
     let mut all = granted(&content, site, &|_| false).unwrap().objects;

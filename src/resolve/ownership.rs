@@ -24,6 +24,8 @@ pub struct Claim {
     pub owned: bool,
     /// Whether the holder's OperatorGroup overlaps the candidates'.
     pub overlaps: bool,
+    /// A chart owns no CRD, and yet its operator would act on the objects of one that another owns.
+    pub is_charts: bool,
     /// Whether the plan under check makes this claim. All candidates are in one namespace.
     pub candidate: bool,
 }
@@ -85,7 +87,9 @@ pub fn conflicts(claims: &[Claim]) -> Vec<Conflict> {
 fn clash(candidate: &Claim, other: &Claim) -> Option<ConflictKind> {
     if candidate.holder == other.holder {
         None
-    } else if candidate.owned && other.owned && (other.overlaps || other.candidate) {
+    } else if (candidate.owned && other.owned && (other.overlaps || other.candidate))
+        || (candidate.is_charts != other.is_charts && (candidate.owned || other.owned))
+    {
         Some(ConflictKind::TwoOwners)
     } else if candidate.package != other.package && candidate.content != other.content {
         Some(ConflictKind::DifferentContent)

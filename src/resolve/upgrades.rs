@@ -177,7 +177,8 @@ impl<'a> Upgrades<'a> {
 
 /// A package's channels in order of preference: the default one, then the others by name.
 pub(super) fn channels(package: &Package) -> impl Iterator<Item = Upgrades<'_>> {
-    package.channels_by_preference().map(|(name, channel)| Upgrades::new(package, name, channel))
+    let open = package.channels_by_preference().filter(|(_, channel)| !channel.is_only_by_name);
+    open.map(|(name, channel)| Upgrades::new(package, name, channel))
 }
 
 /// The channel that a request names, or else all of its package's in order of preference.

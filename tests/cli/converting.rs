@@ -242,3 +242,19 @@ fn slips_that_show_only_on_a_cluster_fail_strict_validation() {
         space.write(file, original);
     }
 }
+
+#[test]
+#[ignore = "needs helm and KEELSON_TEST_DATA"]
+fn real_charts_own_no_shared_crd_and_one_with_its_own_certificates_is_refused() {
+    let data = std::env::var("KEELSON_TEST_DATA").expect("it is set");
+    let space = Workspace::new();
+
+    space.run(&format!("bundle init {data}/charts/cloudnative-pg-0.29.0.tgz --out refused"), 1);
+    space.run(&format!("bundle init {data}/charts/s3-chart-1.10.0.tgz --out out"), 0);
+
+    let csv = yaml(&space, "s3-chart.v1.10.0.clusterserviceversion");
+    let owned = csv["spec"]["customresourcedefinitions"]["owned"].as_array().unwrap().iter();
+    assert_eq!(Vec::from_iter(owned.map(|it| &it["name"])), ["buckets.s3.services.k8s.aws"]);
+    let shared = yaml(&space, "fieldexports.services.k8s.aws.customresourcedefinition");
+    assert_eq!(shared["spec"]["group"], "services.k8s.aws");
+}

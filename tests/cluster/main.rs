@@ -11,6 +11,7 @@ pub mod support;
 
 mod admin;
 mod catalogs;
+mod charts;
 mod choosing;
 mod compatibility;
 mod controller;

@@ -163,10 +163,10 @@ fn a_registry_that_asks_for_a_pause_is_not_polled_meanwhile() {
 }
 
 /// A cosign key pair.
-struct Signer(TempDir);
+pub struct Signer(TempDir);
 
 impl Signer {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let signer = Self(tempfile::tempdir().expect("a temporary folder can be made"));
         signer.cosign(&["generate-key-pair"]);
         signer
@@ -178,7 +178,7 @@ impl Signer {
         cosign.env("COSIGN_PASSWORD", "").args(arguments).run();
     }
 
-    fn sign(&self, image: &str, as_referrer: bool) {
+    pub fn sign(&self, image: &str, as_referrer: bool) {
         let offline = ["--use-signing-config=false", "--tlog-upload=false"];
         let format = format!("--new-bundle-format={as_referrer}");
         self.cosign(
@@ -186,7 +186,7 @@ impl Signer {
         );
     }
 
-    fn public_key(&self) -> String {
+    pub fn public_key(&self) -> String {
         std::fs::read_to_string(self.0.path().join("cosign.pub")).expect("cosign wrote it")
     }
 }

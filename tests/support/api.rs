@@ -27,6 +27,7 @@ pub const CATALOG_SOURCE: Kind = Kind::namespaced(OLM, "catalogsources");
 pub const OPERATOR_GROUP: Kind = Kind::namespaced(OLM_V1, "operatorgroups");
 pub const CRD: Kind = Kind::global("apiextensions.k8s.io/v1", "customresourcedefinitions");
 pub const DEPLOYMENT: Kind = Kind::namespaced("apps/v1", "deployments");
+pub const JOB: Kind = Kind::namespaced("batch/v1", "jobs");
 pub const NAMESPACE: Kind = Kind::global("v1", "namespaces");
 pub const POD: Kind = Kind::namespaced("v1", "pods");
 pub const PACKAGE_MANIFEST: Kind =
@@ -133,6 +134,14 @@ impl Api {
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(namespace);
         let path = format!("{}/{}", kind.path(namespace), object.name());
         self.send("PATCH", &format!("{path}?fieldManager=test&force=true"), object)
+    }
+
+    /// What the cluster has for a manifest, or `null`.
+    #[track_caller]
+    pub fn read(&self, namespace: &str, manifest: &Value) -> Value {
+        let Ok(kind) = self.kind_of(manifest) else { return Value::Null };
+        let namespace = manifest["metadata"]["namespace"].as_str().unwrap_or(namespace);
+        self.get(&format!("{}/{}", kind.path(namespace), manifest.name()))
     }
 
     fn kind_of(&self, object: &Value) -> Result<Kind, String> {

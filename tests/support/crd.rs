@@ -10,7 +10,7 @@ pub struct Crd(pub Value);
 
 impl Crd {
     /// Holds the group, so that a test's CRDs can be deleted together.
-    pub(super) const LABEL: &str = "test.keelson.dev/group";
+    pub const LABEL: &str = "test.keelson.dev/group";
 
     /// Namespaced, with the one version `v1` and the one field `spec.size`.
     pub fn new(group: &str, kind: &str) -> Self {

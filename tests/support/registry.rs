@@ -40,7 +40,7 @@ impl Cluster {
 
     /// The samples run the sample operator, which `scripts/test` has pushed. Any other image is
     /// the stand-in that only answers probes. One on loopback is the test's to provide.
-    fn provide_image(&self, image: &str) {
+    pub fn provide_image(&self, image: &str) {
         let (host, path) = image.split_once('/').expect("the image names a host");
         if host.starts_with("127.0.0.1:") {
             return;

@@ -14,6 +14,9 @@ use crate::render::names;
 pub type Called = BTreeMap<String, BTreeSet<i64>>;
 
 const CERT_MANAGER: &str = "cert-manager.io";
+const SELF_MANAGED: &str = "serves webhooks with a certificate that the operator makes and injects \
+    itself. In a bundle the webhooks get other names and another certificate, so they would fail. \
+    Subscribe to the chart as it is, or render it with certificates from cert-manager";
 const VOLUMES: &str = "/spec/template/spec/volumes";
 
 /// Wherever a webhook server mounts a certificate that the manifests made for it, it gets the one
@@ -36,7 +39,15 @@ pub fn replace<'a>(pool: &mut Pool, servers: impl Iterator<Item = &'a mut Item>,
         secrets.extend(pool.items.iter().filter(is_pair).map(|it| it.name().into()));
     }
     let mut replaced = BTreeSet::new();
+    let is_issued_by_manifests = !for_webhooks.is_empty();
+    let mut unserved = Vec::new();
     for server in servers {
+        let mut volumes = server.value.items(VOLUMES).iter();
+        if !is_issued_by_manifests
+            && !volumes.any(|it| secrets.contains(it.text("/secret/secretName")))
+        {
+            unserved.push(server.place.fatal(format!("{server} {SELF_MANAGED}")));
+        }
         let issued = names::certificate(server.name());
         for volume in server.value.items_mut(VOLUMES) {
             if let Some(name) = secrets.get(volume.text("/secret/secretName")) {
@@ -44,6 +55,9 @@ pub fn replace<'a>(pool: &mut Pool, servers: impl Iterator<Item = &'a mut Item>,
                 replaced.insert(name.as_str());
             }
         }
+    }
+    if pool.items.iter().any(may_rewrite_webhooks) {
+        pool.faults.extend(unserved);
     }
     let remaining =
         pool.items.iter().map(|item| issuer_of(item).to_owned()).collect::<BTreeSet<_>>();
@@ -71,6 +85,14 @@ pub fn name_missing(pool: &mut Pool, deployments: &[Item]) {
             pool.say(deployment, Severity::Invalid, &what);
         }
     }
+}
+
+/// Whether `role` names the right to put a CA into webhook configurations.
+fn may_rewrite_webhooks(role: &Item) -> bool {
+    role.value.items("/rules").iter().any(|rule| {
+        rule.items("/resources").iter().any(|it| it.text("").ends_with("webhookconfigurations"))
+            && rule.items("/verbs").iter().any(|it| ["patch", "update", "*"].contains(&it.text("")))
+    })
 }
 
 fn redirect(volume: &mut Value, issued: &str) {

@@ -4,6 +4,7 @@
 //! bundle may hold it, and is otherwise named as left out: nothing is dropped in silence.
 
 mod certificates;
+mod crds;
 mod permissions;
 mod pool;
 mod webhooks;
@@ -65,7 +66,7 @@ pub fn bundle(pool: &mut Pool, details: &Details) -> Result<Files, Fault> {
         () if global.is_empty() && !local.is_empty() && !converts => &[InstallMode::OwnNamespace],
         () => &[InstallMode::AllNamespaces],
     };
-    let owned = owned_crds(pool);
+    let owned = crds::owned(pool, &details.package);
     let examples = take_examples(pool, &owned);
     let mut csv = compact(json!({
         "apiVersion": kind::CSV.0,
@@ -127,19 +128,6 @@ fn install_modes(supported: &[InstallMode]) -> Vec<Value> {
         Some(json!({"type": name.get_name(), "supported": supported.contains(mode)}))
     };
     InstallMode::value_variants().iter().filter_map(describe).collect()
-}
-
-fn owned_crds(pool: &Pool) -> Vec<Value> {
-    let mut owned = Vec::new();
-    for crd in pool.items.iter().filter(|item| item.is(kind::CRD)) {
-        let versions = crd.value.items("/spec/versions").iter();
-        owned.extend(versions.filter(|it| it["served"] == true).map(|version| {
-            let kind = crd.value.at("/spec/names/kind");
-            let description = version.at("/schema/openAPIV3Schema/description");
-            json!({"name": crd.name(), "version": version["name"], "kind": kind, "description": description})
-        }));
-    }
-    owned
 }
 
 /// The operator's own resources cannot be installed with it, but they show how it is used.

@@ -1,6 +1,8 @@
 //! The arguments of `keelson install`.
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
 use crate::api::ObjectId;
@@ -8,7 +10,8 @@ use crate::cli::connection::NamespaceFlags;
 use crate::cli::format::Data;
 use crate::cli::resolve::query;
 use crate::cli::waiting::Patience;
-use crate::cli::{output, values};
+use crate::cli::{chart_values, output, values};
+use crate::content::chart;
 use crate::resolve::Request;
 
 /// Install packages from the cluster's catalogs, or try a single bundle
@@ -23,6 +26,7 @@ use crate::resolve::Request;
   keelson install etcd -n etcd
   keelson install etcd/stable@1.x -n etcd --manual --dry-run -o yaml > etcd.yaml
   keelson install ack-s3-controller ack-iam-controller -n ack-system --preset aws
+  keelson install s3-chart -n ack-system --values s3.yaml --set aws.region=eu-west-1
   keelson install --bundle registry.example/operators/etcd:1.2.0 -n etcd --pull-secret registry")]
 pub struct Command {
     /// What to subscribe to
@@ -42,6 +46,12 @@ pub struct Command {
     /// A ConfigMap in the namespace with a config for all of them
     #[arg(long, value_name = "NAME")]
     pub preset: Option<String>,
+    /// A file of values for a chart, which are written into the Subscription (repeatable)
+    #[arg(short = 'f', long, value_name = "FILE", conflicts_with = "bundle")]
+    values: Vec<PathBuf>,
+    /// A value for a chart, as helm takes it (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", conflicts_with = "bundle")]
+    set: Vec<String>,
     /// A namespace to watch (repeatable) [default: all, or else the operator's own]
     #[arg(long, value_name = "NAME", value_parser = values::name)]
     pub target_namespace: Vec<String>,
@@ -63,15 +73,29 @@ pub struct Command {
 impl Command {
     /// All that a dry run does.
     pub fn print(&self, objects: &[Value]) -> Result<()> {
-        match self.output {
-            Some(Data::Json) => {
-                Data::Json.print(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))
-            }
-            Some(Data::Yaml) => objects.iter().try_for_each(|object| {
-                output::result("---")?;
-                Data::Yaml.print(object)
-            }),
-            None => objects.iter().try_for_each(|it| output::done(ObjectId::of(it), true)),
+        print(self.output, objects)
+    }
+
+    /// What --values and --set come to, if either is given.
+    pub fn chart_values(&self) -> Result<Option<Value>> {
+        let mut all = chart_values::read(&self.values)?;
+        for assignments in &self.set {
+            chart::values::assign(&mut all, assignments).map_err(|why| anyhow!("--set: {why}"))?;
         }
+        Ok(Some(all).filter(|_| !self.values.is_empty() || !self.set.is_empty()))
+    }
+}
+
+/// Prints objects that would be written.
+pub fn print(format: Option<Data>, objects: &[Value]) -> Result<()> {
+    match format {
+        Some(Data::Json) => {
+            Data::Json.print(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))
+        }
+        Some(Data::Yaml) => objects.iter().try_for_each(|object| {
+            output::result("---")?;
+            Data::Yaml.print(object)
+        }),
+        None => objects.iter().try_for_each(|it| output::done(ObjectId::of(it), true)),
     }
 }

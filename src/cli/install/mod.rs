@@ -7,8 +7,9 @@ mod site;
 
 use anyhow::Result;
 
-pub use self::command::Command;
+pub use self::command::{Command, print};
 use self::site::Site;
+pub use self::site::{create, progress};
 use crate::admin;
 use crate::sources::registry;
 

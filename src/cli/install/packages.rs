@@ -19,6 +19,7 @@ use crate::wording::some_of;
 pub async fn install(site: &Site<'_>) -> Result<()> {
     let Site { api, namespace, flags, .. } = *site;
     let (mut subscriptions, mut modes, mut named) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let values = flags.chart_values()?;
     for request in &flags.packages {
         let name = request.package.as_str();
         if !named.insert(name) {
@@ -44,11 +45,12 @@ pub async fn install(site: &Site<'_>) -> Result<()> {
             "version": request.range.as_ref().map(ToString::to_string),
             "installPlanApproval": flags.manual.then_some("Manual"),
         });
-        subscriptions.push(unless_present(
-            site,
-            request,
-            site.subscription(&names::of_object(name), spec),
-        )?);
+        let mut subscription = site.subscription(&names::of_object(name), spec);
+        if let Some(values) = &values {
+            ensure!(channel.chart().is_some(), "{name} is a bundle, and only a chart takes values");
+            subscription.set("/spec/config/values", values.clone());
+        }
+        subscriptions.push(unless_present(site, request, subscription)?);
         modes.push((name, channel.install_modes.clone()));
     }
     let groundwork = site.groundwork(&modes).await?;

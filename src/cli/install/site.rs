@@ -151,8 +151,15 @@ pub async fn create(api: &Api, object: &Value) -> Result<()> {
 
 /// How a Subscription's install stands. `is_ours` says whether a failure is of this very attempt.
 pub fn progress(subscription: &Value, is_ours: bool) -> Progress {
-    let hopeless =
-        [Reason::InvalidSpec, Reason::DuplicateSubscription, Reason::UnsupportedOperatorGroup];
+    let hopeless = [
+        Reason::CannotAdopt,
+        Reason::DuplicateSubscription,
+        Reason::HookFailed,
+        Reason::InvalidSpec,
+        Reason::RenderFailed,
+        Reason::UnsupportedOperatorGroup,
+        Reason::ValuesInvalid,
+    ];
     let [ready, failure, refusal] =
         ["Ready", "InstallPlanFailed", "ResolutionFailed"].map(|it| condition(subscription, it));
     let message = |of: &Value| of.text("/message").to_owned();

@@ -23,13 +23,16 @@ const CONCURRENT_PULLS: usize = 8;
 
 pub struct ImageSet {
     pub catalog: Files,
-    pub images: BTreeSet<String>,
+    pub images: Images,
 }
+
+#[derive(Default)]
+pub struct Images(BTreeSet<String>);
 
 impl ImageSet {
     /// With the images that the catalog itself names.
     pub fn of(origin: &Origin, selection: &Selection) -> Result<Self> {
-        let mut set = Self { catalog: Files::new(), images: BTreeSet::new() };
+        let mut set = Self { catalog: Files::new(), images: Images::default() };
         for (package, draft) in drafts(origin, selection)? {
             let (objects, faults) = draft.finish();
             let fatal = faults.iter().filter(|fault| fault.is_fatal());
@@ -37,7 +40,7 @@ impl ImageSet {
             ensure!(errors == 0, "cannot prune package {name}; mirror all its versions");
             let bundles = objects.iter().filter(|it| it["schema"] == catalog::BUNDLE);
             let named = bundles.flat_map(|it| it.items("/relatedImages").iter().chain([it]));
-            set.add(named.map(|holder| holder.text("/image")));
+            set.images.add(named.map(|holder| holder.text("/image")));
             let lines: String = objects.iter().map(|it| format!("{it}\n")).collect();
             set.catalog.insert(format!("{package}/catalog.json"), lines.into_bytes());
         }
@@ -67,31 +70,41 @@ impl ImageSet {
             anyhow::Ok(Vec::from_iter(declared.chain(mentioned)))
         };
         let found = stream::iter(entries).map(read).buffered(CONCURRENT_PULLS);
-        let found: Vec<(String, bool)> = found.try_concat().await?;
+        self.images.add_found(&found.try_concat().await?);
+        Ok(())
+    }
+}
+
+impl Images {
+    pub fn into_work(self) -> Vec<(String, Option<String>)> {
+        self.0.into_iter().map(|image| (image, None)).collect()
+    }
+
+    /// Each comes with whether it is clearly an image.
+    pub fn add_found(&mut self, found: &[(String, bool)]) {
         self.add(found.iter().filter(|(_, is_clear)| *is_clear).map(|(image, _)| image.as_str()));
         self.add_doubtful(found.iter().map(|(image, _)| image.as_str()));
-        Ok(())
     }
 
     /// The controller will look in the mirror for whatever names a registry that is mirrored.
     fn add_doubtful<'a>(&mut self, images: impl Iterator<Item = &'a str>) {
         let host = |image: &str| Reference::parse(image).ok().map(|name| name.registry);
-        let mirrored: BTreeSet<_> = self.images.iter().filter_map(|image| host(image)).collect();
-        let open = images.filter(|image| names::is_image(image) && !self.images.contains(*image));
+        let mirrored: BTreeSet<_> = self.0.iter().filter_map(|image| host(image)).collect();
+        let open = images.filter(|image| names::is_image(image) && !self.0.contains(*image));
         let (wanted, others): (BTreeSet<_>, BTreeSet<_>) =
             open.partition(|image| host(image).is_some_and(|it| mirrored.contains(&it)));
         self.add(wanted.into_iter());
         for text in others {
             output::warn(format_args!(
                 "{text} in a container's arguments or variables is not copied; if it is \
-                 an image, the bundle should list it in spec.relatedImages"
+                 an image, a bundle should list it in spec.relatedImages"
             ));
         }
     }
 
     fn add<'a>(&mut self, images: impl Iterator<Item = &'a str>) {
         let valid = images.filter(|image| names::is_image(image));
-        self.images.extend(valid.map(str::to_owned));
+        self.0.extend(valid.map(str::to_owned));
     }
 }
 

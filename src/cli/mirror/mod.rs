@@ -1,5 +1,6 @@
 //! `keelson mirror`: copies operators to where a cluster without the internet can get them.
 
+mod charts;
 mod image_set;
 mod run;
 
@@ -8,15 +9,19 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use self::charts::Charts;
 use self::image_set::ImageSet;
 use self::run::{Finale, Work};
 use super::catalog::image_of_files;
 use super::resolve::query::request;
-use super::{output, values};
-use crate::content::catalog::Loader;
+use super::{chart_values, output, values};
+use crate::api::ChartRepository;
+use crate::content::catalog::{Catalog, Loader};
 use crate::content::document::{make_utf8, printable};
+use crate::content::reference::is_chart_address;
 use crate::resolve::Request;
 use crate::resolve::selection::Selection;
+use crate::sources;
 use crate::sources::fetch::{Origin, folder};
 use crate::sources::registry::{
     self, Credentials, Destination, Layout, PublicKeys, Registry, Role,
@@ -35,6 +40,7 @@ const UNNAMED_CATALOG: &str = "catalog.invalid/catalog:latest";
 #[command(after_help = "Examples:
   keelson mirror --catalog registry.example/catalog:latest --to mirror.example/olm etcd 'vault/stable@>=1.4'
   keelson mirror --catalog registry.example/catalog:latest --to-layout /media/drive etcd
+  keelson mirror --catalog oci://public.ecr.aws/aws-controllers-k8s --to mirror.example/olm 's3-chart@>=1.8'
   keelson mirror --from-layout /media/drive --to mirror.example/olm")]
 #[command(group = clap::ArgGroup::new("what").required(true).args(["requests", "all", "from_layout"]))]
 #[command(group = clap::ArgGroup::new("where").required(true).args(["to", "to_layout"]))]
@@ -45,9 +51,12 @@ pub struct Command {
     /// Copy every package. A catalog image then keeps its digest and its signatures
     #[arg(long)]
     all: bool,
-    /// The catalog to copy from
-    #[arg(long, value_name = "DIR|REF", required_unless_present = "from_layout")]
+    /// The catalog to copy from, or a repository of charts as oci://HOST/PATH or https://HOST/PATH
+    #[arg(long, value_name = "DIR|REF|URL", required_unless_present = "from_layout")]
     catalog: Option<String>,
+    /// A file of values with which charts are rendered to find their images (repeatable)
+    #[arg(long, value_name = "FILE", conflicts_with = "from_layout")]
+    values: Vec<PathBuf>,
     /// Copy all that an earlier run wrote to this folder
     #[arg(long, value_name = "DIR", conflicts_with_all = ["catalog", "verify"])]
     from_layout: Option<PathBuf>,
@@ -81,6 +90,7 @@ impl Command {
         let from = self.from_layout.as_deref().map(Layout::open).transpose()?;
         let mut work = match (&from, &self.catalog) {
             (Some(layout), _) => work_in(layout)?,
+            (None, Some(it)) if is_chart_address(it) => self.work_for_charts(it, client).await?,
             (None, Some(catalog)) => self.work_for(catalog, client, options).await?,
             (None, None) => bail!("name a catalog with --catalog"),
         };
@@ -103,6 +113,10 @@ impl Command {
         client: (&Registry, &Credentials),
         options: &registry::Options,
     ) -> Result<Work> {
+        ensure!(
+            self.values.is_empty(),
+            "--values is for charts, and {name} is a catalog of bundles"
+        );
         let origin = Origin::open(name, options).await?;
         if !self.verify.is_empty() {
             let Origin::Image(image) = &origin else {
@@ -113,9 +127,42 @@ impl Command {
             registry.verify(name, &image.digest, &keys, credentials).await?;
         }
         let catalog = origin.load(Loader::default())?.0.serving()?;
+        let selection = self.select(name, &catalog)?;
+        let mut set = ImageSet::of(&origin, &selection)?;
+        set.add_operator_images(&catalog, &selection, client).await?;
+        let finale = match &origin {
+            Origin::Image(image) if self.all => Finale::Copy(name.into(), image.digest.clone()),
+            Origin::Image(_) => Finale::Write(name.into(), image_of_files(set.catalog)?),
+            Origin::Path(_) => Finale::Write(UNNAMED_CATALOG.into(), image_of_files(set.catalog)?),
+        };
+        Ok(Work { images: set.images.into_work(), catalogs: vec![finale] })
+    }
+
+    async fn work_for_charts(
+        &self,
+        address: &str,
+        client: (&Registry, &Credentials),
+    ) -> Result<Work> {
+        let charts = self.requests.iter().map(|request| request.package.clone()).collect();
+        let source = ChartRepository { repository: address.into(), charts }.tidied();
+        let source = source.map_err(|why| anyhow!("--catalog: {why}"))?;
+        let keys = (!self.verify.is_empty()).then(|| keys(&self.verify)).transpose()?;
+        let charts = Charts {
+            repository: &source.repository,
+            client,
+            keys,
+            values: chart_values::read(&self.values)?,
+        };
+        let listed = sources::charts::list(client.0, &source, client.1).await?;
+        let catalog = listed.catalog().map_err(|why| anyhow!(why))?;
+        let entries = self.select(address, &catalog)?.entries(&catalog);
+        charts.work(entries.into_iter().map(|(entry, _)| entry).collect()).await
+    }
+
+    fn select(&self, name: &str, catalog: &Catalog) -> Result<Selection> {
         let selection = match self.all {
-            true => Selection::all(&catalog),
-            false => Selection::of(name, &catalog, &self.requests)
+            true => Selection::all(catalog),
+            false => Selection::of(name, catalog, &self.requests)
                 .map_err(|why| anyhow!(Vec::from_iter(why.lines().map(printable)).join("\n")))?,
         };
         ensure!(!selection.packages.is_empty(), "the catalog is empty");
@@ -124,15 +171,7 @@ impl Command {
         for warning in skipped.chain(selection.warnings.iter().cloned()) {
             output::warn(printable(&warning));
         }
-        let mut set = ImageSet::of(&origin, &selection)?;
-        set.add_operator_images(&catalog, &selection, client).await?;
-        let finale = match &origin {
-            Origin::Image(image) if self.all => Finale::Copy(name.into(), image.digest.clone()),
-            Origin::Image(_) => Finale::Write(name.into(), image_of_files(set.catalog)?),
-            Origin::Path(_) => Finale::Write(UNNAMED_CATALOG.into(), image_of_files(set.catalog)?),
-        };
-        let images = set.images.into_iter().map(|it| (it, None)).collect();
-        Ok(Work { images, catalogs: vec![finale] })
+        Ok(selection)
     }
 }
 

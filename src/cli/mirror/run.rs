@@ -23,7 +23,7 @@ pub struct Work {
     pub catalogs: Vec<Finale>,
 }
 
-/// A catalog, with the reference that it had.
+/// A catalog or a chart, with the reference that it had.
 pub enum Finale {
     Copy(String, String),
     Write(String, Built),
@@ -118,7 +118,7 @@ impl Work {
         }
         for (name, _) in catalogs {
             let name = printable(name);
-            output::note(format_args!("A CatalogSource then finds the catalog as {name}"));
+            output::note(format_args!("A CatalogSource then finds {name} there"));
         }
     }
 }

@@ -45,6 +45,9 @@ fn verdict(review: &Review) -> String {
     let end = review.path.iter().rfind(|step| step.package == review.package);
     match (from, end) {
         (None, Some(end)) => format!("{package} would be installed at {}.", end.version),
+        (Some(from), Some(end)) if from == end.version => {
+            format!("{package} would stay at {from}, with other values.")
+        }
         (Some(from), Some(end)) => format!("{package} would go {from} → {}.", end.version),
         (Some(from), None) => format!("{package} would stay at {from}."),
         (None, None) => format!("{package} would not be installed."),

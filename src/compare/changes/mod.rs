@@ -12,12 +12,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use semver::Version;
 use serde_json::Value;
 
-pub use self::diff::write_diff;
+pub use self::diff::{differing_fields, write_diff};
 pub use self::grants::{permission_details, permissions};
 pub use self::status::{cap, describe};
-use crate::api::{Change, ObjectId, PackageMove, Verb, kind};
+use crate::api::{Change, ObjectId, PackageMove, Verb, kind, labels};
 use crate::compare;
+use crate::concealed::Concealed;
 use crate::json::Json;
+use crate::render::chart::hooks::{self, Event};
 use crate::render::{CONDITION_VARIABLE, Object, Part, containers};
 
 const MAX_LINES: usize = 100;
@@ -87,20 +89,51 @@ pub fn without<'a>(objects: &'a [Object], kept: &[Kept]) -> Cow<'a, [Object]> {
     objects.iter().filter(moves).cloned().collect()
 }
 
+/// An object before and after.
+struct Pair<'a> {
+    id: &'a ObjectId,
+    part: Part,
+    old: Option<&'a Value>,
+    new: Option<&'a Value>,
+    concealed: Vec<&'a Concealed>,
+}
+
 /// Pairs the objects that are worth a line. Generated roles show as permissions instead.
-fn pairs<'a>(
-    old: &'a [Object],
-    new: &'a [Object],
-) -> Vec<(&'a ObjectId, Option<&'a Value>, Option<&'a Value>)> {
+fn pairs<'a>(old: &'a [Object], new: &'a [Object]) -> Vec<Pair<'a>> {
     let listed = |objects: &'a [Object]| -> BTreeMap<_, _> {
         let derived = [Part::Grant, Part::Aggregated, Part::Condition, Part::Certificate];
         let shown = objects.iter().filter(|object| !derived.contains(&object.part));
-        shown.map(|object| (&object.id, &object.body)).collect()
+        // An object is the same through another version of its API.
+        let key = |id: &'a ObjectId| (id.group_and_version().0, &id.kind, &id.namespace, &id.name);
+        shown.map(|object| ((key(&object.id), object.part == Part::Hook), object)).collect()
     };
     let (old, new) = (listed(old), listed(new));
-    let ids: BTreeSet<&ObjectId> = old.keys().chain(new.keys()).copied().collect();
-    let pairs = ids.into_iter().map(|id| (id, old.get(id).copied(), new.get(id).copied()));
-    pairs.filter(|(_, old, new)| old != new).collect()
+    let keys = BTreeSet::from_iter(old.keys().chain(new.keys()));
+    let mut pairs = Vec::from_iter(keys.into_iter().filter_map(|key| {
+        let (old, new) = (old.get(key).copied(), new.get(key).copied());
+        let Object { id, part, .. } = new.or(old)?;
+        let concealed = Vec::from_iter(old.iter().chain(&new).map(|object| &object.concealed));
+        let [old, new] = [old, new].map(|object| Some(&object?.body));
+        (old != new).then_some(Pair { id, part: *part, old, new, concealed })
+    }));
+    pairs.sort_by_key(|pair| pair.id);
+    pairs
+}
+
+/// A line for each hook that runs at `events`, and for each new or changed one that runs at an uninstall.
+pub fn hooks(old: &[Object], new: &[Object], events: &[Event]) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for event in events.iter().chain(&[Event::PreDelete, Event::PostDelete]) {
+        let is_news = |hook: &&Object| events.contains(event) || !old.contains(hook);
+        for hook in hooks::of(new, *event).into_iter().filter(is_news) {
+            let images = containers(&hook.body).map(|it| format!(", image {}", it.text("/image")));
+            let later = if events.contains(event) { "" } else { ", only at an uninstall" };
+            let images = hook.concealed.hide_in(&String::from_iter(images));
+            let detail = format!("{event} hook of weight {}{later}{images}", hooks::weight(hook));
+            changes.push(change(Verb::Run, &hook.id, Some(detail)));
+        }
+    }
+    changes
 }
 
 pub fn objects(old: &[Object], new: &[Object]) -> Vec<String> {
@@ -109,7 +142,8 @@ pub fn objects(old: &[Object], new: &[Object]) -> Vec<String> {
 
 fn object_changes(old: &[Object], new: &[Object]) -> Vec<Change> {
     let mut changes = Vec::new();
-    for (id, old, new) in pairs(old, new) {
+    let pairs = pairs(old, new).into_iter().filter(|pair| pair.part != Part::Hook);
+    for Pair { id, old, new, concealed, .. } in pairs {
         let (verb, details) = match (old, new) {
             (None, Some(new)) => (
                 Verb::Add,
@@ -117,6 +151,9 @@ fn object_changes(old: &[Object], new: &[Object]) -> Vec<Change> {
             ),
             (Some(_), None) if id.is(kind::CRD) => {
                 (Verb::Keep, vec!["no longer shipped; its objects stay".into()])
+            }
+            (Some(old), None) if id.is_storage() || is_kept(old) => {
+                (Verb::Keep, vec!["no longer shipped, and never deleted".into()])
             }
             (Some(old), Some(new)) if id.is(kind::CRD) => {
                 (Verb::Change, compare::crd::changes(old, new))
@@ -138,9 +175,16 @@ fn object_changes(old: &[Object], new: &[Object]) -> Vec<Change> {
         if details.is_empty() {
             changes.push(change(verb, id, None));
         }
-        changes.extend(details.into_iter().map(|detail| change(verb, id, Some(detail))));
+        let shown = |detail| concealed.iter().fold(detail, |text: String, it| it.hide_in(&text));
+        changes.extend(details.into_iter().map(|detail| change(verb, id, Some(shown(detail)))));
     }
     changes
+}
+
+fn is_kept(manifest: &Value) -> bool {
+    labels::is_keep_policy(
+        manifest["metadata"]["annotations"][labels::HELM_RESOURCE_POLICY].text(""),
+    )
 }
 
 /// On a ServiceAccount these decide which cloud role the operator gets.

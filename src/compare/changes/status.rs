@@ -1,27 +1,31 @@
 //! Writes what differs into a plan's status, as lines and as data.
 
 use super::{
-    Kept, MAX_LINES, capped, lines, object_changes, permission_details, shorten, without,
+    Kept, MAX_LINES, capped, hooks, lines, object_changes, permission_details, shorten, without,
     write_diff,
 };
 use crate::api::{Change, InstallPlanStatus, PackageMove};
 use crate::render::Object;
+use crate::render::chart::hooks::Event;
 
-/// Adds one package's move to a plan's status and its diff. Call [`cap`] after the last.
+/// Adds one package's move, with the hooks for `events`, to a plan's status and its diff. Call [`cap`]
+/// after the last.
 pub fn describe(
     status: &mut InstallPlanStatus,
     diff: &mut String,
     step: PackageMove,
     (old, new): (&[Object], &[Object]),
     kept: &[Kept],
+    events: &[Event],
 ) {
     let permissions = permission_details(old, new);
     status.permission_changes.gained.extend(lines(&permissions.gained));
     status.permission_changes.lost.extend(lines(&permissions.lost));
     status.permission_details.gained.extend(permissions.gained);
     status.permission_details.lost.extend(permissions.lost);
-    let (old, new) = (without(old, kept), without(new, kept));
     let mut changes = vec![step.change()];
+    changes.extend(hooks(old, new, events));
+    let (old, new) = (without(old, kept), without(new, kept));
     changes.extend(kept.iter().map(Kept::change).chain(object_changes(&old, &new)));
     status.changes.extend(lines(&changes));
     status.change_details.extend(changes);

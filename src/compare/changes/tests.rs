@@ -135,7 +135,7 @@ fn a_status_has_each_line_as_data_too_and_bounds_both() {
     let kept = Kept { id: new[0].id.clone(), why: "x".repeat(1000) };
     let mut status = InstallPlanStatus::default();
 
-    describe(&mut status, &mut String::new(), step.clone(), (&[], &new), &[kept]);
+    describe(&mut status, &mut String::new(), step.clone(), (&[], &new), &[kept], &[]);
     cap(&mut status);
 
     let details = &status.change_details;

@@ -111,7 +111,7 @@ impl Assembly {
         });
         let mut edges: Vec<_> = edges.collect();
         edges.shrink_to_fit();
-        self.package.channels.insert(name, Channel { edges, head, deprecation: None });
+        self.package.channels.insert(name, Channel { edges, head, ..Channel::default() });
     }
 
     fn set_header(&mut self, headers: Vec<(Location, String)>, first_place: &Location) {

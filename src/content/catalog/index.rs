@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use semver::Version;
 
 use crate::content::property::{Gvk, Property, Requirement};
+use crate::content::reference::is_chart_address;
 
 /// The valid packages of a catalog, by name.
 #[derive(Debug, Default)]
@@ -82,6 +83,8 @@ pub struct Channel {
     pub edges: Vec<Edge>,
     /// The head's position in `edges`.
     pub head: usize,
+    /// Whether it is only for those who name it.
+    pub is_only_by_name: bool,
     pub deprecation: Option<String>,
 }
 
@@ -120,6 +123,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Whether `image` is the address of a Helm chart.
+    pub fn is_chart(&self) -> bool {
+        is_chart_address(&self.image)
+    }
+
     /// Whether its image can change while the catalog does not.
     pub fn is_named_by_tag(&self) -> bool {
         !self.image.is_empty() && !self.image.contains('@')

@@ -66,6 +66,10 @@ impl Error {
         Self::at(line, format!("it is nested deeper than the limit of {MAX_DEPTH} levels"))
     }
 
+    pub fn line(&self) -> Option<usize> {
+        self.line
+    }
+
     /// This error as a fault of `file`.
     pub fn in_file(self, file: &str) -> Fault {
         Location { file: file.into(), line: self.line, field: None }.fatal(self.message)

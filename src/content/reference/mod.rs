@@ -75,3 +75,8 @@ pub fn canonical_registry(registry: &str) -> String {
 pub fn is_digest(text: &str) -> bool {
     text.starts_with("sha256:") && names::is_digest(text)
 }
+
+/// A chart's address has a scheme, which an image's never has.
+pub fn is_chart_address(text: &str) -> bool {
+    text.contains("://")
+}

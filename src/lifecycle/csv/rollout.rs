@@ -61,23 +61,30 @@ pub fn roll_out(writer: &mut Writer, config: &Config) -> Flow<Verdict> {
     Ok(Verdict { certificates, ..judge(writer, &objects)? })
 }
 
-fn judge(writer: &Writer, objects: &[Arc<Object>]) -> Flow<Verdict> {
+/// Of the workloads and APIServices among `objects`.
+pub fn judge(writer: &Writer, objects: &[Arc<Object>]) -> Flow<Verdict> {
     let (draft, csv) = (writer.draft, writer.csv);
     let (phase, reason) = (csv.phase(), csv.reason());
     let was_running = phase == CsvPhase::Succeeded || reason == Some(Reason::ComponentUnhealthy);
     // A pod that is being replaced says nothing against an operator that has been healthy.
     let is_excused = |id: &ObjectId| {
-        let state = draft.live(id).and_then(|it| it.as_deployment());
+        let state = draft.live(id).and_then(|it| it.as_workload());
         was_running && !writer.tally.changed_a_deployment && state.is_some_and(|it| it.is_steady)
     };
-    let mut ids = objects.iter().rev().map(|it| &it.id).filter(|id| !is_excused(id));
-    let pending = ids.find_map(|id| Some((id, awaited(draft, id)?)));
+    let mut all = objects.iter().rev().filter(|it| !is_excused(&it.id));
+    let pending = all.find_map(|it| Some((&it.id, awaited(draft, &it.id)?)));
     let wants_pods = |id: &ObjectId| {
-        draft.live(id).and_then(|it| it.as_deployment()).is_none_or(|it| it.wants_pods)
+        draft.live(id).and_then(|it| it.as_workload()).is_none_or(|it| it.wants_pods)
     };
-    let idle = without_pods(csv, wants_pods);
+    let is_chart = writer.author.is_chart();
+    let is_idle = |it: &&Arc<Object>| it.body["spec"]["replicas"] != 0 && !wants_pods(&it.id);
+    let idle = match is_chart {
+        true => objects.iter().find(is_idle).map(|object| object.id.clone()),
+        false => without_pods(csv, wants_pods),
+    };
     let pending = pending.or(idle.as_ref().map(|id| (id, "it is scaled to no pods".into())));
-    if was_running && pending.is_none() {
+    // What a chart's pods read may come from its hooks or from another operator.
+    if (was_running || is_chart) && pending.is_none() {
         return Ok(Verdict::succeeded());
     }
     let objects = Vec::from_iter(objects.iter().map(|object| &**object));
@@ -91,7 +98,9 @@ fn judge(writer: &Writer, objects: &[Arc<Object>]) -> Flow<Verdict> {
         (None, Some((id, why))) => {
             let waited = if phase == CsvPhase::Failed { Duration::MAX } else { waited };
             let cause = pods::diagnose(writer, id, waited, !was_running)?;
-            format!("Waiting for {} {}: {}.", id.kind, id.name, cause.unwrap_or(why))
+            let own = objects.iter().filter(|object| object.id == *id);
+            let cause = own.fold(cause.unwrap_or(why), |text, it| it.concealed.hide_in(&text));
+            format!("Waiting for {} {}: {cause}.", id.kind, id.name)
         }
         (None, None) => return Ok(Verdict::succeeded()),
     };
@@ -119,11 +128,11 @@ pub fn without_pods(csv: &Csv, wants_pods: impl Fn(&ObjectId) -> bool) -> Option
         .map(|(id, _)| id)
 }
 
-/// What is still awaited of a Deployment or an APIService.
+/// What is still awaited of a workload or an APIService.
 pub fn awaited(view: &View, id: &ObjectId) -> Option<String> {
     match view.live(id).map(|live| &live.detail) {
-        _ if !id.is(kind::DEPLOYMENT) && !id.is(kind::API_SERVICE) => None,
-        Some(Detail::Deployment(state)) => state.pending.clone(),
+        _ if !(id.is_service_workload() || id.is(kind::JOB) || id.is(kind::API_SERVICE)) => None,
+        Some(Detail::Workload(state)) => state.pending.clone(),
         Some(Detail::ApiService { available: true }) => None,
         _ => Some("it is not available".into()),
     }

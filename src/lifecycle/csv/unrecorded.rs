@@ -40,6 +40,11 @@ pub fn decide(draft: &Draft, namespace: &str, name: &str) -> Flow<()> {
 fn run(draft: &Draft, csv: &Parsed<Csv>) -> Flow<Option<Verdict>> {
     let scope = scope::of(draft, csv.home())?;
     admission::join_group(draft, csv, &scope)?;
+    // A chart's CSV only describes it.
+    if csv.spec.install.strategy == "helm" && csv.annotation(labels::REVISION).is_some() {
+        is_awaiting_adoption(draft, csv);
+        return Ok(None);
+    }
     let check = || requirements::check(draft, csv, &scope, &[]);
     if let Err(problem) = admission::admit(draft, csv, &scope).or_wait()? {
         let found = (problem.reason == Reason::OwnerConflict).then(check).transpose()?;

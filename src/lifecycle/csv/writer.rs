@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::api::{Csv, Error, ObjectId, Parsed, Reference, kind, labels};
 use crate::digest;
 use crate::json::Json;
-use crate::lifecycle::fields::installed_part;
+use crate::lifecycle::fields::{Predecessor, installed_part};
 use crate::lifecycle::guard::{self, Author, Veto};
 use crate::lifecycle::{
     Draft, Flow, Install, Marks, Operation, Topic, Transition, apply, claims, edits, gather,
@@ -177,7 +177,7 @@ impl<'a> Writer<'a> {
     /// Two kinds of object are not always where the renderer would put them.
     fn named(&self, object: &Arc<Object>) -> Arc<Object> {
         let (view, id) = (self.draft.view, &object.id);
-        let name = if id.is_webhook() {
+        let name = if id.is_webhook() && object.part == Part::Endpoint {
             // OLM named them at random.
             let name = object.body.at("/metadata/labels")[labels::WEBHOOK_NAME].as_str();
             let mut all = view.all_live_like(id);
@@ -215,7 +215,8 @@ impl<'a> Writer<'a> {
             if *part == Part::Crd {
                 let source = install.active().map(claims::source);
                 marks.annotations.extend(source.map(|source| (labels::SOURCE.into(), source)));
-                marks.annotations.extend(holders.iter().map(|holder| {
+                let bundles = holders.iter().filter(|holder| !holder.revision.is_chart());
+                marks.annotations.extend(bundles.map(|holder| {
                     let csv = format!("{}/{}", holder.key.namespace, holder.revision.csv());
                     (format!("{}{}", labels::INSTALLED_ALONGSIDE_PREFIX, names::fnv(&csv)), csv)
                 }));
@@ -231,8 +232,8 @@ impl<'a> Writer<'a> {
         }
         if *part == Part::Account && self.is_borrowed(id)? {
             marks.annotations.push((labels::SOURCE.into(), labels::BORROWED.into()));
-        } else if !edits::has_defaults(object) {
-            // With an owner, a ConfigMap or Secret would be collected with whatever others put in it.
+        } else if !edits::has_defaults(object) && !self.author.is_chart() {
+            // With an owner, a ConfigMap, Secret or volume would be collected with whatever it holds.
             owners.retain(|owner| owner.home() == id.namespace);
             marks.references.extend(owners.into_iter().map(owner_reference));
         }
@@ -245,7 +246,8 @@ impl<'a> Writer<'a> {
             return Ok(live.is_borrowed());
         }
         let found = self.draft.metadata(account)?;
-        Ok(!found.is_null() && !labels::mark_an_install(&found["labels"]))
+        let is_adopted = self.author.install.is_some_and(|install| install.is_adopting());
+        Ok(!found.is_null() && !labels::mark_an_install(&found["labels"]) && !is_adopted)
     }
 
     /// Keeps the pod template that OLM wrote, if applying the rendered one would restart the pods,
@@ -265,7 +267,10 @@ impl<'a> Writer<'a> {
         let both = json!([object.body.at(TEMPLATE), running.at(TEMPLATE)]);
         let source = format!("adopted:{}", digest::short(both.to_string()));
         let is_spared = if is_olms {
-            draft.write_for(Some(&self.author), [Operation::TakeOver.on(id.clone())])?;
+            draft.write_for(
+                Some(&self.author),
+                [Operation::TakeOver(Predecessor::Olm).on(id.clone())],
+            )?;
             draft.dry_run(marks.put_on(object), None)?.0 != *running.at(TEMPLATE)
         } else {
             live.source.as_ref() == Some(&source)

@@ -160,7 +160,8 @@ impl<'a> Draft<'a> {
         let (before, name) = (self.record(key)?, transition.name());
         let mut notices = Vec::from_iter(match (&transition, &before.target) {
             (Transition::Arrive(_), Some(target)) if before.current.is_some() => {
-                (!target.rollback).then_some(Notice::Upgraded)
+                let reconfigures = target.revision.chart.iter().any(|chart| chart.reconfigures);
+                (!target.rollback && !reconfigures).then_some(Notice::Upgraded)
             }
             (Transition::Start(plan, _), _) => {
                 plan.started.as_ref().map(|summary| Notice::Started(summary.warnings.len()))

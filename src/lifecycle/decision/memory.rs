@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::lifecycle::plan::assessment::Assessment;
 use crate::lifecycle::{LeftCrd, Topic};
+use crate::render::chart::Refusal;
 
 /// So many repairs in quick succession are taken for a fight with another tool.
 const PROMPT_REPAIRS: u32 = 5;
@@ -23,6 +24,8 @@ pub struct Memory {
     pub crds: HashMap<String, CrdCheck>,
     pub migrations: HashMap<String, Migration>,
     pub assessment: Option<Arc<Assessment>>,
+    /// The last chart that could not be rendered: its inputs, why, and when to try again.
+    pub refusal: Option<(String, Refusal, Duration)>,
     /// A fingerprint of the Operator object's status, as last written or seen.
     pub components: Option<u64>,
     pub poll: Poll,

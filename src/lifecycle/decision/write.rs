@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::api::{ObjectId, OwnResource, Parsed, Problem, Reference, labels};
 use crate::digest;
 use crate::json::{Json, compact};
+use crate::lifecycle::fields::Predecessor;
 use crate::lifecycle::{CatalogState, Notice, Packed, Record, fingerprint};
 use crate::render::{Object, Owner, Part};
 
@@ -41,8 +42,8 @@ pub enum Operation {
     Delete {
         uid: Option<String>,
     },
-    /// Makes the fields that OLM owns Keelson's. Until then, applying could not remove them.
-    TakeOver,
+    /// Makes the fields that another tool owns Keelson's. Until then, applying could not remove them.
+    TakeOver(Predecessor),
     /// Makes the fields that nobody owns Keelson's, so that the next apply has them defaulted anew.
     ClaimDefaults,
     /// A record, in place of the one with this resource version.
@@ -87,13 +88,16 @@ impl Operation {
             Self::Store { is_missing, .. } => fingerprint(is_missing),
             Self::Migrate { crd, page, .. } => fingerprint((crd.at("/metadata/generation"), page)),
             Self::Purge { created_until } => fingerprint(created_until),
-            Self::TakeOver | Self::ClaimDefaults | Self::Save { .. } | Self::Serve(_) => 0,
+            Self::TakeOver(_) | Self::ClaimDefaults | Self::Save { .. } | Self::Serve(_) => 0,
         }
     }
 
     /// Whether nothing is amiss if the object turns out to be gone.
     pub fn is_moot_if_gone(&self) -> bool {
-        matches!(self, Self::Patch(_) | Self::Status { .. } | Self::TakeOver | Self::ClaimDefaults)
+        matches!(
+            self,
+            Self::Patch(_) | Self::Status { .. } | Self::TakeOver(_) | Self::ClaimDefaults
+        )
     }
 }
 

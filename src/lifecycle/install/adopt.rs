@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::subject::Subject;
 use super::{configure, content};
-use crate::api::{Config, Csv, Error, ObjectId, Parsed, Subscription, kind, labels};
+use crate::api::{Config, Csv, Error, ObjectId, Parsed, Subscription, kind, labels, optional};
 use crate::content::bundle::{Bundle, kinds};
 use crate::json::Json;
 use crate::lifecycle::csv::requirements;
@@ -60,7 +60,11 @@ pub fn run(subject: &Subject, policy: &Policy) -> Flow<()> {
         return Ok(());
     };
     let packed =
-        subject.conclude(&csv.metadata.uid, || Ok(Packed::of(&collect(subject, csv, &scope)?)))?;
+        subject.conclude(&csv.metadata.uid, || match csv.spec.install.strategy == "helm" {
+            true => stored_chart(subject, csv),
+            false => Ok(Some(Packed::of(&collect(subject, csv, &scope)?))),
+        })?;
+    let Some(packed) = packed else { return Ok(()) };
     let Ok(rendering) = content::render(subject, &packed, &scope, configuration.effective())?
     else {
         return Ok(());
@@ -82,6 +86,15 @@ pub fn run(subject: &Subject, policy: &Policy) -> Flow<()> {
         content::restore(subject, &packed)?;
         subject.transit(Transition::Adopt(Box::new(revision), configuration))
     })
+}
+
+/// A chart's CSV only describes it, so only the revision that it names can be adopted.
+fn stored_chart(subject: &Subject, csv: &Parsed<Csv>) -> Flow<Option<Packed>> {
+    let Some(digest) = csv.annotation(labels::REVISION) else { return Ok(None) };
+    let Some(packed) = optional(subject.stored(digest).or_fail()?)? else { return Ok(None) };
+    let Content { bundle, chart, .. } = subject.unpack(packed)?;
+    let is_its = bundle.name == csv.name() && chart.is_some_and(|it| it.namespace == csv.home());
+    Ok(is_its.then(|| packed.clone()))
 }
 
 /// Whether the Subscription points to a plan of OLM's that nobody has approved.
@@ -129,10 +142,8 @@ fn collect(subject: &Subject, csv: &Parsed<Csv>, scope: &Scope) -> Flow<Content>
     let mut objects = Vec::from_iter(found.into_iter().flatten().map(|object| object.body));
     let adopted_grants = Some(take_grants(&mut objects, csv));
     let whole = Object::new(id, Part::Shipped, whole).body;
-    Ok(Content {
-        bundle: Bundle { csv: whole, objects, ..outline::of_csv(csv, package) },
-        adopted_grants,
-    })
+    let bundle = Bundle { csv: whole, objects, ..outline::of_csv(csv, package) };
+    Ok(Content { adopted_grants, ..Content::of(bundle) })
 }
 
 /// Takes out of `objects` the roles and bindings that were made from the CSV's permissions. As

@@ -24,6 +24,12 @@ pub fn wanted(snapshot: &Snapshot, record: &Record, policy: &Policy) -> Flow<Con
     Ok(Configuration { config: policy.spec.config.clone().unwrap_or_default(), preset })
 }
 
+/// `record` with that.
+pub fn next(snapshot: &Snapshot, record: &Record, policy: &Policy) -> Flow<Record> {
+    let Configuration { config, preset } = wanted(snapshot, record, policy)?;
+    Ok(Record { config, preset, ..record.clone() })
+}
+
 /// Returns what keeps part of the config from taking effect, if anything does.
 pub fn run(subject: &Subject, policy: &Policy) -> Flow<Option<Problem>> {
     let (record, Some(subscription)) = (&subject.record, subject.subscription) else {

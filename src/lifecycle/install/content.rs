@@ -11,6 +11,7 @@ use crate::lifecycle::{
     Catch, Claim, Draft, Flow, Notice, Packed, Revision, Snapshot, Write, claims, outline,
     record_id, remedy_for_loss,
 };
+use crate::render::chart::Rendition;
 use crate::render::{self, Rendered, Scope, Site};
 
 /// The content of `revision`. If it is missing or damaged, the catalog may still have the very same.
@@ -21,7 +22,7 @@ pub fn of<'a>(subject: &Subject<'a>, revision: &Revision) -> Flow<&'a Packed> {
         other => return Ok(other?),
     };
     let listed = subject.policy.as_ref().map(|policy| catalogs::own_bundle(draft, policy, csv));
-    let packed = listed.transpose()?.flatten().map(|fetched| &fetched.packed);
+    let packed = listed.transpose()?.flatten().and_then(|fetched| fetched.packed());
     let Some(packed) = packed.filter(|packed| packed.digest == revision.content) else {
         let remedy = remedy_for_loss(&record_id(subject.key));
         let message = format!("{error}, and the catalog does not supply the same {csv}. {remedy}");
@@ -44,6 +45,7 @@ pub struct Rendering {
     pub rendered: Arc<Rendered>,
     outline: Bundle,
     claims: Vec<Claim>,
+    chart: Option<Rendition>,
 }
 
 impl Rendering {
@@ -58,6 +60,7 @@ impl Rendering {
             crds_left: Vec::new(),
             is_upgrade: false,
             partners: Vec::new(),
+            chart: self.chart.clone(),
         }
     }
 }
@@ -77,9 +80,10 @@ pub fn render(
         let site = Site { scope, config, mirrors: &snapshot.options.mirrors };
         let rendering = content.csv(&scope.namespace).and_then(|csv| {
             let rendered = render::whole(&content, site, &|api: &Gvk| add_ons.contains(api))?;
-            let (outline, claims) =
-                (outline::of_bundle(&content.bundle, &csv), claims::of(&csv, &rendered.objects));
-            Ok(Arc::new(Rendering { csv: csv.into(), rendered: rendered.into(), outline, claims }))
+            let chart = content.chart.as_ref().map(|source| source.rendition.clone());
+            let claims = claims::of(&csv, &rendered.objects, chart.is_some());
+            let (outline, rendered) = (outline::of_bundle(&content.bundle, &csv), rendered.into());
+            Ok(Arc::new(Rendering { csv: csv.into(), rendered, outline, claims, chart }))
         });
         let name = &content.bundle.name;
         Ok::<_, Error>(rendering.map_err(|fault| format!("{name} cannot be installed. {fault}")))

@@ -13,9 +13,9 @@ use crate::lifecycle::csv::writer::Writer;
 use crate::lifecycle::csv::{
     admission, conversion, copies, leftovers, requirements, retire, rollout,
 };
-use crate::lifecycle::{Catch, Flow, Packed, Transition, gather, status};
+use crate::lifecycle::{Catch, Flow, Packed, Transition, chart, gather, scope, status};
 use crate::render::rbac::Grant;
-use crate::render::{self, Object, Part, Site, crd};
+use crate::render::{self, Object, Part, Rendered, Site, crd};
 use crate::wording::some_of;
 
 const RECHECK: Duration = Duration::from_secs(5);
@@ -27,26 +27,46 @@ struct Granted {
     grants: Vec<Grant>,
     /// The CSV as it is stored.
     spec: CsvSpec,
+    /// All of a chart's objects but its CRDs, and what is amiss with them.
+    of_chart: Vec<Arc<Object>>,
+    warnings: Vec<String>,
 }
 
 /// Waits if the CSV may not run.
 pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verdict> {
     let (record, csv, scope) = (&subject.record, writer.csv, writer.scope);
-    writer.conclude("admission", |_| admission::admit(subject, csv, scope))?;
+    // A chart's CSV only describes it.
+    let chart = record.active().and_then(|revision| revision.chart.as_ref());
+    writer.conclude("admission", |_| match chart {
+        Some(_) => scope::check_account(subject, scope),
+        None => admission::admit(subject, csv, scope),
+    })?;
     let config = record.effective_config();
     let granted = granted(writer, packed, &config)?;
-    if (&granted.spec.install, &granted.spec.webhooks) != (&csv.spec.install, &csv.spec.webhooks) {
+    writer.warn(granted.warnings.clone());
+    let is_edited =
+        (&granted.spec.install, &granted.spec.webhooks) != (&csv.spec.install, &csv.spec.webhooks);
+    if is_edited && chart.is_none() {
         writer.warn([format!(
             "{} has been edited. The edit holds until the next upgrade.",
             csv.id()
         )]);
     }
-    let definitions = with_conversion(writer, &granted.definitions)?;
+    let definitions = match chart {
+        Some(_) => granted.definitions.clone(),
+        None => with_conversion(writer, &granted.definitions)?,
+    };
     writer.conclude("inventory", |writer| {
-        let workloads = rollout::workloads(writer, &config).or_wait()?.unwrap_or_default();
+        let workloads = match chart {
+            Some(_) => granted.of_chart.as_slice().into(),
+            None => rollout::workloads(writer, &config).or_wait()?.unwrap_or_default(),
+        };
         let all = definitions.iter().chain(&granted.others).chain(&*workloads);
         writer.enter(all.map(|object| object.id.clone()).collect(), true)
     })?;
+    if let Some(chart) = chart.filter(|_| record.is_adopting()) {
+        chart::adoption::retire_release(writer, &chart.release)?;
+    }
     let staging = writer.conclude("granted", |writer| {
         let mut first = match crds::for_now(writer, record, &definitions)? {
             Ok(forms) => forms,
@@ -76,7 +96,10 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
     }
     let requirements = writer.conclude("requirements", |writer| {
         let unserved = crds::await_established(writer.draft, &definitions)?;
-        let met = requirements::check(subject, csv, scope, &granted.grants)?;
+        let met = match chart {
+            Some(_) => Ok(Vec::new()),
+            None => requirements::check(subject, csv, scope, &granted.grants)?,
+        };
         Ok(met.and_then(|met| unserved.map_or(Ok(met), Err)))
     })?;
     let requirements = match requirements {
@@ -85,7 +108,10 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
     };
     let verdict = Verdict {
         requirements,
-        ..writer.conclude("rollout", |it| rollout::roll_out(it, &config))?
+        ..writer.conclude("rollout", |writer| match chart {
+            Some(_) => chart::rollout::run(subject, writer, &granted.of_chart),
+            None => rollout::roll_out(writer, &config),
+        })?
     };
     if let Some(problem) =
         verdict.is_healthy().then(|| blockage(writer, &definitions)).transpose()?.flatten()
@@ -100,7 +126,7 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
                 return Ok(Verdict { phase: CsvPhase::Installing, cause: progress, ..verdict });
             }
         }
-        if writer.outgoing.take().is_some() {
+        if writer.outgoing.take().is_some() && chart.is_none() {
             // Once more, now as the only owner.
             writer.write(&granted.others)?;
             rollout::write_workloads(writer, &config)?;
@@ -151,14 +177,21 @@ fn granted(
         let (content, invalid) = (packed.unpack()?, |fault| ErrorKind::Invalid.because(fault));
         let site = Site { scope, config, mirrors: &draft.options.mirrors };
         let rendered = render::granted(&content, site, &|api: &Gvk| add_ons.contains(api));
-        let objects = rendered.map_err(invalid)?.objects.into_iter().map(Arc::new);
-        let (definitions, others) = objects.partition(|object| object.part == Part::Crd);
+        let Rendered { objects, warnings, .. } = rendered.map_err(invalid)?;
+        let objects = objects.into_iter().map(Arc::new);
+        let (definitions, rest) = objects.partition(|object| object.part == Part::Crd);
+        let (others, of_chart, warnings) = match content.chart {
+            Some(_) => (Vec::new(), rest, warnings),
+            None => (rest, Vec::new(), Vec::new()),
+        };
         let stored = content.csv(&scope.namespace).map_err(invalid)?;
         Ok(Arc::new(Granted {
             definitions,
             others,
             grants: content.grants(&stored),
             spec: stored.spec,
+            of_chart,
+            warnings,
         }))
     })
 }
@@ -177,7 +210,18 @@ fn with_conversion(writer: &Writer, definitions: &[Arc<Object>]) -> Flow<Vec<Arc
 /// all but its webhooks, which the new pods no longer answer.
 fn prune(subject: &Subject, writer: &Writer, arrived: bool) -> Flow<()> {
     let (record, namespace, name) = (&subject.record, writer.author.namespace, writer.author.csv);
-    let is_wanted = |id: &ObjectId| writer.tally.wanted.contains(id);
+    let (wanted, is_chart) = (&writer.tally.wanted, writer.author.is_chart());
+    let is_wanted = |id: &ObjectId| {
+        // A chart that is rendered anew has one CSV for both of its revisions.
+        let is_still_in_use = || !arrived && record.claims(id) && !id.is_webhook();
+        // Helm removes no earlier hook, and charts make passwords in hooks that they render only once.
+        let is_hook = || !id.is_run() && subject.live(id).is_some_and(|live| live.is_hook());
+        wanted.contains(id)
+            || (is_chart
+                && (is_still_in_use()
+                    || is_hook()
+                    || wanted.iter().any(|it| it.is_same_object(id))))
+    };
     retire::prune(subject, namespace, name, &is_wanted)?;
     for revision in record.present().filter(|revision| revision.csv() != name) {
         gather(revision.claims.iter().map(|claim| subject.watch_kind_if_served(&claim.object)))?;

@@ -7,7 +7,8 @@ use super::subject::{Readiness, Subject};
 use crate::api::{Config, CsvPhase, Problem, Reason, kind, read_strictly};
 use crate::content::document;
 use crate::digest;
-use crate::lifecycle::{Flow, Key, Policy, Preset, Record, Snapshot, Topic, Transition};
+use crate::lifecycle::chart::settings;
+use crate::lifecycle::{Catch, Flow, Key, Policy, Preset, Record, Snapshot, Topic, Transition};
 
 /// The preset that `policy` names, as it is written now. Waits if it is missing or invalid.
 pub fn wanted(snapshot: &Snapshot, key: &Key, policy: &Policy) -> Flow<Option<Preset>> {
@@ -67,8 +68,13 @@ pub fn take_turn(subject: &Subject, mut preset: Preset) -> Result<Preset, Proble
 /// Lets the next operator take up a changed preset, once this one is healthy with it.
 pub fn conclude_trial(subject: &Subject, readiness: Option<&Readiness>) -> Flow<()> {
     let is_on_trial = subject.record.preset.iter().any(|preset| preset.on_trial);
-    match is_on_trial && readiness.is_some_and(|readiness| readiness.problem.is_none()) {
-        true => subject.transit(Transition::PassTrial),
-        false => Ok(()),
+    if !is_on_trial || readiness.is_none_or(|readiness| readiness.problem.is_some()) {
+        return Ok(());
+    }
+    // Its values reach a chart only through a plan.
+    let outdated = subject.policy.as_ref().map(|it| settings::outdated(subject, it).or_wait());
+    match outdated.transpose()? {
+        None | Some(Ok(None)) => subject.transit(Transition::PassTrial),
+        _ => Ok(()),
     }
 }

@@ -8,7 +8,7 @@ use super::{purge, uninstall};
 use crate::api::{DeletionPolicy, Parsed, Reason, Subscription, labels};
 use crate::lifecycle::plan::neighbours;
 use crate::lifecycle::reliance::{self, Neighbour};
-use crate::lifecycle::{Catch, Flow, Key, Operation, State, Write, scope, status};
+use crate::lifecycle::{Catch, Flow, Key, Operation, State, Write, letting_go, scope, status};
 use crate::render::Scope;
 use crate::wording::some_of;
 
@@ -43,9 +43,13 @@ pub fn carry_out(subject: &Subject, found: &mut Findings) -> Flow<()> {
     if let State::Unreadable(error) = subject.state() {
         return Err(error.clone().into());
     }
-    if uninstalls(subscription)
-        && subscription.finalizers().iter().any(|it| it == labels::SUBSCRIPTION_FINALIZER)
-    {
+    let is_held = subscription.finalizers().iter().any(|it| it == labels::SUBSCRIPTION_FINALIZER);
+    if letting_go::is_asked_for(subject, subject.key) {
+        // A bundle's operator needs its CSV, and so is only orphaned.
+        if is_held && subject.record.present().all(|revision| revision.is_chart()) {
+            uninstall::run(subject)?;
+        }
+    } else if is_held && uninstalls(subscription) {
         // Nobody can answer in a namespace that is going, so nothing waits and the data stays.
         if subject.is_open(&subject.key.namespace) {
             let (purge, outcome) = subject.conclude("removal", || {

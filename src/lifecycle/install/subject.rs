@@ -31,6 +31,8 @@ pub struct Findings {
     pub short_of_head: Option<Problem>,
     /// Why part of the config has not taken effect.
     pub config: Option<Problem>,
+    /// Whether a chart runs with other values than are asked for.
+    pub has_other_values: bool,
     pub purge: Option<PendingPurge>,
     pub error: Option<Problem>,
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use super::handover;
 use super::subject::{Readiness, Subject};
-use crate::api::{ObjectId, Problem, Reason, kind};
+use crate::api::{ObjectId, Problem, Reason};
 use crate::lifecycle::csv::{pods, rollout};
 use crate::lifecycle::pods::{has_had_its_chance, is_ready};
-use crate::lifecycle::{Catch, Flow, Policy, Revision, State, Target, Timer, Transition, gather};
+use crate::lifecycle::{Catch, Flow, Policy, State, Target, Timer, Transition, gather};
 
 const SHORTEST_STEP: Duration = Duration::from_secs(1);
 const LONGEST_STEP: Duration = Duration::from_secs(30);
@@ -32,6 +32,10 @@ pub fn keep(subject: &Subject, readiness: &Readiness) -> Flow<()> {
         return Ok(());
     };
     let (attempt, timeout) = (Policy::attempt(policy, &subject.record), Policy::timeout_of(policy));
+    if problem.reason == Reason::HookFailed {
+        let timer = Timer { attempt, ..Timer::default() };
+        return handover::alone(subject, || give_up(subject, target, (timer, true), problem));
+    }
     let timed = format!("{:?} {} {attempt}", target.plan, target.revision.content);
     let known = Some(target.timer.clone()).filter(|timer| timer.attempt == attempt);
     let mut timer = known.unwrap_or(Timer { attempt: attempt.clone(), ..Timer::default() });
@@ -72,18 +76,22 @@ fn give_up(
     let Some(current) =
         subject.record.current.as_ref().filter(|_| !has_run && target.plan.is_some())
     else {
-        let why =
-            format!("Version {version} was not healthy within {seconds}s. {}", problem.message);
+        let why = match problem.reason {
+            Reason::HookFailed => format!("Version {version} has failed. {}", problem.message),
+            _ => {
+                format!("Version {version} was not healthy within {seconds}s. {}", problem.message)
+            }
+        };
         return subject.transit(Transition::TimeOut { attempt, why, roll_back });
     };
     // Kubernetes keeps trying to start the pods, which costs nothing while the old ones serve.
-    let has_pod = |id: ObjectId| {
+    let has_pod = |id: &ObjectId| {
         subject
-            .live(&id)
-            .and_then(|it| it.as_deployment())
+            .live(id)
+            .and_then(|it| it.as_workload())
             .is_some_and(|it| it.has_pod || !it.wants_pods)
     };
-    if roll_back && !(is_about_pods(problem) && deployments(current).all(has_pod)) {
+    if roll_back && !(is_about_pods(problem) && current.workloads().all(has_pod)) {
         let why =
             format!("Version {version} could not start within {seconds}s. {}", problem.message);
         return subject.transit(Transition::Postpone { attempt, why });
@@ -104,16 +112,20 @@ fn is_about_pods(problem: &Problem) -> bool {
     )
 }
 
-fn deployments(revision: &Revision) -> impl Iterator<Item = ObjectId> {
-    let claimed = revision.claims.iter().map(|claim| claim.object.clone());
-    claimed.filter(|id| id.is(kind::DEPLOYMENT))
-}
-
 /// Whether it is the target's own program that is not healthy, as the pods say now.
 fn has_run(subject: &Subject, Target { revision, .. }: &Target, problem: &Problem) -> Flow<bool> {
-    let pods =
-        gather(deployments(revision).map(|id| pods::of(subject, &id, revision.csv())))?.concat();
-    let is_rolled_out = deployments(revision).all(|id| rollout::awaited(subject, &id).is_none());
+    let state = |id: &ObjectId| subject.live(id).and_then(|live| live.as_workload());
+    let runs = revision.claims.iter().map(|claim| &claim.object).filter(|id| id.is_run());
+    let unfinished =
+        Vec::from_iter(runs.filter(|id| state(id).is_some_and(|it| it.pending.is_some())));
+    if unfinished.iter().any(|id| state(id).is_some_and(|it| it.has_pod || it.has_failed)) {
+        return Ok(true);
+    }
+    let whose = (Some(&subject.record.record), revision.csv());
+    let all = revision.workloads().chain(unfinished.iter().copied());
+    let pods = gather(all.map(|id| pods::of(subject, id, whose)))?.concat();
+    let is_rolled_out = unfinished.is_empty()
+        && revision.workloads().all(|id| rollout::awaited(subject, id).is_none());
     // Its pods are ready, and yet an API that they serve is not.
     let fails_to_serve =
         is_rolled_out && is_about_pods(problem) && pods.iter().any(|pod| is_ready(pod));

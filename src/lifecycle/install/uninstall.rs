@@ -2,12 +2,16 @@
 
 use super::components;
 use super::subject::Subject;
+use crate::lifecycle::chart::removal;
 use crate::lifecycle::csv::retire::{retire, sweep};
 use crate::lifecycle::{Flow, Transition, gather};
 
+/// Waits for a chart's hooks.
 pub fn run(subject: &Subject) -> Flow<()> {
+    removal::prepare(subject)?;
     // Once the CSVs are gone, only this would tell the record from one that awaits a restore.
     subject.transit(Transition::Uninstall)?;
+    removal::finish(subject)?;
     remove_objects(subject)?;
     let components = components::removal(subject)?;
     if subject.record.rejections.is_empty() || !subject.is_open(&subject.key.namespace) {

@@ -10,7 +10,7 @@ use crate::lifecycle::csv::writer::Writer;
 use crate::lifecycle::csv::{admission, rollout};
 use crate::lifecycle::guard::Author;
 use crate::lifecycle::{
-    Awaited, Catch, Flow, Key, Operation, Packed, Revision, State, Stop, Transition, Write,
+    Awaited, Catch, Flow, Key, Operation, Packed, Revision, State, Stop, Transition, Write, chart,
     record_id, scope, status,
 };
 use crate::render::Scope;
@@ -29,7 +29,12 @@ pub fn run(subject: &Subject) -> Flow<Option<Readiness>> {
         let is_deleted =
             csvs.iter().any(|csv| csv.is_deleting()) || matches!(subject.state(), State::Removing);
         if is_deleted || (record.current.is_none() && csvs.is_empty() && !is_promised(subject)) {
-            return uninstall::run(subject).map(|()| None);
+            let awaited = uninstall::run(subject).or_wait()?.err();
+            if let Some((csv, problem)) = csvs.last().zip(awaited.clone()) {
+                let verdict = Verdict::new(CsvPhase::Deleting, problem);
+                subject.write(status::of_csv(subject, csv, &verdict))?;
+            }
+            return Ok(awaited.map(Readiness::waiting));
         }
         if csvs.is_empty() {
             return Ok(None);
@@ -40,6 +45,9 @@ pub fn run(subject: &Subject) -> Flow<Option<Readiness>> {
     let Some(revision) = record.active().filter(|_| subject.is_open(namespace)) else {
         return Ok(None);
     };
+    if chart::removal::has_begun(subject) {
+        return Ok(None);
+    }
     if subject.is_suspended() {
         subject.memory().clock = None;
         return Ok(Some(while_suspended(subject, active.map(|csv| &**csv))));
@@ -88,9 +96,11 @@ fn is_promised(subject: &Subject) -> bool {
 
 fn while_suspended(subject: &Subject, csv: Option<&Parsed<Csv>>) -> Readiness {
     let runs = |csv: &Parsed<Csv>| {
-        let mut names = csv.spec.install.spec.deployments.iter().map(|it| &it.name);
-        names
-            .all(|name| rollout::awaited(subject, &kind::DEPLOYMENT.id(csv.home(), name)).is_none())
+        let declared = csv.spec.install.spec.deployments.iter();
+        let declared = declared.map(|it| kind::DEPLOYMENT.id(csv.home(), &it.name));
+        let charts = subject.record.current.iter().filter(|it| it.is_chart());
+        let mut all = declared.chain(charts.flat_map(Revision::workloads).cloned());
+        all.all(|id| !subject.watches_kind_of(&id) || rollout::awaited(subject, &id).is_none())
     };
     let message = "The operator is not healthy, and spec.suspend keeps Keelson from acting.";
     match subject.record.target.is_none() && csv.is_some_and(runs) {

@@ -9,6 +9,7 @@ use super::{
     assess, catalogs, commit, conflicts, gate, neighbours, objects, propose, rejection, tenant,
 };
 use crate::api::{HOME_NAMESPACE, Problem, Reason, kind};
+use crate::lifecycle::chart::{hooks, settings};
 use crate::lifecycle::install::handover;
 use crate::lifecycle::install::subject::{Findings, Subject};
 use crate::lifecycle::{
@@ -22,7 +23,14 @@ type Settled = Arc<(Arc<Proposal>, Vec<Conflict>)>;
 
 pub fn run(subject: &Subject, policy: &Arc<Policy>, found: &mut Findings) -> Flow<()> {
     forgive_failures(subject, policy)?;
+    let outdated = settings::outdated(subject, policy).or_wait()?.map(|it| it.is_some());
+    found.has_other_values = outdated != Ok(false);
     match intent(&subject.record, policy) {
+        Intent::Continue
+            if outdated == Ok(true) && !hooks::are_at_work(subject, &subject.record) => {}
+        Intent::Continue if subject.record.active().is_some_and(|it| it.is_chart()) => {
+            return objects::withdraw(subject);
+        }
         Intent::Continue => return Ok(()),
         Intent::TurnBack if !handover::may_turn_back(subject) => return Ok(()),
         Intent::TurnBack => {
@@ -59,7 +67,11 @@ pub fn run(subject: &Subject, policy: &Arc<Policy>, found: &mut Findings) -> Flo
             // A catalog or registry that is away for a moment is no reason to drop a plan.
             let is_refused = matches!(
                 problem.reason,
-                Reason::ConstraintsNotSatisfiable | Reason::WaitingForDependency
+                Reason::ConstraintsNotSatisfiable
+                    | Reason::WaitingForDependency
+                    | Reason::RenderFailed
+                    | Reason::ValuesInvalid
+                    | Reason::CannotAdopt
             );
             found.obstacle = Some(problem);
             if is_refused { objects::withdraw(subject) } else { Ok(()) }
@@ -67,13 +79,18 @@ pub fn run(subject: &Subject, policy: &Arc<Policy>, found: &mut Findings) -> Flo
     }
 }
 
-/// A failed version is tried again when its config, the retry token or its bundle changes.
+/// A failed version is tried again when its config, its values, the retry token or its bundle changes.
 fn forgive_failures(subject: &Subject, policy: &Policy) -> Flow<()> {
     for failure in &subject.record.failed {
-        let is_due = failure.attempt != Policy::attempt(Some(policy), &subject.record) || {
-            let now = catalogs::own_bundle(subject, policy, &failure.csv)?;
-            now.zip(failure.digest.as_ref()).is_some_and(|(now, then)| now.digest != *then)
-        };
+        let wanted = failure.settings.as_ref().map(|_| settings::wanted(subject, policy).or_wait());
+        let has_other_values =
+            wanted.transpose()?.is_some_and(|it| it.is_ok_and(|it| Some(it) != failure.settings));
+        let is_due = failure.attempt != Policy::attempt(Some(policy), &subject.record)
+            || has_other_values
+            || {
+                let now = catalogs::own_bundle(subject, policy, &failure.csv)?;
+                now.zip(failure.digest.as_ref()).is_some_and(|(now, then)| now.digest != *then)
+            };
         if is_due {
             subject.transit(Transition::Forgive(failure.clone()))?;
         }

@@ -9,14 +9,15 @@ use super::assessment::Assessment;
 use super::proposal::{Move, Proposal};
 use super::{commit, dry_run, foreign, hazards, missing, succession, tenant, values};
 use crate::api::{
-    BundleLookup, Hazard, InstallPlanStatus, ObjectId, PackageMove, PlanStep, Problem, Reason,
-    Reference, StepResource, kind,
+    BundleLookup, Hazard, InstallPlanStatus, ObjectId, PlanStep, Problem, Reason, Reference,
+    StepResource, kind,
 };
 use crate::compare::changes::{self, Kept};
-use crate::lifecycle::csv::admission;
+use crate::lifecycle::chart::adoption;
 use crate::lifecycle::install::content;
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Catch, Flow, Overwrite, Revision, View};
+use crate::lifecycle::{Catch, Flow, Overwrite, View};
+use crate::render::chart::hooks::Event;
 use crate::render::{Object, Part, Rendered};
 
 const MAX_HAZARDS: usize = 50;
@@ -131,6 +132,13 @@ fn examine(
         subject.conclude(key, || hazards::of(subject, moving, proposal, before, &foreign))?;
     (found.hazards, found.warnings) = (harm.hazards, harm.warnings);
     found.hazards.extend(edited.hazards.into_iter().chain(of_succession));
+    if moving.adopts() {
+        found.hazards.extend(adoption::hazards(
+            subject,
+            &moving.revision,
+            &moving.rendered.objects,
+        )?);
+    }
     found.warnings.extend(edited.warnings.into_iter().chain(warnings));
     found.overwrites = edited.overwrites;
     let changes_values =
@@ -146,11 +154,11 @@ fn examine(
             found.out_of_reach.get_or_insert_with(|| Reason::Hazard.because(&hazard.message));
         }
     }
-    if moving.from().is_none() {
+    if moving.from().is_none() && !moving.revision.is_chart() {
         let unmet = missing::unmet(subject, &moving.rendered.objects)?;
         found.unmet.extend(unmet.into_iter().map(|unmet| unmet.message));
     }
-    if let Err(unfit) = admission::check_spec(&moving.csv.spec, scope) {
+    if let Err(unfit) = tenant::check_fit(moving, scope) {
         // A lone first install goes ahead to show the fault on its CSV, as under OLM.
         let is_lone = key == subject.key && moving.from().is_none();
         let message = format!("{} cannot run here. {}", moving.revision.csv(), unfit.message);
@@ -188,9 +196,14 @@ fn describe(
     diff: &mut String,
 ) {
     let (revision, from) = (&moving.revision, moving.from());
-    let step =
-        PackageMove::new(&moving.key().package, from.map(Revision::version), revision.version());
-    changes::describe(summary, diff, step, (before, &moving.rendered.objects), kept);
+    let (objects, events) =
+        (&moving.rendered.objects, Event::around(from.is_some(), moving.rollback));
+    let lasting = || Vec::from_iter(objects.iter().filter(|it| it.part != Part::Crd).cloned());
+    match moving.adopts() {
+        // All is there already, but for the CRDs that Helm has never upgraded.
+        true => changes::describe(summary, diff, moving.step(), (&lasting(), objects), kept, &[]),
+        false => changes::describe(summary, diff, moving.step(), (before, objects), kept, &events),
+    }
     summary.warnings.extend(moving.rendered.warnings.clone());
     let origin = revision.origin.as_ref();
     summary.catalog_sources.extend(origin.map(|origin| origin.catalog.clone()));
@@ -227,7 +240,7 @@ fn steps(view: &View, moving: &Move) -> Vec<PlanStep> {
         PlanStep { resolving: csv.into(), resource, status: status.into(), optional }
     };
     let listed = moving.rendered.objects.iter().filter(|Object { id, part, .. }| {
-        (*part <= Part::Grant || *part == Part::Deployment)
+        (*part <= Part::Grant || matches!(part, Part::Deployment | Part::Hook))
             && (id.namespace.is_empty() || id.namespace == *namespace)
     });
     let mut steps = vec![step(&kind::CSV.id(namespace, csv), false)];

@@ -7,6 +7,7 @@ use super::choice::{Choice, Pick, Question};
 use super::neighbours;
 use crate::api::kind;
 use crate::content::catalog::Entry;
+use crate::content::chart;
 use crate::interrupt::Interrupt;
 use crate::lifecycle::reliance::Neighbour;
 use crate::lifecycle::{Awaited, Key, Policy, Record, View, interests};
@@ -74,13 +75,19 @@ fn among(
     });
     let unowned =
         view.all_live(kind::CRD).take_while(|_| !is_alone).filter(|live| !live.is_managed());
+    // No repository says which CRDs a chart's next version has, and none is ever deleted.
+    let is_chart =
+        |it: &&Installed| it.entry.properties.iter().any(|it| it.kind == chart::PROPERTY);
+    let own_chart = installed.iter().filter(is_chart).filter(|it| it.namespace == namespace);
+    let lasting = Vec::from_iter(own_chart.flat_map(|it| it.entry.ships.iter().cloned()));
+    let served = unowned.filter_map(|live| live.as_crd()).flat_map(|crd| crd.apis());
     let problem = resolve::Problem {
         namespace,
         sources: sources.collect(),
         requests: vec![request.clone()],
         installed,
         pending: requests.into_values().collect(),
-        served: unowned.filter_map(|live| live.as_crd()).flat_map(|crd| crd.apis()).collect(),
+        served: served.chain(lasting).collect(),
         kube_version: view.kube_version().cloned(),
     };
     let resolution = resolve::resolve_within(&problem, &Budget::until(interrupt))

@@ -145,6 +145,7 @@ fn still_stands(
                 neighbours::standing(subject, subject.key, &proposal.scope, &choice.interests);
             now == choice.standing && choice.picks.iter().map(|it| &*it.entry.name).eq(planned)
         }
+        Destination::Reconfigured(revision) => planned.eq([revision.csv()]),
         Destination::Kept(all) => planned.eq(all.iter().map(|(_, kept)| kept.csv())),
     };
     let conflicts = || conflicts::all(subject, subject.key, proposal);

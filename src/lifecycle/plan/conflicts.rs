@@ -16,10 +16,8 @@ use crate::wording::some_of;
 
 /// Every clash between the claims of `own`'s proposal and those of other installs.
 pub fn all(view: &View, own: &Key, proposal: &Proposal) -> Vec<Conflict> {
-    let ours = proposal
-        .moves
-        .iter()
-        .flat_map(|it| claims::edges(it.key(), &it.revision.claims, true, true));
+    let ours =
+        proposal.moves.iter().flat_map(|it| claims::edges(it.key(), &it.revision, true, true));
     let mut edges = Vec::from_iter(ours);
     let claims = proposal.moves.iter().flat_map(|moving| &moving.revision.claims);
     let rivals = claims.flat_map(interests::of_claim).flat_map(|topic| view.ever_claimants(topic));
@@ -28,8 +26,9 @@ pub fn all(view: &View, own: &Key, proposal: &Proposal) -> Vec<Conflict> {
     for other in
         others.iter().filter(|it| it.scope.is_some() && proposal.move_of(&it.key).is_none())
     {
-        let held = other.install.iter().flat_map(|it| it.in_force()).flat_map(|it| &it.claims);
-        edges.extend(claims::edges(&other.key, held, other.overlaps(&proposal.scope), false));
+        let (held, overlaps) =
+            (other.install.iter().flat_map(|it| it.in_force()), other.overlaps(&proposal.scope));
+        edges.extend(held.flat_map(|it| claims::edges(&other.key, it, overlaps, false)));
     }
     ownership::conflicts(&edges)
 }
@@ -45,13 +44,17 @@ pub fn settle(snapshot: &Snapshot, own: &Key, proposal: &mut Proposal) -> Flow<V
             moving.filter(|_| conflict.kind == ConflictKind::DifferentContent).and_then(|it| {
                 let mut crds = it.rendered.objects.iter().filter(|object| object.part == Part::Crd);
                 let ours = crds.find(|crd| crd.id.to_string() == conflict.object)?;
-                Some((ours, it.revision.claims.iter_mut().find(|claim| claim.object == ours.id)?))
+                let is_chart = it.revision.is_chart();
+                let claim = it.revision.claims.iter_mut().find(|claim| claim.object == ours.id)?;
+                Some((ours, claim, is_chart))
             });
-        if let Some((ours, claim)) = shared
+        if let Some((ours, claim, is_chart)) = shared
             && let Some(theirs) = snapshot.object(&ours.id)?
         {
             claim.yields = includes(theirs, &ours.body);
-            if claim.yields || includes(&ours.body, theirs) {
+            // Charts' copies differ in every way, and what is written covers each holder's.
+            let can_cover = is_chart && ours.body.at("/spec/scope") == theirs.at("/spec/scope");
+            if claim.yields || can_cover || includes(&ours.body, theirs) {
                 settled.push(conflict);
                 continue;
             }

@@ -2,10 +2,10 @@
 
 use super::hazards;
 use super::proposal::Move;
-use crate::api::{ObjectId, Reason};
+use crate::api::{Reason, kind};
 use crate::json::Json;
 use crate::lifecycle::install::crds;
-use crate::lifecycle::{Catch, Flow, Overwrite, Snapshot, authority, edits, gather};
+use crate::lifecycle::{Catch, Flow, Overwrite, Snapshot, authority, edits, gather, guard};
 use crate::render::{Object, Part, Scope, crd};
 
 /// Returns warnings, and waits if the move would be refused.
@@ -15,15 +15,16 @@ pub fn check(
     scope: &Scope,
     overwrites: &[Overwrite],
 ) -> Flow<Vec<String>> {
-    let outcomes = gather(moving.rendered.objects.iter().map(|object| {
-        let Some(object) = trial(snapshot, moving, scope, object)? else { return Ok(None) };
+    let outcomes = gather(moving.rendered.objects.iter().map(|shipped| {
+        let Some(object) = trial(snapshot, moving, scope, shipped)? else { return Ok(None) };
         let object = edits::spare(snapshot, &object, overwrites)?.unwrap_or(object);
-        let (account, is_global) = (scope.service_account.as_deref(), moving.revision.is_global());
+        let (account, is_global) =
+            (scope.service_account.as_deref(), moving.revision.has_admins_crds());
         let account = authority::identity(&scope.namespace, account, object.part, is_global);
-        Ok(Some((object.id.clone(), snapshot.dry_run(object, account).or_fail()?)))
+        Ok(Some((shipped, snapshot.dry_run(object, account).or_fail()?)))
     }))?;
     let mut warnings = Vec::new();
-    for (id, outcome) in outcomes.into_iter().flatten() {
+    for (object @ Object { id, .. }, outcome) in outcomes.into_iter().flatten() {
         match outcome {
             Ok((_, unknown)) => warnings.extend(
                 unknown
@@ -37,7 +38,7 @@ pub fn check(
                 warnings.push(format!("The dry run was left to the controller: {error}"));
                 break;
             }
-            Err(error) if error.is_unchangeable() && may_replace(snapshot, &id)? => {}
+            Err(error) if error.is_unchangeable() && guard::may_replace(snapshot, object)? => {}
             Err(error) if error.is_refusal() => {
                 let mut message =
                     format!("The API server would refuse {}: {error}", moving.revision.csv());
@@ -46,7 +47,16 @@ pub fn check(
                         ". {id} has values that someone else has set. Save those, delete it, and \
                          set them again after the upgrade."
                     );
+                } else if error.is_unchangeable() {
+                    message += &format!(
+                        ". {id} may hold data, so it is not made anew. Keep that field as it is, or \
+                         replace the object yourself (a StatefulSet with --cascade=orphan)."
+                    );
                 }
+                return Err(Reason::DryRunFailed.because(message).into());
+            }
+            Err(error) if error.blames_the_namespace() && moving.revision.is_chart() => {
+                let message = format!("{id} cannot be made: {error}. Create that namespace.");
                 return Err(Reason::DryRunFailed.because(message).into());
             }
             Err(error) => return Err(error.into()),
@@ -55,16 +65,8 @@ pub fn check(
     Ok(warnings)
 }
 
-/// As the guard will judge it.
-fn may_replace(snapshot: &Snapshot, id: &ObjectId) -> Flow<bool> {
-    match id.holds_values() {
-        true => Ok(snapshot.object(id)?.is_none_or(|live| !edits::has_others_values(live))),
-        false => Ok(!id.holds_data()),
-    }
-}
-
 /// What the bundle's author wrote. A tenant's binding cannot be tried before its role exists, nor
-/// can what holds a certificate.
+/// can what holds a certificate, or needs another object of the move.
 fn trial(
     snapshot: &Snapshot,
     moving: &Move,
@@ -73,7 +75,11 @@ fn trial(
 ) -> Flow<Option<Object>> {
     let is_near = object.id.namespace.is_empty() || object.id.namespace == scope.namespace;
     let is_binding = object.body.get("roleRef").is_some();
+    let is_new_home = |it: &Object| it.id.is(kind::NAMESPACE) && it.id.name == object.id.namespace;
+    let has_no_home = !is_near && !snapshot.is_open(&object.id.namespace);
     Ok(match object.part {
+        _ if has_no_home && moving.rendered.objects.iter().any(is_new_home) => None,
+        _ if object.id.is(kind::POD) || moving.definition_of(&object.id).is_some() => None,
         Part::Crd if snapshot.live(&object.id).is_none() => Some(object.clone()),
         Part::Crd => match hazards::overwritten(snapshot, moving, object)? {
             Some(live) if crds::changes_scope(live, object) => {
@@ -87,12 +93,15 @@ fn trial(
             }
             _ => None,
         },
-        Part::Shipped if is_binding && scope.service_account.is_some() => None,
+        Part::Shipped | Part::Hook if is_binding && scope.service_account.is_some() => None,
         Part::Grant if is_binding || !is_near => None,
         Part::Endpoint if !object.id.is_webhook() => None,
-        Part::Shipped | Part::Grant | Part::Config | Part::Endpoint | Part::Deployment => {
-            Some(object.clone())
-        }
+        Part::Shipped
+        | Part::Grant
+        | Part::Config
+        | Part::Endpoint
+        | Part::Deployment
+        | Part::Hook => Some(object.clone()),
         _ => None,
     })
 }

@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::proposal::Move;
 use crate::api::{ObjectId, kind, labels};
 use crate::json::Json;
-use crate::lifecycle::{Flow, Key, Snapshot, fields, gather, outline};
+use crate::lifecycle::chart::adoption;
+use crate::lifecycle::{Flow, Key, Snapshot, View, fields, gather, outline, scope};
 use crate::render::{Object, Part};
 
 /// An object that is in the way, and who manages it.
@@ -24,17 +25,33 @@ pub fn among<'a>(
 ) -> Flow<Vec<Foreign>> {
     let found = gather(objects.into_iter().map(|object| {
         let manager = match object.part {
+            _ if !is_served(snapshot, moving, &object.id) => None,
+            _ if moving.adopts() && is_adopted(snapshot, moving, &object.id)? => None,
             // An account is only borrowed, and generated names are unique.
             Part::Account => contradicting(snapshot, object)?,
             Part::Grant => None,
             Part::Condition if object.id.is(kind::OPERATOR_CONDITION) => None,
             Part::Serving if object.id.namespace != moving.key().namespace => None,
-            _ if object.id.is_webhook() => None,
+            Part::Endpoint if object.id.is_webhook() => None,
             _ => manager(snapshot, moving, &object.id)?,
         };
         Ok(manager.map(|manager| (object.id.clone(), manager)))
     }))?;
     Ok(found.into_iter().flatten().collect())
+}
+
+/// A kind that comes with the move has no objects yet.
+fn is_served(view: &View, moving: &Move, id: &ObjectId) -> bool {
+    moving.definition_of(id).is_none_or(|crd| {
+        let live = view.live(&crd.id).and_then(|live| live.as_crd());
+        live.is_some_and(|crd| crd.apis().any(|api| api.version == id.group_and_version().1))
+    })
+}
+
+fn is_adopted(snapshot: &Snapshot, moving: &Move, id: &ObjectId) -> Flow<bool> {
+    let namespace = &moving.key().namespace;
+    let is_tenant = scope::of(snapshot, namespace)?.service_account.is_some();
+    Ok(adoption::includes(&moving.revision, (namespace, is_tenant), id, snapshot.metadata(id)?))
 }
 
 /// The tool that manages `id`, if it exists and is neither Keelson's nor OLM's.
@@ -62,7 +79,7 @@ fn by_another_tool<'a>(snapshot: &Snapshot<'a>, id: &ObjectId) -> Flow<Option<&'
     let found = snapshot.metadata(id)?;
     // One that Keelson has let go has no labels, but keeps its values when it is taken up again.
     let is_ours = labels::mark_an_install(&found["labels"])
-        || (id.holds_values() && fields::has_keelsons(found));
+        || (!id.is(kind::CRD) && fields::has_keelsons(found));
     Ok((!found.is_null() && !is_ours).then_some(found))
 }
 

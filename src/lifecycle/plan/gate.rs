@@ -40,7 +40,7 @@ pub fn approval(subject: &Subject, proposal: &Proposal, assessment: &Assessment)
             to,
             approved_bundle: bundle.as_deref().ok(),
             harmless,
-            passes_over: moving.passes_over,
+            is_unvouched: moving.is_unvouched(),
         };
         match moving.policy.approves(&moving.record, &hop) {
             Some(setting) => settings.push((moving.key() == subject.key, setting)),
@@ -122,12 +122,17 @@ fn refusal_to_be_replaced(subject: &Subject, moving: &Move) -> Option<Problem> {
 fn lack_of_pods(subject: &Subject, moving: &Move) -> Option<Problem> {
     moving.from()?;
     let wants_pods = |id: &ObjectId| match subject.live(id).filter(|live| live.is_scaled) {
-        Some(live) => live.as_deployment().is_none_or(|it| it.wants_pods),
+        Some(live) => live.as_workload().is_none_or(|it| it.wants_pods),
         None => moving
             .objects_of(Part::Deployment)
             .all(|it| it.id != *id || it.body["spec"]["replicas"] != 0),
     };
-    let id = rollout::without_pods(&moving.csv, wants_pods)?;
+    let is_idle =
+        |id: &&ObjectId| subject.live(id).is_some_and(|it| it.is_scaled) && !wants_pods(id);
+    let id = match moving.revision.is_chart() {
+        true => moving.revision.workloads().find(is_idle)?.clone(),
+        false => rollout::without_pods(&moving.csv, wants_pods)?,
+    };
     subject.until([Topic::object(&id)]);
     Some(Reason::NoPods.because(format!(
         "{id} is scaled to no pods, so no other version could be tried. Scale it up."
@@ -149,7 +154,8 @@ fn backoff(subject: &Subject, moving: &Move) -> Option<Problem> {
 }
 
 fn schedule(subject: &Subject, moving: &Move) -> Option<Problem> {
-    let (from, now) = (moving.from().filter(|_| !moving.rollback)?, subject.clock.now);
+    let is_upgrade = !moving.rollback && !moving.reconfigures();
+    let (from, now) = (moving.from().filter(|_| is_upgrade)?, subject.clock.now);
     let (reason, until) = moving.policy.delay(from.since.0, now)?;
     subject.wake_in(until.duration_since(now).unsigned_abs().min(LONGEST_SLEEP));
     Some(reason.because(format!("The upgrade of {} may start at {until}.", moving.key().package)))

@@ -58,8 +58,8 @@ pub fn of(
         harm.out_of_reach.extend(found.out_of_reach);
         harm.warnings.extend(found.warnings);
     }
-    // A first install disturbs nothing by waiting for its config.
-    if let Some(from) = moving.from() {
+    // A first install disturbs nothing by waiting for its config, and a chart's hooks may make that.
+    if let Some(from) = moving.from().filter(|_| !moving.revision.is_chart()) {
         let new = missing::newly_unmet(subject, from, before, &moving.rendered.objects)?;
         harm.add(new.into_iter().map(|unmet| of_version.missing_config(unmet)), true);
     }

@@ -3,18 +3,28 @@
 use std::sync::Arc;
 
 use super::catalogs;
-use super::choice::{Choice, Question};
-use crate::api::{Problem, Reason};
+use super::choice::{Choice, Pick, Question};
+use crate::api::{HOME_NAMESPACE, Problem, Reason};
 use crate::content::bundle::Bundle;
-use crate::lifecycle::install::adopt;
+use crate::content::catalog::Entry;
+use crate::content::chart::repository::csv_name;
+use crate::content::property::{Property, Requirement};
+use crate::content::version::Range;
+use crate::lifecycle::chart::settings::{self, Settings};
+use crate::lifecycle::chart::{adoption, rendering};
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Catch, Flow, Intent, Key, Policy, Revision, Target, Topic, intent};
+use crate::lifecycle::install::{adopt, configure};
+use crate::lifecycle::{
+    Catch, Flow, Intent, Key, Payload, Policy, Revision, Stop, Target, Topic, intent,
+};
 use crate::render::Scope;
 
 pub enum Destination<'a> {
     /// With their packages, the install's own first.
     Kept(Vec<(&'a str, &'a Revision)>),
     Chosen(Arc<Choice>),
+    /// The same chart, with other values.
+    Reconfigured(&'a Revision),
 }
 
 /// Waits if there is none. If `is_final`, no earlier answer of the resolver is used.
@@ -25,11 +35,43 @@ pub fn destination<'a>(
     is_final: bool,
 ) -> Flow<Destination<'a>> {
     let record = &subject.record;
+    let outdated = || {
+        let has_failed =
+            |it: &&Revision| record.failed.iter().any(|failure| failure.csv == it.csv());
+        Ok::<_, Stop>(settings::outdated(subject, policy)?.filter(|it| !has_failed(it)))
+    };
+    let stay = |outdated: Option<_>| {
+        outdated.map_or(Destination::Chosen(Arc::default()), Destination::Reconfigured)
+    };
     let from = match intent(record, policy) {
         Intent::Restore(kept) => return Ok(Destination::Kept(way_back(subject, kept))),
         Intent::Resolve(from) => from,
-        Intent::Continue | Intent::TurnBack => return Ok(Destination::Chosen(Arc::default())),
+        Intent::Continue => return Ok(stay(outdated()?)),
+        Intent::TurnBack => return Ok(stay(None)),
     };
+    // New values wait for no upgrade, unless the spec asks for that too: they may be meant for it.
+    let outdated = outdated()?;
+    if outdated
+        .is_some_and(|it| policy.goal(record).is_none_or(|(range, _)| range.matches(it.version())))
+    {
+        return Ok(stay(outdated));
+    }
+    let choice = onward(subject, policy, scope, from, is_final)?;
+    if choice.picks.is_empty() && outdated.is_some() {
+        return Ok(stay(outdated));
+    }
+    Ok(Destination::Chosen(providers(subject, policy, scope, &choice, is_final)?.unwrap_or(choice)))
+}
+
+/// The resolver's choice.
+fn onward(
+    subject: &Subject,
+    policy: &Policy,
+    scope: &Scope,
+    from: Option<&Revision>,
+    is_final: bool,
+) -> Flow<Arc<Choice>> {
+    let record = &subject.record;
     let choose = |from: Option<&Revision>| choose(subject, policy, scope, from, is_final).or_wait();
     let is_outside =
         |it: &Revision| policy.demanded(record).is_some_and(|range| !range.matches(it.version()));
@@ -62,7 +104,51 @@ pub fn destination<'a>(
         }
         _ => choice,
     };
-    Ok(Destination::Chosen(choice?))
+    Ok(choice?)
+}
+
+/// What has to be installed first, if `choice` is of a chart with kinds that the cluster lacks. No
+/// repository says so, and so it shows only in rendering.
+fn providers(
+    subject: &Subject,
+    policy: &Policy,
+    scope: &Scope,
+    choice: &Choice,
+    is_final: bool,
+) -> Flow<Option<Arc<Choice>>> {
+    let is_own_chart = |it: &&Pick| it.entry.is_chart() && *it.entry.package == subject.key.package;
+    let Some(Pick { entry, catalog, .. }) = choice.picks.iter().find(is_own_chart) else {
+        return Ok(None);
+    };
+    let Payload::Chart(chart) = &subject.pull(catalog, &entry.package, &entry.name)?.payload else {
+        return Ok(None);
+    };
+    let record = configure::next(subject, &subject.record, policy)?;
+    let Err(apis) =
+        rendering::of(subject, (&record, Some(policy)), scope, (chart, &entry.version))?
+    else {
+        return Ok(None);
+    };
+    let mut request = policy.request(&record, 0);
+    request.range = Range::parse(&entry.version.to_string()).ok();
+    let needs = apis.iter().map(|api| Requirement::Api(api.clone()).to_property());
+    let own = Property::package(&entry.package, &entry.version.to_string(), "");
+    let supposed = Bundle {
+        package: entry.package.to_string(),
+        name: entry.name.to_string(),
+        version: entry.version.clone(),
+        channels: Vec::new(),
+        default_channel: None,
+        csv: Default::default(),
+        objects: Vec::new(),
+        properties: needs.chain([own]).collect(),
+    };
+    let (key, scope) = (subject.key.clone(), scope.clone());
+    let (catalogs, from) = (catalogs::visible(subject, &scope, catalog).0, Some(supposed));
+    subject.until([&*key.namespace, HOME_NAMESPACE].map(Topic::catalog_contents));
+    let question = Question { key, scope, request, from, catalogs, unadopted: None, is_final };
+    let found = subject.resolve(question)?.clone().ok().filter(|choice| !choice.picks.is_empty());
+    Ok(Some(found.ok_or_else(|| rendering::waiting_for(&apis))?))
 }
 
 /// `kept`, and the revisions that the partners in each handover since then had before it.
@@ -103,6 +189,13 @@ fn choose(
     let unadopted = unadopted.map(|csv| csv.name().to_owned());
     let listed = unadopted.clone().filter(|csv| own.entry(&key.package, csv).is_some());
     request.starting_csv = listed.or(request.starting_csv);
+    let package = own.index.catalog.packages.get(&key.package);
+    if from.is_none() && package.is_some_and(|it| it.bundles.iter().any(Entry::is_chart)) {
+        let name = Settings::of(subject, &subject.record, Some(policy))?.release;
+        let release = adoption::release(subject, &subject.record, &name)?;
+        let running = release.map(|release| csv_name(&key.package, &release.version));
+        request.starting_csv = running.or(request.starting_csv);
+    }
     let answer = subject.resolve(Question {
         key: key.clone(),
         scope: scope.clone(),

@@ -159,6 +159,9 @@ fn ask_for_approval(subject: &Subject, proposal: &Proposal, approval: &Approval)
             "This passes over a version that has failed, which the catalog does not provide for. "
                 .into()
         }
+        _ if proposal.moves.iter().any(Move::is_major_step) => {
+            "A chart's major step always needs approval. ".into()
+        }
         _ => String::new(),
     };
     let patch = r#"--type merge -p '{"spec":{"approved":true}}'"#;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use petgraph::unionfind::UnionFind;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::api::{Csv, ObjectId, Parsed, Subscription};
-use crate::compare::changes;
+use crate::api::{Csv, ObjectId, PackageMove, Parsed, Subscription, Verb};
+use crate::content::chart::repository::is_major_step;
 use crate::digest;
 use crate::lifecycle::{
     Awaited, Key, Packed, Partner, Policy, Postponed, Record, Release, Revision, Topic, View,
@@ -27,7 +27,7 @@ pub struct Move {
     pub rendered: Arc<Rendered>,
     pub after: Vec<Awaited>,
     pub rollback: bool,
-    /// As in [`Hop`](crate::lifecycle::Hop).
+    /// Whether it leaves out a version that the catalog does not let it skip.
     pub passes_over: bool,
 }
 
@@ -69,8 +69,43 @@ impl Move {
     }
 
     pub fn headline(&self) -> String {
+        self.step().change().to_string()
+    }
+
+    pub fn step(&self) -> PackageMove {
+        let verb = match () {
+            () if self.adopts() => Some(Verb::Adopt),
+            () => self.reconfigures().then_some(Verb::Reconfigure),
+        };
         let from = self.from().map(Revision::version);
-        changes::headline(&self.key().package, from, self.revision.version())
+        PackageMove { verb, ..PackageMove::new(&self.key().package, from, self.revision.version()) }
+    }
+
+    /// Whether it takes over a release of Helm's.
+    pub fn adopts(&self) -> bool {
+        self.from().is_none() && self.revision.chart.iter().any(|chart| chart.is_adopted)
+    }
+
+    /// Whether it only gives a chart other values.
+    pub fn reconfigures(&self) -> bool {
+        !self.rollback && self.revision.chart.iter().any(|chart| chart.reconfigures)
+    }
+
+    /// A repository of charts does not say that one major version can follow another.
+    pub fn is_major_step(&self) -> bool {
+        let from = self.from().filter(|_| self.revision.is_chart() && !self.rollback);
+        from.is_some_and(|from| is_major_step(from.version(), self.revision.version()))
+    }
+
+    pub fn is_unvouched(&self) -> bool {
+        self.passes_over || self.is_major_step()
+    }
+
+    /// The move's own CRD for `id`'s kind, if it has one.
+    pub fn definition_of(&self, id: &ObjectId) -> Option<&Object> {
+        let group = id.group_and_version().0;
+        let defines = |spec: &Value| spec["group"] == group && spec["names"]["kind"] == id.kind;
+        self.objects_of(Part::Crd).find(|crd| defines(&crd.body["spec"]))
     }
 
     pub fn objects_of(&self, part: Part) -> impl Iterator<Item = &Object> {
@@ -82,7 +117,8 @@ impl Proposal {
     pub fn new(record: &Record, scope: Scope, moves: Vec<Move>, notes: Vec<String>) -> Self {
         let parts = moves.iter().map(|it| {
             let from = it.from().map(|from| &from.content);
-            json!([it.key(), from, it.revision.content, it.revision.digest()])
+            let to = it.revision.chart.as_ref().map_or(&it.revision.content, |chart| &chart.inputs);
+            json!([it.key(), from, to, it.revision.digest()])
         });
         let identity = json!([record.key, record.plans_started, Vec::from_iter(parts)]);
         let name = format!("install-{:.12}", digest::short(identity.to_string()));
@@ -142,7 +178,7 @@ impl Proposal {
         let wants_a_say = |it: &Move| {
             it.policy.spec.is_manual()
                 || it.record.waited_under_olm == Some(false)
-                || it.passes_over
+                || it.is_unvouched()
         };
         !self.moves.iter().any(wants_a_say)
     }
@@ -155,10 +191,13 @@ impl Proposal {
             (live, holders, view.unreadable_holders(id))
         });
         let crds = fingerprint(Vec::from_iter(crds));
-        let inputs = self
-            .moves
-            .iter()
-            .map(|it| json!([it.record.effective_config(), it.policy.upgrade.accept_hazards]));
+        let inputs = self.moves.iter().map(|it| {
+            json!([
+                it.revision.content,
+                it.record.effective_config(),
+                it.policy.upgrade.accept_hazards
+            ])
+        });
         digest::short(format!(
             "{} {crds} {:?} {}",
             self.name,

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use semver::Version;
+
 use super::choice::Pick;
 use super::neighbours;
 use super::next::Destination;
 use super::proposal::{Move, Proposal};
 use crate::api::{Parsed, Reason, Subscription, UpgradePath};
+use crate::lifecycle::chart::rendering;
 use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::install::{configure, content};
-use crate::lifecycle::{
-    Configuration, Flow, Key, Origin, Packed, Policy, Record, Revision, Topic, gather,
-};
+use crate::lifecycle::{Flow, Key, Origin, Payload, Policy, Revision, Topic, gather};
 use crate::render::Scope;
 
 /// Waits if a bundle cannot be had or used.
@@ -21,17 +22,24 @@ pub fn of(
     scope: Scope,
     to: Destination,
 ) -> Flow<Proposal> {
-    let prepare = |package: &str, packed: &Packed, origin| {
-        prepare(subject, policy, &scope, package, packed, origin)
+    let prepare = |package: &str, payload: &Payload, version: &Version, origin| {
+        prepare(subject, policy, &scope, package, (payload, version), origin)
     };
     let (moves, notes) = match to {
         // From the store, with no registry.
         Destination::Kept(all) => {
             let moves = all.into_iter().map(|(package, kept)| {
-                let moving = prepare(package, content::of(subject, kept)?, kept.origin.clone())?;
+                let stored = Payload::Bundle(content::of(subject, kept)?.clone());
+                let moving = prepare(package, &stored, kept.version(), kept.origin.clone())?;
                 Ok(Move { rollback: true, ..moving })
             });
             (moves.collect::<Flow<_>>()?, Vec::new())
+        }
+        Destination::Reconfigured(revision) => {
+            let chart =
+                Payload::Chart(rendering::chart_in(subject, content::of(subject, revision)?)?);
+            let (package, origin) = (&subject.key.package, revision.origin.clone());
+            (vec![prepare(package, &chart, revision.version(), origin)?], Vec::new())
         }
         Destination::Chosen(choice) => {
             let pull = |it: &Pick| subject.pull(&it.catalog, &it.entry.package, &it.entry.name);
@@ -45,7 +53,8 @@ pub fn of(
                         image: entry.image.to_string(),
                         digest: fetched.digest.clone(),
                     };
-                    let moving = prepare(&entry.package, &fetched.packed, Some(origin))?;
+                    let moving =
+                        prepare(&entry.package, &fetched.payload, &entry.version, Some(origin))?;
                     // With a direct path, the admin has said that versions may be left out.
                     let passes_over = *is_leap
                         && moving.from().is_some()
@@ -63,7 +72,7 @@ fn prepare(
     inherited: &Arc<Policy>,
     scope: &Scope,
     package: &str,
-    packed: &Packed,
+    (payload, version): (&Payload, &Version),
     origin: Option<Origin>,
 ) -> Flow<Move> {
     let key = Key::new(&scope.namespace, package);
@@ -74,11 +83,16 @@ fn prepare(
     }
     let own =
         subscription.as_ref().map(|it| policy_of(subject, it, origin.as_ref())).transpose()?;
-    let mut record = Record::clone(&subject.view.record(&key)?.record);
-    if let Some(policy) = &own {
-        Configuration { config: record.config, preset: record.preset } =
-            configure::wanted(subject, &record, policy)?;
-    }
+    let record = &subject.view.record(&key)?.record;
+    let record =
+        own.as_ref().map_or(Ok(record.clone()), |it| configure::next(subject, record, it))?;
+    let packed = &match payload {
+        Payload::Bundle(packed) => packed.clone(),
+        Payload::Chart(chart) => {
+            rendering::of(subject, (&record, own.as_deref()), scope, (chart, version))?
+                .map_err(|apis| rendering::waiting_for(&apis))?
+        }
+    };
     let rendering = content::render(subject, packed, scope, record.effective_config())?;
     let rendering = rendering.map_err(|fault| Reason::BundleInvalid.because(fault))?;
     let revision = Revision { origin, ..rendering.revision(packed, subject.now()) };

@@ -21,7 +21,10 @@ pub fn check(
     foreign: &mut [Foreign],
 ) -> Flow<(Vec<Hazard>, Vec<String>)> {
     // A tenant cannot take a CRD over, and must not learn another's settings.
-    if scope.service_account.is_some() || foreign.iter().all(|(id, _)| !id.is(kind::CRD)) {
+    if scope.service_account.is_some()
+        || moving.revision.is_chart()
+        || foreign.iter().all(|(id, _)| !id.is(kind::CRD))
+    {
         return Ok(Default::default());
     }
     let warnings = leftovers::webhooks(snapshot, &moving.csv)?.into_iter().map(|it| {

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use super::foreign;
 use super::proposal::{Move, Proposal};
-use crate::api::{Reason, kind};
+use crate::api::{Problem, Reason, kind};
 use crate::json::Json;
 use crate::lifecycle::access::{add_rule, ready_grants};
 use crate::lifecycle::authority::is_written_by_keelson;
 use crate::lifecycle::csv::admission;
 use crate::lifecycle::{Account, Draft, Flow, Snapshot, account, gather};
 use crate::render::rbac::role_of;
-use crate::render::{Object, Part};
+use crate::render::{Object, Part, Scope};
 
 /// Leaves room for the words around them in a condition's message.
 const MAX_GRANTS_BYTES: usize = 3400;
@@ -29,18 +29,24 @@ pub fn clear(draft: &Draft, proposal: &Proposal) -> Flow<Clearance> {
     let Some(name) = &scope.service_account else { return Ok(Clearance(())) };
     draft.conclude(&proposal.name, || {
         for moving in &proposal.moves {
-            admission::check_spec(&moving.csv.spec, scope)?;
+            check_fit(moving, scope)?;
             check(draft, moving, &scope.namespace, name)?;
         }
         Ok(Clearance(()))
     })
 }
 
+/// Whether the move suits the OperatorGroup. Install modes do not apply to a chart.
+pub fn check_fit(moving: &Move, scope: &Scope) -> Result<(), Problem> {
+    if moving.revision.is_chart() { Ok(()) } else { admission::check_spec(&moving.csv.spec, scope) }
+}
+
 fn check(snapshot: &Snapshot, moving: &Move, home: &str, name: &str) -> Flow<()> {
     let csv = Object::new(kind::CSV.id(home, moving.revision.csv()), Part::Shipped, json!({}));
     let objects = moving.rendered.objects.iter().chain([&csv]);
-    let (by_keelson, by_account): (Vec<_>, Vec<_>) =
-        objects.clone().partition(|it| is_written_by_keelson(it.part, moving.revision.is_global()));
+    let (by_keelson, by_account): (Vec<_>, Vec<_>) = objects
+        .clone()
+        .partition(|it| is_written_by_keelson(it.part, moving.revision.has_admins_crds()));
     // Accepting the hazard would turn Keelson's rights against someone else's object.
     if let Some((id, _)) = foreign::among(snapshot, moving, by_keelson)?.first() {
         let message = format!(
@@ -57,7 +63,10 @@ fn check(snapshot: &Snapshot, moving: &Move, home: &str, name: &str) -> Flow<()>
                 None => account::rules_of(snapshot, &role)?,
             },
         };
-        let plural = snapshot.plural(&object.id)?;
+        let plural = match moving.definition_of(&object.id) {
+            Some(crd) => crd.body.text("/spec/names/plural"),
+            None => snapshot.plural(&object.id)?,
+        };
         let held = account::held(snapshot, &account, &object.id.namespace, &|_| true)?;
         Ok(held.lacks_to_write(home, object, plural, bound))
     }))?;

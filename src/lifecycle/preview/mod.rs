@@ -21,7 +21,7 @@ use crate::lifecycle::{Intent, Key, Options, Policy, Task, View, intent};
 /// Far more than the longest real channel has, but a bound all the same.
 const MAX_HOPS: usize = 1000;
 
-/// Reviews the Subscriptions among `manifests`, and those whose catalog or preset is. Every
+/// Reviews the Subscriptions among `manifests`, and those whose catalog, preset or values are. Every
 /// manifest has a name, and a namespace if its kind does.
 pub async fn review(
     reader: &impl Reader,
@@ -35,7 +35,10 @@ pub async fn review(
         let (id, spec) = (subscription.id(), &subscription.spec);
         let preset = kind::CONFIG_MAP.id(&id.namespace, spec.preset.as_deref().unwrap_or_default());
         let source = kind::CATALOG_SOURCE.id(&spec.source_namespace, &spec.source);
-        !subscription.is_deleting() && [id, preset, source].iter().any(|id| ids.contains(id))
+        let sources = spec.config.iter().flat_map(|config| &config.values_from);
+        let values = sources.flat_map(|it| it.objects(subscription.home())).map(|(id, _)| id);
+        !subscription.is_deleting()
+            && values.chain([id, preset, source]).any(|id| ids.contains(&id))
     });
     let affected = Vec::from_iter(affected.cloned());
     let is_seen =

@@ -3,7 +3,7 @@
 use semver::Version;
 use serde::Serialize;
 
-use crate::api::{Hazard, HazardKind, Parsed, PermissionChanges, Subscription};
+use crate::api::{Hazard, HazardKind, Parsed, PermissionChanges, Subscription, Verb};
 use crate::compare::changes::{self, Kept};
 use crate::lifecycle::plan::proposal::Approval;
 use crate::lifecycle::{Considered, Notice, Policy, Record, Same};
@@ -51,6 +51,8 @@ pub struct Reviewer {
     review: Review,
     tracks: Vec<Track>,
     kept: Vec<Kept>,
+    /// The hooks of every hop.
+    runs: Vec<String>,
     /// The plans that have been considered, and whether the last of them would not start.
     plans: usize,
     is_waiting: bool,
@@ -65,7 +67,14 @@ impl Reviewer {
             installed_version: record.current.as_ref().map(|current| current.version().to_string()),
             ..Review::default()
         };
-        Self { review, tracks: Vec::new(), kept: Vec::new(), plans: 0, is_waiting: false }
+        Self {
+            review,
+            tracks: Vec::new(),
+            kept: Vec::new(),
+            runs: Vec::new(),
+            plans: 0,
+            is_waiting: false,
+        }
     }
 
     pub fn warn(&mut self, warning: String) {
@@ -111,6 +120,8 @@ impl Reviewer {
                 return self.warn(format!("A plan to {next} would then wait for approval."));
             }
         };
+        let runs = assessment.summary.change_details.iter().filter(|it| it.verb == Verb::Run);
+        self.runs.extend(runs.map(ToString::to_string));
         self.review.problem = refusal.map(|problem| problem.message);
         // The stored objects are as they are now at every hop, so a harm is found again and again.
         for hazard in &assessment.summary.hazards {
@@ -134,6 +145,13 @@ impl Reviewer {
                 digest: moving.digest().into(),
                 approved_by: approver.clone(),
             });
+            // Its objects are there already, so only what the plan lists would change.
+            if moving.adopts() {
+                let changes =
+                    assessment.summary.change_details.iter().filter(|it| it.verb != Verb::Keep);
+                self.review.changes.extend(changes.map(ToString::to_string));
+                continue;
+            }
             if self.tracks.iter().all(|track| track.package != *package) {
                 let (versions, objects) = ([None, None], [before.clone(), before]);
                 // The Subscription's own comes first.
@@ -162,7 +180,7 @@ impl Reviewer {
     }
 
     pub fn sum_up(self) -> Review {
-        let Self { mut review, tracks, kept, .. } = self;
+        let Self { mut review, tracks, kept, runs, .. } = self;
         for Track { package, versions: [from, to], objects: [before, after] } in &tracks {
             let moved = to.as_ref().filter(|_| to != from);
             review.changes.extend(moved.map(|to| changes::headline(package, from.as_ref(), to)));
@@ -172,7 +190,7 @@ impl Reviewer {
             review.permission_changes.gained.extend(permissions.gained);
             review.permission_changes.lost.extend(permissions.lost);
         }
-        review.changes.extend(kept.iter().map(Kept::line));
+        review.changes.extend(kept.iter().map(Kept::line).chain(runs));
         review
     }
 }

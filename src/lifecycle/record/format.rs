@@ -14,6 +14,8 @@ use crate::api::{
     Config, HOME_NAMESPACE, HazardId, HistoryEntry, InstallPlanStatus, ObjectId, Outcome, Time,
 };
 use crate::content::bundle::Bundle;
+use crate::render::chart::Rendition;
+use crate::render::chart::hooks::Event;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key {
@@ -69,6 +71,37 @@ pub struct Record {
     pub postponed: Option<Postponed>,
     /// How often it has passed to a package of another name. Its revisions keep the names they had.
     pub renames: u32,
+    /// The latest rendering of a chart for a plan, until that has arrived.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rendered: Option<Prepared>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hooks: Option<HookProgress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prepared {
+    /// As in [`Rendition`].
+    pub inputs: String,
+    pub content: String,
+}
+
+/// How far a chart's hooks have come for one move or uninstall.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HookProgress {
+    pub occasion: String,
+    /// How often hooks that had failed were run again.
+    pub retries: u32,
+    pub done: Vec<Event>,
+    /// Of the first event that is not done.
+    pub failure: Option<HookFailure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HookFailure {
+    /// As in [`Failure`].
+    pub attempt: String,
+    pub message: String,
 }
 
 /// It holds only for this resource version of the object, and so for one write.
@@ -142,6 +175,8 @@ pub struct Revision {
     /// The packages that took an API from this one in that move, or gave it one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partners: Vec<Partner>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<Rendition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -246,6 +281,9 @@ pub struct Failure {
     pub digest: Option<String>,
     /// A digest of the config and the retry token that it failed with.
     pub attempt: String,
+    /// For a chart, its [`Rendition::settings`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<String>,
     pub message: String,
 }
 
@@ -300,7 +338,7 @@ impl Revision {
         Release {
             package: self.outline.package.clone(),
             version: self.version().clone(),
-            content: self.content.clone(),
+            content: self.chart.as_ref().map_or_else(|| self.content.clone(), Rendition::substance),
             digest: self.digest().map(Into::into),
         }
     }
@@ -309,6 +347,21 @@ impl Revision {
     /// may serve other namespaces or be written with Keelson's own rights.
     pub fn is_global(&self) -> bool {
         self.origin.as_ref().is_some_and(|origin| origin.catalog_namespace == HOME_NAMESPACE)
+    }
+
+    /// Whether it is global, and no subscriber's values can have had a say in its CRDs.
+    pub fn has_admins_crds(&self) -> bool {
+        self.is_global() && self.chart.as_ref().is_none_or(|chart| !chart.has_templated_crds)
+    }
+
+    pub fn is_chart(&self) -> bool {
+        self.chart.is_some()
+    }
+
+    /// Its Deployments, StatefulSets and DaemonSets.
+    pub fn workloads(&self) -> impl Iterator<Item = &ObjectId> + Clone {
+        let exclusive = self.claims.iter().filter(|claim| claim.exclusive.is_some());
+        exclusive.map(|claim| &claim.object).filter(|id| id.is_service_workload())
     }
 }
 
@@ -349,7 +402,14 @@ impl Record {
     pub fn contents(&self) -> impl Iterator<Item = &str> {
         let promised = self.plan.iter().flat_map(|plan| &plan.to_hand_out);
         let revisions = self.present().chain(&self.kept).chain(promised.map(|t| &t.revision));
-        revisions.map(|revision| revision.content.as_str())
+        let prepared = self.rendered.iter().map(|it| it.content.as_str());
+        revisions.map(|revision| revision.content.as_str()).chain(prepared)
+    }
+
+    /// Whether it is on its way to take over a release of Helm's.
+    pub fn is_adopting(&self) -> bool {
+        let chart = self.target.as_ref().and_then(|target| target.revision.chart.as_ref());
+        self.current.is_none() && chart.is_some_and(|chart| chart.is_adopted)
     }
 
     pub fn effective_config(&self) -> Config {

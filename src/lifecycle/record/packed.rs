@@ -14,7 +14,8 @@ use crate::content::document::{VALUE_BYTES, count_values};
 use crate::digest;
 use crate::render::Content;
 
-const FORMAT: &str = "1";
+/// Format 1 is the same without charts.
+const FORMAT: &str = "2";
 const NAME_PREFIX: &str = "keelson-revision-";
 const PART_BYTES: usize = 900 * 1024;
 

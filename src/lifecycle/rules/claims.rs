@@ -10,7 +10,9 @@ use crate::render::{Object, Part, crd};
 use crate::resolve::ownership;
 
 /// The claims of a CSV and of the objects that come with it.
-pub fn of(csv: &Csv, objects: &[Object]) -> Vec<Claim> {
+///
+/// A chart shares its CRDs, and as under Helm nothing else.
+pub fn of(csv: &Csv, objects: &[Object], is_chart: bool) -> Vec<Claim> {
     let claim = |object: ObjectId, content: String, exclusive| Claim {
         object,
         content,
@@ -26,12 +28,13 @@ pub fn of(csv: &Csv, objects: &[Object]) -> Vec<Claim> {
                 let owned = csv.spec.crds.owned.iter().any(|api| api.name == id.name);
                 (crd::substance(&object.body).to_string(), owned.then(|| id.to_string()))
             }
+            Part::Shipped if is_chart => (String::new(), Some(id.to_string())),
             Part::Shipped | Part::Aggregated => {
                 let mut body = object.body.clone();
                 body.unset("/metadata");
                 (body.to_string(), None)
             }
-            Part::Account => (String::new(), None),
+            Part::Account | Part::Hook => (String::new(), None),
             Part::Endpoint if id.is_webhook() => {
                 (String::new(), Some(format!("webhook {}", object.body.text("/webhooks/0/name"))))
             }
@@ -51,20 +54,23 @@ pub fn of(csv: &Csv, objects: &[Object]) -> Vec<Claim> {
     claims
 }
 
-/// `claims` as edges of the ownership graph.
+/// The claims of `revision` as edges of the ownership graph.
 pub fn edges<'a>(
     holder: &'a Key,
-    claims: impl IntoIterator<Item = &'a Claim>,
+    revision: &'a Revision,
     overlaps: bool,
     candidate: bool,
 ) -> impl Iterator<Item = ownership::Claim> {
-    claims.into_iter().map(move |claim| ownership::Claim {
+    revision.claims.iter().map(move |claim| ownership::Claim {
         holder: holder.to_string(),
         package: holder.package.clone(),
         object: claim.exclusive.clone().unwrap_or_else(|| claim.object.to_string()),
         content: claim.content.clone(),
         owned: claim.exclusive.is_some(),
-        overlaps: overlaps || claim.object.is(kind::API_SERVICE),
+        // Only a CRD or a bundle's webhook can serve some namespaces and not others.
+        overlaps: overlaps
+            || (!claim.object.is(kind::CRD) && (revision.is_chart() || !claim.object.is_webhook())),
+        is_charts: revision.is_chart(),
         candidate,
     })
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::fields;
-use crate::api::{kind, labels};
+use crate::api::{ObjectId, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::{Flow, Overwrite, Snapshot};
 use crate::render::{Object, Part};
@@ -50,13 +50,17 @@ pub fn edited(live: &Value) -> impl Iterator<Item = Entry<'_>> {
 }
 
 /// Whether deleting the ConfigMap or Secret would take a value that someone else has put there.
+/// Of a custom resource, the spec counts.
 pub fn has_others_values(live: &Value) -> bool {
-    entries(live).iter().any(|entry| !entry.is_ours || entry.is_others || entry.is_disguised)
+    match ObjectId::of(live).is_custom() {
+        true => !fields::by_writer(live)[1]["f:spec"].is_null(),
+        false => entries(live).iter().any(|it| !it.is_ours || it.is_others || it.is_disguised),
+    }
 }
 
 /// Whether the values of `object` are mere defaults.
 pub fn has_defaults(object: &Object) -> bool {
-    object.id.holds_values() && matches!(object.part, Part::Shipped | Part::Config)
+    object.id.holds_values() && matches!(object.part, Part::Shipped | Part::Config | Part::Hook)
 }
 
 pub fn keeps_values(live: &Value) -> bool {
@@ -91,6 +95,7 @@ pub fn spare(
         spare_conversion(&mut spared.body, live);
     } else if id.is_webhook() {
         spare_selectors(&mut spared.body, live);
+        spare_trust(&mut spared.body, live, object.part);
     } else {
         let version = live.text("/metadata/resourceVersion");
         let granted = overwrites.iter().filter(|it| it.object == *id && it.version == version);
@@ -165,8 +170,22 @@ fn spare_selectors(body: &mut Value, live: &Value) {
     }
 }
 
-fn is_others(live: &Value, hook: &Value, selector: &str) -> bool {
-    let [ours, _] = fields::by_writer(live);
+/// Whoever gives a chart's webhook its CA, such as a hook, may also say when it is to be enforced.
+fn spare_trust(body: &mut Value, live: &Value, part: Part) {
+    for hook in body.items_mut("/webhooks").iter_mut().filter(|_| part != Part::Endpoint) {
+        let found = live.items("/webhooks").iter().find(|it| it["name"] == hook["name"]);
+        let is_injected = |found: &&Value| {
+            hook.at("/clientConfig/caBundle").is_null()
+                && found.at("/clientConfig/caBundle").is_string()
+        };
+        if found.filter(is_injected).is_some_and(|it| is_others(live, it, "/failurePolicy")) {
+            hook.unset("/failurePolicy");
+        }
+    }
+}
+
+fn is_others(live: &Value, hook: &Value, field: &str) -> bool {
     let member = format!("k:{}", serde_json::json!({"name": hook["name"]}));
-    ours["f:webhooks"][member][selector.replace('/', "f:")].is_null()
+    let has = |set: Value| !set["f:webhooks"][&member][field.replace('/', "f:")].is_null();
+    fields::by_writer(live).map(has) == [false, true]
 }

@@ -8,6 +8,23 @@ pub const FIELD_MANAGER: &str = "keelson";
 /// The field managers of OLM v0.
 pub const OLM_MANAGERS: [&str; 3] = ["olm", "catalog", "olm.install"];
 
+/// A tool that has installed an operator before Keelson.
+#[derive(Clone, Copy)]
+pub enum Predecessor {
+    Olm,
+    Helm,
+}
+
+impl Predecessor {
+    fn is(self, manager: &str) -> bool {
+        match self {
+            Self::Olm => OLM_MANAGERS.contains(&manager),
+            // Programs that have Helm built in write under their own name, such as helm-controller.
+            Self::Helm => manager.contains("helm"),
+        }
+    }
+}
+
 /// Whether the field set `owned` still has every field of `applied`.
 ///
 /// Whoever changes or removes a field takes it out of the set. So this finds drift from metadata
@@ -67,11 +84,15 @@ fn identifies(member: &str, item: &Value) -> bool {
 
 /// The fields that OLM or Keelson set, and the entries of all other managers.
 fn split_managers(object: &Value) -> (Value, Vec<Value>) {
+    split_with(object, Predecessor::Olm)
+}
+
+fn split_with(object: &Value, predecessor: Predecessor) -> (Value, Vec<Value>) {
     let (mut ours, mut others) = (json!({}), Vec::new());
     for entry in object.items("/metadata/managedFields") {
         let manager = entry.text("/manager");
         let applied = manager == FIELD_MANAGER && entry["operation"] == "Apply";
-        if entry.get("subresource").is_none() && (applied || OLM_MANAGERS.contains(&manager)) {
+        if entry.get("subresource").is_none() && (applied || predecessor.is(manager)) {
             unite(&mut ours, &entry["fieldsV1"]);
         } else {
             others.push(entry.clone());
@@ -173,9 +194,11 @@ fn extract(set: &Value, value: &Value) -> Value {
     }
 }
 
-/// `object`'s managed fields with OLM's made Keelson's. Until then, applying could not remove them.
-pub fn taken_over(object: &Value, api_version: &str) -> Vec<Value> {
-    let (ours, mut others) = split_managers(object);
+/// `object`'s managed fields with those of a predecessor made Keelson's, if it has any. Until then,
+/// applying could not remove them.
+pub fn taken_over(object: &Value, api_version: &str, from: Predecessor) -> Option<Vec<Value>> {
+    object.items("/metadata/managedFields").iter().find(|it| from.is(it.text("/manager")))?;
+    let (ours, mut others) = split_with(object, from);
     others.push(json!({
         "manager": FIELD_MANAGER,
         "operation": "Apply",
@@ -183,7 +206,7 @@ pub fn taken_over(object: &Value, api_version: &str) -> Vec<Value> {
         "fieldsType": "FieldsV1",
         "fieldsV1": ours,
     }));
-    others
+    Some(others)
 }
 
 /// An update also owns the maps and lists that it made. Were that kept, dropping one of them from

@@ -229,6 +229,15 @@ impl Hazards<'_> {
         self.hazard(HazardKind::ChangedSettings, &short_name(twin), message)
     }
 
+    pub fn restarted_pods(self, workload: &ObjectId, fields: &[String]) -> Hazard {
+        let message = format!(
+            "Taking over {workload} would restart its pods, which differ from Helm's release in {}. \
+             Put that in the values with `helm upgrade` first, or undo it.",
+            some_of(fields, 10)
+        );
+        self.hazard(HazardKind::ChangedSettings, &short_name(workload), message)
+    }
+
     pub fn changed_scope(self, crd: &str, old: &Value, new: &Value) -> Option<Hazard> {
         let (old, new) = (old.text("/spec/scope"), new.text("/spec/scope"));
         let message = format!(

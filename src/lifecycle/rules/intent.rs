@@ -15,6 +15,10 @@ pub enum Intent<'a> {
 }
 
 pub fn intent<'a>(record: &'a Record, policy: &Policy) -> Intent<'a> {
+    // Turning back would delete what Helm has installed.
+    if record.is_adopting() {
+        return Intent::Continue;
+    }
     let demanded = policy.demanded(record);
     let fits = |revision: &Revision| {
         demanded.as_ref().is_none_or(|range| range.matches(revision.version()))

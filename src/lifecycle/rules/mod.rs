@@ -9,6 +9,7 @@ pub mod fields;
 pub mod hazards;
 mod intent;
 pub mod interests;
+pub mod letting_go;
 pub mod needs;
 pub mod outline;
 pub mod pods;

@@ -12,6 +12,7 @@ use crate::api::{
     HOME_NAMESPACE, OnFailure, Parsed, Problem, Reason, StepSize, Subscription, SubscriptionSpec,
     UpgradePath, UpgradePolicy, labels, parse_duration,
 };
+use crate::content::bundle::names;
 use crate::content::version::Range;
 use crate::digest;
 use crate::lifecycle::Record;
@@ -41,8 +42,8 @@ pub struct Hop<'a> {
     pub approved_bundle: Option<&'a str>,
     /// Whether the plan gains no permission and has no hazard.
     pub harmless: bool,
-    /// Whether it leaves out a version that the catalog does not let it skip.
-    pub passes_over: bool,
+    /// Whether no publisher vouches for the step.
+    pub is_unvouched: bool,
 }
 
 fn version(field: &str, text: &str) -> Result<Version, String> {
@@ -53,6 +54,12 @@ fn version(field: &str, text: &str) -> Result<Version, String> {
 /// Templates often leave an empty string where nothing is meant.
 fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().filter(|text| !text.trim().is_empty())
+}
+
+fn is_release_name(name: &str) -> bool {
+    name.len() <= 53
+        && names::is_label_value(name)
+        && !name.contains(|c| matches!(c, 'A'..='Z' | '_'))
 }
 
 fn is_zero(duration: &Option<String>) -> bool {
@@ -84,6 +91,10 @@ impl Policy {
             ));
         }
         spec.config.iter().try_for_each(|config| config.check("spec.config"))?;
+        if given(&spec.release_name).is_some_and(|name| !is_release_name(name)) {
+            let rule = "it may have up to 53 lowercase letters, digits, dots and hyphens";
+            return Err(format!("spec.releaseName: {rule}"));
+        }
         let upgrade = spec.upgrade.clone().unwrap_or_default();
         let duration = |field: &str, text| {
             let parsed = given(text).map(parse_duration).transpose();
@@ -126,6 +137,10 @@ impl Policy {
         self.upgrade.on_failure != Some(OnFailure::Stay)
     }
 
+    pub fn release_name(&self) -> Option<&str> {
+        given(&self.spec.release_name)
+    }
+
     pub fn channel(&self) -> Option<&str> {
         given(&self.spec.channel)
     }
@@ -163,7 +178,10 @@ impl Policy {
             range,
             range_setting,
             provided: self.spec.provided.clone(),
-            failed: record.failed.iter().map(|failure| failure.csv.clone()).collect(),
+            // What runs can have failed only with other values.
+            failed: (record.failed.iter().map(|failure| failure.csv.clone()))
+                .filter(|csv| record.current.iter().all(|it| !it.is_chart() || it.csv() != csv))
+                .collect(),
             direct: self.upgrade.path == Some(UpgradePath::Direct),
         }
     }
@@ -196,10 +214,10 @@ impl Policy {
                 && pinned.is_none_or(|d| hop.approved_bundle == Some(d))
         });
         let small = self.upgrade.auto_approve.zip(hop.from).is_some_and(|(size, from)| {
-            let same_line = from.major == hop.to.major && from < hop.to;
+            let same_line = from.major == hop.to.major && from <= hop.to;
             same_line && (from.minor == hop.to.minor || (size == StepSize::Minor && from.major > 0))
         });
-        let needs_a_person = record.waited_under_olm == Some(manual) || hop.passes_over;
+        let needs_a_person = record.waited_under_olm == Some(manual) || hop.is_unvouched;
         match () {
             () if !manual && !needs_a_person => Some("installPlanApproval"),
             () if from_git => Some("upgrade.approve"),

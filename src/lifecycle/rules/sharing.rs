@@ -22,7 +22,9 @@ fn others<'a>(
     let mut forms = BTreeSet::from_iter(except);
     let holders = view.holders(id).into_iter().filter(|holder| holder.key != own);
     // A tenant's own content must not reach into a CRD through another's rights.
-    let trusted = holders.filter(|it| is_vouched_for(view, &it.key.namespace, Some(it.revision)));
+    let trusted = holders.filter(|it| {
+        it.revision.has_admins_crds() || is_vouched_for(view, &it.key.namespace, None)
+    });
     let revisions = trusted.map(|holder| holder.revision);
     revisions.filter(|it| claim(it, id).is_some_and(|claim| forms.insert(&claim.content))).collect()
 }

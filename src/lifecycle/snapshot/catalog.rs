@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use crate::api::{ObjectId, Problem, Verify};
+use crate::api::{ChartRepository, ObjectId, Problem, Verify};
 use crate::content::catalog::{Catalog, Entry};
 use crate::digest;
 use crate::lifecycle::Same;
@@ -17,6 +17,7 @@ pub enum Location {
     /// One bundle's image, which stands in for a catalog.
     Bundle(String),
     Server(String),
+    Charts(ChartRepository),
     ConfigMap(ObjectId, Arc<BTreeMap<String, String>>),
 }
 
@@ -24,6 +25,7 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Image(text) | Self::Bundle(text) | Self::Server(text) => f.write_str(text),
+            Self::Charts(charts) => f.write_str(&charts.repository),
             Self::ConfigMap(id, _) => id.fmt(f),
         }
     }

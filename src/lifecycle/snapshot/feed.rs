@@ -84,8 +84,7 @@ impl Feed {
     }
 
     pub fn reads_only_metadata(&self) -> bool {
-        let detailed = [kind::DEPLOYMENT, kind::CRD, kind::API_SERVICE];
-        !self.reads_whole() && !detailed.iter().any(|kind| self.collection().is(*kind))
+        !self.reads_whole() && !Summary::has_detail(&self.collection())
     }
 
     /// Those that may deliver `id`, if its labels are right.
@@ -115,7 +114,8 @@ impl Sight {
 
     pub(super) fn summary(self) -> Summary {
         match self {
-            Self::Whole(object) => Summary::deserialize(object).unwrap_or_default(),
+            Self::Whole(ref object) => Summary::deserialize(object)
+                .unwrap_or_else(|_| Summary::of(self.metadata().into_owned())),
             Self::Summary(summary) => *summary,
         }
     }

@@ -4,41 +4,14 @@
 use std::sync::Arc;
 
 use kube::api::ObjectMeta;
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::summary::{condition, holds};
 use crate::api::{LabelSet, ObjectId, PackedLabels, kind, labels};
 use crate::content::property::Gvk;
-use crate::json::{Compact, Json};
+use crate::json::Json;
 use crate::lifecycle::fields::{FIELD_MANAGER, OLM_MANAGERS};
-use crate::lifecycle::fingerprint;
-
-/// The few parts of any object that are read. All else is skipped while parsing.
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct Summary {
-    pub metadata: ObjectMeta,
-    #[serde(default)]
-    spec: Spec,
-    #[serde(default)]
-    status: Value,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    replicas: Value,
-    selector: Value,
-    group: Value,
-    names: Value,
-    versions: Vec<CrdVersion>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct CrdVersion {
-    name: String,
-    served: bool,
-}
+use crate::lifecycle::{Summary, WorkloadState, fingerprint};
 
 #[derive(Debug, PartialEq)]
 pub struct Live {
@@ -56,6 +29,8 @@ pub struct Live {
     /// Whether OLM still owns some fields.
     pub written_by_olm: bool,
     pub is_in_a_helm_release: bool,
+    /// Whether it has Helm's policy `keep`.
+    pub is_kept: bool,
     /// Whether someone has set its replicas through `scale`.
     pub is_scaled: bool,
     /// The other manager that most recently set a field.
@@ -66,21 +41,9 @@ pub struct Live {
 #[derive(Debug, PartialEq)]
 pub enum Detail {
     None,
-    Deployment(Box<DeploymentState>),
+    Workload(Box<WorkloadState>),
     Crd(Box<CrdState>),
     ApiService { available: bool },
-}
-
-#[derive(Debug, PartialEq)]
-pub struct DeploymentState {
-    /// What is still awaited, if the latest spec is not yet fully available.
-    pub pending: Option<String>,
-    /// Whether it is available with only pods of the latest spec, even if some are missing.
-    pub is_steady: bool,
-    pub selector: Compact,
-    pub wants_pods: bool,
-    /// Whether a pod is available, of whichever version.
-    pub has_pod: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -93,32 +56,6 @@ pub struct CrdState {
     pub stored: Vec<String>,
     /// Why it is not served yet.
     pub pending: Option<String>,
-}
-
-impl DeploymentState {
-    fn of(Summary { metadata, spec, status }: &Summary) -> Self {
-        let count = |field: &str| status[field].as_i64().unwrap_or_default();
-        let wanted = spec.replicas.as_i64().unwrap_or(1);
-        let failure = condition(status, "ReplicaFailure").filter(|c| c["status"] == "True");
-        let is_seen = count("observedGeneration") >= metadata.generation.unwrap_or(0);
-        let updated = count("updatedReplicas");
-        let is_rolled_out = is_seen && updated >= wanted && count("replicas") <= updated;
-        // With no unavailability to spare, Kubernetes calls a lone unready pod available.
-        let is_serving = holds(status, "Available") && count("availableReplicas") >= wanted.min(1);
-        // One wording for every stage of a rollout, since each change is three writes of status.
-        let pending = match failure.filter(|_| is_seen) {
-            Some(failure) => Some(failure.text("/message").into()),
-            None if is_rolled_out && is_serving => None,
-            None => Some("too few of its pods are up to date and ready".into()),
-        };
-        Self {
-            pending,
-            is_steady: is_seen && is_serving && count("replicas") <= updated,
-            selector: Compact::of(&spec.selector),
-            wants_pods: wanted > 0,
-            has_pod: count("availableReplicas") > 0,
-        }
-    }
 }
 
 impl CrdState {
@@ -164,8 +101,8 @@ impl CrdState {
 impl Live {
     pub(super) fn of(collection: &ObjectId, summary: Summary) -> Self {
         let detail = match collection {
-            id if id.is(kind::DEPLOYMENT) => {
-                Detail::Deployment(DeploymentState::of(&summary).into())
+            id if id.is_service_workload() || id.is_run() => {
+                Detail::Workload(WorkloadState::of(id, &summary).into())
             }
             id if id.is(kind::CRD) => Detail::Crd(CrdState::of(&summary).into()),
             id if id.is(kind::API_SERVICE) => {
@@ -177,6 +114,9 @@ impl Live {
         let (fields, fields_fingerprint) = (owned_fields(&meta), ownership(&meta));
         let is_in_a_helm_release =
             meta.annotations.iter().any(|it| it.contains_key(labels::HELM_RELEASE));
+        let mut policy =
+            meta.annotations.iter().filter_map(|it| it.get(labels::HELM_RESOURCE_POLICY));
+        let is_kept = policy.any(|policy| labels::is_keep_policy(policy));
         let mut entries = meta.managed_fields.unwrap_or_default();
         entries.retain(|entry| entry.subresource.as_deref() != Some("status"));
         let is_scaled = entries.iter().any(|entry| entry.subresource.as_deref() == Some("scale"));
@@ -194,6 +134,7 @@ impl Live {
             deleting: meta.deletion_timestamp.is_some(),
             fields_fingerprint,
             is_in_a_helm_release,
+            is_kept,
             is_scaled,
             fields,
             written_by_olm: others.iter().any(|manager| OLM_MANAGERS.contains(&manager.as_str())),
@@ -214,6 +155,11 @@ impl Live {
     /// Whether the API server has Keelson or OLM down as a writer. A copy has only the labels.
     pub fn is_written_by_an_installer(&self) -> bool {
         self.fields.is_some() || self.written_by_olm
+    }
+
+    /// Whether it was made as a chart's hook.
+    pub fn is_hook(&self) -> bool {
+        self.label(labels::HOOK_RUN).is_some()
     }
 
     pub fn is_borrowed(&self) -> bool {
@@ -243,9 +189,9 @@ impl Live {
         }
     }
 
-    pub fn as_deployment(&self) -> Option<&DeploymentState> {
+    pub fn as_workload(&self) -> Option<&WorkloadState> {
         match &self.detail {
-            Detail::Deployment(state) => Some(state),
+            Detail::Workload(state) => Some(state),
             _ => None,
         }
     }
@@ -268,12 +214,4 @@ fn owned_fields(metadata: &ObjectMeta) -> Option<Box<str>> {
             && entry.subresource.as_deref() != Some("status")
     })?;
     serde_json::to_string(&applied.fields_v1.as_ref()?.0).ok().map(Into::into)
-}
-
-fn condition<'a>(status: &'a Value, kind: &str) -> Option<&'a Value> {
-    status.items("/conditions").iter().find(|condition| condition["type"] == kind)
-}
-
-fn holds(status: &Value, kind: &str) -> bool {
-    condition(status, kind).is_some_and(|condition| condition["status"] == "True")
 }

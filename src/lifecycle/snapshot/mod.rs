@@ -9,10 +9,12 @@ mod live;
 mod memo;
 mod query;
 mod reading;
+mod summary;
 mod table;
 mod task;
 mod topic;
 mod view;
+mod workload;
 
 pub use self::{catalog::*, facts::*, feed::*, intake::*, live::*, memo::*, query::*, reading::*};
-pub use self::{table::*, task::*, topic::*, view::*};
+pub use self::{summary::Summary, table::*, task::*, topic::*, view::*, workload::*};

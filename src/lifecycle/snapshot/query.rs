@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::api::kind::Kind;
 use crate::api::{Error, ErrorKind, HOME_NAMESPACE, ObjectId, Problem, kind, labels};
+use crate::content::chart::{Chart, release};
 use crate::json::{Compact, Json};
 use crate::lifecycle::access::binds;
 use crate::lifecycle::hazards::Harms;
@@ -15,6 +16,7 @@ use crate::lifecycle::stored_objects::{Census, Reach};
 use crate::lifecycle::{
     Access, Choice, Index, Location, Packed, Question, Same, Served, Topic, fingerprint,
 };
+use crate::render::chart::{Order, Refusal};
 use crate::render::serving::Certificate;
 
 /// A ServiceAccount to act as.
@@ -60,6 +62,7 @@ pub enum Query {
     /// A package's CSV. The answer may be that it is not there yet.
     Pull(Arc<Served>, String, String),
     Resolve(Box<Question>),
+    Render(Box<Order>),
     /// For this Secret and Service. It is renewed when due, and when the Secret has been deleted.
     Certificate {
         secret: ObjectId,
@@ -87,6 +90,7 @@ pub enum Answer {
     Loaded(Attempt<Option<Arc<Index>>>),
     Pulled(Attempt<Fetched>),
     Choice(Result<Arc<Choice>, String>),
+    Rendered(Result<Packed, Refusal>),
     Certificate(Issued),
 }
 
@@ -112,12 +116,27 @@ pub struct Attempt<T> {
     pub again_in: Option<Duration>,
 }
 
-/// A bundle as it was pulled.
+/// A bundle or a chart as it was pulled.
 #[derive(Clone)]
 pub struct Fetched {
-    pub packed: Packed,
+    pub payload: Payload,
     /// Of the image, or of the content where there is none.
     pub digest: String,
+}
+
+#[derive(Clone)]
+pub enum Payload {
+    Bundle(Packed),
+    Chart(Arc<Chart>),
+}
+
+impl Fetched {
+    pub fn packed(&self) -> Option<&Packed> {
+        match &self.payload {
+            Payload::Bundle(packed) => Some(packed),
+            Payload::Chart(_) => None,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -138,6 +157,11 @@ pub enum Listing {
     Bindings(String, Account),
     AllBindings(String),
     HelmDeployments,
+    /// The Secrets of Helm's release of this name.
+    HelmRelease {
+        namespace: String,
+        name: String,
+    },
     /// The webhook configurations of one kind that neither Keelson nor OLM has made.
     ForeignWebhooks(Kind),
     /// The EndpointSlices of a Service.
@@ -158,6 +182,9 @@ impl Listing {
             }
             Self::HelmDeployments => {
                 (kind::DEPLOYMENT.id("", ""), "app.kubernetes.io/managed-by=Helm".into())
+            }
+            Self::HelmRelease { namespace, name } => {
+                (kind::SECRET.id(namespace, ""), release::selector(name))
             }
             Self::ForeignWebhooks(kind) => (kind.id("", ""), format!("!{}", labels::MANAGED)),
             Self::Endpoints(ObjectId { namespace, name, .. }) => (
@@ -189,6 +216,9 @@ impl Listing {
                     json!({"replicas": object["spec"]["replicas"], "template": {"spec": pod}});
                 object.unset("/status");
                 Some(object)
+            }
+            Self::HelmRelease { .. } if object["metadata"]["labels"]["status"] != "deployed" => {
+                Some(json!({"metadata": object["metadata"]}))
             }
             _ => Some(object),
         }

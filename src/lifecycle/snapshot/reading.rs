@@ -17,6 +17,7 @@ use crate::lifecycle::{
     Account, Answer, Attempt, Catch, Choice, Facts, Fetched, Flow, Index, Issued, Listing, Load,
     Memo, Packed, Policy, Query, Question, Same, Served, Stop, View, fingerprint,
 };
+use crate::render::chart::{Order, Refusal};
 use crate::render::{Content, Object, names};
 
 /// Revisions below this weight never wait for memory.
@@ -108,7 +109,7 @@ impl<'a> Snapshot<'a> {
                 &it.uid,
                 it.generation,
                 it.as_crd().map(|crd| &crd.stored),
-                id.holds_values().then_some(edits),
+                (id.holds_values() || id.is_custom()).then_some(edits),
             )
         });
         let csv = self.csvs.get(&id.namespace, &id.name).filter(|_| id.is(kind::CSV));
@@ -196,7 +197,9 @@ impl<'a> Snapshot<'a> {
 
     /// The pod template that the server would store, and the unknown fields that it would refuse.
     pub fn dry_run(&self, of: Object, account: Option<Account>) -> Flow<&'a (Value, Vec<String>)> {
-        Ok(answer!(self, Query::DryRun(of.id, Compact::of(&of.body), account), DryRun))
+        let query = Query::DryRun(of.id, Compact::of(&of.body), account);
+        let ask = || Ok(answer!(self, query, DryRun));
+        Ok(ask().or_fail()?.map_err(|error| error.concealing(&of.concealed))?)
     }
 
     pub fn await_established(&self, crds: Vec<ObjectId>) -> Flow<()> {
@@ -234,6 +237,10 @@ impl<'a> Snapshot<'a> {
 
     pub fn resolve(&self, question: Question) -> Flow<&'a Result<Arc<Choice>, String>> {
         Ok(answer!(self, Query::Resolve(Box::new(question)), Choice))
+    }
+
+    pub fn render(&self, order: Order) -> Flow<&'a Result<Packed, Refusal>> {
+        Ok(answer!(self, Query::Render(Box::new(order)), Rendered))
     }
 
     /// The certificate that `deployment` should serve. Writing its Secret is up to the caller.

@@ -315,6 +315,11 @@ impl View {
         found.filter(move |part| Packed::key_in(&part.id) == Some(key))
     }
 
+    /// The APIs that CRDs serve.
+    pub fn custom_apis(&self) -> impl Iterator<Item = Gvk> {
+        self.all_live(kind::CRD).filter_map(|live| live.as_crd()).flat_map(|crd| crd.apis())
+    }
+
     /// The served APIs of kinds that a bundle may ship only if the cluster has them.
     pub fn add_ons(&self) -> Vec<Gvk> {
         let crds = self.live_under(Topic::ADD_ONS).filter_map(|live| live.as_crd());

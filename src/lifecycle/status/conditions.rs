@@ -41,6 +41,14 @@ fn check(subject: &Subject, found: &Findings) -> Result<String, Problem> {
     let (version, demanded) =
         (current.version(), subject.policy.as_ref().and_then(|it| it.demanded(record)));
     let Some(range) = demanded.filter(|range| !range.matches(version)) else {
+        if found.has_other_values {
+            let cause =
+                stopped.map(|it| &it.message).or(record.failed.last().map(|it| &it.message));
+            let (lead, cause) =
+                ("runs with other values than are asked for.", cause.map_or("", String::as_str));
+            let reason = stopped.map_or(Reason::ConfigHeld, |problem| problem.reason);
+            return Err(reason.because(format!("Version {version} {lead} {cause}")));
+        }
         return Ok(format!("Version {version} is installed and healthy."));
     };
     let held = found.short_of_head.as_ref().filter(|held| held.reason != Reason::VersionRange);

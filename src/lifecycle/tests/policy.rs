@@ -16,7 +16,7 @@ fn approves(
         to: &version(to),
         approved_bundle: digest,
         harmless,
-        passes_over: false,
+        is_unvouched: false,
     };
     policy.approves(&Record::default(), &hop).is_some()
 }

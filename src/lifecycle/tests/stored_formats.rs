@@ -8,11 +8,12 @@ use crate::lifecycle::record::encoding::{decompress, secret_field};
 use crate::lifecycle::{StoredRecord, record_id};
 use crate::render::Content;
 
-const SAMPLES: [&str; 4] = [
+const SAMPLES: [&str; 5] = [
     include_str!("../../../tests/stored/format-1/at-rest.json"),
     include_str!("../../../tests/stored/format-1/in-motion.json"),
     include_str!("../../../tests/stored/format-2/records.json"),
     include_str!("../../../tests/stored/format-2/rare.json"),
+    include_str!("../../../tests/stored/format-2/charts.json"),
 ];
 
 /// The Secrets that have `key`, each with the JSON in it.
@@ -38,7 +39,7 @@ fn assert_nothing_lost(path: &str, stored: &Value, read: &Value) {
 #[test]
 fn every_record_is_read_whole_and_looked_for_under_its_name() {
     let records = secrets_with("record");
-    assert_eq!(records.len(), 22);
+    assert_eq!(records.len(), 24);
     for (secret, stored) in records {
         let install = StoredRecord::read(&secret).install.expect("it can be read");
         let (name, stored) = (secret.text("/metadata/name"), serde_json::from_slice(&stored));
@@ -50,7 +51,7 @@ fn every_record_is_read_whole_and_looked_for_under_its_name() {
 #[test]
 fn every_revision_is_read_whole_and_keeps_its_digest() {
     let revisions = secrets_with("content");
-    assert_eq!(revisions.len(), 5);
+    assert_eq!(revisions.len(), 6);
     for (_, stored) in revisions {
         let content: Content = serde_json::from_slice(&stored).expect("it can be read");
         // Another digest would make a new plan of the same bundle.

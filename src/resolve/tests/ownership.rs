@@ -42,6 +42,7 @@ fn claim(holder: &str, content: &str, flags: &str) -> Claim {
         content: content.to_owned(),
         owned: flags.contains("owned"),
         overlaps: flags.contains("overlaps"),
+        is_charts: flags.contains("chart"),
         candidate: flags.contains("candidate"),
     }
 }

@@ -25,6 +25,11 @@ impl Error {
         matches!(self.fault, Fault::Untrusted(_))
     }
 
+    /// Whether another try may succeed as things are.
+    pub fn is_transient(&self) -> bool {
+        self.fault.is_transient()
+    }
+
     pub(super) fn during(action: &'static str, subject: &str) -> impl FnOnce(Fault) -> Self {
         move |fault| Self { action, subject: printable(&without_login(subject)), fault }
     }

@@ -7,6 +7,10 @@ const GIB: u64 = 1 << 30;
 
 pub const MANIFEST: Limit = Limit::new(4 * MIB, "4 MiB for a manifest");
 pub const DOCUMENT: Limit = Limit::new(4 * MIB, "4 MiB for an image configuration or signature");
+pub const CHART: Limit = Limit::new(4 * MIB, "4 MiB for a chart");
+pub const CHART_INDEX: Limit = Limit::new(64 * MIB, "64 MiB for an index of charts");
+pub const TAGS: Limit = Limit::new(20_000, "20,000 tags of a chart");
+pub const TAG_PAGES: Limit = Limit::new(1000, "1,000 pages of tags");
 pub const TOKEN: Limit = Limit::new(MIB, "1 MiB for a token");
 pub const LAYERS: Limit = Limit::new(128, "128 layers in an image");
 pub const DOWNLOAD: Limit = Limit::new(CACHE_BYTES, "2 GiB for the layers of an image");

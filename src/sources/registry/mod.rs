@@ -9,6 +9,7 @@
 mod auth;
 mod blob;
 mod cache;
+mod charts;
 mod copy;
 mod credentials;
 mod download;

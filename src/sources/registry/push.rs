@@ -15,15 +15,16 @@ use http::header::CONTENT_TYPE;
 use oci_client::manifest::{
     IMAGE_CONFIG_MEDIA_TYPE, IMAGE_LAYER_GZIP_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tar::{EntryType, Header};
 
 use super::blob::{Blob, Digester};
 use super::error::{Error, Fault, if_found};
-use super::pull;
 use super::repository::Repository;
 use super::retry::retrying;
 use super::transport::Response;
+use super::{charts, pull};
+use crate::content::chart::Chart;
 use crate::digest::sha256;
 
 /// How long another writer is given to get from its look at a tag to its write.
@@ -60,20 +61,32 @@ impl Built {
             "os": "linux",
             "rootfs": { "diff_ids": [unpacked_digest], "type": "layers" },
         });
+        Ok(Self::of((IMAGE_CONFIG_MEDIA_TYPE, &config), (IMAGE_LAYER_GZIP_MEDIA_TYPE, layer)))
+    }
+
+    /// As `helm push` would store it.
+    pub fn of_chart(chart: &Chart) -> Self {
+        Self::of(
+            (charts::CONFIG_TYPE, &chart.metadata),
+            (charts::LAYER_TYPES[0], chart.archive.to_vec()),
+        )
+    }
+
+    fn of((config_type, config): (&str, &Value), (layer_type, layer): (&str, Vec<u8>)) -> Self {
         let (config, layer) = (Bytes::from(config.to_string()), Bytes::from(layer));
         let describe = |media_type, blob: &Bytes| json!({ "digest": sha256(blob), "mediaType": media_type, "size": blob.len() });
         let manifest = json!({
-            "config": describe(IMAGE_CONFIG_MEDIA_TYPE, &config),
-            "layers": [describe(IMAGE_LAYER_GZIP_MEDIA_TYPE, &layer)],
+            "config": describe(config_type, &config),
+            "layers": [describe(layer_type, &layer)],
             "mediaType": OCI_IMAGE_MEDIA_TYPE,
             "schemaVersion": 2,
         })
         .to_string();
-        Ok(Self {
+        Self {
             digest: sha256(&manifest),
             manifest: manifest.into(),
             blobs: [config, layer].map(|blob| (sha256(&blob), Arc::new(Blob::Memory(blob)))),
-        })
+        }
     }
 
     async fn upload_blobs(&self, repository: &Repository<'_>) -> Result<(), Fault> {

@@ -251,7 +251,7 @@ fn time_for(bytes: u64) -> Duration {
     Duration::from_secs(bytes / SLOWEST_RATE)
 }
 
-fn host_port(url: &Url) -> String {
+pub fn host_port(url: &Url) -> String {
     let host = url.host_str().unwrap_or_default();
     url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
 }

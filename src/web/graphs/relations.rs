@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use crate::api::{Csv, Parsed, Result, kind, labels};
 use crate::cluster::Api;
 use crate::content::catalog::Entry;
+use crate::content::chart;
 use crate::lifecycle::outline;
 use crate::resolve::{Budget, Test, label};
 
@@ -15,7 +16,7 @@ pub struct Operator {
     pub csv: String,
     /// Its package and version.
     pub label: String,
-    /// The kinds that it owns, by API group.
+    /// The kinds that it owns, or as a chart ships, by API group.
     pub owns: BTreeMap<String, BTreeSet<String>>,
     pub needs: Vec<Need>,
 }
@@ -48,7 +49,8 @@ fn relate(csvs: &[Csv]) -> Vec<Operator> {
             Need { requirement: test.to_string(), provider }
         };
         let mut owns = BTreeMap::<_, BTreeSet<_>>::new();
-        for api in &*entry.owns {
+        let is_chart = entry.properties.iter().any(|it| it.kind == chart::PROPERTY);
+        for api in entry.owns.iter().chain(entry.ships.iter().filter(|_| is_chart)) {
             owns.entry(api.group.clone()).or_default().insert(api.kind.clone());
         }
         Operator {

@@ -19,7 +19,7 @@ pub async fn page(site: &Site) -> Result<Page> {
             section.card {
                 p.legend {
                     span.requires { "requires" }
-                    span.owns { "owns" }
+                    span.owns { "owns, or as a chart ships" }
                     span.unmet { "requires what no operator here provides" }
                 }
                 (ownership::draw(&operators))

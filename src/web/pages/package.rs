@@ -122,7 +122,10 @@ fn facts(package: &Package, channel: &Channel) -> Markup {
             (fact("Version", &channel.version))
             (fact("Provider", &package.provider))
             (fact("Catalog", origin(package)))
-            (fact("Modes", channel.install_modes.join(", ")))
+            @match channel.chart() {
+                Some(_) => (fact("Kind", "Helm chart")),
+                None => (fact("Modes", channel.install_modes.join(", "))),
+            }
             @if let Some(version) = &channel.min_kube_version {
                 (fact("Kubernetes", html! { (version) " or later" }))
             }

@@ -138,8 +138,10 @@ fn changes(title: &str, lines: &[Line<Change>]) -> Markup {
             return html! { @for line in lines { li { div { (line.text) } } } };
         };
         let tone = match verb {
-            Verb::Add | Verb::Install => Tone::Good,
-            Verb::Change | Verb::Upgrade | Verb::RollBack => Tone::Busy,
+            Verb::Add | Verb::Install | Verb::Adopt => Tone::Good,
+            Verb::Change | Verb::Upgrade | Verb::RollBack | Verb::Reconfigure | Verb::Run => {
+                Tone::Busy
+            }
             Verb::Remove | Verb::Replace => Tone::Bad,
             Verb::Keep => Tone::Quiet,
         };

@@ -1,6 +1,7 @@
 //! With real pods, of which the controller is one.
 
 mod api_service;
+mod charts;
 mod controller;
 mod conversion;
 mod private_images;
@@ -8,3 +9,6 @@ mod real_data;
 mod rollback;
 mod samples;
 mod webhooks;
+
+/// The AWS bundles own CRDs that the AWS charts ship, so the test of those runs alone.
+static AWS_CRDS: parking_lot::RwLock<()> = parking_lot::RwLock::new(());

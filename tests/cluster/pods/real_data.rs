@@ -16,6 +16,7 @@ fn subscribe(t: &Test, bundles: &[&Bundle], spec: Value) {
 #[test]
 #[ignore = "needs real pods and KEELSON_TEST_DATA"]
 fn the_s3_controller_installs_once_it_is_configured() {
+    let _turn = super::AWS_CRDS.read();
     let t = Test::with_pods();
     let s3 = Bundle::newest("ack-s3-controller");
 
@@ -36,6 +37,7 @@ fn the_s3_controller_installs_once_it_is_configured() {
 #[test]
 #[ignore = "needs real pods and KEELSON_TEST_DATA"]
 fn the_sqs_controller_climbs_three_versions_to_the_head() {
+    let _turn = super::AWS_CRDS.read();
     let t = Test::with_pods();
     let path =
         ["1.5.3", "1.5.4", "1.6.0", "1.6.1"].map(|it| Bundle::real("ack-sqs-controller", it));
@@ -53,6 +55,7 @@ fn the_sqs_controller_climbs_three_versions_to_the_head() {
 #[test]
 #[ignore = "needs real pods and KEELSON_TEST_DATA"]
 fn a_manual_upgrade_of_the_sns_controller_waits_and_then_proceeds() {
+    let _turn = super::AWS_CRDS.read();
     let t = Test::with_pods();
     let [old, new] = ["1.9.0", "1.9.1"].map(|it| Bundle::real("ack-sns-controller", it));
     t.configure_aws(&old);
@@ -72,6 +75,7 @@ fn a_manual_upgrade_of_the_sns_controller_waits_and_then_proceeds() {
 #[test]
 #[ignore = "needs real pods and KEELSON_TEST_DATA"]
 fn twenty_controllers_subscribed_at_once_all_succeed() {
+    let _turn = super::AWS_CRDS.read();
     let t = Test::with_pods();
     let controllers = twenty_aws_controllers();
     let catalog = t.cluster.community_catalog();

@@ -67,6 +67,8 @@ pub enum Edit {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
+    /// From now on, `Tool` is subscribed to as a chart.
+    UseChart,
     /// Subscribes, or else edits the Subscription.
     Subscribe(Site, Package, Edit),
     Unsubscribe(Site, Package),

@@ -5,6 +5,7 @@
 //! at a time, and [`rules`] looks on. [`search`] plays random [`actions`], and [`script`] given ones.
 
 mod actions;
+pub mod charts;
 mod node;
 mod ownership;
 mod packages;

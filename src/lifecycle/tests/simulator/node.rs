@@ -21,6 +21,8 @@ pub struct Node {
     pub is_offline: bool,
     /// The images of which a pod has been ready.
     pub proven: BTreeSet<String>,
+    /// The Jobs that have run, in order.
+    pub jobs_run: Vec<String>,
     chores: BTreeSet<(Duration, ObjectId)>,
     /// By the Deployment's UID.
     rollouts: BTreeMap<String, Rollout>,
@@ -53,7 +55,7 @@ impl Node {
         let generations =
             [before, after].map(|it| it.as_ref().map(|it| &it["metadata"]["generation"]));
         let is_tended =
-            [kind::DEPLOYMENT, kind::CRD, kind::API_SERVICE].iter().any(|it| id.is(*it));
+            [kind::DEPLOYMENT, kind::JOB, kind::CRD, kind::API_SERVICE].iter().any(|it| id.is(*it));
         match after {
             Some(object)
                 if is_tended && generations[0] != generations[1]
@@ -72,8 +74,8 @@ impl Node {
 
     /// For when something has changed that pods depend on.
     pub fn look_again(&mut self, server: &Server, now: Duration) {
-        let deployments = server.list(&kind::DEPLOYMENT.id("", ""));
-        self.chores.extend(deployments.iter().map(|it| (now, ObjectId::of(it))));
+        let workloads = [kind::DEPLOYMENT, kind::JOB].map(|kind| server.list(&kind.id("", "")));
+        self.chores.extend(workloads.iter().flatten().map(|it| (now, ObjectId::of(it))));
     }
 
     pub fn next_time(&self) -> Option<Duration> {
@@ -90,6 +92,10 @@ impl Node {
             json!({"storedVersions": object["status"]["storedVersions"], "conditions": condition("Established", true)})
         } else if id.is(kind::API_SERVICE) {
             json!({"conditions": condition("Available", true)})
+        } else if id.is(kind::JOB) && object["status"].is_null() && !self.is_offline {
+            self.jobs_run.push(id.name.clone());
+            let has_failed = self.crashing.contains(image(&object));
+            json!({"conditions": condition(if has_failed { "Failed" } else { "Complete" }, true)})
         } else if id.is(kind::DEPLOYMENT) {
             let (old, new) = self.roll_out(server, &id, &object, now);
             let replicas = replicas(&object);

@@ -9,7 +9,7 @@ use crate::api::Problem;
 use crate::content::bundle::Bundle;
 use crate::content::catalog::{Catalog, Edge, Entry};
 use crate::json::Json;
-use crate::lifecycle::{Fetched, Index, Location, Packed, fingerprint};
+use crate::lifecycle::{Fetched, Index, Location, Packed, Payload, fingerprint};
 use crate::render::Content;
 
 pub struct Release {
@@ -35,13 +35,16 @@ impl Release {
         thread_local!(static KNOWN: RefCell<HashMap<u64, Arc<Release>>> = RefCell::default());
         let read = || {
             let bundle = Bundle::read(&built.files).expect("the bundle is valid");
-            let packed = Packed::of(&Content { bundle: bundle.clone(), adopted_grants: None });
+            let packed = Packed::of(&Content::of(bundle.clone()));
             let entry =
                 Entry { image: format!("bundles@{}", packed.digest).into(), ..Entry::of(&bundle) };
             Arc::new(Self {
                 bundle,
                 entry,
-                fetched: Fetched { digest: packed.digest.clone(), packed },
+                fetched: Fetched {
+                    digest: packed.digest.clone(),
+                    payload: Payload::Bundle(packed),
+                },
             })
         };
         KNOWN.with_borrow_mut(|known| {

@@ -9,7 +9,7 @@ use super::process::{as_named, sight};
 use super::server::{Shared, is_custom};
 use super::tenants;
 use super::world::World;
-use crate::api::{Error, ErrorKind, ObjectId, Result, kind};
+use crate::api::{Error, ErrorKind, ObjectId, Reason, Result, kind};
 use crate::compare::crd::{Risk, RoundTrip};
 use crate::json::Json;
 use crate::lifecycle::fields::{self, FIELD_MANAGER};
@@ -17,8 +17,8 @@ use crate::lifecycle::guard::{Manner, Permit, Precondition};
 use crate::lifecycle::hazards::Harms;
 use crate::lifecycle::stored_objects::{self, Census};
 use crate::lifecycle::{
-    Account, Answer, Attempt, Feed, Issued, Listing, Operation, Packed, Page, Query, Receipt, View,
-    record_secret, resolve,
+    Account, Answer, Attempt, Feed, Issued, Listing, Location, Operation, Packed, Page, Query,
+    Receipt, View, record_secret, resolve,
 };
 use crate::render::crd;
 use crate::render::serving::Certificate;
@@ -40,6 +40,23 @@ impl World {
             _ => false,
         };
         self.reach_server().or_else(|error| is_local.then_some(()).ok_or(error))?;
+        match query {
+            Query::Render(order) => return Ok(Answer::Rendered(self.render(order))),
+            Query::Load(load) if matches!(load.location, Location::Charts(_)) => {
+                let index = self.chart_index(&load.location);
+                let is_new = load.known.iter().all(|known| known.digest != index.digest);
+                let outcome = Ok(is_new.then_some(index));
+                return Ok(Answer::Loaded(Attempt { outcome, again_in: load.interval }));
+            }
+            Query::Pull(catalog, package, csv)
+                if let Some(entry) = catalog.entry(package, csv).filter(|it| it.is_chart()) =>
+            {
+                let gone = Reason::BundleUnpackFailed.because("It is gone.");
+                let outcome = self.pull_chart(&entry.image).ok_or(gone);
+                return Ok(Answer::Pulled(Attempt { outcome, again_in: None }));
+            }
+            _ => {}
+        }
         let (server, process) = (&self.server, &mut self.process);
         let registry = match query {
             Query::Load(load) if load.location.to_string() == tenants::IMAGE => {
@@ -66,10 +83,11 @@ impl World {
             }
             Query::List(listing) => {
                 let (collection, selector) = listing.source();
-                let (label, unwanted) = (selector.split_once('='), selector.strip_prefix('!'));
+                let terms = selector.split(',').filter_map(|term| term.split_once('='));
+                let unwanted = selector.strip_prefix('!');
                 let mut objects = server.list(&collection);
                 objects.retain(|it| {
-                    label.is_none_or(|(key, value)| it["metadata"]["labels"][key] == value)
+                    terms.clone().all(|(key, value)| it["metadata"]["labels"][key] == value)
                         && unwanted.is_none_or(|key| it["metadata"]["labels"][key].is_null())
                 });
                 Answer::Objects(
@@ -167,6 +185,7 @@ impl World {
                 })
             }
             Query::Established(_) | Query::Reserve(..) | Query::Lock(_) => Answer::Done,
+            Query::Render(_) => unreachable!("it is answered above"),
         })
     }
 
@@ -242,14 +261,13 @@ impl World {
                 Packed::key_in(id).map(|key| self.process.revisions.remove(key));
                 Vec::new()
             }
-            Operation::TakeOver => {
+            Operation::TakeOver(from) => {
                 let entries =
-                    server.get(id).map(|object| fields::taken_over(&object, &id.api_version));
-                vec![server.patch(
-                    id,
-                    &json!({"metadata": {"managedFields": entries}}),
-                    FIELD_MANAGER,
-                )?]
+                    server.get(id).and_then(|it| fields::taken_over(&it, &id.api_version, *from));
+                let patch = entries.map(|entries| json!({"metadata": {"managedFields": entries}}));
+                Vec::from_iter(
+                    patch.map(|patch| server.patch(id, &patch, FIELD_MANAGER)).transpose()?,
+                )
             }
             Operation::Save { record, replacing } => {
                 let secret = record_secret(record, replacing.as_deref());

@@ -159,14 +159,9 @@ impl World {
             .current
             .as_ref()
             .filter(|_| record.target.is_none() && csv.phase() == "Succeeded")?;
-        let content = self
-            .pushed
-            .values()
-            .find(|it| it.fetched.digest == current.content)?
-            .fetched
-            .packed
-            .unpack()
-            .ok()?;
+        let mut known =
+            self.pushed.values().filter_map(|it| it.fetched.packed()).chain(&self.renderings);
+        let content = known.find(|it| it.digest == current.content)?.unpack().ok()?;
         let scope = crate::lifecycle::scope::of(&self.process.view, &record.key.namespace).ok()?;
         let site = crate::render::Site {
             scope: &scope,
@@ -174,8 +169,9 @@ impl World {
             mirrors: &Default::default(),
         };
         let fresh = crate::render::whole(&content, site, &|_| false).ok()?.objects;
-        if let Some(missing) =
-            fresh.iter().find(|it| it.part != Part::Crd && !self.server.has(&it.id))
+        if let Some(missing) = fresh
+            .iter()
+            .find(|it| ![Part::Crd, Part::Hook].contains(&it.part) && !self.server.has(&it.id))
         {
             return Some(format!("lacks {}", missing.id));
         }

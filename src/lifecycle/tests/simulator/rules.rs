@@ -159,7 +159,8 @@ impl Referee {
             plan.text("/metadata/namespace").into(),
             plan.text("/spec/clusterServiceVersionNames/0").into(),
         );
-        if is_rejected {
+        // That is a rejection of values, and others may bring the same CSV.
+        if is_rejected && plan.text("/status/moves/0/verb") != "reconfigure" {
             self.rejected.entry(csv).or_default();
         } else {
             self.rejected.remove(&csv);

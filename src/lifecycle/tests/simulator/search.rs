@@ -44,6 +44,12 @@ pub fn trace(seed: u64) -> Vec<Beat> {
     beats.flatten().take(ACTIONS).collect()
 }
 
+/// In every third, one of the packages is a chart.
+fn trace_with_charts(seed: u64) -> Vec<Beat> {
+    let first = seed.is_multiple_of(3).then_some(Beat(Action::UseChart, Pause::Steps(0), seed));
+    first.into_iter().chain(trace(seed)).collect()
+}
+
 /// Stops at the first rule that is broken.
 pub fn play(trace: &[Beat]) -> World {
     let mut stage = Stage::new(0);
@@ -106,7 +112,7 @@ fn random_traces_break_no_rule() {
             scope.spawn(|| {
                 while steps.load(Ordering::Relaxed) < wanted {
                     let seed = next.fetch_add(1, Ordering::Relaxed);
-                    let trace = trace(seed);
+                    let trace = trace_with_charts(seed);
                     let world = std::panic::catch_unwind(|| play(&trace))
                         .unwrap_or_else(|_| panic!("with the seed {seed}"));
                     let before = steps.fetch_add(world.steps, Ordering::Relaxed);
@@ -131,7 +137,7 @@ fn random_traces_break_no_rule() {
     let stories = failures
         .iter()
         .take(8)
-        .map(|seed| format!("KEELSON_SIMULATOR_SEED={seed}: {}", shrink(trace(*seed))));
+        .map(|seed| format!("KEELSON_SIMULATOR_SEED={seed}: {}", shrink(trace_with_charts(*seed))));
     assert!(
         failures.is_empty(),
         "{} traces break a rule.\n{}",

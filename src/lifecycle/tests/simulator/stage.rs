@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::actions::{Action, DELETABLE, Edit, Novelty, Package, Site};
+use super::charts;
 use super::node::Node;
 use super::packages::Line;
 use super::rules::{KIT, Referee, TIMEOUT, operator_of, subscriptions};
@@ -49,6 +50,7 @@ pub struct Stage {
     pub requests: Vec<Request>,
     published: Vec<Bundle>,
     latest: BTreeMap<Package, Line>,
+    uses_chart: bool,
     backup: Option<(Etcd, Node, Referee)>,
     damaged: BTreeMap<ObjectId, Value>,
 }
@@ -61,6 +63,7 @@ impl Stage {
             requests,
             published,
             latest,
+            uses_chart: false,
             backup: None,
             damaged,
         };
@@ -77,6 +80,7 @@ impl Stage {
         let bundle = line.bundle(package);
         self.latest.insert(package, line);
         if package == Package::Tool {
+            self.world.charts.extend(self.uses_chart.then(|| charts::like(&bundle)));
             self.publish(bundle.in_package(KIT), crashes);
         }
         self.publish(bundle, crashes);
@@ -169,6 +173,11 @@ impl Stage {
         let seconds = |count: u8| Duration::from_secs(count.into());
         let world = &mut self.world;
         match action {
+            Action::UseChart => {
+                self.uses_chart = true;
+                world.charts.push(charts::like(&self.latest[&Package::Tool].bundle(Package::Tool)));
+                self.request(Request::Apply(charts::source()));
+            }
             Action::Subscribe(site, package, edit) => self.subscribe(&key(site, package), edit),
             Action::Unsubscribe(site, package) => {
                 let found = subscriptions(&world.server, &key(site, package));
@@ -360,7 +369,12 @@ impl Stage {
     }
 
     fn subscribe(&mut self, key: &Key, edit: Edit) {
+        let is_chart = self.uses_chart && key.package == Package::Tool.name();
         let patch = match edit {
+            Edit::Variable(value) if is_chart && value % 2 == 1 => {
+                json!({"config": {"values": {"image": value.to_string()}}})
+            }
+            Edit::Rename if is_chart => json!({}),
             Edit::Manual => json!({"installPlanApproval": "Manual"}),
             Edit::Automatic => json!({"installPlanApproval": "Automatic"}),
             Edit::Version(minor) => json!({"version": minor.map(|minor| format!("1.{minor}.0"))}),
@@ -382,6 +396,7 @@ impl Stage {
             return self.edit(key, json!({"spec": patch}));
         }
         let usual = json!({"deletionPolicy": "Uninstall", "upgrade": {"timeout": format!("{}s", TIMEOUT.as_secs())}});
+        let usual = if is_chart { merged(usual, json!({"source": "charts"})) } else { usual };
         self.request(Request::Apply(subscription(
             &key.namespace,
             &key.package,

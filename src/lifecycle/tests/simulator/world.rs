@@ -15,9 +15,10 @@ use super::rules::{Referee, Rule};
 use super::server::{Server, crd_of};
 use super::tenants;
 use crate::api::{Error, ObjectId, Reason, Result, Time, kind};
+use crate::content::chart::Chart;
 use crate::lifecycle::guard::Permit;
 use crate::lifecycle::{
-    Clock, EDGES, Memo, Next, Notice, Operation, Options, Query, Receipt, Task,
+    Clock, EDGES, Memo, Next, Notice, Operation, Options, Packed, Query, Receipt, Task,
 };
 
 const WORKERS: usize = 4;
@@ -31,6 +32,9 @@ pub struct World {
     pub tenants_registry: Registry,
     /// Every bundle that was ever offered, by its image.
     pub pushed: HashMap<String, Arc<Release>>,
+    /// What the repository of charts offers.
+    pub charts: Vec<Arc<Chart>>,
+    pub renderings: Vec<Packed>,
     pub process: Process,
     pub options: Options,
     pub referee: Referee,
@@ -94,6 +98,8 @@ impl World {
             registry: Registry::default(),
             tenants_registry: Registry::default(),
             pushed: HashMap::new(),
+            charts: Vec::new(),
+            renderings: Vec::new(),
             options: Options::default(),
             referee: Referee::default(),
             random: Rng::with_seed(seed),

@@ -28,6 +28,7 @@ macro_rules! stories {
 mod approval;
 mod by_hand;
 mod catalogs;
+mod charts;
 mod choosing;
 mod config;
 mod cost;
@@ -113,7 +114,7 @@ fn all_seen() -> impl Iterator<Item = &'static Seen> {
         .into_iter()
         .chain(rest)
         .chain(more)
-        .chain([cost::seen, handover::seen, renaming::seen, tenants::seen])
+        .chain([charts::seen, cost::seen, handover::seen, renaming::seen, tenants::seen])
         .flat_map(|seen| seen())
 }
 

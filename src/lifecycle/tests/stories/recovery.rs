@@ -159,7 +159,13 @@ fn after_a_restore_of_etcd_it_settles_on_what_is_there(t: &mut Story) {
 fn a_revision_that_no_record_names_is_kept_for_a_week(t: &mut Story) {
     const DAY: u64 = 24 * 3600;
     t.offer(&[&app()]);
-    let secret = t.world.registry.offered[0].fetched.packed.secrets().next().expect("it has one");
+    let secret = t.world.registry.offered[0]
+        .fetched
+        .packed()
+        .expect("it is a bundle")
+        .secrets()
+        .next()
+        .expect("it has one");
     let name = format!("olm/{}", secret.name());
     t.delete(CATALOG_SOURCE, "olm/main");
 

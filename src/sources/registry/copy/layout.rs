@@ -27,7 +27,7 @@ const INDEX: &str = "index.json";
 const PARTIAL: &str = "partial";
 const MAX_INDEX_BYTES: u64 = 64 << 20;
 
-/// A catalog goes last, so that it never lists what has not arrived.
+/// A catalog or a chart goes last, so that it never names what has not arrived.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Content,

@@ -1,0 +1,4 @@
+# The tag is the chart's version.
+image: registry.example/samples/operator
+# The name under which the operator signs its work.
+identity: dictionary

@@ -1,0 +1,144 @@
+//! What can be told of a chart without rendering it.
+
+use std::collections::BTreeSet;
+use std::io::{self, Read};
+use std::sync::{Arc, LazyLock};
+
+use flate2::read::MultiGzDecoder;
+use regex::bytes::Regex;
+use serde_json::Value;
+
+use crate::content::document::{self, printable};
+use crate::digest;
+use crate::json::Json;
+
+const MAX_UNPACKED_BYTES: u64 = 64 << 20;
+/// Of archives within archives, as subcharts are.
+const MAX_DEPTH: usize = 8;
+
+static ASKS_CLUSTER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)APIVersions|\blookup\b").expect("it is valid"));
+static ASKS_FOR_API: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?-u)APIVersions\.Has\s+"([\w./-]+)""#).expect("it is valid"));
+
+#[derive(Default)]
+pub struct Chart {
+    /// As `helm package` makes it.
+    pub archive: Arc<[u8]>,
+    /// Of the archive.
+    pub digest: String,
+    /// Its `Chart.yaml`.
+    pub metadata: Value,
+    /// Its `values.yaml`, with the comments that explain it.
+    pub default_values: String,
+    /// Whether it or a subchart has a folder `crds`.
+    pub has_crds: bool,
+    /// Whether a template may look up objects or ask which APIs are served.
+    pub asks_cluster: bool,
+    /// The APIs that templates ask for by name, as `GROUP/VERSION` or `GROUP/VERSION/KIND`.
+    pub asked_apis: BTreeSet<String>,
+    /// Whether a schema of values refers to a file or an address, which Helm would fetch.
+    pub has_open_schema: bool,
+}
+
+impl PartialEq for Chart {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+impl Chart {
+    pub fn read(archive: &[u8]) -> Result<Self, String> {
+        let (digest, mut room) = (digest::sha256(archive), MAX_UNPACKED_BYTES);
+        let mut chart = Self { archive: archive.into(), digest, ..Self::default() };
+        let outcome = chart.take_in(archive, 0, &mut room);
+        outcome.map_err(|error| printable(&format!("it is no chart's archive: {error}")))?;
+        match chart.metadata.text("/name") {
+            "" => Err("its Chart.yaml is missing or has no name".into()),
+            _ => Ok(chart),
+        }
+    }
+
+    fn take_in(&mut self, archive: &[u8], depth: usize, room: &mut u64) -> io::Result<()> {
+        let too_large = || {
+            let limit = MAX_UNPACKED_BYTES >> 20;
+            io::Error::other(format!("it passes the limit of {limit} MiB unpacked"))
+        };
+        let mut plain = Vec::new();
+        MultiGzDecoder::new(archive).take(*room + 1).read_to_end(&mut plain)?;
+        *room = room.checked_sub(plain.len() as u64).ok_or_else(too_large)?;
+        for entry in tar::Archive::new(&*plain).entries()? {
+            let (mut entry, mut content) = (entry?, Vec::new());
+            // The holes of a sparse file would not have been counted.
+            if !entry.header().entry_type().is_file() {
+                continue;
+            }
+            entry.read_to_end(&mut content)?;
+            let path = String::from_utf8_lossy(&entry.path_bytes()).replace('\\', "/");
+            match Vec::from_iter(path.split('/').filter(|it| !["", "."].contains(it)))[..] {
+                [_, "Chart.yaml"] if depth == 0 => {
+                    let documents = document::parse(&content).map_err(io::Error::other)?;
+                    self.metadata = documents.into_iter().next().unwrap_or_default();
+                }
+                [.., "charts", name] if name.ends_with(".tgz") && depth < MAX_DEPTH => {
+                    self.take_in(&content, depth + 1, room)?;
+                }
+                [.., "charts", name] if name.ends_with(".tgz") => {
+                    return Err(io::Error::other(format!("it nests over {MAX_DEPTH} archives")));
+                }
+                [.., "values.schema.json"] => {
+                    let schema = serde_json::from_slice(&content);
+                    self.has_open_schema |= schema.map_or(!content.is_empty(), |it| is_open(&it));
+                }
+                [_, ref folders @ .., name] => {
+                    if depth == 0 && folders.is_empty() && name == "values.yaml" {
+                        self.default_values = String::from_utf8_lossy(&content).into();
+                    }
+                    match folders.contains(&"crds") && !folders.contains(&"templates") {
+                        true => self.has_crds = true,
+                        false if name.ends_with(".md") => {}
+                        // Any file can be made a template of, with `tpl`.
+                        false => self.note_questions(&content),
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn note_questions(&mut self, text: &[u8]) {
+        self.asks_cluster |= Self::may_ask_cluster(text);
+        let named = ASKS_FOR_API.captures_iter(text);
+        self.asked_apis.extend(named.map(|it| String::from_utf8_lossy(&it[1]).into_owned()));
+    }
+
+    /// Whether `text` would, as a template.
+    pub fn may_ask_cluster(text: &[u8]) -> bool {
+        ASKS_CLUSTER.is_match(text)
+    }
+
+    /// Whether the chart can have any use for the top-level value `key`.
+    pub fn knows(&self, key: &str) -> bool {
+        let mut subcharts = self.metadata.items("/dependencies").iter();
+        let mut lines =
+            self.default_values.lines().map(|it| it.trim_start_matches(['#', ' ', '"']));
+        key == "global"
+            || subcharts.any(|it| it["name"] == key || it["alias"] == key)
+            || lines.any(|it| it.strip_prefix(key).is_some_and(|it| it.starts_with([':', '"'])))
+    }
+}
+
+fn is_open(schema: &Value) -> bool {
+    match schema {
+        Value::Array(items) => items.iter().any(is_open),
+        Value::Object(fields) => fields.iter().any(|field| match (field.0.as_str(), field.1) {
+            ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(to)) => !to.starts_with('#'),
+            ("$schema", Value::String(draft)) => {
+                !draft.split_once("://").is_some_and(|it| it.1.starts_with("json-schema.org/"))
+            }
+            (_, value) => is_open(value),
+        }),
+        _ => false,
+    }
+}

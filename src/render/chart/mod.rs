@@ -1,0 +1,13 @@
+//! A Helm chart as a revision. Helm renders it once for an [`Order`], and what comes of that is stored,
+//! so that random values stay as they are and no later step needs Helm or a registry.
+
+mod content;
+pub mod hooks;
+mod manifests;
+mod objects;
+mod order;
+
+pub use self::content::{Served, content};
+pub use self::manifests::Manifests;
+pub use self::objects::objects;
+pub use self::order::{Order, Refusal, Rendition, Source};

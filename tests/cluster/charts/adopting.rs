@@ -1,0 +1,75 @@
+//! `keelson adopt`, and the way back to Helm.
+
+use super::*;
+
+fn adopt(t: &Test, chart: &Chart, flags: &str) -> Command {
+    admin(t, &format!("adopt {} --repository {} {flags}", chart.name, t.chart_repository()))
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_release_is_adopted_unchanged_and_can_go_back_to_helm() {
+    let t = Test::new();
+    let (v1, v2, password) = (chart(&t, "1.0.0", &[]), chart(&t, "1.1.0", &[]), t.unique("sesame"));
+    let given = json!({"greeting": "ahoy", "password": password});
+    [&v1, &v2].into_iter().for_each(|chart| t.push_chart(chart));
+    t.helm_on("install", &v1, &given);
+    let state =
+        || (t.get(DEPLOYMENT, &v1.name)["spec"].take(), t.get(SECRET, &v1.name)["data"].take());
+    let before = state();
+
+    let for_git = adopt(&t, &v1, "--dry-run -o yaml").run();
+    assert!(
+        for_git.contains("ahoy") && !for_git.contains(&password) && t.list(SUBSCRIPTION).is_empty()
+    );
+    adopt(&t, &v1, "--yes").run();
+
+    t.runs_chart(&v1);
+    assert!(t.helm(&format!("uninstall {}", v1.name)).attempt().is_err());
+    assert_eq!(state(), before);
+    t.approve_next();
+    t.runs_chart(&v2);
+    assert_eq!(arguments(&t, &v2), json!(["ahoy", password]));
+    assert!(!all_shown(&t).contains(&password));
+
+    let deployment = t.get(DEPLOYMENT, &v1.name);
+    t.amend_chart(&v2, json!({"deletionPolicy": "LetGo"}));
+    t.runs_chart(&v2);
+    t.kubectl(&format!("delete subscription {}", v1.name)).run();
+    t.kubectl(&format!(
+        "label secret --selector owner=keelson,name={} --overwrite owner=helm",
+        v1.name
+    ))
+    .run();
+    t.helm_on("upgrade --install --take-ownership", &v2, &given);
+    let after = t.get(DEPLOYMENT, &v1.name);
+    assert_eq!((after.uid(), &after["spec"]), (deployment.uid(), &deployment["spec"]));
+    assert!(t.list(SUBSCRIPTION).is_empty() && t.list(CSV).is_empty());
+    t.helm_on("upgrade --reset-values", &v1, &json!({}));
+    assert_eq!(arguments(&t, &v1), json!(["hello", ""]));
+    t.helm(&format!("uninstall {}", v1.name)).run();
+    t.gone(DEPLOYMENT, &v1.name);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_release_is_not_adopted_while_flux_manages_it() {
+    let t = Test::new();
+    let (app, releases) =
+        (chart(&t, "1.0.0", &[]), Crd::new("helm.toolkit.fluxcd.io", "HelmRelease"));
+    t.push_chart(&app);
+    t.helm_on("install", &app, &json!({}));
+    t.apply(releases.0.clone());
+    eventually("the CRD to be served", || t.try_apply(releases.object("app", json!({}))));
+    let marks =
+        json!({"helm.toolkit.fluxcd.io/name": "app", "helm.toolkit.fluxcd.io/namespace": t.name});
+    t.patch(DEPLOYMENT, &app.name, json!({"metadata": {"labels": marks}}));
+
+    let refusal = adopt(&t, &app, "--yes").attempt().expect_err("Flux would undo it");
+
+    assert_mentions(&refusal, &["HelmRelease", "spec.suspend"]);
+    assert!(t.list(SUBSCRIPTION).is_empty());
+    t.delete(releases.kind(), "app");
+    adopt(&t, &app, "--yes").run();
+    t.delete(CRD, releases.name());
+}
