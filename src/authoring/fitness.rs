@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::refusals;
 use crate::api::Config;
 use crate::content::bundle::Bundle;
 use crate::content::reference::Mirrors;
@@ -31,7 +32,11 @@ pub fn check(bundle: &Bundle) -> Result<(), String> {
         let scope = &Scope::supposed(HOME, targets);
         check_spec(&csv.spec, scope).map_err(|problem| problem.message)?;
         let site = Site { scope, config: &Config::default(), mirrors: &Mirrors::default() };
-        render::whole(&content, site, &|_| true)?;
+        let objects = render::whole(&content, site, &|_| true)?.objects;
+        [content.csv_object(scope, "", None)]
+            .iter()
+            .chain(&objects)
+            .try_for_each(refusals::check)?;
     }
     Ok(())
 }

@@ -4,3 +4,4 @@
 pub mod convert;
 pub mod fitness;
 pub mod preview;
+mod refusals;

@@ -12,6 +12,7 @@ use crate::api::{
 use crate::json::Json;
 use crate::lifecycle::authority::{self, identity, is_written_by_keelson};
 use crate::lifecycle::hazards::{Harms, Hazards};
+use crate::lifecycle::sharing::Apart;
 use crate::lifecycle::{
     Account, Flow, Install, Live, OWN_KINDS, Operation, Overwrite, Packed, Snapshot, View, Write,
     claims, edits, fields, letting_go,
@@ -126,7 +127,10 @@ impl<'a> Author<'a> {
 
     /// Whether `live` belongs to some other CSV that still exists.
     pub fn is_stranger_to(&self, view: &View, live: &Live) -> bool {
-        !self.owns(live) && view.owner_of(&live.labels).is_some()
+        let is_replaced = |owner: &Arc<_>| {
+            view.predecessors(self.namespace, self.csv).any(|it| Arc::ptr_eq(it, owner))
+        };
+        !self.owns(live) && view.owner_of(&live.labels).is_some_and(|owner| !is_replaced(owner))
     }
 
     pub fn claims(&self, id: &ObjectId) -> bool {
@@ -463,7 +467,11 @@ pub fn veto(snapshot: &Snapshot, author: &Author, object: &Object) -> Flow<Optio
                 return Ok(Some(Veto::Unwanted));
             }
         }
-        let follows = || snapshot.holders(id).first().is_some_and(|it| *it.key != install.key);
+        let follows = || {
+            let Apart { givers, .. } = Apart::of(snapshot, &install.key, id);
+            let mut holders = snapshot.holders(id).into_iter().map(|holder| holder.key);
+            holders.find(|key| !givers.contains(key)).is_some_and(|key| *key != install.key)
+        };
         if is_claimed && live.is_some() && follows() {
             return Ok(Some(Veto::Shared));
         }

@@ -12,7 +12,7 @@ pub struct Site<'a> {
     pub mirrors: &'a Mirrors,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Rendered {
     /// In the order in which they can be written.
     pub objects: Vec<Object>,

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 
 use crate::api::{Csv, CsvPhase, CsvSpec, Parsed, Problem, Reason, labels};
 use crate::json::{Json, typed};
-use crate::lifecycle::{Draft, Flow, Operation, Topic, View, Write, authority, scope};
+use crate::lifecycle::{
+    Draft, Flow, LONGEST_CHAIN, Operation, Topic, View, Write, authority, scope,
+};
 use crate::render::{Scope, crd, webhook};
 
 /// Gives `csv` its group's annotations and the finalizer, if it lacks them.
@@ -30,6 +32,15 @@ pub fn successors<'a>(
         // Two that name each other would otherwise both be removed.
         let is_mutual = csv.spec.replaces.as_deref() == Some(other.name());
         other.home() == csv.home() && replaces && !is_mutual && !other.is_deleting()
+    })
+}
+
+/// Whether `next`, or a CSV that replaces it in turn, has succeeded.
+pub fn has_taken_over<'a>(draft: &Draft<'a>, next: &'a Arc<Parsed<Csv>>) -> bool {
+    let chain = std::iter::successors(Some(next), |csv| successors(draft.view, csv).next());
+    chain.take(LONGEST_CHAIN).any(|csv| {
+        draft.until([Topic::object(&csv.id()), Topic::successors(csv.home(), csv.name())]);
+        csv.phase() == CsvPhase::Succeeded
     })
 }
 
@@ -62,8 +73,8 @@ fn check_apis(draft: &Draft, csv: &Parsed<Csv>, scope: &Scope) -> Result<(), Pro
     let is_family = |other: &Parsed<Csv>| {
         other.home() == csv.home()
             && (other.name() == csv.name()
-                || csv.spec.replaces.as_deref() == Some(other.name())
-                || other.spec.replaces.as_deref() == Some(csv.name())
+                || draft.predecessors(csv.home(), csv.name()).any(|it| it.name() == other.name())
+                || draft.predecessors(csv.home(), other.name()).any(|it| it.name() == csv.name())
                 || draft
                     .install_of(csv.home(), csv.name())
                     .is_some_and(|it| it.has_csv(other.name())))

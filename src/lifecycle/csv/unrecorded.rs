@@ -17,7 +17,11 @@ pub fn decide(draft: &Draft, namespace: &str, name: &str) -> Flow<()> {
         return Ok(());
     };
     let successor = admission::successors(draft, csv).next();
-    if csv.is_deleting() || successor.is_some_and(|next| next.phase() == CsvPhase::Succeeded) {
+    // The oldest goes first, as each finds the newest through those between.
+    let earlier = draft.predecessors(namespace, name).next();
+    draft.until(earlier.filter(|_| successor.is_some()).map(|it| Topic::object(&it.id())));
+    let is_replaced = successor.is_some_and(|next| admission::has_taken_over(draft, next));
+    if csv.is_deleting() || (is_replaced && earlier.is_none_or(|it| it.is_deleting())) {
         return retire::retire(draft, namespace, name, &|_| false);
     }
     if !draft.is_open(namespace) {

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::api::{CsvPhase, Error, ErrorKind, Problem, Reason};
+use crate::api::{CsvPhase, Error, ErrorKind, Problem, Reason, labels};
 use crate::compare;
 use crate::json::Json;
 use crate::lifecycle::csv::verdict::Verdict;
 use crate::lifecycle::csv::writer::Writer;
 use crate::lifecycle::csv::{conversion, migration};
 use crate::lifecycle::hazards::{Hazards, open_hazards};
+use crate::lifecycle::sharing::Apart;
 use crate::lifecycle::stored_objects::Reach;
 use crate::lifecycle::{
     Catch, CrdCheck, Flow, Key, LeftCrd, Operation, Record, Snapshot, Target, Transition,
@@ -84,7 +85,8 @@ fn stage(
     if !sharing::has_other_needs(writer.draft, key, &wanted.id) {
         return Ok(Some(crd::staged(live, wanted)));
     }
-    Ok(Some(crd::staged(live, &sharing::covering(writer.draft, key, live, wanted)?)))
+    let apart = Apart::of(writer.draft, key, &wanted.id);
+    Ok(Some(crd::staged(live, &sharing::covering(writer.draft, &apart, live, wanted)?)))
 }
 
 /// The API server fills in defaults as it reads, so objects have to store theirs before those change.
@@ -224,7 +226,13 @@ fn check(
         return writer.write(std::slice::from_ref(wanted)).map(|()| Ok(None));
     }
     let spec = draft.subscription(&record.key).map(|it| it.metadata.generation);
-    let state = (&known.uid, known.generation, known.fields_fingerprint, stored);
+    let state = (
+        &known.uid,
+        known.generation,
+        known.fields_fingerprint,
+        known.label(labels::APPLIED),
+        stored,
+    );
     let inputs = fingerprint((state, writer.edition(wanted)?, spec, may_rewrite, is_shared));
     let earlier = draft.memory().crds.get(&id.name).cloned().filter(|it| it.inputs == inputs);
     let outcome = match earlier.clone().filter(|it| it.due.is_none_or(|due| now < due)) {
@@ -269,7 +277,8 @@ fn settle(
             Vec::new(),
         ));
     }
-    let mut form = sharing::covering(draft, &record.key, live, wanted)?;
+    let mut form =
+        sharing::covering(draft, &Apart::of(draft, &record.key, &wanted.id), live, wanted)?;
     let drops_version = crd::version_names(live).any(|it| !crd::has_version(&form.body, it));
     if drops_version
         && !may_rewrite

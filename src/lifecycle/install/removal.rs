@@ -5,10 +5,13 @@ use serde_json::json;
 
 use super::subject::{Findings, Subject};
 use super::{purge, uninstall};
-use crate::api::{DeletionPolicy, Parsed, Reason, Subscription, labels};
+use crate::api::{DeletionPolicy, Parsed, Reason, Subscription, kind, labels};
+use crate::content::catalog::Entry;
 use crate::lifecycle::plan::neighbours;
 use crate::lifecycle::reliance::{self, Neighbour};
-use crate::lifecycle::{Catch, Flow, Key, Operation, State, Write, letting_go, scope, status};
+use crate::lifecycle::{
+    Catch, Flow, Intent, Key, Operation, State, Topic, Write, intent, letting_go, scope, status,
+};
 use crate::render::Scope;
 use crate::wording::some_of;
 
@@ -81,10 +84,12 @@ fn await_users(subject: &Subject) -> Flow<()> {
     };
     let others = neighbours::of(subject, subject.key);
     let subscription = |key: &Key| subject.view.subscription(key).cloned();
-    let users = reliance::required_by((own, &scope), &Vec::from_iter(&others), &subscription);
+    let mut users = reliance::required_by((own, &scope), &Vec::from_iter(&others), &subscription);
+    users.retain(|user| !is_turning_away(subject, user, own));
     if users.is_empty() {
         return Ok(());
     }
+    subject.until(users.iter().map(|user| Topic::any(kind::SUBSCRIPTION, &user.key.namespace)));
     subject.until(neighbours::topics(subject));
     let message = format!(
         "It is not uninstalled while it is required by {}. Uninstall those first, or set \
@@ -92,6 +97,19 @@ fn await_users(subject: &Subject) -> Flow<()> {
         some_of(users.into_iter().map(Neighbour::describe), 5)
     );
     Err(Reason::StillRequired.because(message).into())
+}
+
+/// Whether `user` is to go back to a version that does without `provider`. After a handover, it can
+/// only once that is gone.
+fn is_turning_away(subject: &Subject, user: &Neighbour, provider: &Entry) -> bool {
+    let subscription = subject.view.subscription(&user.key).filter(|it| !it.spec.suspend);
+    let policy = subscription.and_then(|it| subject.draft.policy(it).ok());
+    user.install.as_ref().zip(policy).is_some_and(|(install, policy)| {
+        match intent(install, &policy) {
+            Intent::Restore(kept) => !reliance::may_need(&Entry::of(&kept.outline), provider),
+            _ => false,
+        }
+    })
 }
 
 /// Uninstalls the dependencies that Keelson subscribed to and that nothing else needs.

@@ -8,8 +8,11 @@ use std::sync::Arc;
 use super::components;
 use super::subject::Subject;
 use crate::api::{HOME_NAMESPACE, Problem, Reason, kind};
-use crate::lifecycle::plan::objects;
-use crate::lifecycle::{Flow, Install, Key, Record, Task, Topic, Transition, View};
+use crate::content::catalog::Requirement;
+use crate::lifecycle::plan::{neighbours, objects};
+use crate::lifecycle::reliance::Neighbour;
+use crate::lifecycle::{Flow, Install, Key, Record, Task, Topic, Transition, View, scope};
+use crate::wording::some_of;
 
 /// The install that the Subscription to `heir`, which has nothing installed, leads on from.
 fn predecessor<'a>(view: &'a View, heir: &Key) -> Option<&'a Arc<Install>> {
@@ -32,6 +35,19 @@ fn predecessor<'a>(view: &'a View, heir: &Key) -> Option<&'a Arc<Install>> {
     })
 }
 
+/// The operators that require the package `old` by its name, and would get no upgrade without it.
+fn dependants(view: &View, old: &Key) -> Vec<Neighbour> {
+    let Ok(scope) = scope::of(view, &old.namespace) else { return Vec::new() };
+    let names_it = |it: &Requirement| matches!(it, Requirement::Package { name, .. } if **name == *old.package);
+    let mut users = neighbours::of(view, old);
+    users.retain(|user| {
+        let insists =
+            view.subscription(&user.key).is_some_and(|it| !it.spec.provided.contains(&old.package));
+        insists && user.relies_on(&scope) && user.entry.requires.iter().any(names_it)
+    });
+    users
+}
+
 fn is_copy_of(later: &Record, earlier: &Record) -> bool {
     later.renames > earlier.renames && later.current.is_some() && later.current == earlier.current
 }
@@ -48,7 +64,9 @@ pub fn hand_on(subject: &Subject) -> Flow<bool> {
             subject.subscriptions.within(namespace).map(|it| Key::new(namespace, &it.spec.package));
         if let Some(heir) = heirs
             .find(|heir| predecessor(subject, heir).is_some_and(|it| it.key == record.key))
-            .filter(|_| twin(subject, false).is_none())
+            .filter(|_| {
+                twin(subject, false).is_none() && dependants(subject, subject.key).is_empty()
+            })
         {
             objects::withdraw(subject)?;
             subject.draft.transit(&heir, Transition::Inherit(Box::new(record.record.clone())))?;
@@ -74,6 +92,18 @@ pub fn awaited(subject: &Subject) -> Option<Problem> {
         None => predecessor(subject, subject.key)?,
     };
     subject.until([Topic::install(&earlier.key)]);
+    let users =
+        subject.record.active().map_or_else(|| dependants(subject, &earlier.key), |_| Vec::new());
+    if !users.is_empty() {
+        let requests = users.iter().map(|it| Topic::any(kind::SUBSCRIPTION, &it.key.namespace));
+        subject.until(neighbours::topics(subject).chain(requests));
+        let (old, users) =
+            (&earlier.key.package, some_of(users.iter().map(Neighbour::describe), 5));
+        return Some(Reason::StillRequired.because(format!(
+            "The operator runs on as {old}, which is required under that name by {users}. Add {old} \
+             to spec.provided in their Subscriptions, or set spec.name back."
+        )));
+    }
     subject.wake(Task::Operator(earlier.key.clone()));
     Some(Reason::InstallWaiting.because(format!(
         "It takes over the install of {}, once no upgrade of that is under way.",

@@ -167,13 +167,14 @@ fn await_dependencies(subject: &Subject) -> Flow<()> {
 }
 
 /// Someone has applied a CSV by hand that replaces this one. Once it runs, it is adopted in turn.
-fn yield_to_successor(subject: &Subject, csv: &Parsed<Csv>) -> Flow<()> {
+fn yield_to_successor<'a>(subject: &Subject<'a>, csv: &'a Parsed<Csv>) -> Flow<()> {
     let record = &subject.record;
-    let mut successors = admission::successors(subject, csv).filter(|_| record.target.is_none());
+    let mut successors =
+        admission::successors(subject.view, csv).filter(|_| record.target.is_none());
     let Some(next) = successors.find(|next| !record.has_csv(next.name())) else { return Ok(()) };
     let verdict = Verdict::replaced_by(next.name());
     subject.write(status::of_csv(subject, csv, &verdict))?;
-    if next.phase() == CsvPhase::Succeeded {
+    if admission::has_taken_over(subject, next) {
         subject.transit(Transition::GiveWay)?;
     }
     Err(Stop::Wait(verdict.cause))

@@ -37,14 +37,32 @@ struct Examination {
     refusal: Option<Problem>,
 }
 
-/// For each move, the objects of the revision that it starts from.
+/// For each move, the objects of the revision that it starts from. What changes hands counts as its
+/// taker's already, so that it is compared and not removed and added.
 pub fn running(subject: &Subject, proposal: &Proposal) -> Flow<Vec<Arc<Rendered>>> {
     let objects = proposal.moves.iter().map(|moving| {
         // The move's own record has the new config already, which may not be in force yet.
         let config = subject.view.record(moving.key())?.effective_config();
         content::rendered(subject, moving.from(), &proposal.scope, config)
     });
-    objects.collect()
+    let mut all: Vec<Arc<Rendered>> = objects.collect::<Flow<_>>()?;
+    let has = |objects: &[Object], id: &ObjectId| objects.iter().any(|it| it.id == *id);
+    for (giver, giving) in proposal.moves.iter().enumerate() {
+        for (taker, taking) in proposal.moves.iter().enumerate().filter(|(it, _)| *it != giver) {
+            let passes = |it: &Object| {
+                matches!(it.part, Part::Crd | Part::Shipped)
+                    && !has(&giving.rendered.objects, &it.id)
+                    && has(&taking.rendered.objects, &it.id)
+            };
+            if all[giver].objects.iter().any(passes) {
+                let given = Arc::make_mut(&mut all[giver]).objects.extract_if(.., |it| passes(it));
+                let mut given = Vec::from_iter(given);
+                given.retain(|it| !has(&all[taker].objects, &it.id));
+                Arc::make_mut(&mut all[taker]).objects.extend(given);
+            }
+        }
+    }
+    Ok(all)
 }
 
 pub fn run(

@@ -18,6 +18,7 @@ use crate::json::Json;
 use crate::lifecycle::hazards::Hazards;
 use crate::lifecycle::install::crds;
 use crate::lifecycle::install::subject::Subject;
+use crate::lifecycle::sharing::Apart;
 use crate::lifecycle::stored_objects::Reach;
 use crate::lifecycle::{Draft, Flow, Snapshot, Topic, authority, claims, gather, sharing};
 use crate::render::{Object, Part, Scope, crd};
@@ -48,12 +49,11 @@ pub fn of(
     before: &[Object],
     foreign: &[Foreign],
 ) -> Flow<Harm> {
-    let scope = &proposal.scope;
     let (of_version, mut harm) = (Hazards { version: moving.revision.version() }, Harm::default());
     harm.add(foreign.iter().map(|(id, by)| of_version.foreign_object(id, by)), true);
     // A rollback leaves a CRD as it is if the old one would do harm.
     let definitions = moving.objects_of(Part::Crd).filter(|_| !moving.rollback);
-    for found in gather(definitions.map(|it| of_crd(subject, moving, scope, it)))? {
+    for found in gather(definitions.map(|it| of_crd(subject, moving, proposal, it)))? {
         harm.hazards.extend(found.hazards);
         harm.out_of_reach.extend(found.out_of_reach);
         harm.warnings.extend(found.warnings);
@@ -151,12 +151,23 @@ pub fn check_way_back(snapshot: &Snapshot, moving: &Move) -> Flow<()> {
     Ok(())
 }
 
-fn of_crd(snapshot: &Snapshot, moving: &Move, scope: &Scope, definition: &Object) -> Flow<Harm> {
+fn of_crd(
+    snapshot: &Snapshot,
+    moving: &Move,
+    proposal: &Proposal,
+    definition: &Object,
+) -> Flow<Harm> {
     let Some(live) = overwritten(snapshot, moving, definition)? else {
         return Ok(Default::default());
     };
     let (of_version, name) = (Hazards { version: moving.revision.version() }, &definition.id.name);
-    let new = sharing::covering(snapshot, moving.key(), live, definition)?.body;
+    let givers = proposal
+        .moves
+        .iter()
+        .filter(|it| it.objects_of(Part::Crd).all(|crd| crd.id != definition.id));
+    let (apart, scope) =
+        (Apart { own: moving.key(), givers: givers.map(Move::key).collect() }, &proposal.scope);
+    let new = sharing::covering(snapshot, &apart, live, definition)?.body;
     let harms = snapshot.scan(live, &new, true, reach(snapshot, moving))?;
     let mut warnings = Vec::from_iter(harms.warnings(name));
     // The new version's own webhook converts them, and can be asked only once it runs.
@@ -177,7 +188,7 @@ fn of_crd(snapshot: &Snapshot, moving: &Move, scope: &Scope, definition: &Object
         _ => true,
     };
     harm.add(hazards, is_in_reach);
-    add_holders(snapshot, moving, scope, &definition.id, [live, &new], &mut harm)?;
+    add_holders(snapshot, (moving, &apart), scope, &definition.id, [live, &new], &mut harm)?;
     let is_shared = || snapshot.holders(&definition.id).iter().any(|it| it.key != moving.key());
     harm.add(of_version.changed_scope(name, live, &new), account.is_none() || !is_shared());
     if let Some(hazard) = of_version.dropped_version(name, live, &new)
@@ -191,7 +202,7 @@ fn of_crd(snapshot: &Snapshot, moving: &Move, scope: &Scope, definition: &Object
 /// The other installs of a CRD that could no longer write its objects.
 fn add_holders(
     snapshot: &Snapshot,
-    moving: &Move,
+    (moving, apart): (&Move, &Apart),
     scope: &Scope,
     id: &ObjectId,
     forms: [&Value; 2],
@@ -199,7 +210,7 @@ fn add_holders(
 ) -> Flow<()> {
     let of_version = Hazards { version: moving.revision.version() };
     let neighbours = LazyCell::new(|| neighbours::of(snapshot, moving.key()));
-    for (key, fields) in sharing::retyped(snapshot, moving.key(), id, forms)? {
+    for (key, fields) in sharing::retyped(snapshot, apart, id, forms)? {
         let Some(user) = neighbours.iter().find(|it| it.key == *key) else { continue };
         let is_in_reach = scope.service_account.is_none() || key.namespace == scope.namespace;
         let who = if is_in_reach { user.describe() } else { ELSEWHERE.into() };

@@ -119,7 +119,7 @@ pub fn released<'a>(
 }
 
 /// A label or a constraint is taken to mean any operator, so that none that is needed is removed.
-fn may_need(user: &Entry, provider: &Entry) -> bool {
+pub fn may_need(user: &Entry, provider: &Entry) -> bool {
     user.requires.iter().any(|requirement| meets(provider, requirement) != Some(false))
 }
 

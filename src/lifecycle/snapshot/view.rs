@@ -20,6 +20,9 @@ use crate::lifecycle::{
 };
 use crate::render::{Owner, names};
 
+/// Of CSVs that replace one another and are all in the cluster.
+pub const LONGEST_CHAIN: usize = 20;
+
 /// Kept small, since a cluster may have thousands.
 #[derive(PartialEq)]
 pub struct Namespace {
@@ -306,6 +309,19 @@ impl View {
             .into_iter()
             .chain(self.csvs.within(namespace))
             .find(|csv| Owner::new(kind::CSV, namespace, csv.name()).owns(marks))
+    }
+
+    /// The CSV that `name` replaces, the one that this replaces, and so on, as far as they exist.
+    pub fn predecessors<'a>(
+        &'a self,
+        namespace: &'a str,
+        name: &str,
+    ) -> impl Iterator<Item = &'a Arc<Parsed<Csv>>> + use<'a> {
+        let replaced = move |csv: &&'a Arc<Parsed<Csv>>| {
+            self.csvs.get(namespace, csv.spec.replaces.as_deref()?)
+        };
+        // They may name each other in a circle.
+        std::iter::successors(self.csvs.get(namespace, name), replaced).skip(1).take(LONGEST_CHAIN)
     }
 
     /// The Secrets that hold the revision with this digest or key.

@@ -5,6 +5,7 @@ use super::*;
 stories! {
     a_csv_runs_once_its_crd_exists_and_is_adopted_without_a_restart,
     one_that_replaces_an_installed_csv_takes_over_and_is_adopted_in_turn,
+    the_last_of_a_chain_takes_over_from_all_before_it,
     the_first_owner_of_an_api_keeps_it,
     each_fault_in_a_csv_has_its_reason,
     a_plan_that_keelson_did_not_make_is_void,
@@ -42,6 +43,23 @@ fn one_that_replaces_an_installed_csv_takes_over_and_is_adopted_in_turn(t: &mut 
     assert_eq!(t.history(&v1), ["Installed 1.0.0", "Adopted 1.1.0"]);
     t.installed(&v2);
     assert!(!t.get(CSV, &v1.name).exists());
+}
+
+fn the_last_of_a_chain_takes_over_from_all_before_it(t: &mut Story) {
+    let v1 = app().owns(crd("Widget"));
+    let v2 = v1.next("1.1.0");
+    let v3 = v2.next("1.2.0");
+    t.apply(crd("Widget").0);
+    t.apply(by_hand(&v1, HERE));
+
+    [&v3, &v2].into_iter().for_each(|it| drop(t.world.put(&by_hand(it, HERE))));
+    // Their user has asked for them to be replaced.
+    t.world.referee.users_objects.retain(|id| ![&v1.name, &v2.name].contains(&&id.name));
+    t.rest();
+
+    t.gives(CSV, &v3.name, Reason::InstallSucceeded);
+    assert_eq!(Vec::from_iter(t.list(CSV).iter().map(Object::name)), [&v3.name]);
+    assert_eq!(t.get(DEPLOYMENT, "app").container()["image"], v3.images()[0]);
 }
 
 fn the_first_owner_of_an_api_keeps_it(t: &mut Story) {

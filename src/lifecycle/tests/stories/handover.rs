@@ -8,6 +8,9 @@ stories! {
     if_the_giver_fails_the_taker_goes_back_too,
     a_new_taker_that_fails_is_removed_again,
     a_requested_rollback_of_either_takes_the_other_along,
+    a_taker_that_drops_a_field_in_use_is_held_and_the_plan_shows_the_change,
+    a_taker_that_the_handover_installed_can_be_uninstalled_for_a_rollback,
+    both_go_back_though_the_failing_taker_has_lost_its_subscription,
     a_giver_that_is_held_gets_its_plan_once_the_taker_is_free_to_move,
 }
 
@@ -93,6 +96,53 @@ fn a_requested_rollback_of_either_takes_the_other_along(t: &mut Story) {
         t.patch(SUBSCRIPTION, &pinned.package, pin("released"));
         only_these_run(t, &[&needy, &owning]);
     }
+}
+
+fn a_taker_that_drops_a_field_in_use_is_held_and_the_plan_shows_the_change(t: &mut Story) {
+    let [_, _, needy, taker] = versions();
+    let wide = crd("Widget").field("old", "integer");
+    let (giver, stored) =
+        (Bundle::new("giver", "1.0.0").owns(wide.clone()), wide.object("a", json!({"old": 1})));
+    t.install(&giver);
+    t.apply(stored.clone());
+
+    t.offer(&[&giver, &needy, &taker]);
+
+    t.shows(&giver, "UpgradeHeld", Reason::Hazard);
+    let status = t.plan(&needy, "Planning")["status"].clone();
+    let of_crd = status["changeDetails"].items().iter().filter(|it| it["kind"] == CRD.1);
+    assert_eq!(Vec::from_iter(of_crd.map(|it| &it["verb"])), ["change"; 2]);
+    assert_eq!(status["hazards"].items().len(), 1);
+    t.world.referee.accept_loss("widgets.example.com", None);
+    t.amend(&giver, upgrade(json!({"acceptHazards": ["data-loss:widgets.example.com@2.0.0"]})));
+    t.installed(&needy);
+    assert!(!t.get(CRD, "widgets.example.com")["spec"].to_string().contains(r#""old""#));
+}
+
+fn a_taker_that_the_handover_installed_can_be_uninstalled_for_a_rollback(t: &mut Story) {
+    let [giver, _, needy, taker] = versions();
+    t.install(&giver);
+    t.apply(widget());
+    t.offer(&[&giver, &needy, &taker]);
+    let generated = t.list(SUBSCRIPTION).into_iter().find(|it| it["spec"]["name"] == "taker");
+    let name = generated.expect("it has one").name().to_owned();
+    t.patch(SUBSCRIPTION, &name, json!({"spec": {"deletionPolicy": "Uninstall"}}));
+    t.delete(SUBSCRIPTION, &name);
+    t.gives(SUBSCRIPTION, &name, Reason::StillRequired);
+
+    t.amend(&giver, json!({"version": "1.0.0"}));
+
+    only_these_run(t, &[&giver]);
+}
+
+fn both_go_back_though_the_failing_taker_has_lost_its_subscription(t: &mut Story) {
+    let [giver, taker, ..] = hand_over(t, Some(3));
+
+    t.delete(SUBSCRIPTION, "taker");
+    t.wait(3 * TIMEOUT);
+
+    t.installed(&giver);
+    t.gives(CSV, &taker.name, Reason::InstallSucceeded);
 }
 
 fn a_giver_that_is_held_gets_its_plan_once_the_taker_is_free_to_move(t: &mut Story) {

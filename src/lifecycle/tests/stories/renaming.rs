@@ -5,6 +5,7 @@ use super::*;
 stories! {
     a_package_that_replaces_the_installed_csv_is_an_upgrade_with_its_history,
     a_kill_at_any_write_of_a_rename_loses_nothing,
+    a_rename_waits_while_another_operator_requires_the_old_name,
     a_package_that_only_has_the_same_api_is_refused,
 }
 
@@ -48,6 +49,21 @@ fn a_kill_at_any_write_of_a_rename_loses_nothing(_: &mut Story) {
         assert_eq!(t.history(&old).len(), 3);
         assert!(!t.get(SECRET, &record("app")).exists());
     }
+}
+
+fn a_rename_waits_while_another_operator_requires_the_old_name(t: &mut Story) {
+    let (old, new) = prepare(t, true);
+    let user = Bundle::new("user", "1.0.0").depends_on(&old, ">=1.0.0");
+    t.offer(&[&old, &new, &user]);
+    t.subscribe(&user, json!({}));
+
+    t.amend(&old, json!({"name": "tool"}));
+
+    t.shows(&old, "Ready", Reason::StillRequired);
+    assert!(!t.installed(&user).is("ResolutionFailed") && t.get(CSV, &old.name).exists());
+    t.amend(&user, json!({"provided": ["app"]}));
+    assert_eq!(t.subscription(&old)["status"]["installedCSV"], new.name);
+    assert!(!t.installed(&user).is("ResolutionFailed"));
 }
 
 fn a_package_that_only_has_the_same_api_is_refused(t: &mut Story) {
