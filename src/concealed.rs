@@ -8,9 +8,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::json::escaping;
+
 pub const HIDDEN: &str = "(hidden)";
 /// A shorter value occurs by chance within other words.
 const DISTINCT_LENGTH: usize = 8;
+/// A longer value is a file, and is not woven into other text.
+const LONGEST_PASSWORD: usize = 256;
 /// Smaller numbers are counts and no secrets.
 const SMALLEST_SECRET_NUMBER: f64 = 1000.0;
 
@@ -43,7 +47,7 @@ impl Concealed {
                 Value::Array(items) => left.extend(items),
                 Value::String(text) => found.push(text.clone()),
                 Value::Number(it) if it.as_f64() >= Some(SMALLEST_SECRET_NUMBER) => {
-                    found.push(it.to_string());
+                    found.extend([it.to_string(), as_go_prints(it.as_f64().unwrap_or_default())]);
                 }
                 _ => {}
             }
@@ -76,6 +80,9 @@ impl Concealed {
             let lines = text.lines().map(str::trim).filter(|line| line.len() >= DISTINCT_LENGTH);
             all.extend(lines.chain([text.trim(), &quoted[1..quoted.len() - 1]]).map(String::from));
             all.extend([BASE64_STANDARD.encode(text), text.replace('\'', "''")]);
+            all.extend(
+                (text.len() <= LONGEST_PASSWORD).then(|| encodings(text)).into_iter().flatten(),
+            );
         }
         Self::of(all)
     }
@@ -99,6 +106,29 @@ impl Concealed {
         }
         text
     }
+}
+
+/// Helm reads every number in a file of values as a float.
+fn as_go_prints(number: f64) -> String {
+    let scientific = format!("{number:e}");
+    let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
+    format!("{digits}e+{exponent:0>2}")
+}
+
+/// What is left of `text` within an address, JSON, another case, or a longer text in base64.
+fn encodings(text: &str) -> Vec<String> {
+    let in_query = String::from_iter(form_urlencoded::byte_serialize(text.as_bytes()));
+    let in_query = in_query.replace('*', "%2A").replace("%7E", "~");
+    let quoted = Value::from(text).to_string();
+    let in_json = escaping(&quoted[1..quoted.len() - 1], |it| "&<>".contains(it));
+    let in_base64 = (0..3).map(|offset| {
+        let encoded = BASE64_STANDARD.encode([&[0; 2][..offset], text.as_bytes()].concat());
+        // The characters at each end depend on its neighbours too.
+        encoded[(offset * 8).div_ceil(6)..(offset + text.len()) * 8 / 6].to_owned()
+    });
+    let cases = [text.to_uppercase(), text.to_lowercase(), hex::encode(text)];
+    let changed = in_base64.chain(cases).filter(|form| form.len() >= DISTINCT_LENGTH);
+    changed.chain([in_query.replace('+', "%20"), in_query, in_json]).collect()
 }
 
 fn places<'a>(secret: &'a str, text: &'a str) -> impl Iterator<Item = usize> + 'a {
@@ -128,6 +158,25 @@ mod tests {
             ("key: |\n  first line\n  second line", "key: |\n  (hidden)\n  (hidden)"),
         ] {
             assert_eq!(concealed.hide_in(text), shown);
+        }
+    }
+
+    #[test]
+    fn a_value_is_hidden_within_what_a_template_encodes() {
+        let concealed =
+            Concealed::default().and_values(&json!({"a": "open s&same/1", "b": 987654321}));
+        for text in [
+            "pg://u:open+s%26same%2F1@db",
+            "OPEN S&SAME/1",
+            r"open s\u0026same/1",
+            "9.87654321e+08",
+        ] {
+            assert!(concealed.shows_in(text), "{text}");
+        }
+        for user in ["u:", "us:", "use:"] {
+            let shown =
+                concealed.hide_in(&BASE64_STANDARD.encode(format!("{user}open s&same/1@db")));
+            assert!(shown.contains(HIDDEN) && shown.len() <= HIDDEN.len() + 12, "{shown}");
         }
     }
 

@@ -88,9 +88,10 @@ impl Command {
             .with_context(|| format!("cannot roll back {id}"))?;
         pin(&version.to_string()).await?;
         let release = format!("keelson rollback -n {namespace} {} --release", id.name);
-        let outcome = format!("{id} goes back to {version}, and stays there until: {release}");
-        output::done(outcome, self.dry_run)?;
         let needs_plan = status.installed_version != Some(version.to_string());
+        let verb = if needs_plan || is_moving { "goes back to" } else { "is already at" };
+        let outcome = format!("{id} {verb} {version}, and stays there until: {release}");
+        output::done(outcome, self.dry_run)?;
         if subscription.spec.suspend {
             output::note("Nothing happens while spec.suspend is set.");
         } else if needs_plan && subscription.spec.is_manual() && !self.dry_run {

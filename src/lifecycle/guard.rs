@@ -426,6 +426,9 @@ fn deleting(snapshot: &Snapshot, author: &Author, live: &Live, write: Write) -> 
     let why = match () {
         () if id.is_storage() => "it may hold data",
         () if live.is_kept => "its resource policy says",
+        () if install.is_some_and(|it| may_unlock_data(it, live)) => {
+            "it may unlock a volume's data"
+        }
         () if edits::has_others_values(found) => "it has values that someone else wrote",
         () => return Ok(Ok(Permit::new(write).unless_changed(Some(found)))),
     };
@@ -437,6 +440,16 @@ fn deleting(snapshot: &Snapshot, author: &Author, live: &Live, write: Write) -> 
         manner: Manner::LettingGo(letting_go::patch(live, found)),
         ..Permit::new(write)
     }))
+}
+
+/// A chart may have made up a password, which no later rendering would give again.
+fn may_unlock_data(install: &Install, live: &Live) -> bool {
+    let mut claimed = install.in_force().flat_map(|it| &it.claims).map(|claim| &claim.object);
+    let is_current =
+        install.current.iter().flat_map(|it| &it.claims).any(|it| it.object == *live.id);
+    (live.id.is(kind::SECRET) && !live.is_hook() && is_current)
+        && install.current.iter().any(|current| current.is_chart())
+        && claimed.any(|id| id.is(kind::VOLUME_CLAIM) || id.is(kind::STATEFUL_SET))
 }
 
 fn is_own_csv(author: &Author, id: &ObjectId) -> bool {

@@ -12,11 +12,12 @@ static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)pass(word|wd|phrase)?$|passw|pwd|secret|token|credential|key$|keys$|private|auth$|salt|dsn|licen[cs]e")
         .expect("it is valid")
 });
-/// A key, a login in an address, or a long random string.
+/// A key, an address with a login or a token in it, or a long random string.
 static SECRET_TEXT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
-        r"-----BEGIN|://[^/\s]*:[^/\s]*@|(?i:passw\w*|token|secret)\s*[=:]\s*\S|^[\w+/=]{32,}$",
-    )
+    Regex::new(concat!(
+        r"-----BEGIN|(?i:passw\w*|token|secret)\s*[=:]\s*\S|^[\w+/=]{32,}$",
+        r"|://([^/\s]*:[^/\s]*@|\S*(hooks?[./b]|[?&](sig|key)|[/=]\w{20,}))",
+    ))
     .expect("it is valid")
 });
 
@@ -88,12 +89,14 @@ mod tests {
     #[test]
     fn what_looks_secret_or_is_in_a_secret_is_set_apart_and_nothing_is_lost() {
         let plain = json!({
-            "aws": {"region": "eu-west-1"}, "gone": null, "empty": {},
+            "aws": {"region": "eu-west-1", "url": "https://s3.example.com/some-long-path/to"}, "gone": null, "empty": {},
             "tolerations": [{"key": "spot"}], "db": {"passwordRequired": true},
         });
         let hidden = json!({
             "db": {"password": 1234, "url": "postgres://app:pw@db/app"},
             "motto": "open sesame",
+            "chat": "https://hooks.example.com/services/T0/B0/a6",
+            "sink": "https://example.com/in/Zm9vYmFyYmF6cXV4MTIzNDU2",
             "env": [{"name": "API_TOKEN", "value": "x"}],
         });
         let values = merged(plain.clone(), &hidden);

@@ -81,6 +81,13 @@ impl Command {
         let mut all = chart_values::read(&self.values)?;
         for assignments in &self.set {
             chart::values::assign(&mut all, assignments).map_err(|why| anyhow!("--set: {why}"))?;
+            let numbers = assignments.split(['=', ',']).filter_map(|it| it.parse::<u64>().ok());
+            for number in numbers.filter(|number| *number >= 1_000_000) {
+                output::warn(format_args!(
+                    "the chart gets {number} as from a file of values, and may print it with an \
+                     exponent; if so, give it in quotes in --values"
+                ));
+            }
         }
         Ok(Some(all).filter(|_| !self.values.is_empty() || !self.set.is_empty()))
     }

@@ -21,6 +21,9 @@ static ASKS_CLUSTER: LazyLock<Regex> =
 static ASKS_FOR_API: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?-u)APIVersions\.Has\s+"([\w./-]+)""#).expect("it is valid"));
 
+static READS_VALUE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)\.Values\.(\w+)").expect("it is valid"));
+
 #[derive(Default)]
 pub struct Chart {
     /// As `helm package` makes it.
@@ -37,6 +40,8 @@ pub struct Chart {
     pub asks_cluster: bool,
     /// The APIs that templates ask for by name, as `GROUP/VERSION` or `GROUP/VERSION/KIND`.
     pub asked_apis: BTreeSet<String>,
+    /// The top-level values that templates name.
+    pub read_values: BTreeSet<String>,
     /// Whether a schema of values refers to a file or an address, which Helm would fetch.
     pub has_open_schema: bool,
 }
@@ -109,8 +114,13 @@ impl Chart {
 
     fn note_questions(&mut self, text: &[u8]) {
         self.asks_cluster |= Self::may_ask_cluster(text);
-        let named = ASKS_FOR_API.captures_iter(text);
-        self.asked_apis.extend(named.map(|it| String::from_utf8_lossy(&it[1]).into_owned()));
+        for (names, pattern) in
+            [(&mut self.asked_apis, &ASKS_FOR_API), (&mut self.read_values, &READS_VALUE)]
+        {
+            names.extend(
+                pattern.captures_iter(text).map(|it| String::from_utf8_lossy(&it[1]).into()),
+            );
+        }
     }
 
     /// Whether `text` would, as a template.
@@ -124,6 +134,7 @@ impl Chart {
         let mut lines =
             self.default_values.lines().map(|it| it.trim_start_matches(['#', ' ', '"']));
         key == "global"
+            || self.read_values.contains(key)
             || subcharts.any(|it| it["name"] == key || it["alias"] == key)
             || lines.any(|it| it.strip_prefix(key).is_some_and(|it| it.starts_with([':', '"'])))
     }

@@ -28,7 +28,15 @@ impl Settings {
         let key = &record.key;
         // Another name makes other objects, so a Subscription that is made anew keeps it.
         let installed = record.current.as_ref().and_then(|it| Some(&*it.chart.as_ref()?.release));
-        let release = (policy.and_then(Policy::release_name).or(installed))
+        let named = policy.and_then(Policy::release_name);
+        if let Some(name) = installed.filter(|name| named.is_some_and(|named| named != *name)) {
+            return Err(Reason::InvalidSpec.because(format!(
+                "spec.releaseName: the release is called {name}, and another name would replace \
+                 all its objects. Put that back, or uninstall it first."
+            )).into());
+        }
+        let release = named
+            .or(installed)
             .or(draft.view.subscription(key).map(|subscription| subscription.name()));
         let release = release.unwrap_or(&key.package).into();
         let mut settings = Self { release, values: json!({}), concealed: Concealed::default() };

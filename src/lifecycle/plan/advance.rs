@@ -71,6 +71,7 @@ pub fn run(subject: &Subject, policy: &Arc<Policy>, found: &mut Findings) -> Flo
                     | Reason::WaitingForDependency
                     | Reason::RenderFailed
                     | Reason::ValuesInvalid
+                    | Reason::InvalidSpec
                     | Reason::CannotAdopt
             );
             found.obstacle = Some(problem);

@@ -101,7 +101,9 @@ fn manager_of(metadata: &Value) -> String {
         |field: &str| metadata["annotations"][format!("meta.helm.sh/release-{field}")].as_str();
     let writer = metadata.items("/managedFields").iter().find(|it| it.get("subresource").is_none());
     match (helm("namespace").zip(helm("name")), writer) {
-        (Some((namespace, release)), _) => format!("Helm release {namespace}/{release}"),
+        (Some((namespace, release)), _) => {
+            format!("Helm release {namespace}/{release} (for its own chart, use `keelson adopt`)")
+        }
         (None, Some(entry)) => format!("field manager {}", entry.text("/manager")),
         (None, None) => "another tool".into(),
     }

@@ -41,6 +41,7 @@ pub fn approval(subject: &Subject, proposal: &Proposal, assessment: &Assessment)
             approved_bundle: bundle.as_deref().ok(),
             harmless,
             is_unvouched: moving.is_unvouched(),
+            reconfigures: moving.reconfigures(),
         };
         match moving.policy.approves(&moving.record, &hop) {
             Some(setting) => settings.push((moving.key() == subject.key, setting)),
@@ -75,7 +76,7 @@ fn approved_bundle(snapshot: &Snapshot, moving: &Move) -> Flow<Result<String, St
 /// Why `upgrade.approve` does not approve a move that lies within its version.
 fn doubt(moving: &Move, found: Result<String, String>) -> Option<String> {
     let (version, pinned) = moving.policy.approved.as_ref().zip(moving.policy.approved_digest())?;
-    (moving.revision.version() <= version).then(|| match found {
+    (moving.revision.version() <= version && !moving.reconfigures()).then(|| match found {
         Ok(digest) => {
             format!("spec.upgrade.approve.digest is {pinned}, but version {version} has {digest}.")
         }

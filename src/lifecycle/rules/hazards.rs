@@ -269,10 +269,11 @@ impl Hazards<'_> {
 
     /// `manager` completes "is managed by".
     pub fn foreign_object(self, object: &ObjectId, manager: &str) -> Hazard {
+        let is_crd = object.is(crate::api::kind::CRD);
+        let aside = if is_crd { " Deleting it instead would delete its objects." } else { "" };
         let message = format!(
             "{object} exists and is managed by {manager}. Accept this hazard to have Keelson \
-             adopt it and write the bundle's version over it. Deleting a CRD instead would delete \
-             its objects."
+             adopt it and write its own version over it.{aside}"
         );
         self.hazard(HazardKind::ForeignObject, &short_name(object), message)
     }

@@ -44,6 +44,8 @@ pub struct Hop<'a> {
     pub harmless: bool,
     /// Whether no publisher vouches for the step.
     pub is_unvouched: bool,
+    /// Whether it only gives a chart other values.
+    pub reconfigures: bool,
 }
 
 fn version(field: &str, text: &str) -> Result<Version, String> {
@@ -220,6 +222,8 @@ impl Policy {
         let needs_a_person = record.waited_under_olm == Some(manual) || hop.is_unvouched;
         match () {
             () if !manual && !needs_a_person => Some("installPlanApproval"),
+            // These settings speak of versions.
+            () if hop.reconfigures => None,
             () if from_git => Some("upgrade.approve"),
             () if small && hop.harmless && !needs_a_person => Some("upgrade.autoApprove"),
             () => None,

@@ -17,6 +17,7 @@ fn approves(
         approved_bundle: digest,
         harmless,
         is_unvouched: false,
+        reconfigures: false,
     };
     policy.approves(&Record::default(), &hop).is_some()
 }

@@ -91,9 +91,9 @@ pub fn content(
 
 fn warnings(Order { chart, values, .. }: &Order) -> Vec<String> {
     let keys = values.as_object().into_iter().flat_map(|values| values.keys());
-    let unknown = keys.filter(|key| !chart.knows(key) && values[key] != Value::Null).map(|key| {
-        format!("The value {key:.100} may fill nothing: the chart's values.yaml has no such key.")
-    });
+    let unknown = keys
+        .filter(|key| !chart.knows(key) && values[key] != Value::Null)
+        .map(|key| format!("The value {key:.100} may fill nothing: the chart does not name it."));
     let unchecked =
         "The chart's schema refers to other files, so the values are not checked against it.";
     unknown.take(10).chain(chart.has_open_schema.then(|| unchecked.into())).collect()

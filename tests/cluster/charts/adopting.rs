@@ -10,7 +10,18 @@ fn adopt(t: &Test, chart: &Chart, flags: &str) -> Command {
 #[ignore = "needs a cluster"]
 fn a_release_is_adopted_unchanged_and_can_go_back_to_helm() {
     let t = Test::new();
-    let (v1, v2, password) = (chart(&t, "1.0.0", &[]), chart(&t, "1.1.0", &[]), t.unique("sesame"));
+    let claims = Kind::namespaced("v1", "persistentvolumeclaims");
+    let claim = json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"name": "data"},
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}},
+    });
+    let (v1, v2) = (
+        chart(&t, "1.0.0", &[("templates/data.yaml", &claim.to_string())]),
+        chart(&t, "1.1.0", &[]),
+    );
+    let password = t.unique("sesame");
     let given = json!({"greeting": "ahoy", "password": password});
     [&v1, &v2].into_iter().for_each(|chart| t.push_chart(chart));
     t.helm_on("install", &v1, &given);
@@ -36,12 +47,10 @@ fn a_release_is_adopted_unchanged_and_can_go_back_to_helm() {
     t.amend_chart(&v2, json!({"deletionPolicy": "LetGo"}));
     t.runs_chart(&v2);
     t.kubectl(&format!("delete subscription {}", v1.name)).run();
-    t.kubectl(&format!(
-        "label secret --selector owner=keelson,name={} --overwrite owner=helm",
-        v1.name
-    ))
-    .run();
-    t.helm_on("upgrade --install --take-ownership", &v2, &given);
+    t.kubectl(&format!("delete secret --selector owner=keelson,name={}", v1.name)).run();
+    t.helm_on("install --take-ownership --no-hooks", &v2, &given);
+    assert!(t.get(claims, "data")["metadata"]["deletionTimestamp"].is_null());
+    assert!(t.get(claims, "data").exists());
     let after = t.get(DEPLOYMENT, &v1.name);
     assert_eq!((after.uid(), &after["spec"]), (deployment.uid(), &deployment["spec"]));
     assert!(t.list(SUBSCRIPTION).is_empty() && t.list(CSV).is_empty());

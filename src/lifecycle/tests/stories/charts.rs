@@ -17,6 +17,9 @@ stories! {
     bad_values_leave_what_runs_alone_and_show_nowhere_if_secret,
     values_that_fail_are_undone_and_not_tried_again_until_they_change,
     a_version_that_is_tried_again_with_the_same_pods_fails_again,
+    an_approval_of_versions_covers_no_change_of_values,
+    a_release_keeps_its_name,
+    a_secret_that_leaves_a_chart_stays_beside_the_data_that_it_may_unlock,
     a_major_step_needs_approval,
     a_rejected_version_is_not_brought_by_other_values,
     hooks_run_once_and_in_order_whenever_the_controller_is_killed,
@@ -188,6 +191,37 @@ fn a_version_that_is_tried_again_with_the_same_pods_fails_again(t: &mut Story) {
     t.wait(90);
 
     assert_eq!(t.history(&app())[1..], ["Failed 1.1.0"; 2]);
+}
+
+fn an_approval_of_versions_covers_no_change_of_values(t: &mut Story) {
+    install(t, &chart("1.0.0", &[]));
+    let from_git = upgrade(json!({"approve": {"version": "1.0.0"}, "autoApprove": "Minor"}));
+
+    t.amend(&app(), merged(merged(manual(), from_git), values(json!({"image": "other"}))));
+
+    t.shows(&app(), "Ready", Reason::RequiresApproval);
+}
+
+fn a_release_keeps_its_name(t: &mut Story) {
+    install(t, &chart("1.0.0", &[]));
+
+    t.amend(&app(), json!({"releaseName": "other"}));
+
+    t.shows(&app(), "Ready", Reason::InvalidSpec);
+    assert_eq!(t.history(&app()), ["Installed 1.0.0"]);
+    t.amend(&app(), json!({"releaseName": "app"}));
+    runs(t, "app:1.0.0");
+}
+
+fn a_secret_that_leaves_a_chart_stays_beside_the_data_that_it_may_unlock(t: &mut Story) {
+    let password = object(SECRET, "", "{{image}}-db", json!({"stringData": {"a": "{{random}}"}}));
+    install(t, &chart("1.0.0", &[password, object(VOLUME_CLAIM, "", "{{image}}", json!({}))]));
+    let before = t.get(SECRET, "app-db")["data"].clone();
+
+    t.amend(&app(), values(json!({"image": "other"})));
+
+    runs(t, "other:1.0.0");
+    assert!(before.exists() && t.get(SECRET, "app-db")["data"] == before);
 }
 
 fn a_major_step_needs_approval(t: &mut Story) {
