@@ -9,3 +9,8 @@ pub fn some_of<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, limit: 
         more => format!("{} and {more} more", named.join(", ")),
     }
 }
+
+/// `number` with `noun`, in the plural unless it is one.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

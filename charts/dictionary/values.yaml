@@ -2,3 +2,5 @@
 image: registry.example/samples/operator
 # The name under which the operator signs its work.
 identity: dictionary
+# Makes the operator fail every Phrasebook, though its pod is ready.
+faulty: false

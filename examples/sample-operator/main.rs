@@ -29,6 +29,9 @@ struct Options {
     /// Also write each greeting to a ConfigMap.
     #[arg(long)]
     config_maps: bool,
+    /// Be ready, and yet fail every object, as a faulty version might.
+    #[arg(long)]
+    fail_objects: bool,
     /// Serve /validate, /convert and an aggregated API on port 9443.
     #[arg(long)]
     webhooks: bool,

@@ -49,6 +49,10 @@ async fn reconcile(object: Arc<DynamicObject>, operator: Arc<Operator>) -> kube:
         }
     };
     status["reconciledBy"] = json!(operator.options.identity);
+    status["conditions"] = json!([match operator.options.fail_objects {
+        false => json!({"type": "Ready", "status": "True"}),
+        true => json!({"type": "Ready", "status": "False", "message": "no phrase can be read"}),
+    }]);
     let patch = Patch::Merge(json!({"status": status}));
     operator
         .api(role, &object.namespace().unwrap_or_default())

@@ -21,7 +21,7 @@ spec:
           # Without the reason, which may change while the trouble lasts.
           expr: |
             max without (type, reason, instance, pod) (
-              keelson_subscription_condition{type="Ready", reason!~"RequiresApproval|Rejected|Soaking|OutsideWindow|Suspended"}
+              keelson_subscription_condition{type="Ready", reason!~"RequiresApproval|Rejected|Soaking|OutsideWindow|Suspended|Verifying"}
             ) == 0
           for: 15m
           labels: {severity: critical}
@@ -38,6 +38,17 @@ spec:
             summary: "An upgrade of {{ $labels.namespace }}/{{ $labels.name }} has failed."
             description: "For the cause: keelson history -o wide -n {{ $labels.namespace }} {{ $labels.name }}"
 
+        - alert: KeelsonUpgradeRegressed
+          expr: |
+            max without (type, reason, instance, pod) (
+              keelson_subscription_condition{type="Verified", reason="Regressed"}
+            ) == 0
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: "An upgrade of {{ $labels.namespace }}/{{ $labels.name }} has broken what was healthy."
+            description: "For the objects: keelson status -n {{ $labels.namespace }} {{ $labels.name }}"
+
         - alert: KeelsonPlanningFailed
           expr: |
             max without (type, reason, instance, pod) (
@@ -53,7 +64,7 @@ spec:
           # Holds that somebody chose, that end by themselves or that follow a failure are left out.
           expr: |
             max without (type, instance, pod) (
-              keelson_subscription_condition{type="UpgradeHeld", reason!~"VersionRange|Suspended|RolledBack|Rejected|Soaking|OutsideWindow|FailedBefore"}
+              keelson_subscription_condition{type="UpgradeHeld", reason!~"VersionRange|Suspended|RolledBack|Rejected|Soaking|OutsideWindow|FailedBefore|Regressed"}
             ) == 1
           for: 1h
           labels: {severity: warning}

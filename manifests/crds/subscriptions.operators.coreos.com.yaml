@@ -38,6 +38,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Verified")].status
+      name: Verified
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -320,6 +323,50 @@ spec:
                     description: How long a new version has to become healthy. The default is 10m.
                     nullable: true
                     type: string
+                  verify:
+                    description: How a new version is judged by what becomes of its custom resources.
+                    nullable: true
+                    properties:
+                      chartTests:
+                        description: Run a chart's test hooks, which must succeed.
+                        type: boolean
+                      cronJob:
+                        description: A CronJob in this namespace, from which one Job is run and must succeed.
+                        nullable: true
+                        type: string
+                      for:
+                        description: >-
+                          How long a new version runs before it is judged. The default is 2m, and 0s
+                          turns it off.
+                        nullable: true
+                        type: string
+                      healthy:
+                        description: >-
+                          How to tell that objects are healthy, for kinds that do not follow the usual
+                          conventions.
+                        items:
+                          properties:
+                            expression:
+                              description: In CEL, and true for a healthy object, such as self.status.phase == 'Up'.
+                              type: string
+                            kind:
+                              description: The kind, such as Bucket.
+                              type: string
+                          type: object
+                        type: array
+                      onRegression:
+                        description: What follows a regression. The default is Hold.
+                        enum:
+                        - Hold
+                        - Rollback
+                        - null
+                        nullable: true
+                        type: string
+                      waive:
+                        description: A version that needs no verdict, or whose regression is accepted.
+                        nullable: true
+                        type: string
+                    type: object
                   windows:
                     description: Upgrades start only inside one of these. With none, they start at any time.
                     items:
@@ -463,8 +510,8 @@ spec:
                       type: string
                     event:
                       description: |-
-                        Installed, Upgraded, RolledBack, Failed, Untried, Rejected, Superseded, Adopted or
-                        Reconfigured.
+                        Installed, Upgraded, RolledBack, Failed, Untried, Rejected, Superseded, Adopted,
+                        Reconfigured, Verified or Regressed.
                       type: string
                     message:
                       description: Detail, such as why it failed.
@@ -478,6 +525,12 @@ spec:
                       description: When it happened.
                       format: date-time
                       type: string
+                    verifiedObjects:
+                      description: "Set if the version passed its verification with this event: how many objects were watched."
+                      format: uint64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     version:
                       description: The version that it happened to.
                       type: string
@@ -578,6 +631,56 @@ spec:
                   versions exist but no upgrade leads to them, and UpgradeFailed if none can be looked for.
                 nullable: true
                 type: string
+              verification:
+                description: What the condition Verified rests on.
+                nullable: true
+                properties:
+                  digest:
+                    description: The digest of its bundle.
+                    nullable: true
+                    type: string
+                  objects:
+                    description: The first ten of those, in the operator's own namespace and its targets.
+                    items:
+                      properties:
+                        kind:
+                          type: string
+                        message:
+                          description: What its own status says.
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          nullable: true
+                          type: string
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  regressed:
+                    description: How many of those have regressed.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  since:
+                    description: When that version became healthy.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  verifiedAt:
+                    description: When it passed, if it has.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  version:
+                    description: The version that the verdict is about.
+                    type: string
+                  watched:
+                    description: How many objects were healthy before the upgrade, and so were watched.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:

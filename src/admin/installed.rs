@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use kube::ResourceExt;
 use serde::Serialize;
 
+use super::Verdict;
 use super::read::{self, Shared};
 use crate::api::{
     Condition, Csv, CsvPhase, Health, Parsed, Reason, Result, Subscription, Time, kind, labels,
@@ -50,6 +51,7 @@ pub struct Installed {
     /// What else keeps it from a newer version.
     pub held: Option<Notice>,
     pub notices: Vec<Notice>,
+    pub verification: Option<Verdict>,
     pub created: Option<Time>,
 }
 
@@ -57,6 +59,12 @@ impl Installed {
     /// Whether it runs, but its package or channel cannot be resolved.
     pub fn is_cut_off(&self) -> bool {
         self.held.iter().any(|held| held.reason == Reason::ConstraintsNotSatisfiable.name())
+    }
+
+    /// Whether the version that runs has regressed, and nobody has waived that.
+    pub fn has_regressed(&self) -> bool {
+        let verdict = self.verification.as_ref().filter(|it| it.is(Reason::Regressed));
+        verdict.is_some_and(|it| Some(&it.evidence.version) == self.version.as_ref())
     }
 
     /// None without a Subscription.
@@ -204,6 +212,7 @@ fn subscribed(subscription: &Parsed<Subscription>, csvs: &[Shared<Csv>]) -> Inst
         needs_approval: waits_for.as_deref() == Some(Reason::RequiresApproval.name()),
         held: raised("UpgradeHeld"),
         notices: NOTEWORTHY.into_iter().filter_map(raised).collect(),
+        verification: Verdict::of(&status),
         created: subscription.creation_timestamp(),
     }
 }

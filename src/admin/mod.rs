@@ -8,9 +8,11 @@ mod decision;
 mod diagnosis;
 mod history;
 mod installed;
+mod matrix;
 mod offers;
 mod package;
 mod plans;
+mod proof;
 mod quantity;
 mod read;
 mod removal;
@@ -18,6 +20,6 @@ mod search;
 mod usage;
 
 pub use self::{
-    decision::*, diagnosis::*, history::*, installed::*, offers::*, package::*, plans::*,
-    removal::*, search::*, usage::*,
+    decision::*, diagnosis::*, history::*, installed::*, matrix::*, offers::*, package::*,
+    plans::*, proof::*, removal::*, search::*, usage::*,
 };

@@ -157,6 +157,10 @@ impl Plan {
         }
     }
 
+    pub fn leads_to(&self, version: &semver::Version) -> bool {
+        self.own_move.as_ref().is_some_and(|step| step.to == *version)
+    }
+
     pub fn rolls_back_to(&self, version: &semver::Version) -> bool {
         let step = self.own_move.as_ref();
         step.is_some_and(|step| step.change().verb == Verb::RollBack && step.to == *version)

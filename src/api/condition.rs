@@ -41,6 +41,10 @@ impl Condition {
         Self::new(kind, holds, problem.reason, &problem.message)
     }
 
+    pub fn unknown(kind: &str, problem: &Problem) -> Self {
+        Self { status: "Unknown".into(), ..Self::of(kind, false, problem) }
+    }
+
     /// Its reason and message, unless the reason is not one of Keelson's.
     pub fn problem(&self) -> Option<Problem> {
         let reason = Reason::parse(self.reason.as_deref()?)?;

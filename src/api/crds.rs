@@ -68,6 +68,7 @@ fn subscription() -> Value {
             ("Available", ".status.availableVersion"),
             ("Ready", &format!("{READY}.status")),
             ("Reason", &format!("{READY}.reason")),
+            ("Verified", r#".status.conditions[?(@.type=="Verified")].status"#),
         ]);
     // Health checks take an object without a status for healthy.
     let unseen = json!({"observedGeneration": -1});

@@ -20,6 +20,15 @@ impl JsonSchema for Embedded {
     }
 }
 
+/// As [`parse_duration`], for what zero turns off.
+pub fn parse_period(text: &str) -> Result<Duration, String> {
+    let signed = text.trim().parse::<jiff::SignedDuration>();
+    match text.trim() == "0" || signed.is_ok_and(|it| it.is_zero()) {
+        true => Ok(Duration::ZERO),
+        false => parse_duration(text),
+    }
+}
+
 /// Reads a positive duration as Go writes it, such as `90s` or `1h30m`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let signed = text.trim().parse::<jiff::SignedDuration>().ok();

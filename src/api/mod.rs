@@ -25,11 +25,12 @@ mod reason;
 mod subscription;
 #[cfg(test)]
 mod tests;
+mod verification;
 
 use self::fields::Embedded;
 pub use self::labels::HOME_NAMESPACE;
 pub use self::{
     catalog_source::*, change::*, condition::*, config::*, csv::*, error::*, fields::*, hazard::*,
     install_plan::*, label_set::*, object_id::*, olm_config::*, operator::*, operator_condition::*,
-    operator_group::*, package_manifest::*, parsed::*, reason::*, subscription::*,
+    operator_group::*, package_manifest::*, parsed::*, reason::*, subscription::*, verification::*,
 };

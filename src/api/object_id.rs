@@ -36,6 +36,7 @@ pub mod kind {
     pub const CLUSTER_ROLE_BINDING: Kind = Kind(RBAC, "ClusterRoleBinding");
     pub const CONFIG_MAP: Kind = Kind("v1", "ConfigMap");
     pub const CRD: Kind = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+    pub const CRON_JOB: Kind = Kind("batch/v1", "CronJob");
     pub const CSV: Kind = Kind(OLM, "ClusterServiceVersion");
     pub const DAEMON_SET: Kind = Kind("apps/v1", "DaemonSet");
     pub const DEPLOYMENT: Kind = Kind("apps/v1", "Deployment");

@@ -65,6 +65,7 @@ pub enum Stage {
     Csv,
     Deployment,
     Pod,
+    Verification,
 }
 
 impl fmt::Display for Stage {
@@ -209,6 +210,13 @@ reasons! {
     }
     Pod {
         PodRecreated: Remedy, Warning;
+    }
+    Verification {
+        NothingToWatch: Nothing, Normal;
+        Regressed: Remedy, Warning;
+        Verified: Nothing, Normal;
+        Verifying: Work, Normal;
+        Waived: Nothing, Normal;
     }
 }
 

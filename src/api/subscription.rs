@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Config, Reference, Time};
+use super::{Condition, Config, Reference, Time, VerificationStatus, VerifyPolicy};
 
 /// Which operator to run and how to upgrade it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -81,6 +81,8 @@ pub struct UpgradePolicy {
     pub allow_downgrade: bool,
     /// The ids of hazards that shall not hold a plan.
     pub accept_hazards: Vec<String>,
+    /// How a new version is judged by what becomes of its custom resources.
+    pub verify: Option<VerifyPolicy>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -158,6 +160,8 @@ pub struct SubscriptionStatus {
     pub conditions: Vec<Condition>,
     /// The latest installs, upgrades, failures and rollbacks, oldest first.
     pub history: Vec<HistoryEntry>,
+    /// What the condition Verified rests on.
+    pub verification: Option<VerificationStatus>,
     /// Present while a purge waits for its confirmation.
     pub purge: Option<PendingPurge>,
     /// When this status last changed.
@@ -194,8 +198,8 @@ pub struct CatalogHealth {
 pub struct HistoryEntry {
     /// When it happened.
     pub time: Time,
-    /// Installed, Upgraded, RolledBack, Failed, Untried, Rejected, Superseded, Adopted or
-    /// Reconfigured.
+    /// Installed, Upgraded, RolledBack, Failed, Untried, Rejected, Superseded, Adopted,
+    /// Reconfigured, Verified or Regressed.
     #[schemars(with = "String")]
     pub event: Outcome,
     /// The version that it happened to.
@@ -210,6 +214,9 @@ pub struct HistoryEntry {
     pub approved_at: Option<Time>,
     /// The user, or else the program, that had last changed the spec or set the pin.
     pub changed_by: Option<String>,
+    /// Set if the version passed its verification with this event: how many objects were watched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verified_objects: Option<u64>,
     /// Detail, such as why it failed.
     pub message: Option<String>,
 }
@@ -225,6 +232,8 @@ pub enum Outcome {
     Reconfigured,
     Rejected,
     Untried,
+    Verified,
+    Regressed,
 }
 
 impl SubscriptionSpec {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
@@ -11,12 +11,32 @@ use super::values;
 use crate::cluster::{self, Api};
 
 // A doc comment here would become the help's text.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Cluster options")]
-pub struct Connection {
+pub struct Contexts {
     /// The kubeconfig to use [default: KUBECONFIG, ~/.kube/config, or the pod's own account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+}
+
+impl Contexts {
+    /// None stands for the current one.
+    pub fn choose(&self, context: Option<&str>) -> Connection {
+        Connection { contexts: self.clone(), context: context.map(Into::into) }
+    }
+
+    pub fn names(&self) -> anyhow::Result<Vec<String>> {
+        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        Ok(file.map_err(unusable)?.contexts.into_iter().map(|context| context.name).collect())
+    }
+}
+
+// One cluster.
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Cluster options")]
+pub struct Connection {
+    #[command(flatten)]
+    pub contexts: Contexts,
 
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME")]
@@ -30,7 +50,8 @@ impl Connection {
 
     pub async fn config(&self) -> anyhow::Result<kube::Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
-        let found = match &self.kubeconfig {
+        let kubeconfig = &self.contexts.kubeconfig;
+        let found = match kubeconfig {
             Some(path) => match Kubeconfig::read_from(path) {
                 Ok(file) => kube::Config::from_custom_kubeconfig(file, &options).await,
                 Err(error) => Err(error),
@@ -38,18 +59,13 @@ impl Connection {
             None => kube::Config::from_kubeconfig(&options).await,
         };
         // A kubeconfig that was named, or is there and is broken, must not lead to another cluster.
-        let is_named = self.kubeconfig.is_some()
+        let is_named = kubeconfig.is_some()
             || self.context.is_some()
             || std::env::var_os("KUBECONFIG").is_some();
         let mut config = match found {
-            Err(KubeconfigError::Parse(error)) => {
-                // The parser's message quotes the lines around, which may hold a token.
-                let line = error.location().map(|it| format!(" at line {}", it.line()));
-                bail!("the kubeconfig is malformed{}", line.unwrap_or_default())
-            }
             Err(error) if !is_named && is_absent(&error) => kube::Config::incluster()
                 .context("found neither a kubeconfig nor a pod's account")?,
-            found => found?,
+            found => found.map_err(unusable)?,
         };
         ensure!(
             !has_expired_id_token(&config.auth_info),
@@ -60,6 +76,13 @@ impl Connection {
         config.read_timeout = Some(Duration::from_secs(310));
         Ok(config)
     }
+}
+
+fn unusable(error: KubeconfigError) -> anyhow::Error {
+    let KubeconfigError::Parse(error) = error else { return error.into() };
+    // The parser's message quotes the lines around, which may hold a token.
+    let line = error.location().map(|it| format!(" at line {}", it.line()));
+    anyhow!("the kubeconfig is malformed{}", line.unwrap_or_default())
 }
 
 fn is_absent(error: &KubeconfigError) -> bool {

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
+use super::fleet::Answers;
 use super::output;
 use super::screen::{self, STRONG, Span};
 use crate::content::document::{self, printable};
@@ -91,8 +92,37 @@ impl Listing {
     }
 }
 
+impl Listing {
+    /// Likewise for what one or several clusters gave. It fails afterwards if one gave nothing.
+    pub fn print_all<T: Serialize>(
+        &self,
+        answers: &Answers<Vec<T>>,
+        table: Table,
+        row: impl Fn(&T) -> Vec<Span>,
+    ) -> Result<()> {
+        let items = answers.items(Vec::as_slice);
+        if !answers.are_several {
+            return self.print(&items, table, |it| row(it.item));
+        }
+        let data = || json!({"items": items, "errors": answers.failures()});
+        let rows = || items.iter().map(|it| (it.context, row(it.item))).collect();
+        match self.output {
+            Some(Format::Json) => Data::Json.print(&data()),
+            Some(Format::Yaml) => Data::Yaml.print(&data()),
+            Some(Format::Wide) => table.print_in_contexts(rows()),
+            None => Table { wide: &[], ..table }.print_in_contexts(rows()),
+        }?;
+        answers.check()
+    }
+}
+
 impl Table {
     pub fn print(self, rows: Vec<Vec<Span>>) -> Result<()> {
+        self.print_in_contexts(rows.into_iter().map(|row| (None, row)).collect())
+    }
+
+    /// With a first column for the contexts, if the rows have any.
+    pub fn print_in_contexts(self, rows: Vec<(Option<&str>, Vec<Span>)>) -> Result<()> {
         if rows.is_empty() {
             output::note(self.none);
             return Ok(());
@@ -100,7 +130,10 @@ impl Table {
         let headings = ["NAMESPACE"].iter().chain(self.headings).chain(self.wide);
         let headings = Vec::from_iter(headings.map(|heading| Span(STRONG, (*heading).into())));
         let (hidden, count) = (usize::from(!self.has_namespaces), headings.len());
-        let cut = |row: Vec<Span>| row.into_iter().take(count).skip(hidden).collect();
-        screen::columns(std::iter::once(headings).chain(rows).map(cut))
+        let first = (rows[0].0.map(|_| Span(STRONG, "CONTEXT".into())), headings);
+        let rows = rows.into_iter().map(|(context, row)| (context.map(Span::from), row));
+        screen::columns(std::iter::once(first).chain(rows).map(|(context, row)| {
+            context.into_iter().chain(row.into_iter().take(count).skip(hidden)).collect()
+        }))
     }
 }

@@ -35,7 +35,7 @@ impl Command {
         self.listing.print(&history, table, |it| {
             let entry = &it.entry;
             let style = match entry.event {
-                Outcome::Failed => BAD,
+                Outcome::Failed | Outcome::Regressed => BAD,
                 Outcome::RolledBack | Outcome::Untried | Outcome::Rejected => WARN,
                 _ => PLAIN,
             };

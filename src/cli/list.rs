@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::connection::{Scope, within};
+use super::fleet::{Answers, FleetScope};
 use super::format::{Listing, Table};
-use super::screen::{self, BAD, GOOD, PLAIN, Span, WARN, row, text};
+use super::screen::{self, BAD, GOOD, PLAIN, STRONG, Span, WARN, row, text};
 use crate::admin::{self, Installed};
 use crate::api::{Health, Reason};
 
@@ -13,25 +13,33 @@ use crate::api::{Health, Reason};
 #[command(after_help = "Examples:
   keelson list -A
   keelson list -n operators -o wide
+  keelson list -A --all-contexts --matrix
   keelson list -A -o json | jq '.items[] | select(.health != \"Healthy\")'")]
 pub struct Command {
     #[command(flatten)]
     listing: Listing,
+    /// Print a table of operators against clusters, with versions and verdicts
+    #[arg(long, conflicts_with = "output")]
+    matrix: bool,
     #[command(flatten)]
-    scope: Scope,
+    scope: FleetScope,
 }
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (api, scope) = self.scope.open().await?;
-        let operators = admin::operators(&api, scope.as_deref()).await?;
+        let read =
+            async |api, scope: Option<String>| Ok(admin::operators(&api, scope.as_deref()).await?);
+        let operators = self.scope.read(read).await?;
+        if self.matrix {
+            return print_matrix(&operators);
+        }
         let table = Table {
-            has_namespaces: scope.is_none(),
+            has_namespaces: self.scope.all_namespaces,
             headings: &["NAME", "VERSION", "HEALTH", "AVAILABLE", "NOTE", "AGE"],
-            wide: &["PACKAGE", "CATALOG", "CHANNEL", "APPROVAL", "PLAN"],
-            none: format!("No operators {}.", within(&scope)),
+            wide: &["PACKAGE", "CATALOG", "CHANNEL", "APPROVAL", "PLAN", "VERDICT"],
+            none: format!("No operators {}.", operators.within),
         };
-        self.listing.print(&operators, table, |it| {
+        self.listing.print_all(&operators, table, |it| {
             row![
                 &it.namespace,
                 &it.name,
@@ -45,9 +53,36 @@ impl Command {
                 text(&it.channel),
                 it.approval().unwrap_or_default(),
                 text(&it.waiting_plan),
+                it.verification.as_ref().map_or("", |verdict| &verdict.reason),
             ]
         })
     }
+}
+
+fn print_matrix(answers: &Answers<Vec<Installed>>) -> anyhow::Result<()> {
+    let contexts = answers.all.iter().map(|it| it.context.as_deref().unwrap_or("VERSION"));
+    let headings = ["NAMESPACE", "PACKAGE"].into_iter().chain(contexts);
+    let columns =
+        Vec::from_iter(answers.all.iter().map(|it| it.outcome.as_deref().unwrap_or_default()));
+    let rows = admin::matrix(&columns).into_iter().map(|across| {
+        let cells =
+            across.clusters.iter().zip(&answers.all).map(|(operator, answer)| match operator {
+                _ if answer.outcome.is_err() => Span(WARN, "?".into()),
+                None => Span::from(""),
+                Some(it) => {
+                    let style = if it.has_regressed() { BAD } else { health(it.health).0 };
+                    Span(
+                        style,
+                        format!("{} {}", it.version.as_deref().unwrap_or_default(), it.standing()),
+                    )
+                }
+            });
+        row![across.namespace, across.name].into_iter().chain(cells).collect()
+    });
+    screen::columns(
+        [headings.map(|it| Span(STRONG, it.into())).collect()].into_iter().chain(rows),
+    )?;
+    answers.check()
 }
 
 pub fn health(health: Health) -> Span {
@@ -64,6 +99,8 @@ pub fn health(health: Health) -> Span {
 fn note(operator: &Installed) -> Span {
     let is_healthy = operator.health == Health::Healthy;
     let mut words = Vec::from_iter((!is_healthy).then_some(operator.reason.as_str()));
+    let verdict = operator.verification.iter().filter(|it| it.status != "True");
+    words.extend(verdict.map(|verdict| verdict.reason.as_str()));
     words.extend(operator.held.iter().map(|held| held.reason.as_str()));
     words.extend(operator.needs_approval.then_some(Reason::RequiresApproval.name()));
     words.extend((!operator.subscribed).then_some("NoSubscription"));

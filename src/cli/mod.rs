@@ -5,12 +5,14 @@ mod approve;
 mod bundle;
 mod catalog;
 mod chart_values;
+mod check;
 mod clear_finalizers;
 mod completion;
 mod connection;
 mod controller;
 mod diff;
 mod events;
+mod fleet;
 mod format;
 mod graph;
 mod history;
@@ -22,6 +24,7 @@ mod mirror;
 mod output;
 mod plan;
 mod plans;
+mod promote;
 mod prompt;
 mod publish;
 mod publishing;
@@ -74,6 +77,8 @@ enum Command {
     Reject(reject::Command),
     History(history::Command),
     Rollback(rollback::Command),
+    Promote(promote::Command),
+    Check(check::Command),
     Uninstall(uninstall::Command),
     Usage(usage::Command),
     Plan(plan::Command),
@@ -172,6 +177,8 @@ async fn dispatch(mut cli: Cli) -> anyhow::Result<()> {
         Command::Resolve(command) => command.run(&cli.registry).await,
         Command::Plan(command) => command.run(cli.registry).await,
         Command::Rollback(command) => command.run().await,
+        Command::Promote(command) => command.run(cli.registry).await,
+        Command::Check(command) => command.run(cli.registry).await,
         Command::Ui(command) => command.run().await,
         Command::Events(command) => command.run().await,
         Command::Graph(command) => command.run(&cli.registry).await,

@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, Write};
 use anyhow::Result;
 
 use crate::content::document::printable;
+pub use crate::wording::count;
 
 /// Writes one line of the result.
 pub fn result(line: impl Display) -> Result<()> {
@@ -43,11 +44,6 @@ pub fn harmless(line: &str) -> String {
     const PIECE: usize = 256;
     let characters = Vec::from_iter(line.chars());
     characters.chunks(PIECE).map(|piece| printable(&String::from_iter(piece))).collect()
-}
-
-/// `number` with `noun`, in the plural unless it is one.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Ends the process as clap does, for wrong usage that only a look at the arguments' files shows.

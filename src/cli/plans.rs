@@ -1,6 +1,6 @@
 //! `keelson plans`.
 
-use super::connection::{Scope, within};
+use super::fleet::FleetScope;
 use super::format::{Listing, Table};
 use super::screen::{self, BAD, GOOD, PLAIN, Span, WARN, row};
 use crate::admin::{self, PlanState};
@@ -9,6 +9,7 @@ use crate::admin::{self, PlanState};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keelson plans -A
+  keelson plans -A --context staging --context production
   keelson plans -n operators --all -o wide")]
 pub struct Command {
     /// Also those that have ended
@@ -17,23 +18,28 @@ pub struct Command {
     #[command(flatten)]
     listing: Listing,
     #[command(flatten)]
-    scope: Scope,
+    scope: FleetScope,
 }
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (api, scope) = self.scope.open().await?;
-        let mut plans = admin::plans(&api, scope.as_deref()).await?;
-        plans.retain(|it| self.all || !matches!(it.state, PlanState::Complete | PlanState::Failed));
+        let read = async |api, scope: Option<String>| {
+            let mut plans = admin::plans(&api, scope.as_deref()).await?;
+            plans.retain(|it| {
+                self.all || !matches!(it.state, PlanState::Complete | PlanState::Failed)
+            });
+            Ok(plans)
+        };
+        let plans = self.scope.read(read).await?;
         let table = Table {
-            has_namespaces: scope.is_none(),
+            has_namespaces: self.scope.all_namespaces,
             headings: &["NAME", "CHANGE", "STATE", "HAZARDS", "NEW PERMISSIONS", "AGE"],
             wide: &["CSVS", "APPROVED BY", "HELD"],
-            none: format!("No {}plans {}.", if self.all { "" } else { "open " }, within(&scope)),
+            none: format!("No {}plans {}.", if self.all { "" } else { "open " }, plans.within),
         };
         let count =
             |number: usize, style| Span(if number > 0 { style } else { PLAIN }, number.to_string());
-        self.listing.print(&plans, table, |it| {
+        self.listing.print_all(&plans, table, |it| {
             row![
                 &it.namespace,
                 &it.name,

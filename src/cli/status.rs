@@ -12,7 +12,7 @@ use crate::api::Health;
 
 /// Follow an operator from its catalog to its pods, and name the first broken link
 ///
-/// It exits 1 unless the operator is healthy and its channel can be followed.
+/// It exits 1 unless the operator is healthy, has not regressed, and its channel can be followed.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keelson status -n operators etcd
@@ -39,6 +39,7 @@ impl Command {
             None => describe(&diagnosis)?,
         }
         ensure!(operator.health == Health::Healthy, "{} is not healthy", operator.name);
+        ensure!(!operator.has_regressed(), "{} runs, but has regressed", operator.name);
         ensure!(!operator.is_cut_off(), "{} runs, but gets no upgrades", operator.name);
         Ok(())
     }
@@ -66,6 +67,8 @@ fn describe(diagnosis: &Diagnosis) -> Result<()> {
         let state = Span(style, format!("{:?}", link.state));
         row![link.stage.to_string(), state, text(&link.object), &link.message]
     }))?;
+    let regressed = operator.verification.iter().flat_map(|it| &it.evidence.objects);
+    screen::section("Regressed", regressed.map(|object| Span(BAD, object.to_string())))?;
     let is_said = |message: &str| diagnosis.links.iter().any(|link| link.message == message);
     let notices = operator.held.iter().chain(&operator.notices).filter(|it| !is_said(&it.message));
     let notices = notices.map(|it| Span(WARN, format!("{}: {}", it.kind, it.message)));

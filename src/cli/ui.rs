@@ -3,15 +3,18 @@
 use std::io::Write;
 use std::net::Ipv4Addr;
 use std::process::Stdio;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use futures::future::join_all;
 use tokio::net::TcpListener;
 
 use super::connection::Connection;
+use super::fleet::{self, Clusters, Fleet};
 use super::output;
 use crate::admin;
 use crate::cluster::Api;
-use crate::web::{self, Guard, Site};
+use crate::web::{self, Guard, Member, Site};
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
@@ -22,6 +25,7 @@ const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" }
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keelson ui --open
+  keelson ui --all-contexts
   keelson ui --context production -n team-a --port 8642")]
 pub struct Command {
     /// Show only this namespace [default: all, or your context's if you may not list all]
@@ -37,19 +41,11 @@ pub struct Command {
     open: bool,
 
     #[command(flatten)]
-    connection: Connection,
+    fleet: Fleet,
 }
 
 impl Command {
     pub async fn run(self) -> Result<()> {
-        let cluster = self.connection.config().await?.cluster_url;
-        let cluster = cluster.to_string().trim_end_matches('/').to_owned();
-        let api = self.connection.open().await?;
-        let user = admin::whoami(&api).await.with_context(|| format!("cannot use {cluster}"))?;
-        let namespace = match self.namespace {
-            None => widest_scope(&api).await?,
-            given => given,
-        };
         let port = self.port.unwrap_or_default();
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
@@ -57,10 +53,19 @@ impl Command {
             output::note("A browser has used that link. For another one:");
             drop(output::result(link));
         })?;
-        output::note(format_args!(
-            "Serving {cluster} as {user}, until Ctrl-C. This link works once:"
-        ));
         let link = guard.link();
+        let (what, router) = match self.fleet.clusters()? {
+            Clusters::One(_, connection) => {
+                let (what, site) = self.site(&connection).await?;
+                (what, web::router(site, guard))
+            }
+            Clusters::Several(all) => {
+                let members =
+                    join_all(all.into_iter().map(|(name, it)| self.member(name, it))).await;
+                (output::count(members.len(), "cluster"), web::router_for_all(members, guard))
+            }
+        };
+        output::note(format_args!("Serving {what}, until Ctrl-C. This link works once:"));
         output::result(&link)?;
         if self.open {
             tokio::spawn(async move {
@@ -70,11 +75,29 @@ impl Command {
             });
         }
         let stop = super::controller::stop_signal()?;
-        let router = web::router(Site::new(api, cluster, user, namespace), guard);
         tokio::select! {
             served = axum::serve(listener, router) => Ok(served?),
             () = stop => Ok(()),
         }
+    }
+
+    /// With which cluster it is, and as whom.
+    async fn site(&self, connection: &Connection) -> Result<(String, Site)> {
+        let cluster = connection.config().await?.cluster_url;
+        let cluster = cluster.to_string().trim_end_matches('/').to_owned();
+        let api = connection.open().await?;
+        let user = admin::whoami(&api).await.with_context(|| format!("cannot use {cluster}"))?;
+        let namespace = match self.namespace.clone() {
+            None => widest_scope(&api).await?,
+            given => given,
+        };
+        Ok((format!("{cluster} as {user}"), Site::new(api, cluster, user, namespace)))
+    }
+
+    async fn member(&self, context: String, connection: Connection) -> Arc<Member> {
+        let api = fleet::open_aside(connection).await.map_err(|error| format!("{error:#}"));
+        let site = api.map(|api| Site::among_others(api, &context, self.namespace.clone()));
+        Member::new(context, site, self.fleet.connect_timeout)
     }
 }
 

@@ -36,6 +36,8 @@ struct Site {
     namespace: String,
     /// The chart's own, which Helm would have installed before it renders.
     crds: Vec<Value>,
+    /// The version of Kubernetes to give, in place of the cluster's.
+    kube_minor: Option<u64>,
     seen: Mutex<(Concealed, Option<Error>)>,
 }
 
@@ -51,6 +53,7 @@ impl Lookups {
         namespace: &str,
         account: Option<&Account>,
         crds: Vec<Value>,
+        kube_minor: Option<u64>,
     ) -> Result<Self> {
         let failed =
             |error: &dyn std::fmt::Display| Error::other(format!("cannot serve lookups: {error}"));
@@ -66,6 +69,7 @@ impl Lookups {
             account,
             namespace: namespace.into(),
             crds,
+            kube_minor,
             seen: Mutex::default(),
         });
         let routes = Router::new().nest(&root, Router::new().fallback(axum::routing::get(answer)));
@@ -110,6 +114,10 @@ impl Site {
             (status, _) => Err(Error::other(format!("cannot read {path} for a chart: {status}"))),
         };
         let below = match steps[..] {
+            ["version"] if let Some(minor) = self.kube_minor => {
+                let (minor, whole) = (minor.to_string(), format!("v1.{minor}.0"));
+                return Ok(Some(json!({"major": "1", "minor": minor, "gitVersion": whole})));
+            }
             ["version" | "api"] | ["api", _] => return get(&self.keelson).await,
             ["apis"] => {
                 return Ok(get(&self.keelson).await?.map(|groups| self.with_own_groups(groups)));

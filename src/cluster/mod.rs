@@ -27,7 +27,7 @@ pub use self::lease::Lease;
 pub use self::lookups::Lookups;
 pub use self::named::{Named, NamedWatch};
 pub use self::picture::Picture;
-pub use self::reads::{any_object, census, dry_run, list, scan};
+pub use self::reads::{any_object, census, dry_run, list, scan, survey};
 pub use self::revisions::Revisions;
 pub use self::watches::{Watches, watch_for_restores};
 pub use self::writes::carry_out;

@@ -12,6 +12,7 @@ use crate::compare::crd::{Risk, RoundTrip};
 use crate::json::Json;
 use crate::lifecycle::hazards::Harms;
 use crate::lifecycle::stored_objects::{self, Census, Reach};
+use crate::lifecycle::survey::{Sightings, Survey, Surveyor};
 use crate::lifecycle::{Account, Listing};
 
 const TIME_SLICE: Duration = Duration::from_millis(100);
@@ -55,6 +56,16 @@ pub async fn scan(
         harms.note_listing(&risk, version, outcome)?;
     }
     Ok(harms)
+}
+
+pub async fn survey(api: &Api, survey: &Survey) -> Result<Sightings> {
+    let api = api.acting_as(survey.account.as_ref());
+    let mut surveyor = block_in_place(|| Surveyor::new(survey));
+    for collection in &survey.collections {
+        let outcome = each_aside(&api, collection, &mut |object| surveyor.add(&object)).await;
+        surveyor.note_listing(collection, outcome)?;
+    }
+    Ok(surveyor.sightings)
 }
 
 /// For a `visit` that may take long, as a CRD's own rules can. It keeps no other task waiting, and

@@ -1,7 +1,9 @@
-//! What an upgrade changes, by meaning and not by text: CRD schemas and RBAC rules.
+//! What an upgrade changes, by meaning and not by text: CRD schemas, RBAC rules and the APIs of
+//! Kubernetes.
 
 pub mod changes;
 pub mod crd;
+pub mod kubernetes;
 pub mod permissions;
 
 use serde_json::Value;

@@ -68,7 +68,11 @@ impl Charts {
 
     /// The error is a complaint about the chart. What templates look up is added to what `order` conceals.
     async fn manifests(&self, api: &Api, order: &mut Order) -> Result<Result<Manifests, String>> {
-        let (chart, kube_version) = (&*order.chart, api.server_version().await?);
+        let chart = &*order.chart;
+        let kube_version = match order.kube_minor {
+            Some(minor) => format!("v1.{minor}.0"),
+            None => api.server_version().await?,
+        };
         let offline = Rendering {
             chart,
             release: &order.rendition.release,
@@ -95,7 +99,8 @@ impl Charts {
         let account =
             order.account.clone().map(|name| Account { namespace: order.namespace.clone(), name });
         let crds = crds.unwrap_or_default().fixed;
-        let lookups = Lookups::start(api, &order.namespace, account.as_ref(), crds).await?;
+        let lookups =
+            Lookups::start(api, &order.namespace, account.as_ref(), crds, order.kube_minor).await?;
         let online = Rendering { server: Some(&lookups.address), ..offline };
         let manifests = self.template(&online, Manifests::parse).await?;
         let manifests = manifests.map_err(|complaint| complaint.replace(&lookups.address, ""));

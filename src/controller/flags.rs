@@ -47,6 +47,7 @@ impl Settings {
             pull_secrets: self.pull_secret.clone(),
             mirrors: registry.mirrors(),
             supposed: None,
+            forecast: None,
         }
     }
 }

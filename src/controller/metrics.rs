@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::usage::Count;
 use crate::admin::OperatorUsage;
-use crate::api::{Condition, CsvPhase};
+use crate::api::{Condition, CsvPhase, VerificationStatus};
 use crate::lifecycle::{CatalogState, Key, Notice, View};
 
 /// Longer than any request may take.
@@ -117,6 +117,7 @@ pub fn render(
     csvs(&mut page, view);
     catalogs(&mut page, view);
     subscriptions(&mut page, view, counters);
+    verifications(&mut page, view);
     if let Some(count) = count {
         usage(&mut page, count);
     }
@@ -237,6 +238,33 @@ fn subscriptions(page: &mut Page, view: &View, counters: &Counters) {
             page.sample(&labels, u8::from(condition.holds()));
         }
     }
+}
+
+fn verifications(page: &mut Page, view: &View) {
+    let all = view
+        .subscriptions
+        .all()
+        .filter_map(|it| Some((it, it.status.as_ref()?.verification.as_ref()?)));
+    let all = Vec::from_iter(all);
+    let mut each = |name, help, value: fn(&VerificationStatus) -> u64| {
+        page.family(name, "gauge", help);
+        for (subscription, it) in &all {
+            let labels = [
+                ("name", subscription.name()),
+                ("namespace", subscription.home()),
+                ("version", &it.version),
+            ];
+            page.sample(&labels, value(it));
+        }
+    };
+    each(
+        "keelson_verification_watched_objects",
+        "Those that were healthy before an upgrade.",
+        |it| it.watched,
+    );
+    each("keelson_verification_regressed_objects", "Those of them that no longer are.", |it| {
+        it.regressed
+    });
 }
 
 fn usage(page: &mut Page, count: &Count) {

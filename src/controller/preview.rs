@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::{Args, FromArgMatches};
 use serde_json::Value;
 
@@ -9,8 +10,10 @@ use super::Settings;
 use super::reader::{Holdings, Reader};
 use crate::api::{Reason, Result, kind, optional};
 use crate::cluster::Api;
+use crate::compare::kubernetes::Leap;
+use crate::lifecycle::preview::forecast::Outlook;
 use crate::lifecycle::preview::{self, Review};
-use crate::lifecycle::{Answer, Attempt, Clock, Query, View};
+use crate::lifecycle::{Answer, Attempt, Clock, Options, Query, View};
 use crate::sources::registry;
 
 const PULL_POLL: Duration = Duration::from_millis(100);
@@ -21,6 +24,28 @@ pub async fn review(
     pull_secret: Vec<String>,
     manifests: Vec<Value>,
 ) -> anyhow::Result<Vec<Review>> {
+    let (reader, options) = start(&api, registry, pull_secret).await?;
+    Ok(preview::review(&reader, reader.picture.view(), options, manifests).await?)
+}
+
+/// For Kubernetes 1.`minor`. No `scope` stands for all namespaces.
+pub async fn forecast(
+    api: Api,
+    registry: registry::Options,
+    pull_secret: Vec<String>,
+    (scope, minor): (Option<&str>, u64),
+) -> anyhow::Result<Outlook> {
+    let (reader, options) = start(&api, registry, pull_secret).await?;
+    let view = reader.picture.view();
+    let from = view.kube_version().context("the cluster does not say its version")?.minor;
+    Ok(preview::forecast::of(&reader, view, options, scope, Leap { from, to: minor }).await?)
+}
+
+async fn start(
+    api: &Api,
+    registry: registry::Options,
+    pull_secret: Vec<String>,
+) -> anyhow::Result<(Reader, Options)> {
     anyhow::ensure!(
         optional(api.resource(&kind::SUBSCRIPTION.id("", "")).await)?.is_some(),
         "Keelson is not installed in this cluster; apply the output of `keelson manifests`"
@@ -28,8 +53,7 @@ pub async fn review(
     let defaults = Settings::augment_args(clap::Command::new("")).try_get_matches_from([""])?;
     let settings = Settings { pull_secret, ..Settings::from_arg_matches(&defaults)? };
     let options = settings.options(&registry);
-    let reader = Reader::start(&api, &settings, registry).await?;
-    Ok(preview::review(&reader, reader.picture.view(), options, manifests).await?)
+    Ok((Reader::start(api, &settings, registry).await?, options))
 }
 
 impl preview::Reader for Reader {

@@ -120,6 +120,7 @@ impl Reader {
             Query::Scan(live, new, rewrites, reach) => Answer::Harms(
                 cluster::scan(api, live, &new.value(), *rewrites, reach).await?.into(),
             ),
+            Query::Survey(survey) => Answer::Sightings(cluster::survey(api, survey).await?.into()),
             Query::DryRun(id, body, account) => {
                 Answer::DryRun(cluster::dry_run(api, id, &body.value(), account.as_ref()).await?)
             }

@@ -8,7 +8,7 @@ use crate::api::{ObjectId, kind};
 use crate::digest;
 use crate::json::{Json, escaping};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Type {
     UpgradeAvailable,
     ApprovalNeeded,
@@ -16,6 +16,8 @@ pub enum Type {
     Installed,
     Failed,
     RolledBack,
+    Verified,
+    Regressed,
     DriftRepaired,
     Created,
     Updated,
@@ -23,7 +25,7 @@ pub enum Type {
 }
 
 impl Type {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::UpgradeAvailable => "dev.keelson.operator.upgrade-available",
             Self::ApprovalNeeded => "dev.keelson.operator.approval-needed",
@@ -31,6 +33,8 @@ impl Type {
             Self::Installed => "dev.keelson.operator.installed",
             Self::Failed => "dev.keelson.operator.failed",
             Self::RolledBack => "dev.keelson.operator.rolled-back",
+            Self::Verified => "dev.keelson.operator.verified",
+            Self::Regressed => "dev.keelson.operator.regressed",
             Self::DriftRepaired => "dev.keelson.operator.drift-repaired",
             Self::Created => "dev.keelson.object.created",
             Self::Updated => "dev.keelson.object.updated",

@@ -41,6 +41,8 @@ fn happening(subscription: &Value, entry: &Value) -> Option<Event> {
         "Installed" | "Upgraded" => Type::Installed,
         "Failed" | "Untried" => Type::Failed,
         "RolledBack" => Type::RolledBack,
+        "Verified" => Type::Verified,
+        "Regressed" => Type::Regressed,
         _ => return None,
     };
     let mut event = Event::about(subscription, kind, &[outcome, version, plan, when]);
@@ -68,7 +70,9 @@ fn upgrade_available(subscription: &Value) -> Option<Event> {
 }
 
 fn held(subscription: &Value) -> Option<Event> {
-    let hold = condition(subscription, "UpgradeHeld", "True")?;
+    // The wait for a verdict is routine, and a regression has its own event.
+    let hold = condition(subscription, "UpgradeHeld", "True");
+    let hold = hold.filter(|it| !["Verifying", "Regressed"].contains(&it.text("/reason")))?;
     Some(of_condition(subscription, Type::Held, hold))
 }
 
@@ -79,6 +83,7 @@ fn failing(subscription: &Value) -> Option<Event> {
     let is_left_to_history = |ready: &Value| match ready.text("/reason") {
         _ if subscription.text("/status/installedVersion").is_empty() => false,
         "ComponentUnhealthy" => false,
+        "Regressed" => true,
         "InstallCheckFailed" | "VersionNotReached" => {
             pending.or(holds("InstallPlanFailed")).is_some()
         }

@@ -4,6 +4,7 @@
 //! those are delivered, and only then does the checkpoint move. Nothing is queued: while the
 //! receiver is down the feeds stand still, and the cluster keeps what there is to tell.
 
+mod chat;
 mod checkpoint;
 mod event;
 mod feed;
@@ -15,11 +16,13 @@ mod stream;
 mod tests;
 mod webhook;
 
+pub use chat::Chat;
 pub use checkpoint::Checkpoint;
+pub use event::Type;
 pub use feed::Feed;
 pub use sink::Sink;
 pub use stream::Stream;
-pub use webhook::Webhook;
+pub use webhook::{Form, Webhook};
 
 /// Tells the user of progress or of a trouble that is being waited out.
 pub type Note = fn(&str);
@@ -30,6 +33,8 @@ pub struct Settings {
     /// For a feed that the checkpoint does not know: what happened up to then is not told.
     pub since: jiff::Timestamp,
     pub show_secrets: bool,
+    /// The only ones to deliver, unless it is empty.
+    pub types: Vec<Type>,
     /// Compare the cluster with the checkpoint, and end.
     pub once: bool,
     pub note: Note,

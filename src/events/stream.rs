@@ -180,7 +180,10 @@ fn can_resume(version: &str, latest: &str) -> bool {
 
 impl Courier {
     async fn deliver(&self, events: impl IntoIterator<Item = Event>) -> Result<()> {
-        for mut event in events {
+        let wanted = &self.settings.types;
+        for mut event in
+            events.into_iter().filter(|it| wanted.is_empty() || wanted.contains(&it.kind))
+        {
             if event.kind == Type::DriftRepaired {
                 self.complete(&mut event).await;
             }

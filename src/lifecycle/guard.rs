@@ -190,6 +190,7 @@ impl<'a> Author<'a> {
     pub fn may_accept(&self, crd: &str) -> bool {
         self.install.is_some_and(|install| match (&install.target, &install.current) {
             (Some(target), _) => !target.rollback,
+            (None, _) if install.finishing().is_some() => true,
             (None, current) => current.iter().any(|it| it.is_upgrade && it.has_left(crd)),
         })
     }
@@ -197,7 +198,13 @@ impl<'a> Author<'a> {
     pub fn accepts(&self, view: &View, crd: &str, id: &HazardId) -> bool {
         let Some(install) = self.install.filter(|_| self.may_accept(crd)) else { return false };
         let policy = view.subscription(&install.key).and_then(|it| it.spec.upgrade.as_ref());
-        install.target.iter().any(|target| target.accepted.contains(id))
+        let finishing = install.finishing().map(|it| &it.accepted);
+        install
+            .target
+            .as_ref()
+            .map(|it| &it.accepted)
+            .or(finishing)
+            .is_some_and(|it| it.contains(id))
             || policy.is_some_and(|policy| id.is_among(&policy.accept_hazards))
     }
 }

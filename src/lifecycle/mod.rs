@@ -29,6 +29,7 @@ mod state;
 mod status;
 #[cfg(test)]
 mod tests;
+mod verify;
 
 pub use self::csv::admission::check_spec;
 pub use self::plan::{choice::*, choose::resolve};

@@ -1,5 +1,6 @@
 //! One pass of a task: rounds of deciding, each followed by what it asked for.
 
+use std::mem::discriminant;
 use std::time::Duration;
 
 use crate::api::{Error, ObjectId, Reason, Reference, Result, kind};
@@ -142,7 +143,9 @@ impl Pass {
             let target = target.map(|it| (&it.revision.content, &it.plan, it.stalled));
             let current = record.current.as_ref().map(|current| &current.content);
             let preset = record.preset.as_ref().map(|preset| &preset.digest);
-            fingerprint((current, target, &record.pin, record.failed.len(), preset))
+            let verification = record.verification.as_ref();
+            let verdict = verification.map(|it| (discriminant(&it.step), it.regression.is_some()));
+            fingerprint((current, target, &record.pin, record.failed.len(), preset, verdict))
         });
         let epoch =
             Epoch { spec: fingerprint(spec), record: standing.unwrap_or(self.epoch.record) };

@@ -109,7 +109,7 @@ impl Test {
             if !budget.spend(COMPILE_COST * (100 + cel.rule.len().min(4096))) {
                 return Err("too many CEL rules".to_owned());
             }
-            Expression::compile(&cel.rule, "properties").map(|rule| Self::Cel(rule.into()))
+            Expression::compile(&cel.rule, &["properties"]).map(|rule| Self::Cel(rule.into()))
         } else {
             Err("one of gvk, package, cel, all, any and not must be set".to_owned())
         }

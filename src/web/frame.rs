@@ -16,6 +16,8 @@ pub const PLANS: Section = Section("plans", "Plans");
 pub const HUB: Section = Section("hub", "Hub");
 pub const DEPENDENCIES: Section = Section("dependencies", "Dependencies");
 
+const CLUSTERS: Section = Section("../", "Clusters");
+
 pub struct Page {
     pub title: String,
     /// The address that the script polls, to renew the elements that have `data-region`.
@@ -24,6 +26,23 @@ pub struct Page {
 }
 
 pub fn respond(site: &Site, section: Section, page: Result<Page>) -> Response {
+    let up = site.context.as_ref().map(|_| CLUSTERS);
+    let sections = Vec::from_iter(up.into_iter().chain([INSTALLED, PLANS, HUB, DEPENDENCIES]));
+    let identity = html! { strong { @if let Some(user) = site.user.get() { (user) } } span { (site.cluster) } };
+    framed((&sections, section), identity, page)
+}
+
+/// For the page that stands above those of several clusters.
+pub fn respond_for_all(page: Page) -> Response {
+    let here = Section("./", CLUSTERS.1);
+    framed((&[here], here), html! {}, Ok(page))
+}
+
+fn framed(
+    (sections, section): (&[Section], Section),
+    identity: Markup,
+    page: Result<Page>,
+) -> Response {
     let (status, page) = page.map_or_else(|error| problem(&error), |page| (StatusCode::OK, page));
     let body = html! {
         a.skip href="#main" { "Skip to content" }
@@ -32,11 +51,11 @@ pub fn respond(site: &Site, section: Section, page: Result<Page>) -> Response {
                 img src="/assets/logo.svg" alt="" width="26" height="26"; "Keelson"
             }
             nav aria-label="Sections" {
-                @for it @ Section(address, name) in [INSTALLED, PLANS, HUB, DEPENDENCIES] {
+                @for it @ Section(address, name) in sections.iter().copied() {
                     a href=(address) aria-current=[(it == section).then_some("page")] { (name) }
                 }
             }
-            p.identity { strong { (site.user) } span { (site.cluster) } }
+            p.identity { (identity) }
         }
         p #stale role="alert" {}
         main #main tabindex="-1" data-live=[page.live] { (page.content) }

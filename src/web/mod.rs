@@ -4,6 +4,7 @@
 //! pass anything else on. [`guard`] decides who is answered at all.
 
 mod address;
+mod fleet;
 mod frame;
 mod graphs;
 mod guard;
@@ -14,6 +15,7 @@ mod parts;
 mod routes;
 mod site;
 
+pub use fleet::Member;
 pub use guard::Guard;
-pub use routes::router;
+pub use routes::{router, router_for_all};
 pub use site::Site;

@@ -4,7 +4,7 @@ use maud::{Markup, Render, html};
 
 use super::address::PackageRef;
 use crate::admin::{Installed, PlanState};
-use crate::api::{Health, Time};
+use crate::api::{Health, Reason, Time};
 
 /// A colour, and with it a shape: colour alone must not carry the meaning.
 #[derive(Clone, Copy)]
@@ -41,6 +41,18 @@ pub fn health(health: Health) -> Markup {
         Health::Unknown => Tone::Quiet,
     };
     badge(tone, health.to_string())
+}
+
+/// Its health, or the verdict on a version that is healthy.
+pub fn standing(operator: &Installed) -> Markup {
+    match Reason::parse(&operator.standing()) {
+        Some(Reason::Regressed) => badge(Tone::Bad, "Regressed"),
+        Some(Reason::Verified) => badge(Tone::Good, "Verified"),
+        Some(Reason::Verifying) => badge(Tone::Busy, "Verifying"),
+        Some(Reason::RolledBack) => badge(Tone::Attention, "Rolled back"),
+        Some(Reason::Waived) => badge(Tone::Attention, "Waived"),
+        _ => health(operator.health),
+    }
 }
 
 pub fn plan_state(state: PlanState) -> Markup {

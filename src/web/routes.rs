@@ -10,9 +10,11 @@ use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 
 use super::address::ObjectQuery;
-use super::frame::{DEPENDENCIES, HUB, INSTALLED, PLANS, respond};
-use super::pages::{decision, dependencies, hub, installed, operator, package, plan, plans};
-use super::{Guard, Site, guard, icon};
+use super::frame::{DEPENDENCIES, HUB, INSTALLED, PLANS, respond, respond_for_all};
+use super::pages::{
+    clusters, decision, dependencies, hub, installed, operator, package, plan, plans,
+};
+use super::{Guard, Member, Site, guard, icon};
 use crate::api::ErrorKind;
 
 type Shared = State<Arc<Site>>;
@@ -25,6 +27,22 @@ struct Entrance {
 }
 
 pub fn router(site: Site, guard: Guard) -> Router {
+    guarded(pages().with_state(Arc::new(site)), guard)
+}
+
+pub fn router_for_all(members: Vec<Arc<Member>>, guard: Guard) -> Router {
+    let sites =
+        members.iter().enumerate().filter_map(|(folder, it)| Some((folder, it.site.clone()?)));
+    let each = sites.fold(Router::new(), |all, (folder, site)| {
+        all.nest(&format!("/{folder}/"), pages().with_state(site))
+    });
+    let overview = async |State(members): State<Arc<[Arc<Member>]>>| {
+        respond_for_all(clusters::page(&members).await)
+    };
+    guarded(each.route("/", get(overview).with_state(members.into())), guard)
+}
+
+fn guarded(pages: Router, guard: Guard) -> Router {
     let guard = Arc::new(guard);
     let admit = async |State(guard): State<Arc<Guard>>, Query(given): Query<Entrance>| {
         guard.admit(&given.token)
@@ -34,7 +52,7 @@ pub fn router(site: Site, guard: Guard) -> Router {
         .route("/assets/style.css", asset("text/css", include_str!("assets/style.css")))
         .route("/assets/script.js", asset("text/javascript", include_str!("assets/script.js")))
         .route("/assets/logo.svg", asset("image/svg+xml", include_str!("assets/logo.svg")))
-        .nest(guard.root(), pages().with_state(Arc::new(site)))
+        .nest(guard.root(), pages)
         .layer(middleware::from_fn_with_state(guard, guard::check))
 }
 

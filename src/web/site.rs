@@ -1,6 +1,6 @@
 //! What all pages share: the connection, and the catalog as it was last read.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
@@ -14,9 +14,12 @@ const CATALOG_LIFE: Duration = Duration::from_secs(30);
 
 pub struct Site {
     pub(super) api: Api,
-    /// The API server's address.
+    /// The API server's address, or the name of its context.
     pub(super) cluster: String,
-    pub(super) user: String,
+    /// Known once the cluster has answered.
+    pub(super) user: OnceLock<String>,
+    /// Set if it is one of several.
+    pub(super) context: Option<String>,
     namespace: Option<String>,
     catalog: Mutex<Option<(Instant, Arc<Packages>)>>,
 }
@@ -24,7 +27,20 @@ pub struct Site {
 impl Site {
     /// Shows all namespaces unless one is given.
     pub fn new(api: Api, cluster: String, user: String, namespace: Option<String>) -> Self {
-        Self { api, cluster, user, namespace, catalog: Mutex::default() }
+        Self {
+            api,
+            cluster,
+            user: user.into(),
+            context: None,
+            namespace,
+            catalog: Mutex::default(),
+        }
+    }
+
+    /// One of several, which may be down for now.
+    pub fn among_others(api: Api, context: &str, namespace: Option<String>) -> Self {
+        let (user, named) = (OnceLock::new(), Some(context.into()));
+        Self { user, context: named, ..Self::new(api, context.into(), String::new(), namespace) }
     }
 
     pub(super) fn scope(&self) -> Option<&str> {

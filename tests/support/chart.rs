@@ -22,10 +22,10 @@ pub struct Chart {
 }
 
 impl Chart {
-    /// With these files, beside a `Chart.yaml`.
+    /// With these files, beside a plain `Chart.yaml` if they have none.
     pub fn new(name: &str, version: &str, files: &[(&str, &str)]) -> Self {
         let metadata = json!({"apiVersion": "v2", "name": name, "version": version}).to_string();
-        let files = files.iter().copied().chain([("Chart.yaml", &*metadata)]);
+        let files = [("Chart.yaml", &*metadata)].into_iter().chain(files.iter().copied());
         Self::pack(
             name,
             version,

@@ -55,6 +55,19 @@ impl Crd {
         self.schema(json!({"properties": {name: {"type": kind}}}))
     }
 
+    /// Adds `status.ready` and `status.conditions`.
+    pub fn reporting(&self) -> Self {
+        let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        self.edit(|crd| {
+            for version in crd["spec"]["versions"].as_array_mut().into_iter().flatten() {
+                let status = &mut version["schema"]["openAPIV3Schema"]["properties"]["status"];
+                status["type"] = json!("object");
+                status["properties"]["ready"] = json!({"type": "boolean"});
+                status["properties"]["conditions"] = json!({"type": "array", "items": open});
+            }
+        })
+    }
+
     /// Gives `status` exactly these fields, which are integers.
     pub fn status(&self, fields: &[&str]) -> Self {
         let fields =

@@ -39,4 +39,7 @@ spec:
             - --group=charts.keelson.dev
             - --namespaces={{ .Release.Namespace }}
             - --identity={{ .Values.identity }}
+            {{- if .Values.faulty }}
+            - --fail-objects
+            {{- end }}
           readinessProbe: {httpGet: {path: /readyz, port: 8081}, periodSeconds: 2}

@@ -61,6 +61,7 @@ pub async fn diagnose(api: &Api, namespace: &str, name: &str) -> Result<Diagnosi
         None => group,
     };
     links.extend(workload::links(api, sources.csv().map(|csv| &**csv)).await?);
+    links.extend(verification(operator));
     // What no link accounts for is a matter of the spec, such as a version that nothing leads to.
     if operator.health == Health::Failing
         && !links.iter().any(Link::is_broken)
@@ -71,6 +72,18 @@ pub async fn diagnose(api: &Api, namespace: &str, name: &str) -> Result<Diagnosi
     let mut operator = sources.summary;
     operator.waiting_plan = open.map(|plan| plan.name).or(operator.waiting_plan);
     Ok(Diagnosis::new(operator, links))
+}
+
+/// Only for a verdict that says more than the pods do.
+fn verification(operator: &Installed) -> Option<Link> {
+    let verdict = operator.verification.as_ref().filter(|it| !it.is(Reason::NothingToWatch))?;
+    let state = match () {
+        () if operator.has_regressed() => LinkState::Broken,
+        () if verdict.is(Reason::Verifying) => LinkState::Waiting,
+        () if verdict.is(Reason::Regressed) => LinkState::NotReached,
+        () => LinkState::Ok,
+    };
+    Some(Stage::Verification.is(state, &verdict.message).of(&verdict.evidence.version))
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::ValueEnum;
 use jiff::Timestamp;
 
 use self::destination::Destination;
@@ -14,12 +15,12 @@ use super::controller::stop_signal;
 use super::{output, values};
 use crate::api::parse_duration;
 use crate::cluster::Collection;
-use crate::events::{Checkpoint, Feed, Settings, Stream};
+use crate::events::{Checkpoint, Feed, Settings, Stream, Type};
 
 /// Stream what happens to operators, or to any object, for outside automation
 ///
 /// It reports when an upgrade is available, needs approval or is held, when a version is installed,
-/// fails or is rolled back, and when drift is repaired. Each event is a CloudEvent with the whole
+/// is verified, regresses, fails or is rolled back, and when drift is repaired. Each event is a CloudEvent with the whole
 /// object in it, printed as a line of JSON or posted to a URL. With a checkpoint, each is delivered
 /// at least once, also across restarts.
 #[derive(clap::Args)]
@@ -27,6 +28,7 @@ use crate::events::{Checkpoint, Feed, Settings, Stream};
   keelson events -A
   keelson events -A --once --since 24h
   keelson events -n shop --watch configmaps,deploy -l app=cart --no-lifecycle
+  keelson events -A --type approval-needed,regressed --post slack --url-file slack-url
   keelson events -A --checkpoint events.json --post https://eda.example/ --hmac-key-file key")]
 pub struct Command {
     /// Also report when objects of these resources are created, updated or deleted
@@ -40,6 +42,10 @@ pub struct Command {
     /// Report only the objects of --watch
     #[arg(long, requires = "watch")]
     no_lifecycle: bool,
+
+    /// Report only events of these types, such as approval-needed,regressed
+    #[arg(long = "type", value_name = "TYPE", value_delimiter = ',', value_parser = event_type)]
+    types: Vec<Type>,
 
     /// Leave the values in Secrets
     #[arg(long, requires = "watch")]
@@ -68,6 +74,16 @@ pub struct Command {
     destination: Destination,
 }
 
+/// Its whole name, or the last part of that.
+fn event_type(text: &str) -> Result<Type, String> {
+    let short = |it: &Type| it.name().rsplit('.').next().unwrap_or_default();
+    let all = Type::value_variants();
+    let found = all.iter().find(|it| [it.name(), short(it)].contains(&text.trim())).copied();
+    found.ok_or_else(|| {
+        format!("the types are {}", Vec::from_iter(all.iter().map(short)).join(", "))
+    })
+}
+
 impl Command {
     pub async fn run(self) -> Result<()> {
         let ago = self.since.unwrap_or_default();
@@ -75,6 +91,7 @@ impl Command {
             source: self.source,
             since: Timestamp::now().checked_sub(ago).unwrap_or(Timestamp::UNIX_EPOCH),
             show_secrets: self.show_secrets,
+            types: self.types,
             once: self.once,
             note: |text| output::note(text),
         };

@@ -1,14 +1,18 @@
 //! `keelson plan`: what manifests would do to a cluster, for a pull request check.
 
 mod input;
-mod markdown;
+pub mod markdown;
+mod proof;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use anyhow::Context;
 use serde_json::json;
 
 use super::connection::Connection;
 use super::output;
+use crate::api::parse_duration;
 use crate::controller::preview;
 use crate::sources::registry;
 
@@ -21,6 +25,7 @@ use crate::sources::registry;
 #[command(after_help = "Examples:
   keelson plan -f operators.yaml
   keelson plan -f clusters/production -o json
+  keelson plan -f clusters/production --verified-in staging --soaked 24h
   kubectl kustomize overlays/production | keelson plan -f -")]
 pub struct Command {
     /// A YAML or JSON file, a folder of them, or - for standard input (repeatable)
@@ -37,6 +42,14 @@ pub struct Command {
     /// As the controller's flag: a pull Secret in the olm namespace (repeatable)
     #[arg(long, value_name = "NAME")]
     pull_secret: Vec<String>,
+
+    /// Fail for a version that this context has not verified with the same digest
+    #[arg(long, value_name = "CONTEXT")]
+    verified_in: Option<String>,
+
+    /// How long it must have run there since its verdict
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "verified_in")]
+    soaked: Option<Duration>,
 
     #[command(flatten)]
     connection: Connection,
@@ -55,7 +68,14 @@ impl Command {
         let api = self.connection.open().await?;
         let namespace = self.namespace.unwrap_or_else(|| api.client().default_namespace().into());
         input::place(&mut manifests, &namespace);
-        let reviews = preview::review(api, registry, self.pull_secret, manifests).await?;
+        let mut reviews = preview::review(api, registry, self.pull_secret, manifests).await?;
+        if let Some(context) = &self.verified_in {
+            let demand = async {
+                let api = self.connection.contexts.choose(Some(context)).open().await?;
+                proof::demand(&api, context, self.soaked, &mut reviews).await
+            };
+            demand.await.with_context(|| format!("context {context}"))?;
+        }
         match self.output {
             Format::Markdown => output::result(markdown::report(&reviews))?,
             Format::Json => output::result(json!({"subscriptions": reviews}))?,

@@ -314,7 +314,7 @@ fn junctions(source: &Value, is_int_or_string: bool) -> Vec<Junction> {
 /// escaped field names (`__dash__`) would be misjudged here.
 fn rules(source: &Value) -> Vec<Compiled<Expression>> {
     let compile =
-        |rule: &str| Expression::compile(rule, "self").ok().filter(|_| !rule.contains("__"));
+        |rule: &str| Expression::compile(rule, &["self"]).ok().filter(|_| !rule.contains("__"));
     let rules = items(&source["x-kubernetes-validations"]).iter();
     (rules.filter_map(|rule| rule["rule"].as_str()))
         .filter(|rule| !rule.contains("oldSelf"))

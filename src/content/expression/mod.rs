@@ -36,10 +36,10 @@ const READ: &str = "@read";
 const TURN: &str = "@turn";
 const MATCHES: &str = "@matches";
 
-/// A CEL rule about one variable.
+/// A CEL rule about one value, which may go by several names.
 pub struct Expression {
     source: String,
-    variable: &'static str,
+    names: &'static [&'static str],
     tree: IdedExpr,
     functions: Context<'static, 'static>,
     fuel: Fuel,
@@ -60,15 +60,20 @@ impl Fuel {
 }
 
 impl Expression {
-    pub fn compile(source: &str, variable: &'static str) -> Result<Self, String> {
+    pub fn compile(source: &str, names: &'static [&'static str]) -> Result<Self, String> {
         if source.len() > MAX_RULE_BYTES {
             return Err(format!("a CEL rule may have at most {MAX_RULE_BYTES} bytes"));
         }
         let mut tree = parse(source)?;
-        meter(&mut tree, &mut vec![variable.to_owned()]);
+        meter(&mut tree, &mut names.iter().map(|name| (*name).to_owned()).collect());
         let fuel = Fuel::default();
         let functions = functions(&fuel, source.len()).map_err(|error| error.to_string())?;
-        Ok(Self { source: source.to_owned(), variable, tree, functions, fuel })
+        Ok(Self { source: source.to_owned(), names, tree, functions, fuel })
+    }
+
+    pub fn reads_its_input(&self) -> bool {
+        let references = self.tree.references();
+        self.names.iter().any(|name| references.has_variable(name))
     }
 
     /// The verdict, and the work it took. There is none after an error, past the limit on work, or
@@ -77,7 +82,7 @@ impl Expression {
         let input = convert(input);
         let setup = self.source.len() + size(&input);
         let mut scope = self.functions.new_inner_scope();
-        scope.add_variable_from_value(self.variable, input);
+        self.names.iter().for_each(|name| scope.add_variable_from_value(*name, input.clone()));
         self.fuel.0.store(FUEL, Relaxed);
         let result = scope.resolve(&self.tree);
         let left = self.fuel.0.load(Relaxed);

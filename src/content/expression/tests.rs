@@ -5,7 +5,7 @@ use super::*;
 fn verdict(rule: &str) -> Option<bool> {
     let input =
         json!({"name": "db-1", "size": 3, "ports": [80, 443], "all": Vec::from_iter(0..200)});
-    Expression::compile(rule, "self").unwrap().evaluate(&input).0
+    Expression::compile(rule, &["self"]).unwrap().evaluate(&input).0
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn runaway_rules_are_cut_short() {
 #[test]
 fn a_pattern_pays_for_its_states_and_not_for_its_length() {
     let evaluate = |pattern: &str| {
-        let rule = Expression::compile(&format!("self.matches('{pattern}')"), "self").unwrap();
+        let rule = Expression::compile(&format!("self.matches('{pattern}')"), &["self"]).unwrap();
         rule.evaluate(&json!("ab".repeat(50_000))).0
     };
     assert_eq!(evaluate("[ab]*a[ab]{2500}[cd]"), None);
@@ -55,7 +55,7 @@ fn a_pattern_pays_for_its_states_and_not_for_its_length() {
 
 #[test]
 fn long_or_deep_rules_are_refused() {
-    let error = |rule: String| Expression::compile(&rule, "self").err().unwrap();
+    let error = |rule: String| Expression::compile(&rule, &["self"]).err().unwrap();
     assert!(error("1 + ".repeat(2000)).contains("at most 4096 bytes"));
     for rule in [
         format!("{}1{}", "(".repeat(2000), ")".repeat(2000)),

@@ -51,11 +51,11 @@ pub fn run(
 ) -> Flow<Option<Problem>> {
     let says_skip = |annotation: Option<&str>| annotation == Some("true");
     let due = hooks::of(objects, event);
-    if due.is_empty()
-        || letting_go::is_asked_for(subject, subject.key)
+    let is_skipped = letting_go::is_asked_for(subject, subject.key)
         || says_skip(writer.csv.annotation(labels::SKIP_HOOKS))
-        || says_skip(subject.subscription.and_then(|it| it.annotation(labels::SKIP_HOOKS)))
-    {
+        || says_skip(subject.subscription.and_then(|it| it.annotation(labels::SKIP_HOOKS)));
+    // A test that is left out has not passed.
+    if due.is_empty() || (is_skipped && event != Event::Test) {
         return Ok(None);
     }
     let attempt = Policy::attempt(subject.policy.as_deref(), &subject.record);
@@ -121,6 +121,9 @@ fn advance(
         draft.wake_in(LOOK_AT_PODS);
         return Ok(Some(match has_failed {
             false => Reason::InstallWaiting.because(format!("Waiting for the {event} hook {id}: {state}.")),
+            true if event == Event::Test => Reason::HookFailed.because(format!(
+                "Its check {id}: {state}. A new value in spec.upgrade.retry runs it again."
+            )),
             true => Reason::HookFailed.because(format!(
                 "The {event} hook {id}: {state}. A new value in spec.upgrade.retry runs it again, and \
                  the annotation {}=true on the Subscription leaves hooks out.",

@@ -91,6 +91,17 @@ pub fn of(
     }
 }
 
+/// Renders for Kubernetes 1.`minor`, or else for the cluster's own, and stores nothing.
+pub fn for_kubernetes(
+    draft: &Draft,
+    of: (&Record, Option<&Policy>),
+    scope: &Scope,
+    chart: (&Arc<Chart>, &Version),
+    minor: Option<u64>,
+) -> Flow<Result<Packed, Refusal>> {
+    draft.render(Order { kube_minor: minor, ..order(draft, of, scope, chart)? }).cloned()
+}
+
 pub fn waiting_for(apis: &[Gvk]) -> Problem {
     Reason::WaitingForDependency.because(format!(
         "The chart has objects of {}, which the cluster does not serve. Install what provides that, \
@@ -142,6 +153,7 @@ fn order(
         values: settings.values,
         concealed: settings.concealed,
         is_upgrade: before.is_some(),
+        kube_minor: None,
         adopted: adopted.map(|release| release.manifests),
         rendition,
     })

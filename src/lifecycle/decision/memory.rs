@@ -2,12 +2,12 @@
 //!
 //! Times are those of [`Clock::elapsed`](crate::lifecycle::Clock).
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::lifecycle::plan::assessment::Assessment;
-use crate::lifecycle::{LeftCrd, Topic};
+use crate::lifecycle::{Identity, LeftCrd, Topic};
 use crate::render::chart::Refusal;
 
 /// So many repairs in quick succession are taken for a fight with another tool.
@@ -29,6 +29,7 @@ pub struct Memory {
     /// A fingerprint of the Operator object's status, as last written or seen.
     pub components: Option<u64>,
     pub poll: Poll,
+    pub look: Option<Look>,
     /// Stored revisions that no record names and that are not labelled so yet, and since when.
     pub strays: BTreeMap<String, Duration>,
 }
@@ -42,6 +43,20 @@ pub struct CrdCheck {
     /// When to look again, if the stored objects matter.
     pub due: Option<Duration>,
     pub left: Option<LeftCrd>,
+}
+
+/// The last look at a version that is being verified.
+#[derive(Clone)]
+pub struct Look {
+    /// A fingerprint of the verification and of the spec.
+    pub subject: u64,
+    pub next: Duration,
+    pub failing: BTreeSet<Identity>,
+    pub is_operator_ailing: bool,
+    /// Whether it found faults, and none that the look before had.
+    pub is_in_doubt: bool,
+    /// Why nothing could be seen.
+    pub trouble: Option<String>,
 }
 
 /// How far the rewriting of a CRD's objects has come. Starting over is harmless.

@@ -1,6 +1,7 @@
 //! What a decision has to tell people, the metrics and a preview.
 
 use crate::api::{Hazard, Problem, Reference};
+use crate::compare::kubernetes::Evidence;
 use crate::lifecycle::Same;
 use crate::lifecycle::plan::assessment::Assessment;
 use crate::lifecycle::plan::proposal::{Approval, Proposal};
@@ -20,6 +21,8 @@ pub enum Notice {
     Considered(Considered),
     /// For a preview: the objects under the old config and under the new.
     Reconfigured([Same<Rendered>; 2], Vec<Hazard>),
+    /// For a forecast: what the current revision says about the other Kubernetes.
+    Examined(Vec<Evidence>),
     /// For a preview: why there can be no plan, and why the channel's head is not reached.
     Stopped {
         obstacle: Option<Problem>,

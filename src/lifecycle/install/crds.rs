@@ -41,6 +41,9 @@ pub fn for_now(
     wanted: &[Arc<Object>],
 ) -> Flow<Progress<Vec<Arc<Object>>>> {
     let Some(target) = &record.target else {
+        if record.unproven().is_some() {
+            return until_verdict(writer, &record.key, wanted).map(Ok);
+        }
         return Ok(Ok(wanted
             .iter()
             .filter(|it| writer.draft.live(&it.id).is_none())
@@ -82,11 +85,31 @@ fn stage(
             None => Err(Error::other(format!("{} is being made anew", wanted.id)).into()),
         };
     }
+    widened(writer, key, live, wanted).map(Some)
+}
+
+fn widened(writer: &Writer, key: &Key, live: &Value, wanted: &Object) -> Flow<Object> {
     if !sharing::has_other_needs(writer.draft, key, &wanted.id) {
-        return Ok(Some(crd::staged(live, wanted)));
+        return Ok(crd::staged(live, wanted));
     }
     let apart = Apart::of(writer.draft, key, &wanted.id);
-    Ok(Some(crd::staged(live, &sharing::covering(writer.draft, &apart, live, wanted)?)))
+    Ok(crd::staged(live, &sharing::covering(writer.draft, &apart, live, wanted)?))
+}
+
+/// The forms for a version that runs and has yet to be proven. They lose nothing and store as before,
+/// but the old pods are gone, so the new ones convert.
+pub fn until_verdict(writer: &Writer, key: &Key, wanted: &[Arc<Object>]) -> Flow<Vec<Arc<Object>>> {
+    let forms = gather(wanted.iter().map(|definition| {
+        let Some(live) = differing(writer, definition)? else {
+            return Ok(Some(definition.clone()));
+        };
+        let mut form = widened(writer, key, live, definition)?;
+        if crd::converts_by_webhook(&definition.body) {
+            form.body.set("/spec/conversion", definition.body.at("/spec/conversion").clone());
+        }
+        Ok((!changes_scope(live, definition)).then(|| Arc::new(form)))
+    }))?;
+    Ok(forms.into_iter().flatten().collect())
 }
 
 /// The API server fills in defaults as it reads, so objects have to store theirs before those change.
@@ -183,7 +206,7 @@ pub fn finish(
         let name = &definition.id.name;
         let is_left = record.current.iter().any(|it| it.has_left(name));
         // A mere repair rewrites no object.
-        let may_rewrite = record.target.is_some() || is_left;
+        let may_rewrite = record.target.is_some() || record.finishing().is_some() || is_left;
         match writer.conclude(name, |writer| check(writer, record, definition, may_rewrite))? {
             Ok(Some(crd)) => left.push(crd),
             Ok(None) if is_left && record.target.is_none() => {

@@ -7,13 +7,18 @@ use std::time::Duration;
 use super::subject::Subject;
 use super::{crds, handover};
 use crate::api::{Config, CsvPhase, CsvSpec, ErrorKind, ObjectId, Problem, Reason, labels};
+use crate::concealed::Concealed;
 use crate::content::property::Gvk;
 use crate::lifecycle::csv::verdict::Verdict;
 use crate::lifecycle::csv::writer::Writer;
 use crate::lifecycle::csv::{
     admission, conversion, copies, leftovers, requirements, retire, rollout,
 };
-use crate::lifecycle::{Catch, Flow, Packed, Transition, chart, gather, scope, status};
+use crate::lifecycle::verify::{self, Installed};
+use crate::lifecycle::{
+    Arrival, Catch, Flow, Packed, Policy, Record, Revision, Transition, VerificationStep, chart,
+    gather, scope, status,
+};
 use crate::render::rbac::Grant;
 use crate::render::{self, Object, Part, Rendered, Site, crd};
 use crate::wording::some_of;
@@ -30,6 +35,8 @@ struct Granted {
     /// All of a chart's objects but its CRDs, and what is amiss with them.
     of_chart: Vec<Arc<Object>>,
     warnings: Vec<String>,
+    tests: Vec<Arc<Object>>,
+    concealed: Concealed,
 }
 
 /// Waits if the CSV may not run.
@@ -78,21 +85,8 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
     if let Some(progress) = staging {
         return Ok(Verdict::new(CsvPhase::Installing, progress));
     }
-    if record.target.is_none() {
-        let warnings = match crds::finish(writer, record, &definitions).or_fail()? {
-            Ok(Ok(left)) => left
-                .iter()
-                .map(|it| format!("CRD {} is not finished. {}", it.name, it.why))
-                .collect(),
-            Ok(Err(progress)) => vec![progress.message],
-            Err(error) if error.is_refusal() => return Err(error.into()),
-            // The rest is repaired all the same.
-            Err(error) => {
-                subject.wake_in(RECHECK);
-                vec![format!("{error}; trying again.")]
-            }
-        };
-        writer.warn(warnings);
+    if record.target.is_none() && record.unproven().is_none() {
+        finish_at_rest(subject, writer, &definitions)?;
     }
     let requirements = writer.conclude("requirements", |writer| {
         let unserved = crds::await_established(writer.draft, &definitions)?;
@@ -118,10 +112,14 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
     {
         return Ok(Verdict { phase: CsvPhase::Pending, cause: problem, ..verdict });
     }
-    let mut crds_left = None;
-    if verdict.is_healthy() && record.target.is_some() && handover::awaited(subject).is_none() {
-        match crds::finish(writer, record, &definitions)? {
-            Ok(left) => crds_left = Some(left),
+    let Granted { tests, concealed, .. } = &*granted;
+    let is_healthy = verdict.is_healthy();
+    let installed = Installed { is_healthy, definitions: &definitions, tests, concealed };
+    writer.conclude("verdict", |writer| verify::judge(subject, writer, &installed))?;
+    let mut arrival = None;
+    if is_healthy && record.target.is_some() && handover::awaited(subject).is_none() {
+        match prepare_arrival(subject, writer, &installed)? {
+            Ok(prepared) => arrival = Some(prepared),
             Err(progress) => {
                 return Ok(Verdict { phase: CsvPhase::Installing, cause: progress, ..verdict });
             }
@@ -133,13 +131,65 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
         }
     }
     copies::write(writer, &verdict)?;
-    prune(subject, writer, crds_left.is_some())?;
-    if let Some(crds_left) = crds_left {
+    prune(subject, writer, arrival.as_ref())?;
+    if let Some(arrival) = arrival {
         // Before the record, so that whoever sees the plan complete sees the CSV succeeded.
         subject.write(status::of_csv(subject, csv, &verdict))?;
-        handover::alone(subject, || subject.transit(Transition::Arrive(crds_left)))?;
+        handover::alone(subject, || subject.transit(Transition::Arrive(arrival)))?;
     }
     Ok(verdict)
+}
+
+fn finish_at_rest(subject: &Subject, writer: &mut Writer, definitions: &[Arc<Object>]) -> Flow<()> {
+    let warnings = match crds::finish(writer, &subject.record, definitions).or_fail()? {
+        Ok(Ok(left)) if subject.record.finishing().is_some() => {
+            return subject.transit(Transition::Conclude(left));
+        }
+        Ok(Ok(left)) => {
+            left.iter().map(|it| format!("CRD {} is not finished. {}", it.name, it.why)).collect()
+        }
+        Ok(Err(progress)) => vec![progress.message],
+        Err(error) if error.is_refusal() => return Err(error.into()),
+        // The rest is repaired all the same.
+        Err(error) => {
+            subject.wake_in(RECHECK);
+            vec![format!("{error}; trying again.")]
+        }
+    };
+    writer.warn(warnings);
+    Ok(())
+}
+
+/// Gives the CRDs of a healthy target their final form, unless that has to wait for a verdict.
+fn prepare_arrival(
+    subject: &Subject,
+    writer: &mut Writer,
+    Installed { definitions, tests, .. }: &Installed,
+) -> Flow<crds::Progress<Arrival>> {
+    let record = &subject.record;
+    let arrival = Arrival {
+        crds_left: Vec::new(),
+        verification: verify::on_arrival(subject, !tests.is_empty())?.map(Box::new),
+        attempt: Policy::attempt(subject.policy.as_deref(), record),
+    };
+    if !stays_unproven(record, Some(&arrival)) {
+        let left = crds::finish(writer, record, definitions)?;
+        return Ok(left.map(|crds_left| Arrival { crds_left, ..arrival }));
+    }
+    writer.conclude("until the verdict", |writer| {
+        writer.write(&crds::until_verdict(writer, &record.key, definitions)?)
+    })?;
+    Ok(Ok(arrival))
+}
+
+/// Whether the active revision waits for a verdict, or will after `arrival`.
+fn stays_unproven(record: &Record, arrival: Option<&Arrival>) -> bool {
+    let is_current =
+        record.active().map(Revision::csv) == record.current.as_ref().map(Revision::csv);
+    match arrival.and_then(|arrival| arrival.verification.as_ref()) {
+        Some(new) => new.step == VerificationStep::Watching,
+        None => record.unproven().is_some() && (is_current || arrival.is_none()),
+    }
 }
 
 /// A chart that the operator was taken over from may have left webhooks that refuse every write.
@@ -180,6 +230,10 @@ fn granted(
         let Rendered { objects, warnings, .. } = rendered.map_err(invalid)?;
         let objects = objects.into_iter().map(Arc::new);
         let (definitions, rest) = objects.partition(|object| object.part == Part::Crd);
+        let source = content.chart.as_ref();
+        let tests = source.iter().flat_map(|it| render::chart::tests(&content.bundle, it, site));
+        let tests = tests.map(Arc::new).collect();
+        let concealed = source.map(|source| source.concealed.clone()).unwrap_or_default();
         let (others, of_chart, warnings) = match content.chart {
             Some(_) => (Vec::new(), rest, warnings),
             None => (rest, Vec::new(), Vec::new()),
@@ -192,6 +246,8 @@ fn granted(
             spec: stored.spec,
             of_chart,
             warnings,
+            tests,
+            concealed,
         }))
     })
 }
@@ -206,9 +262,10 @@ fn with_conversion(writer: &Writer, definitions: &[Arc<Object>]) -> Flow<Vec<Arc
     Ok(definitions)
 }
 
-/// Removes what the active revision does not want. Until it has `arrived`, the outgoing one keeps
+/// Removes what the active revision does not want. Until its `arrival`, the outgoing one keeps
 /// all but its webhooks, which the new pods no longer answer.
-fn prune(subject: &Subject, writer: &Writer, arrived: bool) -> Flow<()> {
+fn prune(subject: &Subject, writer: &Writer, arrival: Option<&Arrival>) -> Flow<()> {
+    let (arrived, is_unproven) = (arrival.is_some(), stays_unproven(&subject.record, arrival));
     let (record, namespace, name) = (&subject.record, writer.author.namespace, writer.author.csv);
     let (wanted, is_chart) = (&writer.tally.wanted, writer.author.is_chart());
     let is_wanted = |id: &ObjectId| {
@@ -219,6 +276,8 @@ fn prune(subject: &Subject, writer: &Writer, arrived: bool) -> Flow<()> {
         wanted.contains(id)
             || (is_chart
                 && (is_still_in_use()
+                    // A rollback could make these anew, but not what they stood for.
+                    || (is_unproven && id.holds_data())
                     || is_hook()
                     || wanted.iter().any(|it| it.is_same_object(id))))
     };

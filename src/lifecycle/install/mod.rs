@@ -10,6 +10,7 @@ pub mod configure;
 pub mod content;
 pub mod crds;
 mod deploy;
+mod forecast;
 pub mod handover;
 mod preset;
 mod purge;
@@ -50,6 +51,9 @@ pub fn decide(draft: &Draft, key: &Key) -> Flow<()> {
 fn work(subject: &Subject, found: &mut Findings) -> Flow<()> {
     // First of all, since plans with the same interests wait until each package has its part.
     let handed_out = commit::hand_out(subject, &subject.record).or_fail()?;
+    if !forecast::examine(subject)? {
+        return Ok(());
+    }
     removal::turn_away_duplicates(subject)?;
     if rename::hand_on(subject)? {
         return Ok(());

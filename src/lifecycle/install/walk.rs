@@ -11,7 +11,7 @@ use crate::lifecycle::csv::{admission, rollout};
 use crate::lifecycle::guard::Author;
 use crate::lifecycle::{
     Awaited, Catch, Flow, Key, Operation, Packed, Revision, State, Stop, Transition, Write, chart,
-    record_id, scope, status,
+    record_id, scope, status, verify,
 };
 use crate::render::Scope;
 
@@ -52,6 +52,7 @@ pub fn run(subject: &Subject) -> Flow<Option<Readiness>> {
         subject.memory().clock = None;
         return Ok(Some(while_suspended(subject, active.map(|csv| &**csv))));
     }
+    verify::follow_waiver(subject)?;
     let outcome = subject.conclude("walk", || converge(subject, revision)).or_wait();
     let outcome = outcome.map(|it| it.unwrap_or_else(Readiness::waiting)).or_fail()?;
     let outcome = outcome.map(|readiness| unless_busy(subject, readiness));
@@ -201,6 +202,7 @@ fn ensure_csv<'a>(
         if stored < subject.record.version.as_ref().and_then(|version| version.parse().ok()) {
             return Err(Error::other("the cluster has an older record than was read").into());
         }
+        verify::note_baseline(subject, scope)?;
         let replaces = target.and_then(|target| target.replaces.as_deref());
         let mut apply =
             Write::apply(subject.unpack(packed)?.csv_object(scope, &revision.content, replaces));

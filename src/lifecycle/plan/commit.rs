@@ -76,6 +76,7 @@ pub fn start(
             timer: Timer::default(),
             accepted: hazards.clone(),
             overwrites: overwrites.clone(),
+            baseline: None,
         };
         let awaited = |it: &Move| Awaited {
             package: it.key().package.clone(),

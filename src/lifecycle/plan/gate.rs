@@ -9,7 +9,7 @@ use crate::api::{ObjectId, Problem, Reason, kind, labels};
 use crate::lifecycle::csv::rollout;
 use crate::lifecycle::hazards::open_hazards;
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Catch, Flow, Hop, Policy, Revision, Snapshot, Topic};
+use crate::lifecycle::{Catch, Flow, Hop, Policy, Revision, Snapshot, Topic, verify};
 use crate::render::Part;
 
 /// Timers do not follow the wall clock through a suspend or a step.
@@ -18,6 +18,9 @@ const LONGEST_POSTPONEMENT: Duration = Duration::from_secs(6 * 3600);
 
 /// Every Subscription that the plan moves has to agree, unless the plan itself is approved.
 pub fn approval(subject: &Subject, proposal: &Proposal, assessment: &Assessment) -> Flow<Approval> {
+    if subject.options.forecast.is_some() {
+        return Ok(Approval::Given("supposition".into()));
+    }
     if let Some(plan) = objects::approved_by_hand(subject, proposal) {
         let name = plan.annotation(labels::APPROVED_BY).filter(|name| !name.is_empty());
         return Ok(Approval::Given(name.unwrap_or("unattributed").into()));
@@ -104,9 +107,16 @@ pub fn hold(
 /// Why the plan may not start just now, though it may later with nothing changed in its spec.
 pub fn delay(subject: &Subject, proposal: &Proposal) -> Option<Problem> {
     proposal.moves.iter().find_map(|moving| {
-        let waits = [refusal_to_be_replaced, lack_of_pods, backoff, schedule];
+        let waits = [lack_of_proof, refusal_to_be_replaced, lack_of_pods, backoff, schedule];
         waits.into_iter().find_map(|wait| wait(subject, moving))
     })
+}
+
+/// A way back or other values may be the cure.
+fn lack_of_proof(subject: &Subject, moving: &Move) -> Option<Problem> {
+    let is_upgrade = !moving.rollback && !moving.reconfigures();
+    let record = subject.view.install(moving.key()).ok()?.filter(|_| is_upgrade)?;
+    verify::hold(subject, record, moving.policy.timeout)
 }
 
 fn refusal_to_be_replaced(subject: &Subject, moving: &Move) -> Option<Problem> {

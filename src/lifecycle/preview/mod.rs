@@ -3,6 +3,7 @@
 //!
 //! Writes go only into the picture, and each version is supposed to become healthy.
 
+pub mod forecast;
 mod overlay;
 mod review;
 mod supposition;
@@ -11,15 +12,13 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-pub use self::review::Review;
 use self::review::Reviewer;
+pub use self::review::{PathStep, Review};
+use self::supposition::MAX_HOPS;
 pub use self::supposition::Reader;
 use self::supposition::Supposition;
-use crate::api::{HOME_NAMESPACE, ObjectId, Parsed, Result, Subscription, kind};
+use crate::api::{ObjectId, Parsed, Result, Subscription, kind};
 use crate::lifecycle::{Intent, Key, Options, Policy, Task, View, intent};
-
-/// Far more than the longest real channel has, but a bound all the same.
-const MAX_HOPS: usize = 1000;
 
 /// Reviews the Subscriptions among `manifests`, and those whose catalog, preset or values are. Every
 /// manifest has a name, and a namespace if its kind does.
@@ -41,15 +40,8 @@ pub async fn review(
             && values.chain([id, preset, source]).any(|id| ids.contains(&id))
     });
     let affected = Vec::from_iter(affected.cloned());
-    let is_seen =
-        |home: &str| affected.iter().any(|it| home == HOME_NAMESPACE || home == it.home());
-    let sources = view.sources.all().filter(|source| is_seen(source.home()));
-    let catalogs =
-        Vec::from_iter(sources.map(|it| Task::Catalog(it.home().into(), it.name().into())));
     let mut base = Supposition::new(reader, view, &options);
-    for task in catalogs {
-        base.pass(task).await?;
-    }
+    base.load_catalogs(&Vec::from_iter(affected.iter().map(|it| it.home()))).await?;
     let mut reviews = Vec::new();
     for subscription in affected {
         reviews.push(

@@ -2,12 +2,15 @@
 
 use serde_json::Value;
 
-use crate::api::{ObjectId, Result, Time};
+use crate::api::{HOME_NAMESPACE, ObjectId, Result, Time};
 use crate::json::Json;
 use crate::lifecycle::{
     Answer, Changes, Clock, Key, Memory, Next, Notice, Operation, Options, Packed, Pass, Query,
     Receipt, Record, Sight, Task, Transition, View, Write, record_secret,
 };
+
+/// Far more than the longest real channel has, but a bound all the same.
+pub const MAX_HOPS: usize = 1000;
 
 /// All that a preview can do to a cluster.
 pub trait Reader {
@@ -29,6 +32,19 @@ pub struct Supposition<'a, R> {
 impl<'a, R: Reader> Supposition<'a, R> {
     pub fn new(reader: &'a R, view: View, options: &'a Options) -> Self {
         Self { reader, options, view, stored: Vec::new(), resource_version: u64::MAX / 2 }
+    }
+
+    /// Those that can be seen from `namespaces`.
+    pub async fn load_catalogs(&mut self, namespaces: &[&str]) -> Result<()> {
+        let is_seen =
+            |home: &str| namespaces.iter().any(|it| home == HOME_NAMESPACE || home == *it);
+        let sources = self.view.sources.all().filter(|source| is_seen(source.home()));
+        for task in
+            Vec::from_iter(sources.map(|it| Task::Catalog(it.home().into(), it.name().into())))
+        {
+            self.pass(task).await?;
+        }
+        Ok(())
     }
 
     pub async fn pass(&mut self, task: Task) -> Result<Vec<Notice>> {
@@ -86,8 +102,8 @@ impl<'a, R: Reader> Supposition<'a, R> {
         let others = record.plan.iter().flat_map(|plan| &plan.moves).chain(awaited);
         for package in others.map(|other| &other.package).chain([&record.key.package]) {
             let before = self.view.record(&Key::new(&record.key.namespace, package))?;
-            let after =
-                before.after(Transition::Arrive(Vec::new()), &Time(self.reader.clock().now));
+            let after = before
+                .after(Transition::Arrive(Default::default()), &Time(self.reader.clock().now));
             let (id, sight) = self.as_stored(record_secret(&after, None));
             self.view.absorb(&id, sight, &mut Changes::default());
         }

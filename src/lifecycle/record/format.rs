@@ -10,8 +10,10 @@ use std::fmt;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use super::{Roll, Verification, VerificationStep};
 use crate::api::{
     Config, HOME_NAMESPACE, HazardId, HistoryEntry, InstallPlanStatus, ObjectId, Outcome, Time,
+    cap_message,
 };
 use crate::content::bundle::Bundle;
 use crate::render::chart::Rendition;
@@ -76,6 +78,8 @@ pub struct Record {
     pub rendered: Option<Prepared>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hooks: Option<HookProgress>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Verification>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -239,6 +243,9 @@ pub struct Target {
     pub accepted: Vec<HazardId>,
     #[serde(default)]
     pub overwrites: Vec<Overwrite>,
+    /// The custom resources that were healthy before its first write, if any were.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Roll>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -308,6 +315,19 @@ impl Plan {
     /// The targets that are still to be handed out, each with its package.
     pub fn parts(&self) -> impl Iterator<Item = (&str, &Target)> {
         self.moves.iter().map(|it| it.package.as_str()).zip(&self.to_hand_out)
+    }
+}
+
+impl Failure {
+    pub fn of(revision: &Revision, attempt: String, why: &str) -> Self {
+        Self {
+            csv: revision.csv().into(),
+            version: revision.version().clone(),
+            digest: revision.digest().map(Into::into),
+            attempt,
+            settings: revision.chart.as_ref().map(Rendition::settings),
+            message: cap_message(why),
+        }
     }
 }
 
@@ -417,6 +437,22 @@ impl Record {
             Some(preset) => self.config.over(&preset.config),
             None => self.config.clone(),
         }
+    }
+
+    /// The verification of the current revision, while that has no verdict or has regressed.
+    pub fn unproven(&self) -> Option<&Verification> {
+        self.verification.as_ref().filter(|it| it.step == VerificationStep::Watching)
+    }
+
+    /// The same, from its verdict until the steps that waited for that are taken.
+    pub fn finishing(&self) -> Option<&Verification> {
+        self.verification.as_ref().filter(|it| matches!(it.step, VerificationStep::Finishing(_)))
+    }
+
+    /// The target, if it is a first install or a step forward to another version.
+    pub fn advancing(&self) -> Option<&Target> {
+        let is_new = |it: &Target| self.current.iter().all(|now| now.csv() != it.revision.csv());
+        self.target.as_ref().filter(|it| !it.rollback && is_new(it))
     }
 
     /// The plan that has not started.

@@ -4,5 +4,6 @@ pub(super) mod encoding;
 mod format;
 mod packed;
 mod secret;
+mod verification;
 
-pub use self::{format::*, packed::*, secret::*};
+pub use self::{format::*, packed::*, secret::*, verification::*};

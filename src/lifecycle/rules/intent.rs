@@ -31,6 +31,8 @@ pub fn intent<'a>(record: &'a Record, policy: &Policy) -> Intent<'a> {
             |kept: &&Revision| kept.version() < current.version() && fits(kept) && !failed(kept);
         record.kept.iter().filter(usable).max_by_key(|kept| kept.version())
     });
+    let way_back = policy.verify.way_back(record);
+    let earlier = earlier.or(way_back);
     if let State::Installing(target)
     | State::Upgrading(target)
     | State::RollingBack(target)
@@ -41,7 +43,8 @@ pub fn intent<'a>(record: &'a Record, policy: &Policy) -> Intent<'a> {
         // An upgrade outside the range may still be on the way into it. A rollback is not.
         let overshoots = !fits(&target.revision)
             && (target.rollback || current.is_some_and(fits) || earlier.is_some());
-        if overshoots && target.plan.is_some() {
+        let escapes = way_back.is_some_and(|kept| kept.csv() == target.revision.csv());
+        if overshoots && target.plan.is_some() && !escapes {
             return Intent::TurnBack;
         }
         // A first install has nothing to lose by starting over.

@@ -7,6 +7,7 @@ pub mod claims;
 pub mod edits;
 pub mod fields;
 pub mod hazards;
+mod health;
 mod intent;
 pub mod interests;
 pub mod letting_go;
@@ -18,7 +19,10 @@ pub mod reliance;
 pub mod scope;
 pub mod sharing;
 pub mod stored_objects;
+pub mod survey;
+mod verify_policy;
 mod window;
 
 pub use self::intent::{Intent, intent};
 pub use self::policy::{Hop, Policy};
+pub use self::verify_policy::Verify;

@@ -7,10 +7,11 @@ use kube::ResourceExt;
 use semver::Version;
 use serde_json::json;
 
+use super::Verify;
 use super::window::Window;
 use crate::api::{
     HOME_NAMESPACE, OnFailure, Parsed, Problem, Reason, StepSize, Subscription, SubscriptionSpec,
-    UpgradePath, UpgradePolicy, labels, parse_duration,
+    UpgradePath, UpgradePolicy, labels, parse_duration, parse_period,
 };
 use crate::content::bundle::names;
 use crate::content::version::Range;
@@ -29,6 +30,7 @@ pub struct Policy {
     pub pin: Option<Option<Version>>,
     /// The version that `upgrade.approve` names.
     pub approved: Option<Version>,
+    pub verify: Verify,
     range: Option<Range>,
     soak: Duration,
     windows: Vec<Window>,
@@ -64,12 +66,6 @@ fn is_release_name(name: &str) -> bool {
         && !name.contains(|c| matches!(c, 'A'..='Z' | '_'))
 }
 
-fn is_zero(duration: &Option<String>) -> bool {
-    given(duration).is_some_and(|text| {
-        text.trim().parse::<jiff::SignedDuration>().is_ok_and(|it| it.is_zero())
-    })
-}
-
 impl Policy {
     pub fn read(subscription: &Parsed<Subscription>) -> Result<Self, Problem> {
         let policy = subscription.fault.clone().map_or_else(|| Self::of(subscription), Err);
@@ -98,8 +94,8 @@ impl Policy {
             return Err(format!("spec.releaseName: {rule}"));
         }
         let upgrade = spec.upgrade.clone().unwrap_or_default();
-        let duration = |field: &str, text| {
-            let parsed = given(text).map(parse_duration).transpose();
+        let duration = |field: &str, text, parse: fn(&str) -> Result<Duration, String>| {
+            let parsed = given(text).map(parse).transpose();
             parsed.map_err(|fault| format!("spec.upgrade.{field}: {fault}"))
         };
         let window = |(index, window)| {
@@ -114,14 +110,15 @@ impl Policy {
         let approved =
             approved.map(|approve| version("spec.upgrade.approve.version", &approve.version));
         let range = given(&spec.version).map(Range::parse).transpose();
+        let verify = upgrade.verify.as_ref().map(Verify::parse).transpose();
         Ok(Self {
             range: range.map_err(|fault| format!("spec.version: {fault}"))?,
-            timeout: duration("timeout", &upgrade.timeout)?.unwrap_or(DEFAULT_TIMEOUT),
-            soak: if is_zero(&upgrade.soak) {
-                Duration::ZERO
-            } else {
-                duration("soak", &upgrade.soak)?.unwrap_or_default()
-            },
+            timeout: duration("timeout", &upgrade.timeout, parse_duration)?
+                .unwrap_or(DEFAULT_TIMEOUT),
+            soak: duration("soak", &upgrade.soak, parse_period)?.unwrap_or_default(),
+            verify: verify
+                .map_err(|fault| format!("spec.upgrade.verify.{fault}"))?
+                .unwrap_or_default(),
             windows: upgrade.windows.iter().enumerate().map(window).collect::<Result<_, _>>()?,
             pin: pin.transpose()?,
             approved: approved.transpose()?,
@@ -221,6 +218,9 @@ impl Policy {
         });
         let needs_a_person = record.waited_under_olm == Some(manual) || hop.is_unvouched;
         match () {
+            () if self.verify.way_back(record).is_some_and(|kept| kept.version() == hop.to) => {
+                Some("upgrade.verify.onRegression")
+            }
             () if !manual && !needs_a_person => Some("installPlanApproval"),
             // These settings speak of versions.
             () if hop.reconfigures => None,

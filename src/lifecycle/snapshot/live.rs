@@ -50,7 +50,10 @@ pub enum Detail {
 pub struct CrdState {
     pub group: String,
     pub kind: String,
+    pub is_namespaced: bool,
     pub served: Vec<String>,
+    /// The served version that needs the least conversion.
+    pub cheapest: Option<String>,
     pub unserved: Vec<String>,
     /// The versions that objects may be stored in.
     pub stored: Vec<String>,
@@ -74,10 +77,13 @@ impl CrdState {
             let matching = spec.versions.iter().filter(|version| version.served == served);
             matching.map(|version| version.name.clone()).collect()
         };
+        let cheapest = spec.versions.iter().filter(|it| it.served).max_by_key(|it| it.storage);
         Self {
             group: spec.group.text("").into(),
             kind: spec.names.text("/kind").into(),
+            is_namespaced: spec.scope == "Namespaced",
             served: versions(true),
+            cheapest: cheapest.map(|version| version.name.clone()),
             unserved: versions(false),
             stored: status.items("/storedVersions").iter().map(|it| it.text("").into()).collect(),
             pending,

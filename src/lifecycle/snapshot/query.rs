@@ -13,6 +13,7 @@ use crate::json::{Compact, Json};
 use crate::lifecycle::access::binds;
 use crate::lifecycle::hazards::Harms;
 use crate::lifecycle::stored_objects::{Census, Reach};
+use crate::lifecycle::survey::{Sightings, Survey};
 use crate::lifecycle::{
     Access, Choice, Index, Location, Packed, Question, Same, Served, Topic, fingerprint,
 };
@@ -53,6 +54,7 @@ pub enum Query {
     Census(ObjectId, Reach),
     /// What the second CRD would do to the objects of the first and, if true, their rewriting.
     Scan(Arc<Value>, Compact, bool, Reach),
+    Survey(Box<Survey>),
     DryRun(ObjectId, Compact, Option<Account>),
     /// Waits a few seconds for these CRDs to be served.
     Established(Vec<ObjectId>),
@@ -83,6 +85,7 @@ pub enum Answer {
     Flag(bool),
     Census(Census),
     Harms(Box<Harms>),
+    Sightings(Box<Sightings>),
     /// The pod template that would be stored, and the unknown fields that would be left out.
     DryRun((Value, Vec<String>)),
     Packed(Packed),
@@ -252,6 +255,9 @@ impl Query {
 
     /// Whether the time that it takes is work for the API server.
     pub fn is_costly(&self) -> bool {
-        matches!(self, Self::List(_) | Self::Census(..) | Self::Scan(..) | Self::DryRun(..))
+        matches!(
+            self,
+            Self::List(_) | Self::Census(..) | Self::Scan(..) | Self::Survey(_) | Self::DryRun(..)
+        )
     }
 }

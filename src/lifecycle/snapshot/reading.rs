@@ -9,10 +9,12 @@ use serde_json::Value;
 
 use crate::api::{Error, ObjectId, Parsed, Problem, Subscription, Time, kind, labels};
 use crate::compare::crd::{Risk, RoundTrip};
+use crate::compare::kubernetes::Leap;
 use crate::content::reference::Mirrors;
 use crate::json::{Compact, Json};
 use crate::lifecycle::hazards::Harms;
 use crate::lifecycle::stored_objects::{self, Census, Reach};
+use crate::lifecycle::survey::{Sightings, Survey};
 use crate::lifecycle::{
     Account, Answer, Attempt, Catch, Choice, Facts, Fetched, Flow, Index, Issued, Listing, Load,
     Memo, Packed, Policy, Query, Question, Same, Served, Stop, View, fingerprint,
@@ -32,6 +34,15 @@ pub struct Options {
     pub mirrors: Mirrors,
     /// Set in a preview: the users' objects that are taken to exist.
     pub supposed: Option<Vec<Object>>,
+    /// Set in a preview that asks about another version of Kubernetes.
+    pub forecast: Option<Forecast>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Forecast {
+    pub leap: Leap,
+    /// Whether an operator that blocks it is upgraded, as if that were approved.
+    pub upgrades: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -193,6 +204,10 @@ impl<'a> Snapshot<'a> {
             return Ok(&NONE);
         }
         Ok(answer!(self, Query::Scan(live.clone(), Compact::of(new), rewrites, reach), Harms))
+    }
+
+    pub fn survey(&self, survey: Survey) -> Flow<&'a Sightings> {
+        Ok(answer!(self, Query::Survey(Box::new(survey)), Sightings))
     }
 
     /// The pod template that the server would store, and the unknown fields that it would refuse.

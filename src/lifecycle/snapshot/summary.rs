@@ -24,6 +24,7 @@ pub(super) struct Spec {
     pub update_strategy: Value,
     pub group: Value,
     pub names: Value,
+    pub scope: Value,
     pub versions: Vec<CrdVersion>,
 }
 
@@ -32,6 +33,7 @@ pub(super) struct Spec {
 pub(super) struct CrdVersion {
     pub name: String,
     pub served: bool,
+    pub storage: bool,
 }
 
 impl Summary {

@@ -29,8 +29,10 @@ fn check(subject: &Subject, found: &Findings) -> Result<String, Problem> {
         let refusal = refusal.filter(|_| record.current.is_none()).cloned();
         return Err(refusal.unwrap_or_else(|| with_deadline(subject, found, problem)));
     }
-    let (State::Running(current) | State::Planned(Some(current)), Some(_)) =
-        (subject.state(), &found.readiness)
+    let (
+        State::Running(current) | State::Verifying(current) | State::Planned(Some(current)),
+        Some(_),
+    ) = (subject.state(), &found.readiness)
     else {
         return Err(stopped.cloned().unwrap_or_else(|| match subject.is_suspended() {
             true => Reason::Suspended.because("Nothing is installed while spec.suspend is set."),

@@ -8,6 +8,7 @@ mod others;
 pub mod plan;
 mod subscription;
 mod updates;
+mod verification;
 
 pub use self::catalog::of_catalog;
 pub use self::csv::of_csv;

@@ -6,9 +6,10 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::conditions::{self, READY};
-use super::updates;
+use super::{updates, verification};
 use crate::api::{
     Condition, Outcome, Parsed, Problem, Reason, Reference, Subscription, SubscriptionStatus,
+    VERIFIED,
 };
 use crate::lifecycle::install::rename;
 use crate::lifecycle::install::subject::{Findings, Subject};
@@ -76,6 +77,7 @@ pub fn of_subscription(
         updates::describe_catalog(subject, policy, catalog, before, &mut status);
     }
     updates::describe_plan(subject, found, &mut status);
+    verification::describe(subject, &mut status);
     status.conditions.extend(conditions::troubles(subject, found));
     let report = report(subject, subscription, status);
     let report = report.map(|it| {
@@ -150,6 +152,8 @@ fn news(before: &SubscriptionStatus, status: &SubscriptionStatus) -> Vec<Problem
             Outcome::Superseded => Reason::Superseded,
             Outcome::Adopted => Reason::Adopted,
             Outcome::Reconfigured => Reason::Reconfigured,
+            Outcome::Verified => Reason::Verified,
+            Outcome::Regressed => Reason::Regressed,
         };
         let version = format!("Version {}", entry.version);
         reason.because(match entry.message.as_deref() {
@@ -158,7 +162,9 @@ fn news(before: &SubscriptionStatus, status: &SubscriptionStatus) -> Vec<Problem
             None => format!("{version}."),
         })
     }));
-    for condition in status.conditions.iter().filter(|it| it.holds() != (it.kind == READY)) {
+    // A verdict has its entry in the history.
+    let conditions = status.conditions.iter().filter(|it| it.kind != VERIFIED);
+    for condition in conditions.filter(|it| it.holds() != (it.kind == READY)) {
         let old = Condition::find(&before.conditions, &condition.kind);
         let new =
             condition.problem().filter(|_| old.is_none_or(|old| old.reason != condition.reason));

@@ -63,7 +63,7 @@ fn after(versions: &[&str]) -> Record {
     let mut record = Record::default();
     for text in versions {
         record.go(Transition::Join(target(text).into()));
-        record.go(Transition::Arrive(Vec::new()));
+        record.go(Transition::Arrive(Default::default()));
     }
     record
 }

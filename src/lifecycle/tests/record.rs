@@ -45,13 +45,13 @@ fn a_failed_upgrade_turns_back_and_is_remembered_until_it_is_overtaken() {
     assert_eq!(record.active().unwrap().csv(), "app.v1.0.0");
     assert!(record.has_csv("app.v2.0.0"));
 
-    record.go(Transition::Arrive(Vec::new()));
+    record.go(Transition::Arrive(Default::default()));
     assert_eq!(history(&record), ["Installed 1.0.0", "Failed 2.0.0", "RolledBack 1.0.0"]);
     assert!(!record.has_csv("app.v2.0.0") && record.kept.is_empty());
     assert_eq!(policy(json!({})).request(&record, 0).failed, ["app.v2.0.0"]);
 
     record.go(Transition::Join(target("3.0.0").into()));
-    record.go(Transition::Arrive(Vec::new()));
+    record.go(Transition::Arrive(Default::default()));
     assert!(record.failed.is_empty());
 }
 
@@ -67,7 +67,7 @@ fn a_first_install_that_runs_out_of_time_is_still_pursued() {
 fn a_rollback_that_has_failed_is_not_tried_again() {
     let mut record = moving(&["1.0.0", "2.0.0"], "1.0.0");
     record.go(time_out());
-    record.go(Transition::Arrive(Vec::new()));
+    record.go(Transition::Arrive(Default::default()));
     assert_eq!(next(&record, pinned("1.0.0")), "resolve from 2.0.0");
 }
 
@@ -93,7 +93,7 @@ fn a_move_goes_on_unless_the_spec_has_fallen_behind_it() {
     record.go(Transition::TurnBack(String::new()));
     assert_eq!(history(&record)[2], "Superseded 1.2.0");
     assert_eq!(next(&record, pinned("1.0.0")), "Continue");
-    record.go(Transition::Arrive(Vec::new()));
+    record.go(Transition::Arrive(Default::default()));
     assert_eq!(next(&record, pinned("1.0.0")), "restore 1.0.0");
 }
 

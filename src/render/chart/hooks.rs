@@ -24,6 +24,8 @@ pub enum Event {
     PostRollback,
     PreDelete,
     PostDelete,
+    #[serde(alias = "test-success")]
+    Test,
 }
 
 impl Event {
@@ -58,7 +60,7 @@ pub fn events(manifest: &Value) -> impl Iterator<Item = Event> {
 
 /// False for a chart's tests, and for hooks that Helm no longer knows.
 pub fn is_used(manifest: &Value) -> bool {
-    !is_hook(manifest) || events(manifest).next().is_some()
+    !is_hook(manifest) || events(manifest).any(|event| event != Event::Test)
 }
 
 pub fn weight(hook: &Object) -> i64 {

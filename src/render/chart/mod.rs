@@ -9,5 +9,5 @@ mod order;
 
 pub use self::content::{Served, content};
 pub use self::manifests::Manifests;
-pub use self::objects::objects;
+pub use self::objects::{objects, tests};
 pub use self::order::{Order, Refusal, Rendition, Source};

@@ -44,6 +44,18 @@ pub fn objects(bundle: &Bundle, source: &Source, site: Site) -> Rendered {
     Rendered { objects: all, skipped: Vec::new(), warnings }
 }
 
+/// The hooks that `helm test` would run.
+pub fn tests(bundle: &Bundle, source: &Source, site: Site) -> Vec<Object> {
+    let tests =
+        bundle.objects.iter().filter(|it| hooks::events(it).any(|it| it == hooks::Event::Test));
+    let mut tests = Vec::from_iter(tests.map(object).filter(|it| it.part == Part::Hook));
+    for test in &mut tests {
+        deployment::finish(test, site);
+        test.concealed = source.concealed.clone();
+    }
+    tests
+}
+
 fn object(manifest: &Value) -> Object {
     let (id, mut body) = (ObjectId::of(manifest), manifest.clone());
     // A schema or a custom resource may give null a meaning.

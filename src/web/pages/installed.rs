@@ -12,7 +12,7 @@ use crate::web::site::Site;
 pub async fn page(site: &Site) -> Result<Page> {
     let mut operators = admin::operators(&site.api, site.scope()).await?;
     operators.sort_by_key(|it| {
-        (it.health != Health::Failing, it.waiting_plan.is_none(), it.health == Health::Healthy)
+        (!is_failing(it), it.waiting_plan.is_none(), it.health == Health::Healthy)
     });
     let rows = html! { @for operator in &operators { (row(operator)) } };
     let content = html! {
@@ -35,8 +35,8 @@ pub async fn page(site: &Site) -> Result<Page> {
 fn totals(operators: &[Installed]) -> Markup {
     let count = |holds: fn(&Installed) -> bool| operators.iter().filter(|it| holds(it)).count();
     let totals = [
-        (Tone::Good, "Healthy", count(|it| it.health == Health::Healthy)),
-        (Tone::Bad, "Failing", count(|it| it.health == Health::Failing)),
+        (Tone::Good, "Healthy", count(|it| it.health == Health::Healthy && !it.has_regressed())),
+        (Tone::Bad, "Failing", count(is_failing)),
         (Tone::Attention, "Plans waiting", count(|it| it.waiting_plan.is_some())),
         (Tone::Busy, "Upgrades available", count(|it| upgrade(it).is_some())),
     ];
@@ -51,6 +51,10 @@ fn totals(operators: &[Installed]) -> Markup {
     }
 }
 
+fn is_failing(operator: &Installed) -> bool {
+    operator.health == Health::Failing || operator.has_regressed()
+}
+
 fn upgrade(operator: &Installed) -> Option<&String> {
     operator.version.as_ref().and(operator.available_version.as_ref())
 }
@@ -58,6 +62,9 @@ fn upgrade(operator: &Installed) -> Option<&String> {
 fn row(operator: &Installed) -> Markup {
     let Installed { namespace, name, .. } = operator;
     let remark = match (operator.health, &operator.held) {
+        _ if operator.has_regressed() => {
+            operator.verification.as_ref().map(|it| it.message.clone())
+        }
         (Health::Healthy, Some(held)) => Some(format!("Upgrade held. {}", held.message)),
         (Health::Healthy, None) => operator.notices.first().map(|it| it.message.clone()),
         _ => Some(operator.message.clone()),
@@ -77,7 +84,7 @@ fn row(operator: &Installed) -> Markup {
                 @if let Some(version) = upgrade(operator) { small { (version) " available" } }
             }
             td.wide {
-                (parts::health(operator.health))
+                (parts::standing(operator))
                 @if let Some(remark) = remark { small.clamped { (remark) } }
             }
             td.action {

@@ -1,5 +1,6 @@
 //! One file for each page.
 
+pub mod clusters;
 pub mod decision;
 pub mod dependencies;
 pub mod hub;

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::admin::{self, Happening, Installed, Link, LinkState};
-use crate::api::{Health, Outcome, Result};
+use crate::api::{Health, Outcome, Result, VerificationStatus};
 use crate::web::address::{self, ObjectQuery, PackageRef};
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone, fact};
@@ -26,7 +26,7 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
         header.heading.named #title data-region {
             (parts::icon(PackageRef::behind(operator)))
             div {
-                h1 { (parts::title_of(operator)) " " (parts::health(operator.health)) }
+                h1 { (parts::title_of(operator)) " " (parts::standing(operator)) }
                 p.muted { (operator.name) " in " (namespace) }
             }
         }
@@ -41,6 +41,7 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
                     ))
                 }
                 (parts::card("From catalog to pod", chain))
+                @if let Some(verdict) = &operator.verification { (regressed(&verdict.evidence)) }
                 @if !history.is_empty() { (parts::card("History", happenings)) }
             }
             aside #facts data-region { (parts::card("Details", facts(operator))) }
@@ -71,6 +72,17 @@ fn link(link: &Link) -> Markup {
     }
 }
 
+fn regressed(
+    VerificationStatus { objects, regressed, watched, .. }: &VerificationStatus,
+) -> Markup {
+    let lines = html! { ul.lines { @for it in objects { li {
+        strong { (it.kind) " " @if let Some(namespace) = &it.namespace { (namespace) "/" } (it.name) }
+        small { (it.message) }
+    } } } };
+    let title = format!("Regressed: {regressed} of {watched} watched");
+    html! { @if !objects.is_empty() { (parts::card(title, lines)) } }
+}
+
 fn happening(Happening { entry, .. }: &Happening) -> Markup {
     let event = match entry.event {
         Outcome::Installed => "Installed",
@@ -81,6 +93,8 @@ fn happening(Happening { entry, .. }: &Happening) -> Markup {
         Outcome::Rejected => "Rejected:",
         Outcome::Superseded => "Superseded:",
         Outcome::Adopted => "Adopted",
+        Outcome::Verified => "Verified",
+        Outcome::Regressed => "Regressed:",
         Outcome::Reconfigured => "Reconfigured",
     };
     html! {

@@ -54,7 +54,7 @@ fn a_release_is_adopted_unchanged_and_can_go_back_to_helm() {
     let after = t.get(DEPLOYMENT, &v1.name);
     assert_eq!((after.uid(), &after["spec"]), (deployment.uid(), &deployment["spec"]));
     assert!(t.list(SUBSCRIPTION).is_empty() && t.list(CSV).is_empty());
-    t.helm_on("upgrade --reset-values", &v1, &json!({}));
+    t.helm_on("upgrade --reset-values --take-ownership", &v1, &json!({}));
     assert_eq!(arguments(&t, &v1), json!(["hello", ""]));
     t.helm(&format!("uninstall {}", v1.name)).run();
     t.gone(DEPLOYMENT, &v1.name);

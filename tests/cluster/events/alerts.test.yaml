@@ -19,6 +19,20 @@ tests:
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="KeelsonOperatorNotReady", severity="critical", namespace="a", name="broken"}'}
 
+  - name: a regression fires once, and a verdict that is awaited or waived does not
+    interval: 1m
+    input_series:
+      - {series: 'subscription_count', values: 3x70}
+      - {series: 'keelson_subscription_condition{namespace="a", name="worse", type="Verified", reason="Regressed"}', values: 0x70}
+      - {series: 'keelson_subscription_condition{namespace="a", name="worse", type="UpgradeHeld", reason="Regressed"}', values: 1x70}
+      - {series: 'keelson_subscription_condition{namespace="a", name="new", type="Verified", reason="Verifying"}', values: 0x70}
+      - {series: 'keelson_subscription_condition{namespace="a", name="known", type="Verified", reason="Waived"}', values: 0x70}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 61m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="KeelsonUpgradeRegressed", severity="critical", namespace="a", name="worse"}'}
+
   - name: failures fire, and holds unless they were chosen
     interval: 1m
     input_series:

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod ansible;
+mod chat;
 mod health;
 mod lifecycle;
 mod manifest;

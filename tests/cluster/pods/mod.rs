@@ -8,6 +8,7 @@ mod private_images;
 mod real_data;
 mod rollback;
 mod samples;
+mod verifying;
 mod webhooks;
 
 /// The AWS bundles own CRDs that the AWS charts ship, so the test of those runs alone.

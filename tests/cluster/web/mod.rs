@@ -5,7 +5,8 @@ mod browser;
 mod guards;
 mod server;
 
-use server::{Answer, Ui};
+use server::Answer;
+pub use server::Ui;
 
 use crate::support::*;
 

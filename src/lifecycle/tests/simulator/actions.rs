@@ -69,6 +69,9 @@ pub enum Edit {
 pub enum Action {
     /// From now on, `Tool` is subscribed to as a chart.
     UseChart,
+    /// From now on, operators report on their objects. Every other version that has nothing else new
+    /// fails them all, and `OnFailure` also says what follows a regression.
+    Reconcile,
     /// Subscribes, or else edits the Subscription.
     Subscribe(Site, Package, Edit),
     Unsubscribe(Site, Package),

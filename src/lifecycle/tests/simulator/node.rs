@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::server::{Event, Server};
+use super::actions::{KINDS, Package};
+use super::server::{Event, Server, Shared, is_custom};
 use crate::api::{ObjectId, Time, kind};
 use crate::json::Json;
 use crate::lifecycle::fingerprint;
@@ -17,6 +18,11 @@ const POD_START: Duration = Duration::from_secs(2);
 pub struct Node {
     /// Images whose containers exit.
     pub crashing: BTreeSet<String>,
+    /// Whether operators report on their objects, and the images that then fail them all.
+    pub reconciles: bool,
+    pub failing: BTreeSet<String>,
+    /// Images whose pods are ready, and yet restart every half minute.
+    pub restarting: BTreeSet<String>,
     /// Whether no image can be pulled. Pods that run go on running.
     pub is_offline: bool,
     /// The images of which a pod has been ready.
@@ -45,6 +51,13 @@ pub fn replicas(deployment: &Value) -> u64 {
     deployment["spec"]["replicas"].as_u64().unwrap_or(1)
 }
 
+/// The custom resources that the operator with this Deployment sees to.
+pub fn objects_of(server: &Server, namespace: &str, operator: &str) -> Vec<Shared> {
+    let kind = Package::ALL.iter().position(|it| it.name() == operator).map(|it| KINDS[it]);
+    let all = server.all().filter(|(id, _)| id.namespace == namespace && Some(&*id.kind) == kind);
+    all.map(|(_, object)| object.clone()).collect()
+}
+
 impl Node {
     pub fn notice(
         &mut self,
@@ -62,6 +75,9 @@ impl Node {
                     || is_orphan(server, id, object) =>
             {
                 self.chores.insert((now, id.clone()));
+            }
+            Some(_) if self.reconciles && is_custom(id) && generations[0] != generations[1] => {
+                self.look_again(server, now)
             }
             Some(_) if id.is(kind::CONFIG_MAP) && before.is_none() => self.look_again(server, now),
             None if id.is(kind::CSV) || id.is(kind::SUBSCRIPTION) || id.is(kind::INSTALL_PLAN) => {
@@ -99,6 +115,14 @@ impl Node {
         } else if id.is(kind::DEPLOYMENT) {
             let (old, new) = self.roll_out(server, &id, &object, now);
             let replicas = replicas(&object);
+            for custom in objects_of(server, &id.namespace, &id.name)
+                .iter()
+                .filter(|_| new && self.reconciles)
+            {
+                let mut status = custom["status"].clone();
+                status.set("/ready", !self.failing.contains(image(&object)));
+                drop(server.set_status(&ObjectId::of(custom), None, status));
+            }
             json!({
                 "observedGeneration": object["metadata"]["generation"],
                 "replicas": replicas + u64::from(old),
@@ -150,13 +174,16 @@ impl Node {
         (rollout.ready.is_some_and(|ready| ready != template), rollout.ready == Some(template))
     }
 
-    /// Those of `namespace` that are not ready.
+    /// Those of `namespace` that are not ready, or keep restarting.
     pub fn pods(&self, server: &Server, namespace: &str) -> Vec<Value> {
         let deployments = server.list(&kind::DEPLOYMENT.id(namespace, ""));
         let pods = deployments.iter().filter(|it| replicas(it) > 0).filter_map(|deployment| {
             let uid = deployment.text("/metadata/uid");
-            let rollout = self.rollouts.get(uid).filter(|it| it.ready != Some(it.template))?;
+            let restarts = self.restarting.contains(image(deployment));
+            let rollout = self.rollouts.get(uid).filter(|it| restarts || it.ready != Some(it.template))?;
+            let count = u64::from(restarts) * server.now.0.duration_since(rollout.born.0).unsigned_abs().as_secs() / 30;
             let state = match (self.is_offline, self.crashing.contains(image(deployment))) {
+                _ if restarts => json!({"running": {"startedAt": server.now}}),
                 (true, _) => json!({"waiting": {"reason": "ImagePullBackOff"}}),
                 (_, true) => json!({"terminated": {"exitCode": 1, "reason": "Error"}}),
                 _ => json!({"waiting": {"reason": "ContainerCreating"}}),
@@ -166,7 +193,7 @@ impl Node {
                 "kind": "Pod",
                 "metadata": {"namespace": namespace, "name": uid, "uid": uid, "creationTimestamp": rollout.born},
                 "spec": deployment["spec"]["template"]["spec"],
-                "status": {"containerStatuses": [{"name": "operator", "image": image(deployment), "state": state}]},
+                "status": {"containerStatuses": [{"name": "operator", "image": image(deployment), "state": state, "ready": restarts, "restartCount": count}]},
             }))
         });
         pods.collect()

@@ -27,6 +27,7 @@ impl Line {
         let own = crd(KINDS[package as usize]);
         let own: Crd = if self.lacks_field { own } else { own.field("old", "integer") };
         let own = if self.lacks_status { own.status(&[]) } else { own.status(&["id"]) };
+        let own = own.reporting();
         let (password, strategy) =
             (format!("cGFzcw{}A", self.password % 10), self.recreates.then_some("Recreate"));
         let versions =

@@ -16,6 +16,7 @@ use crate::lifecycle::fields::{self, FIELD_MANAGER};
 use crate::lifecycle::guard::{Manner, Permit, Precondition};
 use crate::lifecycle::hazards::Harms;
 use crate::lifecycle::stored_objects::{self, Census};
+use crate::lifecycle::survey::Surveyor;
 use crate::lifecycle::{
     Account, Answer, Attempt, Feed, Issued, Listing, Location, Operation, Packed, Page, Query,
     Receipt, View, record_secret, resolve,
@@ -133,6 +134,18 @@ impl World {
                     }
                 }
                 Answer::Harms(harms.into())
+            }
+            Query::Survey(survey) => {
+                let mut surveyor = Surveyor::new(survey);
+                for collection in &survey.collections {
+                    let objects = self.authorise(collection, survey.account.as_ref());
+                    let objects = objects.and_then(|()| self.server.check_served(collection));
+                    let outcome = objects.map(|()| {
+                        self.server.list(collection).iter().for_each(|it| surveyor.add(it))
+                    });
+                    surveyor.note_listing(collection, outcome)?;
+                }
+                Answer::Sightings(surveyor.sightings.into())
             }
             Query::DryRun(id, body, account) => {
                 self.authorise(id, account.as_ref())?;

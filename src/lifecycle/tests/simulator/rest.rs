@@ -13,7 +13,7 @@ use super::tenants::ROGUE;
 use super::world::World;
 use crate::api::{ObjectId, Reason, WaitsFor, kind, labels};
 use crate::lifecycle::plan::assessment::ROUTINE_RECHECK;
-use crate::lifecycle::{Key, Packed, Record, Revision, Task};
+use crate::lifecycle::{Key, Packed, Record, Revision, Task, Verification};
 use crate::render::Part;
 
 /// Longer than any poll or backoff.
@@ -83,9 +83,13 @@ impl World {
             .target
             .as_ref()
             .filter(|it| !it.stalled && !it.timer.is_untried && !self.is_suspended(&record.key));
-        target.is_some_and(|it| {
-            self.server.has(&kind::CSV.id(&record.key.namespace, it.revision.csv()))
-        })
+        let age = |it: &Verification| self.server.now.0.duration_since(it.since.0).as_secs();
+        let is_watched = record.unproven().is_some_and(|it| age(it) < 200);
+        // A regression is looked at only now and then.
+        is_watched
+            || target.is_some_and(|it| {
+                self.server.has(&kind::CSV.id(&record.key.namespace, it.revision.csv()))
+            })
     }
 
     fn disorder(&self) -> Option<String> {
@@ -215,6 +219,8 @@ impl World {
                 Reason::InstallWaiting => {
                     self.node.crashing.contains(image(&deployment)) || replicas(&deployment) == 0
                 }
+                // Its verdict waits for pods.
+                Reason::Verifying => replicas(&deployment) == 0,
                 // A tenant's purge may not reach the objects of other namespaces.
                 Reason::Retrying => is_deleting(subscription) && message.contains("may not"),
                 reason => reason.waits_for() != WaitsFor::Work,

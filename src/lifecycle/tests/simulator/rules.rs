@@ -8,7 +8,7 @@ use std::time::Duration;
 use semver::Version;
 use serde_json::Value;
 
-use super::node::{Node, replicas};
+use super::node::{Node, objects_of, replicas};
 use super::server::{Event, Server, Shared, crd_of, is_custom, is_deleting, key};
 use crate::api::{ObjectId, Outcome, Result, kind, labels};
 use crate::json::Json;
@@ -41,6 +41,10 @@ pub enum Rule {
     /// A version has failed only if its pods ran and did not become healthy, and then it has.
     GoodVersionFailed(String),
     BadVersionStays(String),
+    /// A version regresses if it fails what was healthy, and only then. Until its verdict, no other follows.
+    BadVersionVerified(String),
+    GoodVersionRegressed(String),
+    LeftUnproven(String),
     /// A tenant changes, blocks and learns nothing outside its reach.
     ChangedByTenant(ObjectId),
     BlockedByTenant(String),
@@ -77,6 +81,8 @@ pub struct Referee {
     /// so it may not delete them.
     pub from_a_lost_future: BTreeSet<ObjectId>,
     pub is_just_restored: bool,
+    /// For a CSV, by namespace: the objects that were healthy from its start to its first write.
+    healthy_before: BTreeMap<(String, String), Vec<[Value; 2]>>,
     has_changed: bool,
     is_calm: bool,
 }
@@ -91,6 +97,7 @@ fn is_manual(subscription: &Value) -> bool {
     subscription["spec"]["installPlanApproval"] == "Manual"
         && subscription["spec"]["upgrade"]["approve"].is_null()
         && subscription["spec"]["upgrade"]["autoApprove"].is_null()
+        && subscription["spec"]["upgrade"]["verify"]["onRegression"] != "Rollback"
         && !is_deleting(subscription)
 }
 
@@ -114,6 +121,13 @@ pub fn operator_of(package: &str) -> &str {
 /// The image that the test bundles give to the CSV of this name.
 pub fn image_of(csv: &str) -> String {
     format!("registry.example/{}", csv.replace(".v", ":"))
+}
+
+/// The UID and generation of each object that the operator of `csv` sees to.
+fn editions(server: &Server, namespace: &str, csv: &str, must_be_ready: bool) -> Vec<[Value; 2]> {
+    let all = objects_of(server, namespace, csv.split('.').next().unwrap_or_default()).into_iter();
+    let all = all.filter(|it| !must_be_ready || it["status"]["ready"] == true);
+    all.map(|it| ["uid", "generation"].map(|field| it["metadata"][field].clone())).collect()
 }
 
 impl Referee {
@@ -236,7 +250,14 @@ impl Referee {
             Operation::Save { record, .. } => {
                 let blank = Record::default();
                 let before = self.records.get(id).cloned();
-                self.judge(node, before.as_deref().map_or(&blank, |it| &it.record), record);
+                let before = before.as_deref().map_or(&blank, |it| &it.record);
+                self.judge(node, before, record);
+                self.judge_verdicts(server, node, before, record);
+            }
+            Operation::Apply { .. } if id.is(kind::CSV) => {
+                let healthy = editions(server, &id.namespace, &id.name, true);
+                let known = self.healthy_before.get_mut(&(id.namespace.clone(), id.name.clone()));
+                known.into_iter().for_each(|known| known.retain(|it| healthy.contains(it)));
             }
             Operation::Apply { .. } if id.is(kind::DEPLOYMENT) => {
                 let is_scaled = |it: &&Shared| {
@@ -340,6 +361,38 @@ impl Referee {
                     self.object(Rule::UnprovenVersionArrived(csv))
                 }
                 _ => {}
+            }
+        }
+    }
+
+    fn judge_verdicts(&mut self, server: &Server, node: &Node, before: &Record, after: &Record) {
+        let (namespace, operator) = (&after.key.namespace, operator_of(&after.key.package));
+        let plan = |record: &Record| record.target.as_ref().and_then(|target| target.plan.clone());
+        if let Some(target) = after.advancing().filter(|_| plan(after) != plan(before)) {
+            let csv = target.revision.csv().to_owned();
+            let healthy =
+                after.current.iter().flat_map(|_| editions(server, namespace, &csv, true));
+            self.healthy_before.insert((namespace.clone(), csv.clone()), healthy.collect());
+            before
+                .unproven()
+                .into_iter()
+                .for_each(|_| self.object(Rule::LeftUnproven(csv.clone())));
+        }
+        let is_new =
+            |entry: &&_| after.renames == before.renames && !before.history.contains(entry);
+        for entry in after.history.iter().filter(is_new) {
+            let csv = format!("{operator}.v{}", entry.version);
+            let (fails, present) =
+                (node.failing.contains(&image_of(&csv)), editions(server, namespace, &csv, false));
+            let mut witnesses =
+                self.healthy_before.get(&(namespace.clone(), csv.clone())).into_iter().flatten();
+            if entry.event == Outcome::Regressed && !fails && node.reconciles {
+                self.object(Rule::GoodVersionRegressed(csv));
+            } else if entry.verified_objects.is_some()
+                && fails
+                && witnesses.any(|it| present.contains(it))
+            {
+                self.object(Rule::BadVersionVerified(csv));
             }
         }
     }

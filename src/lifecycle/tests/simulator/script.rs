@@ -11,6 +11,8 @@ pub use super::tenants::{Attack, ROGUE};
 pub use super::world::{Mishap, Seen, World};
 use crate::api::kind::Kind;
 use crate::api::{HOME_NAMESPACE, ObjectId, Reason, Result, kind};
+use crate::compare::kubernetes::Leap;
+use crate::lifecycle::preview::forecast::Outlook;
 use crate::lifecycle::preview::{self, Review};
 use crate::lifecycle::{Answer, Clock, Options, Query, View};
 
@@ -319,6 +321,16 @@ impl Story {
             (self.world.process.view.clone(), Reader(std::cell::RefCell::new(&mut self.world)));
         let reviews = preview::review(&reader, view, Options::default(), manifests).now_or_never();
         reviews.expect("the model answers at once").expect("nothing fails")
+    }
+
+    /// What `keelson check` says of the step from Kubernetes 1.34 to 1.`to`.
+    pub fn forecast(&mut self, to: u64) -> Outlook {
+        use futures::FutureExt;
+        let (view, reader) =
+            (self.world.process.view.clone(), Reader(std::cell::RefCell::new(&mut self.world)));
+        let outlook =
+            preview::forecast::of(&reader, view, Options::default(), None, Leap { from: 34, to });
+        outlook.now_or_never().expect("the model answers at once").expect("nothing fails")
     }
 }
 

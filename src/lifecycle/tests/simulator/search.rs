@@ -44,9 +44,25 @@ pub fn trace(seed: u64) -> Vec<Beat> {
     beats.flatten().take(ACTIONS).collect()
 }
 
-/// In every third, one of the packages is a chart.
-fn trace_with_charts(seed: u64) -> Vec<Beat> {
-    let first = seed.is_multiple_of(3).then_some(Beat(Action::UseChart, Pause::Steps(0), seed));
+/// In a third of them one package is a chart, and in another third operators report on their objects.
+fn varied_trace(seed: u64) -> Vec<Beat> {
+    use super::actions::{Edit, KINDS, Package, Site};
+    let objects = Package::ALL.into_iter().zip(KINDS).flat_map(|(package, kind)| {
+        let site = if package == Package::Tool { Site::Team } else { Site::Ops };
+        [
+            Action::Subscribe(site, package, Edit::Automatic),
+            Action::WriteResource(site, kind, "/spec/size"),
+        ]
+    });
+    let first = match seed % 3 {
+        0 => vec![Beat(Action::UseChart, Pause::Steps(0), seed)],
+        1 => [Action::Reconcile]
+            .into_iter()
+            .chain(objects)
+            .map(|it| Beat(it, Pause::Seconds(9), seed))
+            .collect(),
+        _ => Vec::new(),
+    };
     first.into_iter().chain(trace(seed)).collect()
 }
 
@@ -112,7 +128,7 @@ fn random_traces_break_no_rule() {
             scope.spawn(|| {
                 while steps.load(Ordering::Relaxed) < wanted {
                     let seed = next.fetch_add(1, Ordering::Relaxed);
-                    let trace = trace_with_charts(seed);
+                    let trace = varied_trace(seed);
                     let world = std::panic::catch_unwind(|| play(&trace))
                         .unwrap_or_else(|_| panic!("with the seed {seed}"));
                     let before = steps.fetch_add(world.steps, Ordering::Relaxed);
@@ -137,7 +153,7 @@ fn random_traces_break_no_rule() {
     let stories = failures
         .iter()
         .take(8)
-        .map(|seed| format!("KEELSON_SIMULATOR_SEED={seed}: {}", shrink(trace_with_charts(*seed))));
+        .map(|seed| format!("KEELSON_SIMULATOR_SEED={seed}: {}", shrink(varied_trace(*seed))));
     assert!(
         failures.is_empty(),
         "{} traces break a rule.\n{}",

@@ -178,6 +178,7 @@ impl Stage {
                 world.charts.push(charts::like(&self.latest[&Package::Tool].bundle(Package::Tool)));
                 self.request(Request::Apply(charts::source()));
             }
+            Action::Reconcile => world.node.reconciles = true,
             Action::Subscribe(site, package, edit) => self.subscribe(&key(site, package), edit),
             Action::Unsubscribe(site, package) => {
                 let found = subscriptions(&world.server, &key(site, package));
@@ -224,6 +225,11 @@ impl Stage {
                     Novelty::NeedsNewestLib => line.lib = self.latest[&Package::Lib].minor,
                     Novelty::HandsOver => return self.hand_over(package),
                 }
+                let fails = novelty == Novelty::Nothing && line.minor % 2 == 1;
+                world
+                    .node
+                    .failing
+                    .extend(line.bundle(package).images().into_iter().filter(|_| fails));
                 self.release(package, line, novelty == Novelty::Crashes);
             }
             Action::CatalogSlipsBack => {
@@ -360,6 +366,7 @@ impl Stage {
             Action::Restore => {
                 let Some((etcd, mut node, referee)) = self.backup.clone() else { return };
                 node.crashing = std::mem::take(&mut world.node.crashing);
+                node.failing = std::mem::take(&mut world.node.failing);
                 (world.server.etcd, world.node, world.referee) = (etcd, node, referee);
                 world.referee.is_just_restored = true;
                 world.process.list_again(&world.server);
@@ -386,6 +393,10 @@ impl Stage {
             }
             Edit::Suspend(is_set) => json!({"suspend": is_set}),
             Edit::Retry(token) => json!({"upgrade": {"retry": token.to_string()}}),
+            Edit::OnFailure(what) if self.world.node.reconciles => {
+                let verify = json!({"onRegression": what.replace("Stay", "Hold")});
+                json!({"upgrade": {"onFailure": what, "verify": verify}})
+            }
             Edit::OnFailure(what) => json!({"upgrade": {"onFailure": what}}),
             Edit::DeletionPolicy(what) => json!({"deletionPolicy": what}),
             Edit::Mistype(is_set) => json!({"upgrade": {"soak": is_set.then_some("a while")}}),

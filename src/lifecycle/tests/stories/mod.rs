@@ -34,6 +34,7 @@ mod config;
 mod cost;
 mod crds;
 mod edits;
+mod forecast;
 mod groups;
 mod handover;
 mod hazards;
@@ -46,6 +47,7 @@ mod rollback;
 mod succession;
 mod tenants;
 mod verdicts;
+mod verification;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -109,12 +111,20 @@ fn all_seen() -> impl Iterator<Item = &'static Seen> {
     let first = [approval::seen, by_hand::seen, catalogs::seen, choosing::seen, config::seen];
     let rest =
         [groups::seen, hazards::seen, recovery::seen, removal::seen, review::seen, rollback::seen];
-    let more = [crds::seen, edits::seen, rejection::seen, succession::seen, verdicts::seen];
+    let more = [
+        crds::seen,
+        edits::seen,
+        forecast::seen,
+        rejection::seen,
+        succession::seen,
+        verdicts::seen,
+    ];
     first
         .into_iter()
         .chain(rest)
         .chain(more)
         .chain([charts::seen, cost::seen, handover::seen, renaming::seen, tenants::seen])
+        .chain([verification::seen as fn() -> _])
         .flat_map(|seen| seen())
 }
 

@@ -1,123 +1,18 @@
-//! The states of an install, and every way in which its record changes.
+//! Every way in which a record changes.
 
 use std::collections::BTreeSet;
 
 use semver::Version;
 
-use crate::api::{Config, Error, Hazard, HistoryEntry, ObjectId, Outcome, Time, cap_message};
+use super::verdict::Judgement;
+use crate::api::{Config, Hazard, HistoryEntry, ObjectId, Outcome, Time, cap_message};
 use crate::lifecycle::{
     Failure, HookProgress, Overwrite, Plan, Postponed, Prepared, Preset, Record, Rejection,
-    Release, Revision, Signature, Target, Timer,
+    Release, Revision, Roll, Signature, Target, Timer, Verification, VerificationStep,
 };
-use crate::render::chart::Rendition;
 
 const KEPT_REVISIONS: usize = 3;
 const KEPT_HISTORY: usize = 20;
-
-/// Where an install stands. It follows from the record alone, and so survives a restart.
-#[derive(Clone, Copy, Debug)]
-pub enum State<'a> {
-    Absent,
-    /// A plan waits for approval, or is held. The revision runs meanwhile, if there is one.
-    Planned(Option<&'a Revision>),
-    Installing(&'a Target),
-    Running(&'a Revision),
-    Upgrading(&'a Target),
-    RollingBack(&'a Target),
-    /// The target has run out of time. It is still pursued, but a new plan may take its place.
-    Stalled(&'a Target),
-    /// Nothing is to run, and what was made has yet to be deleted.
-    Removing,
-    /// Nothing is touched until the record is mended.
-    Unreadable(&'a Error),
-}
-
-/// Every change of state, as a state, a transition and the state that follows. Tests hold the
-/// decisions and the manual's drawing to it. A waiting plan outlasts other transitions, so any that
-/// ends with no target may end in `Planned` instead.
-#[cfg(test)]
-pub const EDGES: &[[&str; 3]] = &[
-    ["Absent", "Propose", "Planned"],
-    ["Absent", "Start", "Installing"],
-    ["Absent", "Adopt", "Running"],
-    ["Absent", "Inherit", "Running"],
-    ["Planned", "Inherit", "Running"],
-    ["Planned", "Start", "Installing"],
-    ["Planned", "Start", "Upgrading"],
-    ["Planned", "Start", "RollingBack"],
-    ["Planned", "Start", "Running"],
-    ["Planned", "Start", "Absent"],
-    ["Planned", "Start", "Removing"],
-    ["Planned", "Withdraw", "Running"],
-    ["Planned", "Withdraw", "Absent"],
-    ["Planned", "Withdraw", "Removing"],
-    ["Planned", "Uninstall", "Absent"],
-    ["Planned", "Uninstall", "Removing"],
-    ["Installing", "Arrive", "Running"],
-    ["Installing", "TimeOut", "Stalled"],
-    ["Installing", "TurnBack", "Removing"],
-    ["Installing", "Abandon", "Removing"],
-    ["Installing", "Uninstall", "Removing"],
-    ["Running", "Propose", "Planned"],
-    ["Running", "Start", "Upgrading"],
-    ["Running", "Start", "RollingBack"],
-    ["Running", "GiveWay", "Absent"],
-    ["Running", "Uninstall", "Removing"],
-    ["Running", "Delete", "Absent"],
-    ["Upgrading", "Arrive", "Running"],
-    ["Upgrading", "Abandon", "Running"],
-    ["Upgrading", "TimeOut", "RollingBack"],
-    ["Upgrading", "TurnBack", "RollingBack"],
-    ["Upgrading", "Postpone", "RollingBack"],
-    ["Upgrading", "TimeOut", "Stalled"],
-    ["Upgrading", "Uninstall", "Removing"],
-    ["RollingBack", "Arrive", "Running"],
-    ["RollingBack", "TimeOut", "Stalled"],
-    ["RollingBack", "Start", "Upgrading"],
-    ["RollingBack", "Uninstall", "Removing"],
-    ["Stalled", "Arrive", "Running"],
-    ["Stalled", "Start", "Installing"],
-    ["Stalled", "Start", "Upgrading"],
-    ["Stalled", "Start", "RollingBack"],
-    ["Stalled", "TurnBack", "RollingBack"],
-    ["Stalled", "TurnBack", "Removing"],
-    ["Stalled", "Uninstall", "Removing"],
-    ["Removing", "Propose", "Planned"],
-    ["Removing", "Start", "Installing"],
-    ["Removing", "CleanedUp", "Absent"],
-    ["Removing", "Delete", "Absent"],
-    ["Removing", "Forget", "Absent"],
-];
-
-impl<'a> State<'a> {
-    pub fn of(record: &'a Record) -> Self {
-        let is_planned = record.waiting_plan().is_some();
-        match (&record.target, &record.current) {
-            (Some(target), _) if target.stalled => Self::Stalled(target),
-            (Some(target), _) if target.rollback => Self::RollingBack(target),
-            (Some(target), Some(_)) => Self::Upgrading(target),
-            (Some(target), None) => Self::Installing(target),
-            (None, current) if is_planned => Self::Planned(current.as_ref()),
-            (None, Some(current)) => Self::Running(current),
-            (None, None) if record.abandoned.is_empty() => Self::Absent,
-            (None, None) => Self::Removing,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Absent => "Absent",
-            Self::Planned(_) => "Planned",
-            Self::Installing(_) => "Installing",
-            Self::Running(_) => "Running",
-            Self::Upgrading(_) => "Upgrading",
-            Self::RollingBack(_) => "RollingBack",
-            Self::Stalled(_) => "Stalled",
-            Self::Removing => "Removing",
-            Self::Unreadable(_) => "Unreadable",
-        }
-    }
-}
 
 /// The config that an operator runs with.
 #[derive(Clone, Default, PartialEq)]
@@ -132,6 +27,15 @@ pub struct LeftCrd {
     pub name: String,
     pub why: String,
     pub hazards: Vec<Hazard>,
+}
+
+#[derive(Default)]
+pub struct Arrival {
+    pub crds_left: Vec<LeftCrd>,
+    /// Of a new version, unless that is not to be verified.
+    pub verification: Option<Box<Verification>>,
+    /// As in [`Failure`], for a version that is left as it has regressed.
+    pub attempt: String,
 }
 
 pub enum Transition {
@@ -154,7 +58,12 @@ pub enum Transition {
     Prepare(Prepared),
     RunHooks(HookProgress),
     /// The target is healthy and what it replaces is gone.
-    Arrive(Vec<LeftCrd>),
+    Arrive(Arrival),
+    /// These custom resources are healthy, and the target has yet to start.
+    NoteBaseline(Roll),
+    Judge(Judgement),
+    /// The steps that waited for the verdict are taken, but for these CRDs.
+    Conclude(Vec<LeftCrd>),
     /// A CRD that was left has its final form.
     FinishCrd(String),
     TimeOut {
@@ -209,6 +118,9 @@ impl Transition {
             Self::Prepare { .. } => "Prepare",
             Self::RunHooks { .. } => "RunHooks",
             Self::Arrive { .. } => "Arrive",
+            Self::NoteBaseline { .. } => "NoteBaseline",
+            Self::Judge { .. } => "Judge",
+            Self::Conclude { .. } => "Conclude",
             Self::FinishCrd { .. } => "FinishCrd",
             Self::Postpone { .. } => "Postpone",
             Self::Reject { .. } => "Reject",
@@ -257,7 +169,12 @@ impl Record {
             }
             Transition::Prepare(prepared) => next.rendered = Some(prepared),
             Transition::RunHooks(progress) => next.hooks = Some(progress),
-            Transition::Arrive(crds_left) => next.arrive(now, crds_left),
+            Transition::Arrive(arrival) => next.arrive(now, arrival),
+            Transition::NoteBaseline(roll) => {
+                next.target.iter_mut().for_each(|it| it.baseline = Some(roll.clone()));
+            }
+            Transition::Judge(judgement) => next.judge(now, judgement),
+            Transition::Conclude(crds_left) => next.conclude(crds_left),
             Transition::FinishCrd(name) => {
                 next.current.iter_mut().for_each(|it| it.crds_left.retain(|(crd, _)| *crd != name));
             }
@@ -282,10 +199,13 @@ impl Record {
             }
             Transition::Abandon(why) => next.abandon(now, &why),
             Transition::CleanedUp => next.abandoned.clear(),
-            Transition::GiveWay => next.retire_current(),
+            Transition::GiveWay => {
+                next.retire_current();
+                next.verification = None;
+            }
             Transition::Uninstall => {
                 next.abandoned = self.present().cloned().collect();
-                (next.current, next.target) = (None, None);
+                (next.current, next.target, next.verification) = (None, None, None);
                 next.plan.take_if(|plan| plan.started.is_none());
             }
             Transition::Forget => {
@@ -306,7 +226,7 @@ impl Record {
         next
     }
 
-    fn note(
+    pub(super) fn note(
         &mut self,
         now: &Time,
         event: Outcome,
@@ -324,6 +244,7 @@ impl Record {
             approved_by: None,
             approved_at: None,
             changed_by: None,
+            verified_objects: None,
             message: message.map(|text| cap_message(text).chars().take(500).collect()),
         })
     }
@@ -374,6 +295,7 @@ impl Record {
             timer: Timer::default(),
             accepted: Vec::new(),
             overwrites: Vec::new(),
+            baseline: None,
         });
     }
 
@@ -424,20 +346,13 @@ impl Record {
             return;
         }
         self.note_target(now, Outcome::Failed, &target, Some(why));
-        self.failed.push(Failure {
-            csv: target.revision.csv().into(),
-            version: target.revision.version().clone(),
-            digest: target.revision.digest().map(Into::into),
-            attempt,
-            settings: target.revision.chart.as_ref().map(Rendition::settings),
-            message: cap_message(why),
-        });
+        self.failed.push(Failure::of(&target.revision, attempt, why));
         if roll_back {
             self.turn_back(now, why);
         }
     }
 
-    fn arrive(&mut self, now: &Time, left: Vec<LeftCrd>) {
+    fn arrive(&mut self, now: &Time, Arrival { crds_left, verification, attempt }: Arrival) {
         let Some(target) = self.target.take() else {
             return;
         };
@@ -449,14 +364,17 @@ impl Record {
             (Some(_), false) => Outcome::Upgraded,
             (None, false) => Outcome::Installed,
         };
-        let own = self.plan.iter_mut().filter(|plan| Some(&plan.name) == target.plan.as_ref());
-        for summary in own.flat_map(|plan| &mut plan.started) {
-            summary.hazards.splice(..0, left.iter().flat_map(|crd| crd.hazards.clone()));
-        }
-        let crds_left = Vec::from_iter(left.into_iter().map(|crd| (crd.name, crd.why)));
+        let crds_left = self.leave(target.plan.as_ref(), crds_left);
         let left = crds_left.iter().map(|(crd, why)| format!("CRD {crd} is not finished. {why}"));
         let left = left.collect::<Vec<_>>().join(" ");
         self.note_target(now, event, &target, Some(left.as_str()).filter(|text| !text.is_empty()));
+        let is_other = self.current.iter().all(|it| it.csv() != target.revision.csv());
+        match &mut self.verification {
+            _ if is_other => self.change_verification(verification.map(|it| *it), &target, attempt),
+            // Other values, or a way back that was given up, bring other pods.
+            Some(open) if open.step == VerificationStep::Watching => open.since = now.clone(),
+            _ => {}
+        }
         let revision = Revision {
             since: now.clone(),
             crds_left,
@@ -476,6 +394,19 @@ impl Record {
         self.overwrites.clear();
         self.plan.iter_mut().for_each(|plan| plan.diff = None);
         self.current = Some(revision);
+    }
+
+    /// Lists the hazards of the CRDs that are `left` in `plan`, and gives them as a revision has them.
+    pub(super) fn leave(
+        &mut self,
+        plan: Option<&String>,
+        left: Vec<LeftCrd>,
+    ) -> Vec<(String, String)> {
+        let own = self.plan.iter_mut().filter(|own| Some(&own.name) == plan);
+        for summary in own.flat_map(|plan| &mut plan.started) {
+            summary.hazards.splice(..0, left.iter().flat_map(|crd| crd.hazards.clone()));
+        }
+        left.into_iter().map(|crd| (crd.name, crd.why)).collect()
     }
 
     fn retire_current(&mut self) {

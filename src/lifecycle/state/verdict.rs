@@ -1,0 +1,70 @@
+//! How a verdict changes a record.
+
+use super::transition::LeftCrd;
+use crate::api::{Outcome, Time};
+use crate::lifecycle::{Failure, Record, Regression, Roll, Target, Verification, VerificationStep};
+
+#[derive(Clone)]
+pub enum Judgement {
+    /// With how many of the watched objects were still evidence.
+    Passed(u64),
+    Regressed(Regression),
+    Waived,
+}
+
+impl Record {
+    /// A version that is rolled back from as it has regressed counts as failed, and keeps its verdict.
+    pub(super) fn change_verification(
+        &mut self,
+        new: Option<Verification>,
+        target: &Target,
+        attempt: String,
+    ) {
+        let has_passed = new.as_ref().is_some_and(|it| it.passed.is_some());
+        if let Some(entry) = self.history.last_mut().filter(|_| has_passed) {
+            entry.verified_objects = Some(0);
+        }
+        let old = std::mem::replace(&mut self.verification, new).filter(|_| target.rollback);
+        let Some((old, current)) = old.zip(self.current.as_ref()) else { return };
+        if let Some(why) = old.complaint().filter(|_| old.version == *current.version()) {
+            self.failed.push(Failure::of(current, attempt, &why));
+            let (step, baseline) = (VerificationStep::Over, Roll::default());
+            self.verification = Some(Verification { step, baseline, ..old });
+        }
+    }
+
+    pub(super) fn judge(&mut self, now: &Time, judgement: Judgement) {
+        let Some((mut it, current)) = self.unproven().cloned().zip(self.current.as_ref()) else {
+            return;
+        };
+        let release = current.release();
+        match judgement {
+            Judgement::Regressed(regression) => {
+                if it.regression.replace(regression).is_none() {
+                    self.note(now, Outcome::Regressed, release, it.complaint().as_deref());
+                }
+                return self.verification = Some(it);
+            }
+            Judgement::Passed(unchanged) => {
+                (it.regression, it.passed) = (None, Some(now.clone()));
+                let others = it.watched.checked_sub(unchanged).filter(|others| *others > 0);
+                let others =
+                    others.map(|number| format!(" Edited or deleted meanwhile: {number}."));
+                let news = format!("{}{}", it.praise(), others.unwrap_or_default());
+                self.note(now, Outcome::Verified, release, Some(&news)).verified_objects =
+                    Some(it.watched);
+            }
+            Judgement::Waived => {}
+        }
+        let (step, baseline) = (VerificationStep::Finishing(now.clone()), Roll::default());
+        self.verification = Some(Verification { step, baseline, ..it });
+    }
+
+    pub(super) fn conclude(&mut self, left: Vec<LeftCrd>) {
+        let upgrade = self.history.iter().rfind(|entry| entry.event == Outcome::Upgraded);
+        let plan = upgrade.and_then(|entry| entry.plan.clone());
+        let left = self.leave(plan.as_ref(), left);
+        self.current.iter_mut().for_each(|it| it.crds_left.clone_from(&left));
+        self.verification.iter_mut().for_each(|it| it.step = VerificationStep::Over);
+    }
+}
