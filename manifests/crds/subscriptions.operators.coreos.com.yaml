@@ -526,7 +526,7 @@ spec:
                       format: date-time
                       type: string
                     verifiedObjects:
-                      description: "Set if the version passed its verification with this event: how many objects were watched."
+                      description: "Set if the version passed its verification with this event: how many objects were evidence."
                       format: uint64
                       minimum: 0.0
                       nullable: true
@@ -635,10 +635,20 @@ spec:
                 description: What the condition Verified rests on.
                 nullable: true
                 properties:
+                  alreadyFailing:
+                    description: "Once it has passed: how many failed then, and had not been healthy before the upgrade either."
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
                   digest:
                     description: The digest of its bundle.
                     nullable: true
                     type: string
+                  excluded:
+                    description: "Once it has passed: how many of those were edited or deleted, and so were no evidence."
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
                   objects:
                     description: The first ten of those, in the operator's own namespace and its targets.
                     items:
@@ -657,7 +667,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   regressed:
-                    description: How many of those have regressed.
+                    description: How many of the watched objects have regressed.
                     format: uint64
                     minimum: 0.0
                     type: integer

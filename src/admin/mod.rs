@@ -15,11 +15,12 @@ mod plans;
 mod proof;
 mod quantity;
 mod read;
+mod recheck;
 mod removal;
 mod search;
 mod usage;
 
 pub use self::{
     decision::*, diagnosis::*, history::*, installed::*, matrix::*, offers::*, package::*,
-    plans::*, proof::*, removal::*, search::*, usage::*,
+    plans::*, proof::*, recheck::*, removal::*, search::*, usage::*,
 };

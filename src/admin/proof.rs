@@ -1,5 +1,6 @@
 //! What a cluster has proven of an operator's versions, for other clusters to go by.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -53,15 +54,22 @@ impl Proof {
     pub fn of_running(status: &SubscriptionStatus, now: Timestamp) -> Result<Self, String> {
         let message = |it: &Condition| it.message.clone().unwrap_or_default();
         let verdict = Condition::find(&status.conditions, VERIFIED);
-        let verdict = verdict.ok_or("It has no verdict: it was installed without verification.")?;
+        let verdict = verdict.ok_or(
+            "It has no verdict: it was rolled back to, or verification was off when it came.",
+        )?;
         let ready = Condition::find(&status.conditions, "Ready");
         if let Some(fault) = [verdict].into_iter().chain(ready).find(|it| !it.holds()) {
             return Err(message(fault));
         }
-        let VerificationStatus { version, digest, verified_at, watched, .. } =
+        let VerificationStatus { version, digest, verified_at, watched, excluded, .. } =
             status.verification.clone().unwrap_or_default();
         let (digest, since) = digest.zip(verified_at).ok_or("Its bundle has no digest.")?;
-        Ok(Self { version, digest, watched, soaked: between(since.0, now) })
+        Ok(Self {
+            version,
+            digest,
+            watched: watched.saturating_sub(excluded),
+            soaked: between(since.0, now),
+        })
     }
 
     /// Of `version`, which may have been upgraded from since. One that was rolled back from has none.
@@ -104,23 +112,41 @@ impl Proof {
     }
 }
 
+/// The versions whose latest outcome is that they regressed or failed.
+pub fn disproven(status: &SubscriptionStatus) -> BTreeSet<&str> {
+    let mut versions = BTreeSet::new();
+    for entry in &status.history {
+        match entry.event {
+            Outcome::Regressed | Outcome::Failed => versions.insert(entry.version.as_str()),
+            Outcome::Installed | Outcome::Upgraded | Outcome::Verified => {
+                versions.remove(entry.version.as_str())
+            }
+            _ => false,
+        };
+    }
+    versions
+}
+
+/// Why a way to the proven version may not lead through one of those.
+pub fn detour(version: &str) -> String {
+    format!(
+        "The way leads through {version}, which has regressed or failed where the proof is from. Set spec.upgrade.path to Direct if the catalog lets it be skipped."
+    )
+}
+
 fn between(start: Timestamp, end: Timestamp) -> Duration {
     end.duration_since(start).try_into().unwrap_or_default()
 }
 
-/// The status of the Subscription to `package` in `namespace` or, if that has none, of all others.
-pub async fn statuses_of(
+/// The Subscription to `package` in `namespace` or, if that has none, those in all others.
+pub async fn subscriptions_to(
     api: &Api,
     namespace: &str,
     package: &str,
-) -> Result<Vec<SubscriptionStatus>> {
+) -> Result<Vec<read::Shared<Subscription>>> {
     let within = async |scope| -> Result<Vec<_>> {
         let all = read::list::<Subscription>(api, kind::SUBSCRIPTION, scope, "").await?;
-        Ok(all
-            .iter()
-            .filter(|it| it.spec.package == package)
-            .filter_map(|it| it.status.clone())
-            .collect())
+        Ok(all.into_iter().filter(|it| it.spec.package == package).collect())
     };
     match within(Some(namespace)).await? {
         own if own.is_empty() => within(None).await,
@@ -157,6 +183,7 @@ mod tests {
             .map(|it| proof(it).ok().map(|it| it.watched));
 
         assert_eq!(proven, [Some(0), Some(7), None, None, None]);
+        assert_eq!(disproven(&status), ["1.2.0"].into());
         let soaked = |seconds| proof("1.1.0")?.soaked_for(Some(Duration::from_secs(seconds)));
         assert!(soaked(3600).is_ok() && soaked(3601).is_err());
     }

@@ -214,7 +214,7 @@ pub struct HistoryEntry {
     pub approved_at: Option<Time>,
     /// The user, or else the program, that had last changed the spec or set the pin.
     pub changed_by: Option<String>,
-    /// Set if the version passed its verification with this event: how many objects were watched.
+    /// Set if the version passed its verification with this event: how many objects were evidence.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verified_objects: Option<u64>,
     /// Detail, such as why it failed.

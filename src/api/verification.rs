@@ -54,7 +54,11 @@ pub struct VerificationStatus {
     pub verified_at: Option<Time>,
     /// How many objects were healthy before the upgrade, and so were watched.
     pub watched: u64,
-    /// How many of those have regressed.
+    /// Once it has passed: how many of those were edited or deleted, and so were no evidence.
+    pub excluded: u64,
+    /// Once it has passed: how many failed then, and had not been healthy before the upgrade either.
+    pub already_failing: u64,
+    /// How many of the watched objects have regressed.
     pub regressed: u64,
     /// The first ten of those, in the operator's own namespace and its targets.
     pub objects: Vec<RegressedObject>,

@@ -1,6 +1,7 @@
 //! `keelson check`.
 
 use anyhow::{Result, ensure};
+use semver::Version;
 use serde_json::json;
 
 use super::fleet::{Answers, FleetScope, InContext};
@@ -24,11 +25,14 @@ use crate::sources::registry;
   keelson check --kube-version 1.36 -A --all-contexts -o json")]
 pub struct Command {
     /// The version to go to, such as 1.36
-    #[arg(long, value_name = "VERSION", value_parser = minor)]
-    kube_version: u64,
+    #[arg(long, value_name = "VERSION", value_parser = kubernetes)]
+    kube_version: Version,
     /// Print data for programs
     #[arg(short, long, value_enum, value_name = "FORMAT")]
     output: Option<Data>,
+    /// Show the evidence for operators that do not block, too
+    #[arg(long)]
+    evidence: bool,
     /// As the controller's flag: a pull Secret in the olm namespace (repeatable)
     #[arg(long, value_name = "NAME")]
     pull_secret: Vec<String>,
@@ -36,20 +40,21 @@ pub struct Command {
     scope: FleetScope,
 }
 
-fn minor(text: &str) -> Result<u64, &'static str> {
+fn kubernetes(text: &str) -> Result<Version, &'static str> {
     let version = parse_kubernetes(text).filter(|it| it.major == 1 && it.minor > 0);
-    version.map(|version| version.minor).ok_or("give a version such as 1.36")
+    version.ok_or("give a version such as 1.36")
 }
 
 impl Command {
     pub async fn run(self, registry: registry::Options) -> Result<()> {
-        let (minor, version) = (self.kube_version, format!("1.{}", self.kube_version));
+        let minor = self.kube_version.minor;
+        let version = format!("1.{minor}");
         let read = async |api, scope: Option<String>| {
             preview::forecast(
                 api,
                 registry.clone(),
                 self.pull_secret.clone(),
-                (scope.as_deref(), minor),
+                (scope.as_deref(), &self.kube_version),
             )
             .await
         };
@@ -105,7 +110,9 @@ impl Command {
             (context.filter(|_| answers.are_several), row)
         });
         table.print_in_contexts(rows.collect())?;
-        for InContext { context, item } in operators {
+        for InContext { context, item } in
+            operators.iter().filter(|it| it.item.blocks || self.evidence)
+        {
             let style = |weight| if weight == Weight::Blocks { BAD } else { PLAIN };
             let evidence =
                 item.evidence.iter().map(|it| Span(style(it.weight), it.message.clone()));

@@ -10,6 +10,7 @@ mod clear_finalizers;
 mod completion;
 mod connection;
 mod controller;
+mod demand;
 mod diff;
 mod events;
 mod fleet;

@@ -37,7 +37,7 @@ struct Site {
     /// The chart's own, which Helm would have installed before it renders.
     crds: Vec<Value>,
     /// The version of Kubernetes to give, in place of the cluster's.
-    kube_minor: Option<u64>,
+    kubernetes: Option<[u64; 2]>,
     seen: Mutex<(Concealed, Option<Error>)>,
 }
 
@@ -53,7 +53,7 @@ impl Lookups {
         namespace: &str,
         account: Option<&Account>,
         crds: Vec<Value>,
-        kube_minor: Option<u64>,
+        kubernetes: Option<[u64; 2]>,
     ) -> Result<Self> {
         let failed =
             |error: &dyn std::fmt::Display| Error::other(format!("cannot serve lookups: {error}"));
@@ -69,7 +69,7 @@ impl Lookups {
             account,
             namespace: namespace.into(),
             crds,
-            kube_minor,
+            kubernetes,
             seen: Mutex::default(),
         });
         let routes = Router::new().nest(&root, Router::new().fallback(axum::routing::get(answer)));
@@ -114,8 +114,8 @@ impl Site {
             (status, _) => Err(Error::other(format!("cannot read {path} for a chart: {status}"))),
         };
         let below = match steps[..] {
-            ["version"] if let Some(minor) = self.kube_minor => {
-                let (minor, whole) = (minor.to_string(), format!("v1.{minor}.0"));
+            ["version"] if let Some([minor, patch]) = self.kubernetes => {
+                let (minor, whole) = (minor.to_string(), format!("v1.{minor}.{patch}"));
                 return Ok(Some(json!({"major": "1", "minor": minor, "gitVersion": whole})));
             }
             ["version" | "api"] | ["api", _] => return get(&self.keelson).await,

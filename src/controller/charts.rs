@@ -69,8 +69,8 @@ impl Charts {
     /// The error is a complaint about the chart. What templates look up is added to what `order` conceals.
     async fn manifests(&self, api: &Api, order: &mut Order) -> Result<Result<Manifests, String>> {
         let chart = &*order.chart;
-        let kube_version = match order.kube_minor {
-            Some(minor) => format!("v1.{minor}.0"),
+        let kube_version = match order.kubernetes {
+            Some([minor, patch]) => format!("v1.{minor}.{patch}"),
             None => api.server_version().await?,
         };
         let offline = Rendering {
@@ -100,7 +100,7 @@ impl Charts {
             order.account.clone().map(|name| Account { namespace: order.namespace.clone(), name });
         let crds = crds.unwrap_or_default().fixed;
         let lookups =
-            Lookups::start(api, &order.namespace, account.as_ref(), crds, order.kube_minor).await?;
+            Lookups::start(api, &order.namespace, account.as_ref(), crds, order.kubernetes).await?;
         let online = Rendering { server: Some(&lookups.address), ..offline };
         let manifests = self.template(&online, Manifests::parse).await?;
         let manifests = manifests.map_err(|complaint| complaint.replace(&lookups.address, ""));

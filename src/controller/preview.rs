@@ -28,17 +28,24 @@ pub async fn review(
     Ok(preview::review(&reader, reader.picture.view(), options, manifests).await?)
 }
 
-/// For Kubernetes 1.`minor`. No `scope` stands for all namespaces.
+/// For the version `next` of Kubernetes. No `scope` stands for all namespaces.
 pub async fn forecast(
     api: Api,
     registry: registry::Options,
     pull_secret: Vec<String>,
-    (scope, minor): (Option<&str>, u64),
+    (scope, next): (Option<&str>, &semver::Version),
 ) -> anyhow::Result<Outlook> {
     let (reader, options) = start(&api, registry, pull_secret).await?;
     let view = reader.picture.view();
     let from = view.kube_version().context("the cluster does not say its version")?.minor;
-    Ok(preview::forecast::of(&reader, view, options, scope, Leap { from, to: minor }).await?)
+    Ok(preview::forecast::of(
+        &reader,
+        view,
+        options,
+        scope,
+        Leap { from, to: next.minor, patch: next.patch },
+    )
+    .await?)
 }
 
 async fn start(

@@ -47,7 +47,11 @@ fn happening(subscription: &Value, entry: &Value) -> Option<Event> {
     };
     let mut event = Event::about(subscription, kind, &[outcome, version, plan, when]);
     event.details = Details { version: version.into(), ..cause(plan, outcome, entry) };
-    Some(Event { time: when.parse().ok(), is_past: true, ..event })
+    // A stream that starts now must tell of a regression that still holds upgrades.
+    let stands = kind == Type::Regressed
+        && subscription.text("/status/installedVersion") == version
+        && condition(subscription, "Verified", "False").is_some_and(|it| it["reason"] == outcome);
+    Some(Event { time: when.parse().ok(), is_past: !stands, ..event })
 }
 
 /// `record` is a condition or an entry of the history.

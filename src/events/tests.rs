@@ -39,6 +39,18 @@ fn a_predecessors_history_and_unknown_entries_are_not_told() {
 }
 
 #[test]
+fn a_regression_is_not_past_while_it_stands() {
+    for (reason, is_past) in [("Regressed", false), ("Waived", true)] {
+        let status = json!({
+            "installedVersion": "1.0.0",
+            "history": [entry("Regressed", "2026-01-03T00:00:00Z")],
+            "conditions": [{"type": "Verified", "status": "False", "reason": reason}],
+        });
+        assert_eq!(of_subscription(&subscription(status))[0].is_past, is_past);
+    }
+}
+
+#[test]
 fn a_channel_whose_head_is_older_offers_no_upgrade() {
     let offer = |head| types(json!({"installedVersion": "1.10.0", "availableVersion": head}));
     assert_eq!(offer("1.9.0"), []);

@@ -139,6 +139,14 @@ fn a_good_version_goes_from_cluster_to_cluster_and_one_that_regresses_in_the_sec
     };
     check("1.1.0").expect("staging has it");
     assert_mentions(&check("1.2.0").expect_err("staging lacks it"), &["not proven in staging"]);
+    report(staging, &crd, "a", false);
+    check("1.1.0").expect_err("an object has failed since");
+    assert_mentions(
+        &promote("--yes").expect_err("an object has failed since"),
+        &["--ignore-objects"],
+    );
+    promote("--dry-run --ignore-objects").expect("the verdict stands");
+    report(staging, &crd, "a", true);
     assert!(!third.get(SUBSCRIPTION, name)["spec"]["upgrade"]["approve"].exists());
 
     assert_mentions(

@@ -5,14 +5,13 @@ pub mod markdown;
 mod proof;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Context;
 use serde_json::json;
 
 use super::connection::Connection;
+use super::demand::Demand;
 use super::output;
-use crate::api::parse_duration;
 use crate::controller::preview;
 use crate::sources::registry;
 
@@ -22,6 +21,7 @@ use crate::sources::registry;
 /// them. Each is followed as far as it would go unattended, and shown from end to end. It exits 1
 /// if a hazard is not accepted or a Subscription could not do as it says.
 #[derive(clap::Args)]
+#[command(mut_group("Demand", |group| group.requires("verified_in")))]
 #[command(after_help = "Examples:
   keelson plan -f operators.yaml
   keelson plan -f clusters/production -o json
@@ -47,9 +47,8 @@ pub struct Command {
     #[arg(long, value_name = "CONTEXT")]
     verified_in: Option<String>,
 
-    /// How long it must have run there since its verdict
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "verified_in")]
-    soaked: Option<Duration>,
+    #[command(flatten)]
+    demand: Demand,
 
     #[command(flatten)]
     connection: Connection,
@@ -72,7 +71,7 @@ impl Command {
         if let Some(context) = &self.verified_in {
             let demand = async {
                 let api = self.connection.contexts.choose(Some(context)).open().await?;
-                proof::demand(&api, context, self.soaked, &mut reviews).await
+                proof::demand(&api, context, &self.demand, &mut reviews).await
             };
             demand.await.with_context(|| format!("context {context}"))?;
         }

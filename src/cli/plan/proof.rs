@@ -1,12 +1,10 @@
 //! Blocks what another cluster has not proven.
 
-use std::time::Duration;
-
 use anyhow::Result;
-use jiff::Timestamp;
 use semver::Version;
 
-use crate::admin::{self, Proof};
+use crate::admin;
+use crate::cli::demand::Demand;
 use crate::cluster::Api;
 use crate::lifecycle::preview::{PathStep, Review};
 
@@ -14,22 +12,27 @@ use crate::lifecycle::preview::{PathStep, Review};
 pub async fn demand(
     api: &Api,
     context: &str,
-    soaked: Option<Duration>,
+    demand: &Demand,
     reviews: &mut [Review],
 ) -> Result<()> {
     for review in reviews.iter_mut().filter(|review| review.problem.is_none()) {
         let mut faults = Vec::new();
         for PathStep { package, version, digest, .. } in ends(review) {
-            let statuses = admin::statuses_of(api, &review.namespace, package).await?;
-            let proofs =
-                statuses.iter().map(|status| match Proof::of(status, version, Timestamp::now())? {
-                    proof if proof.digest == *digest => proof.soaked_for(soaked),
-                    proof => {
+            let mut best = Err("It has no Subscription there.".to_owned());
+            for there in admin::subscriptions_to(api, &review.namespace, package).await? {
+                let status = there.status.clone().unwrap_or_default();
+                let disproven = admin::disproven(&status);
+                let mut path = review.path.iter().filter(|it| it.approved_by.is_some());
+                let bad =
+                    path.find(|it| it.package == *package && disproven.contains(&*it.version));
+                best = best.or(match (demand.proof(api, &there, version).await?, bad) {
+                    (Ok(proof), _) if proof.digest != *digest => {
                         Err(format!("What is verified there has the digest {}.", proof.digest))
                     }
+                    (Ok(_), Some(step)) => Err(admin::detour(&step.version)),
+                    (proof, _) => proof,
                 });
-            let best =
-                proofs.reduce(Result::or).unwrap_or(Err("It has no Subscription there.".into()));
+            }
             faults.extend(
                 best.err()
                     .map(|why| format!("{package} {version} is not proven in {context}. {why}")),

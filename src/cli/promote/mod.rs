@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::join_all;
-use jiff::Timestamp;
 use serde_json::json;
 
 use self::target::Target;
 use super::connection::Contexts;
+use super::demand::Demand;
 use super::format::Data;
 use super::waiting::Patience;
 use super::{fleet, output, prompt, values};
@@ -42,9 +42,8 @@ pub struct Command {
     /// The contexts to promote it to, in order (repeatable)
     #[arg(long, value_name = "CONTEXT", required = true, num_args = 1.., value_delimiter = ',')]
     to: Vec<String>,
-    /// How long it must have run in --from since its verdict
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    soaked: Option<Duration>,
+    #[command(flatten)]
+    demand: Demand,
     /// How many clusters go at once
     #[arg(long, value_name = "NUMBER", default_value = "1")]
     wave_size: NonZeroUsize,
@@ -85,14 +84,18 @@ impl Command {
             self.contexts.choose(Some(from)).open().await.context(format!("context {from}"))?;
         let namespace =
             self.namespace.clone().unwrap_or_else(|| source.client().default_namespace().into());
-        let proven = subscription(&source, &namespace, &self.name)
-            .await
-            .context(format!("context {from}"))?;
-        let proven = Parsed::<Subscription>::read(proven);
-        let proof = Proof::of_running(&proven.status.clone().unwrap_or_default(), Timestamp::now());
-        let proof = proof.and_then(|proof| proof.soaked_for(self.soaked));
-        let proof =
-            &proof.map_err(|why| anyhow!("{} is not proven in {from}. {why}", self.name))?;
+        let prove = async |version: Option<&str>| {
+            let proven =
+                Parsed::<Subscription>::read(subscription(&source, &namespace, &self.name).await?);
+            let status = proven.status.clone().unwrap_or_default();
+            let version =
+                version.or(status.installed_version.as_deref()).context("no version runs there")?;
+            let proof = self.demand.proof(&source, &proven, version).await?;
+            let proof = proof.map_err(|why| anyhow!("{} is not proven there. {why}", self.name))?;
+            anyhow::Ok((proven, status, proof))
+        };
+        let (proven, status, proof) = &prove(None).await.context(format!("context {from}"))?;
+        let disproven = admin::disproven(status);
         let (package, Proof { version, digest, .. }) = (&proven.spec.package, proof);
         let watched = output::count(proof.watched as usize, "watched object");
         output::note(format_args!(
@@ -105,7 +108,7 @@ impl Command {
                 context.clone(),
                 &namespace,
                 package,
-                proof,
+                (proof, &disproven),
             );
             target.await.with_context(|| format!("context {context}"))
         };
@@ -118,10 +121,9 @@ impl Command {
             let rest = order.get((number + 1) * self.wave_size.get()..).unwrap_or_default();
             let outcome = async {
                 // What has come to light there since must stop the rest too.
-                let statuses = admin::statuses_of(&source, &namespace, package).await?;
-                let lost =
-                    statuses.iter().find_map(|it| Proof::of(it, version, Timestamp::now()).err());
-                lost.map_or(Ok(()), |why| Err(anyhow!("it is no longer proven in {from}. {why}")))?;
+                if number > 0 {
+                    prove(Some(version)).await.context(format!("context {from}"))?;
+                }
                 let targets = join_all(wave.iter().map(open))
                     .await
                     .into_iter()

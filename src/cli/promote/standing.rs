@@ -28,7 +28,7 @@ pub fn of(status: &SubscriptionStatus, proof: &Proof, known: &[HistoryEntry]) ->
     let fresh = status.history.iter().filter(is_bad).find(|it| !known.contains(it));
     let regression =
         verdict.as_ref().filter(|it| it.is(Reason::Regressed) && it.evidence.version == installed);
-    if order.is_gt() {
+    if order.is_gt() && regression.is_none() {
         return Standing::Done(format!("It runs {installed}, which is newer."));
     }
     let fresh = fresh.map(|entry| entry.message.clone().unwrap_or_default());
@@ -84,6 +84,7 @@ mod tests {
         for (installed, event, digest, [kind, is, reason], expected) in [
             ("1.1.0", "Verified", "good", ["Verified", "True", "Verified"], done),
             ("1.2.0", "Upgraded", "good", ["Ready", "True", "InstallSucceeded"], done),
+            ("1.2.0", "Verified", "good", ["Verified", "False", "Regressed"], stopped),
             ("1.1.0", "Verified", "other", ["Verified", "True", "Verified"], stopped),
             ("1.1.0", "Upgraded", "good", ["Verified", "Unknown", "Verifying"], under_way),
             ("1.1.0", "Regressed", "good", ["Verified", "False", "Regressed"], stopped),

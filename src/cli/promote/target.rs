@@ -1,6 +1,7 @@
 //! One cluster that a version is promoted to.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -28,6 +29,8 @@ pub struct Target<'a> {
     pub context: String,
     api: Api,
     proof: &'a Proof,
+    /// The versions that have gone wrong where the proof is from.
+    disproven: &'a BTreeSet<&'a str>,
     version: Version,
     /// As it was before the promotion.
     stored: Value,
@@ -43,7 +46,7 @@ impl<'a> Target<'a> {
         context: String,
         namespace: &str,
         package: &str,
-        proof: &'a Proof,
+        (proof, disproven): (&'a Proof, &'a BTreeSet<&'a str>),
     ) -> Result<Self> {
         let api = connection.open().await?;
         let stored = super::subscription(&api, namespace, package).await?;
@@ -56,7 +59,8 @@ impl<'a> Target<'a> {
         let policy = Policy::read(&subscription).map_err(|problem| anyhow!(problem.message))?;
         let (status, version) =
             (subscription.status.clone().unwrap_or_default(), proof.version.parse()?);
-        let target = Self { context, api, proof, version, stored, subscription, status, policy };
+        let target =
+            Self { context, api, proof, disproven, version, stored, subscription, status, policy };
         if target.is_behind() {
             let Self { policy, version, .. } = &target;
             ensure!(!policy.spec.suspend, "spec.suspend stops its upgrades");
@@ -155,6 +159,11 @@ impl<'a> Target<'a> {
         match reviews {
             Ok(reviews) => {
                 output::result(markdown::report(&reviews))?;
+                let path =
+                    reviews.iter().flat_map(|it| &it.path).filter(|it| it.approved_by.is_some());
+                let own = path.filter(|it| it.package == self.subscription.spec.package);
+                let own = Vec::from_iter(own.map(|it| it.version.as_str()));
+                self.refuse_detour(|version| own.contains(&version))?;
                 Ok(reviews.iter().flat_map(|it| &it.hazards).filter(|it| !it.accepted).count())
             }
             // The cluster may reach a registry that this machine does not, and checks each hop itself.
@@ -164,8 +173,18 @@ impl<'a> Target<'a> {
                     self.version
                 ));
                 waiting.map(diff::summarise).transpose()?;
+                let leads_to =
+                    |version: Version| waiting.is_some_and(|it| it.plan.leads_to(&version));
+                self.refuse_detour(|version| version.parse().is_ok_and(leads_to))?;
                 Ok(0)
             }
+        }
+    }
+
+    fn refuse_detour(&self, is_on_the_way: impl Fn(&str) -> bool) -> Result<()> {
+        match self.disproven.iter().find(|version| is_on_the_way(version)) {
+            Some(version) => bail!(admin::detour(version)),
+            None => Ok(()),
         }
     }
 

@@ -30,6 +30,8 @@ const OPENSHIFT_LAG: u64 = 13;
 pub struct Leap {
     pub from: u64,
     pub to: u64,
+    /// Of the later one, which only charts are told.
+    pub patch: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -66,7 +68,11 @@ impl Source {
 }
 
 /// The versions that a bundle names.
-pub fn declared(csv: &Value, properties: &[Property], Leap { from, to }: Leap) -> Vec<Evidence> {
+pub fn declared(
+    csv: &Value,
+    properties: &[Property],
+    Leap { from, to, .. }: Leap,
+) -> Vec<Evidence> {
     let minor = |text: &str| parse_kubernetes(text).filter(|it| it.major == 1).map(|it| it.minor);
     let scalar = |value: &Value| value.as_str().map_or(value.to_string(), Into::into);
     let mut all = Vec::new();

@@ -10,7 +10,7 @@ fn gist(all: Vec<Evidence>) -> Vec<(Source, Weight)> {
 
 #[test]
 fn only_a_range_with_an_upper_end_speaks_for_a_version() {
-    let leap = Leap { from: 34, to: 36 };
+    let leap = Leap { from: 34, to: 36, patch: 0 };
     let most = |text: &str| {
         gist(declared(&json!({"metadata": {"annotations": {MAXIMUM: text}}}), &[], leap))
     };
@@ -37,7 +37,7 @@ fn a_removed_api_blocks_only_the_leap_that_takes_it_away() {
         "webhookdefinitions": [{"rules": [{"apiGroups": ["batch"], "apiVersions": ["v1beta1"], "resources": ["cronjobs"]}]}],
     }});
     let objects = [json!({"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget"})];
-    let found = |from, to| gist(removed_apis(&csv, &objects, Leap { from, to }));
+    let found = |from, to| gist(removed_apis(&csv, &objects, Leap { from, to, patch: 0 }));
 
     assert_eq!(found(23, 24), []);
     assert_eq!(found(24, 26), [(Object, Blocks), (Webhook, Blocks), (Permission, Blocks)]);
@@ -53,5 +53,5 @@ fn a_rule_that_also_names_the_successor_is_no_evidence() {
         json!({"kind": "MutatingWebhookConfiguration", "webhooks": [{"rules": rules}]}),
     ];
 
-    assert_eq!(removed_apis(&Value::Null, &objects, Leap { from: 21, to: 22 }), []);
+    assert_eq!(removed_apis(&Value::Null, &objects, Leap { from: 21, to: 22, patch: 0 }), []);
 }

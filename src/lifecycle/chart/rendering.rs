@@ -91,15 +91,15 @@ pub fn of(
     }
 }
 
-/// Renders for Kubernetes 1.`minor`, or else for the cluster's own, and stores nothing.
+/// Renders for that minor and patch version of Kubernetes, or else for the cluster's own, and stores nothing.
 pub fn for_kubernetes(
     draft: &Draft,
     of: (&Record, Option<&Policy>),
     scope: &Scope,
     chart: (&Arc<Chart>, &Version),
-    minor: Option<u64>,
+    kubernetes: Option<[u64; 2]>,
 ) -> Flow<Result<Packed, Refusal>> {
-    draft.render(Order { kube_minor: minor, ..order(draft, of, scope, chart)? }).cloned()
+    draft.render(Order { kubernetes, ..order(draft, of, scope, chart)? }).cloned()
 }
 
 pub fn waiting_for(apis: &[Gvk]) -> Problem {
@@ -153,7 +153,7 @@ fn order(
         values: settings.values,
         concealed: settings.concealed,
         is_upgrade: before.is_some(),
-        kube_minor: None,
+        kubernetes: None,
         adopted: adopted.map(|release| release.manifests),
         rendition,
     })

@@ -52,18 +52,18 @@ fn of_chart(
     leap: Leap,
 ) -> Flow<(Evidence, Option<Packed>)> {
     let (chart, to) = (rendering::chart_in(subject, packed)?, leap.to);
-    let render = |minor: Option<u64>| {
+    let render = |kubernetes: Option<[u64; 2]>| {
         let (of, scope) = (
             (&subject.record.record, subject.policy.as_deref()),
             scope::of(subject, &subject.key.namespace)?,
         );
-        rendering::for_kubernetes(subject, of, &scope, (&chart, revision.version()), minor)
+        rendering::for_kubernetes(subject, of, &scope, (&chart, revision.version()), kubernetes)
     };
     let says = |weight, message| Source::ChartRendering.says(weight, message);
     let doubt = |why: &str| {
         Ok((says(Weight::Remark, format!("Its chart was not tried for 1.{to}: {why}")), None))
     };
-    match render(Some(to)).or_wait()? {
+    match render(Some([to, leap.patch])).or_wait()? {
         Err(problem) => doubt(&problem.message),
         Ok(Err(Refusal::Lacks(apis))) => doubt(&rendering::waiting_for(&apis).message),
         Ok(Err(Refusal::Fault(why))) if render(None)?.is_err() => {

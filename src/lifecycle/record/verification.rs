@@ -30,6 +30,19 @@ pub struct Verification {
     pub accepted: Vec<HazardId>,
     pub regression: Option<Regression>,
     pub passed: Option<Time>,
+    #[serde(default)]
+    pub tally: Tally,
+}
+
+/// What a good verdict rests on, beside the number of watched objects.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tally {
+    /// Watched objects that were edited or deleted, and so are no evidence.
+    pub excluded: u64,
+    pub already_failing: u64,
+    /// A Job or a chart's tests have succeeded.
+    pub is_checked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,9 +97,27 @@ impl Roll {
 }
 
 impl Verification {
+    /// How many objects were evidence.
+    pub fn judged(&self) -> u64 {
+        self.watched.saturating_sub(self.tally.excluded)
+    }
+
+    pub fn has_evidence(&self) -> bool {
+        self.judged() > 0 || self.tally.is_checked
+    }
+
     pub fn praise(&self) -> String {
-        let watched = count(self.watched as usize, "watched object");
-        format!("Version {} is verified, with {watched}.", self.version)
+        let (version, judged) = (&self.version, count(self.judged() as usize, "watched object"));
+        let gist = match self.has_evidence() {
+            true => format!("Version {version} is verified, with {judged}."),
+            false => {
+                format!("Version {version} had no healthy objects to go by, and no check to run.")
+            }
+        };
+        match self.tally.excluded {
+            0 => gist,
+            others => format!("{gist} Edited or deleted meanwhile, and so left out: {others}."),
+        }
     }
 
     /// What has gone wrong, in sentences.

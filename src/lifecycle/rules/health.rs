@@ -35,6 +35,7 @@ const SUMMARIES: &[&str] =
     &["/health/status", "/health", "/phase", "/state", "/updateStatus", "/status", "/ready"];
 const WELL: &[&str] =
     &["active", "available", "green", "healthy", "ok", "operational", "ready", "running", "true"];
+const ILL: &[&str] = &["degraded", "error", "failed", "failure", "false", "red", "unhealthy"];
 
 #[derive(Debug, PartialEq)]
 pub enum Health {
@@ -43,6 +44,8 @@ pub enum Health {
     Neglected(String),
     /// With its own words.
     Failing(String),
+    /// Not healthy, in words that need not mean a fault, such as `Completed`.
+    Other(String),
     Silent,
 }
 
@@ -65,9 +68,10 @@ pub fn of(object: &Value) -> Health {
     if among(GOOD).next().is_none() {
         match SUMMARIES.iter().find_map(|path| Some((path, word(status.at(path))?))) {
             Some((_, word)) if WELL.contains(&word.as_str()) => {}
-            Some((path, _)) => {
-                let (field, value) = (path.replace('/', "."), status.at(path));
-                return Health::Failing(format!("status{field} is {value}"));
+            Some((path, word)) => {
+                let said = format!("status{} is {}", path.replace('/', "."), status.at(path));
+                let is_ill = ILL.contains(&word.as_str());
+                return if is_ill { Health::Failing(said) } else { Health::Other(said) };
             }
             None if among(BAD).next().is_none() => return Health::Silent,
             None => {}
@@ -78,7 +82,7 @@ pub fn of(object: &Value) -> Health {
         Some((observed, generation)) if 0 < observed && observed < generation => {
             let lag = format!("observedGeneration is {observed}, and its generation {generation}");
             match among(BUSY).any(|it| is_true(&it)) {
-                true => Health::Failing(lag),
+                true => Health::Other(lag),
                 false => Health::Neglected(lag),
             }
         }
@@ -129,6 +133,7 @@ mod tests {
             assert_eq!(judged(good.clone()), Health::Healthy, "{good}");
             assert!(matches!(judged(bad.clone()), Health::Failing(_)), "{bad}");
         }
+        assert!(matches!(judged(json!({"phase": "Completed"})), Health::Other(_)));
         for silent in [Value::Null, with("Issuing=True"), json!({"conditions": 3, "phase": 1})] {
             assert_eq!(judged(silent), Health::Silent);
         }
@@ -143,6 +148,6 @@ mod tests {
         };
         assert_eq!(behind("Ready=True", 3), Health::Healthy);
         assert!(matches!(behind("Ready=True", 2), Health::Neglected(_)));
-        assert!(matches!(behind("Ready=True Reconciling=True", 2), Health::Failing(_)));
+        assert!(matches!(behind("Ready=True Reconciling=True", 2), Health::Other(_)));
     }
 }

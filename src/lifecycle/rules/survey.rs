@@ -1,14 +1,14 @@
 //! One look at an operator's custom resources, in bounded memory: before an upgrade for those that
 //! are healthy, and afterwards for those of them that no longer are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::health::{self, Health};
 use super::stored_objects::Reach;
-use crate::api::{ErrorKind, HealthRule, ObjectId, RegressedObject, Result, cap_message};
+use crate::api::{ErrorKind, HealthRule, ObjectId, RegressedObject, Result, Time, cap_message};
 use crate::concealed::Concealed;
 use crate::content::expression::Expression;
 use crate::json::Json;
@@ -18,7 +18,7 @@ use crate::lifecycle::{Account, Edition, Identity, Roll};
 pub const MAX_WATCHED: usize = 20_000;
 const NAMED: usize = 10;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Survey {
     pub collections: Vec<ObjectId>,
     /// A tenant's rules and status must tell it nothing that it could not read.
@@ -30,6 +30,10 @@ pub struct Survey {
     pub baseline: Option<Roll>,
     /// An edit does not clear these, since they had regressed before it.
     pub regressed: Roll,
+    /// Those that the operator ships, which the upgrade itself may edit.
+    pub own: BTreeSet<ObjectId>,
+    /// When the new version became healthy. What is younger cannot have failed before it.
+    pub since: Option<Time>,
 }
 
 #[derive(Default)]
@@ -39,6 +43,8 @@ pub struct Sightings {
     pub named: Vec<RegressedObject>,
     /// How many of the baseline are there and unedited.
     pub unchanged: u64,
+    /// How many clearly fail, of those that are older than the version and not in the baseline.
+    pub already_failing: u64,
     /// Why some cannot be read, if that is the operator's fault.
     pub unreadable: Option<String>,
 }
@@ -101,24 +107,33 @@ impl<'a> Surveyor<'a> {
         if !object["metadata"]["deletionTimestamp"].is_null() {
             return;
         }
-        let Some(baseline) = &self.baseline else {
-            if self.health(object) == Health::Healthy {
+        let health = self.health(object);
+        let before = self.baseline.as_ref().and_then(|all| all.get(&id)).copied();
+        if before.is_none() && matches!(health, Health::Failing(_)) {
+            let born = object.text("/metadata/creationTimestamp").parse().ok();
+            let is_older = self.survey.since.iter().all(|since| born <= Some(since.0));
+            self.sightings.already_failing += u64::from(is_older);
+        }
+        if self.baseline.is_none() {
+            if health == Health::Healthy {
                 let healthy = &mut self.sightings.objects;
                 healthy.insert(id, edition(object));
                 (healthy.len() > MAX_WATCHED).then(|| healthy.pop_last());
             }
             return;
-        };
-        let Some(before) = baseline.get(&id).copied() else { return };
+        }
+        let Some(before) = before else { return };
         let now = edition(object);
-        let is_unchanged = before[0] == now[0] || before[1] == now[1];
+        let is_unchanged = before[0] == now[0]
+            || before[1] == now[1]
+            || self.survey.own.contains(&ObjectId::of(object));
         self.sightings.unchanged += u64::from(is_unchanged);
-        let message = match self.health(object) {
+        let message = match health {
             Health::Healthy => return,
             // An edit may well be why it fails, but is no reason to ignore it.
             Health::Neglected(why) => why,
             _ if !is_unchanged && !self.regressed.contains_key(&id) => return,
-            Health::Failing(why) => why,
+            Health::Failing(why) | Health::Other(why) => why,
             Health::Silent => "its status no longer says that it is healthy".into(),
         };
         self.sightings.objects.insert(id, before);
@@ -165,8 +180,7 @@ mod tests {
     }
 
     fn look(baseline: Option<Roll>, objects: impl Iterator<Item = Value>) -> Sightings {
-        let (collections, account, reach, rules, concealed, regressed) = Default::default();
-        let survey = Survey { collections, account, reach, rules, concealed, baseline, regressed };
+        let survey = Survey { baseline, ..Survey::default() };
         let mut surveyor = Surveyor::new(&survey);
         objects.for_each(|object| surveyor.add(&object));
         surveyor.sightings

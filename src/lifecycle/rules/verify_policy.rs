@@ -66,6 +66,10 @@ impl Verify {
         })
     }
 
+    pub fn has_check(&self, has_tests: bool) -> bool {
+        self.cron_job.is_some() || (self.chart_tests && has_tests)
+    }
+
     pub fn applies_to(&self, version: &Version) -> bool {
         !self.period.is_zero() && self.waived.as_ref() != Some(version)
     }

@@ -2,12 +2,13 @@
 
 use super::transition::LeftCrd;
 use crate::api::{Outcome, Time};
-use crate::lifecycle::{Failure, Record, Regression, Roll, Target, Verification, VerificationStep};
+use crate::lifecycle::{
+    Failure, Record, Regression, Roll, Tally, Target, Verification, VerificationStep,
+};
 
 #[derive(Clone)]
 pub enum Judgement {
-    /// With how many of the watched objects were still evidence.
-    Passed(u64),
+    Passed(Tally),
     Regressed(Regression),
     Waived,
 }
@@ -45,14 +46,10 @@ impl Record {
                 }
                 return self.verification = Some(it);
             }
-            Judgement::Passed(unchanged) => {
-                (it.regression, it.passed) = (None, Some(now.clone()));
-                let others = it.watched.checked_sub(unchanged).filter(|others| *others > 0);
-                let others =
-                    others.map(|number| format!(" Edited or deleted meanwhile: {number}."));
-                let news = format!("{}{}", it.praise(), others.unwrap_or_default());
-                self.note(now, Outcome::Verified, release, Some(&news)).verified_objects =
-                    Some(it.watched);
+            Judgement::Passed(tally) => {
+                (it.regression, it.passed, it.tally) = (None, Some(now.clone()), tally);
+                self.note(now, Outcome::Verified, release, Some(&it.praise())).verified_objects =
+                    Some(it.judged());
             }
             Judgement::Waived => {}
         }

@@ -36,6 +36,8 @@ pub fn describe(subject: &Subject, status: &mut SubscriptionStatus) {
         since: Some(it.since.clone()),
         verified_at: it.passed.clone(),
         watched: it.watched,
+        excluded: it.tally.excluded,
+        already_failing: it.tally.already_failing,
         regressed: regression.objects.count(),
         objects: regression.named,
     });
@@ -74,12 +76,6 @@ fn condition(subject: &Subject, it: &Verification, has_left: bool) -> Option<Con
             "Version {version} is watched{due}, with {watched}. It passes only while it is healthy and any check has succeeded."
         ))));
     }
-    Some(match it.passed.as_ref()? {
-        passed if *passed == it.since && it.watched == 0 => {
-            let message =
-                format!("Version {version} had no healthy objects to watch, and no check to run.");
-            Condition::new(VERIFIED, true, Reason::NothingToWatch, &message)
-        }
-        _ => Condition::new(VERIFIED, true, Reason::Verified, &it.praise()),
-    })
+    let reason = if it.has_evidence() { Reason::Verified } else { Reason::NothingToWatch };
+    it.passed.as_ref().map(|_| Condition::new(VERIFIED, true, reason, &it.praise()))
 }

@@ -50,14 +50,18 @@ pub fn survey(snapshot: &Snapshot, scope: &Scope, revision: &Revision, policy: &
         }
     }
     let namespace = scope.namespace.clone();
+    let shipped = revision.claims.iter().map(|claim| &claim.object);
+    let as_listed = |id: &ObjectId| {
+        let collection = collections.iter().find(|it| it.kind == id.kind)?;
+        Some(collection.sibling(&id.namespace, &id.name))
+    };
     Survey {
+        own: shipped.filter_map(as_listed).collect(),
         collections,
         reach: authority::reach(snapshot, &namespace),
         account: scope.service_account.clone().map(|name| Account { namespace, name }),
         rules: policy.rules.clone(),
-        concealed: Default::default(),
-        baseline: None,
-        regressed: Default::default(),
+        ..Survey::default()
     }
 }
 

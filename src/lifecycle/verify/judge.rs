@@ -11,8 +11,8 @@ use crate::lifecycle::csv::writer::Writer;
 use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::survey::Survey;
 use crate::lifecycle::{
-    Catch, Flow, Judgement, Look, Regression, Revision, Roll, Transition, Verification, Verify,
-    fingerprint,
+    Catch, Flow, Judgement, Look, Regression, Revision, Roll, Tally, Transition, Verification,
+    Verify, fingerprint,
 };
 use crate::render::Object;
 
@@ -32,7 +32,7 @@ pub fn judge(subject: &Subject, writer: &mut Writer, installed: &Installed) -> F
     let (record, now) = (&subject.record, subject.clock.elapsed);
     let current = record.current.as_ref().filter(|_| record.target.is_none());
     let Some((revision, policy)) = current.zip(super::policy(subject)) else { return Ok(()) };
-    writer.warn(idle_settings(&policy, installed));
+    writer.warn(idle_settings(&policy, installed, record.verification.as_ref()));
     let Some(verification) = record.unproven() else { return Ok(()) };
     let check = check::run(subject, writer, (verification, &policy), installed.tests)?;
     let left = policy.period.saturating_sub(subject.age(&verification.since));
@@ -60,7 +60,11 @@ pub fn judge(subject: &Subject, writer: &mut Writer, installed: &Installed) -> F
 }
 
 /// A slip in these would leave objects unwatched, and nobody the wiser.
-fn idle_settings(policy: &Verify, installed: &Installed) -> Vec<String> {
+fn idle_settings(
+    policy: &Verify,
+    installed: &Installed,
+    latest: Option<&Verification>,
+) -> Vec<String> {
     let is_defined = |kind: &str| {
         let mut kinds = installed.definitions.iter().map(|it| &it.body["spec"]["names"]["kind"]);
         kinds.any(|it| it.as_str().is_some_and(|it| it.eq_ignore_ascii_case(kind.trim())))
@@ -72,7 +76,11 @@ fn idle_settings(policy: &Verify, installed: &Installed) -> Vec<String> {
         )
     });
     let untested = "spec.upgrade.verify.chartTests is set, but this version has no test hooks.";
+    let is_unmet = |it: &Verification| it.from.is_some() && it.watched == 0;
+    let unmet =
+        "No object met spec.upgrade.verify.healthy before the last upgrade, so none was watched.";
     unknown
+        .chain((!policy.rules.is_empty() && latest.is_some_and(is_unmet)).then(|| unmet.into()))
         .chain((policy.chart_tests && installed.tests.is_empty()).then(|| untested.into()))
         .collect()
 }
@@ -101,6 +109,7 @@ impl Case<'_> {
                 concealed: installed.concealed.clone(),
                 baseline: Some(verification.baseline.clone()),
                 regressed: before.objects.clone(),
+                since: Some(verification.since.clone()),
                 ..evidence::survey(subject, writer.scope, revision, policy)
             };
             let of = (revision, verification);
@@ -155,6 +164,11 @@ impl Case<'_> {
             && !look.is_operator_ailing
             && installed.is_healthy
             && matches!(self.check, Check::Passed);
-        Ok((look, passes.then_some(Judgement::Passed(sightings.unchanged))))
+        let tally = Tally {
+            excluded: verification.watched.saturating_sub(sightings.unchanged),
+            already_failing: sightings.already_failing,
+            is_checked: policy.has_check(!installed.tests.is_empty()),
+        };
+        Ok((look, passes.then_some(Judgement::Passed(tally))))
     }
 }

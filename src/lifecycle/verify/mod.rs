@@ -60,7 +60,7 @@ pub fn on_arrival(subject: &Subject, has_tests: bool) -> Flow<Option<Verificatio
         return Ok(None);
     };
     let baseline = target.baseline.clone().unwrap_or_default();
-    let has_check = policy.cron_job.is_some() || (policy.chart_tests && has_tests);
+    let has_check = policy.has_check(has_tests);
     let is_watched = record.current.is_some() && (baseline.count() > 0 || has_check);
     Ok(Some(Verification {
         version: target.revision.version().clone(),
@@ -76,6 +76,7 @@ pub fn on_arrival(subject: &Subject, has_tests: bool) -> Flow<Option<Verificatio
         },
         accepted: if is_watched { target.accepted.clone() } else { Vec::new() },
         regression: None,
+        tally: Default::default(),
         passed: (!is_watched).then(|| subject.now()),
     }))
 }
@@ -95,7 +96,7 @@ pub fn follow_waiver(subject: &Subject) -> Flow<()> {
 pub fn remedy(verification: &Verification) -> String {
     format!(
         "Mend the cause, or go back with `keelson rollback`. To go on regardless, set \
-         spec.upgrade.verify.waive to {}.",
+         spec.upgrade.verify.waive to {}, which also starts what cannot be undone.",
         verification.version
     )
 }

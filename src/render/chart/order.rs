@@ -24,8 +24,8 @@ pub struct Order {
     pub values: Value,
     pub concealed: Concealed,
     pub is_upgrade: bool,
-    /// The minor version of Kubernetes to suppose, in place of the cluster's.
-    pub kube_minor: Option<u64>,
+    /// The minor and patch version of Kubernetes to suppose, in place of the cluster's.
+    pub kubernetes: Option<[u64; 2]>,
     /// The manifests of Helm's release, which stand in for what the templates would give.
     pub adopted: Option<String>,
     pub rendition: Rendition,

@@ -328,8 +328,13 @@ impl Story {
         use futures::FutureExt;
         let (view, reader) =
             (self.world.process.view.clone(), Reader(std::cell::RefCell::new(&mut self.world)));
-        let outlook =
-            preview::forecast::of(&reader, view, Options::default(), None, Leap { from: 34, to });
+        let outlook = preview::forecast::of(
+            &reader,
+            view,
+            Options::default(),
+            None,
+            Leap { from: 34, to, patch: 0 },
+        );
         outlook.now_or_never().expect("the model answers at once").expect("nothing fails")
     }
 }

@@ -7,6 +7,8 @@ stories! {
     a_good_version_passes_beside_objects_that_were_broken_and_only_then_does_the_next_start,
     a_regression_holds_the_next_hop_and_all_that_cannot_be_undone_until_it_heals,
     blips_edits_and_deletions_are_no_evidence,
+    a_verdict_does_not_count_what_was_no_evidence,
+    an_edit_by_the_chart_itself_is_evidence,
     an_edit_that_the_operator_ignores_is_evidence,
     an_edit_does_not_clear_what_has_regressed,
     a_regression_is_rolled_back_unasked_and_not_tried_again,
@@ -16,6 +18,7 @@ stories! {
     an_operator_that_keeps_restarting_has_regressed,
     an_operator_with_no_pods_gets_no_verdict,
     a_rule_says_what_healthy_means,
+    rules_that_no_object_meets_are_warned_of,
     a_job_from_a_cron_job_has_to_succeed,
     a_charts_tests_have_to_succeed_and_its_old_objects_stay_until_then,
     a_tenant_is_judged_only_by_what_it_may_read,
@@ -82,7 +85,7 @@ fn a_good_version_passes_beside_objects_that_were_broken_and_only_then_does_the_
     assert!(is_finished(t));
     t.wait(PERIOD);
     t.shows(v3, "Verified", Reason::Verified);
-    assert_eq!(evidence(t)["watched"], 1);
+    assert_eq!([&evidence(t)["watched"], &evidence(t)["alreadyFailing"]], [1, 1]);
     assert_eq!(
         t.history(v3)[1..],
         ["Upgraded 1.1.0", "Verified 1.1.0", "Upgraded 1.2.0", "Verified 1.2.0"]
@@ -132,6 +135,43 @@ fn blips_edits_and_deletions_are_no_evidence(t: &mut Story) {
     t.wait(30);
 
     assert_eq!(t.history(&v2)[1..], ["Upgraded 1.1.0", "Verified 1.1.0"]);
+}
+
+fn a_verdict_does_not_count_what_was_no_evidence(t: &mut Story) {
+    let [v1, v2, _] = prepare(t, json!({}));
+    t.offer(&[&v1, &v2]);
+
+    t.apply(merged(widget("a", false), json!({"spec": {"size": 2}})));
+    t.wait(5);
+    t.apply(widget("new", false));
+    t.wait(PERIOD);
+
+    let subscription = t.shows(&v2, "Verified", Reason::NothingToWatch);
+    assert_eq!(subscription["status"]["history"][2]["verifiedObjects"], 0);
+    assert_eq!([&evidence(t)["excluded"], &evidence(t)["alreadyFailing"]], [1, 0]);
+}
+
+fn an_edit_by_the_chart_itself_is_evidence(t: &mut Story) {
+    let own = |size: u8| widgets().object("own", json!({"size": size}));
+    let operator = object(DEPLOYMENT, "", "app", pods("registry.example/app:{{version}}"));
+    let chart =
+        |version, size| charts::chart("app", version, &[widgets().0, operator.clone(), own(size)]);
+    let report = |t: &mut Story, size: u8, is_ready: bool| {
+        t.apply(merged(own(size), json!({"status": {"ready": is_ready}})));
+    };
+    t.world.charts = vec![chart("1.0.0", 1)];
+    t.apply(charts::source());
+    t.subscribe(&app(), merged(json!({"source": "charts"}), verify(json!({"for": "24h"}))));
+    report(t, 1, true);
+    t.world.charts.push(chart("1.1.0", 2));
+    t.await_poll();
+    assert_eq!(t.read(&own(2))["spec"]["size"], 2);
+
+    report(t, 2, false);
+    t.amend(&app(), verify(json!({"for": "2m"})));
+    t.wait(PERIOD);
+
+    t.shows(&app(), "Verified", Reason::Regressed);
 }
 
 fn an_edit_that_the_operator_ignores_is_evidence(t: &mut Story) {
@@ -272,6 +312,16 @@ fn a_rule_says_what_healthy_means(t: &mut Story) {
         Vec::from_iter(evidence(t)["objects"].items().iter().map(|it| &it["name"])),
         ["odd"]
     );
+}
+
+fn rules_that_no_object_meets_are_warned_of(t: &mut Story) {
+    let rule = json!({"kind": "Widget", "expression": "self.status.raedy"});
+    let [v1, v2, _] = prepare(t, verify(json!({"healthy": [rule]})));
+    assert!(!t.installed(&v1).is("Warning"));
+
+    t.offer(&[&v1, &v2]);
+
+    assert!(t.shows(&v2, "Verified", Reason::NothingToWatch).is("Warning"));
 }
 
 fn pods(image: &str) -> Value {
