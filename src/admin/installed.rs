@@ -118,6 +118,12 @@ pub async fn subscriptions(api: &Api, namespace: &str) -> Result<Vec<serde_json:
     Ok(all)
 }
 
+/// That of the operator `name`, as it is stored.
+pub async fn subscription(api: &Api, namespace: &str, name: &str) -> Result<serde_json::Value> {
+    let id = kind::SUBSCRIPTION.id(namespace, &operator(api, namespace, name).await?.name);
+    api.get(&id).await?.ok_or_else(|| read::missing(format!("{name} has no Subscription")))
+}
+
 /// `name` is a Subscription's, else a package's, else a CSV's.
 pub async fn operator(api: &Api, namespace: &str, name: &str) -> Result<Installed> {
     Ok(find(api, namespace, name).await?.summary)

@@ -17,8 +17,7 @@ use super::format::Data;
 use super::waiting::Patience;
 use super::{fleet, output, prompt, values};
 use crate::admin::{self, Proof};
-use crate::api::{Parsed, Subscription, kind, parse_duration};
-use crate::cluster::Api;
+use crate::api::{Parsed, Subscription, parse_duration};
 use crate::sources::registry;
 
 /// Approve in other clusters the very version that one cluster has verified
@@ -63,12 +62,6 @@ pub struct Command {
     contexts: Contexts,
 }
 
-/// The Subscription of the operator `name`.
-async fn subscription(api: &Api, namespace: &str, name: &str) -> Result<serde_json::Value> {
-    let id = kind::SUBSCRIPTION.id(namespace, &admin::operator(api, namespace, name).await?.name);
-    api.get(&id).await?.with_context(|| format!("{name} has no Subscription"))
-}
-
 impl Command {
     pub async fn run(self, registry: registry::Options) -> Result<()> {
         if !self.yes && !self.dry_run {
@@ -85,8 +78,9 @@ impl Command {
         let namespace =
             self.namespace.clone().unwrap_or_else(|| source.client().default_namespace().into());
         let prove = async |version: Option<&str>| {
-            let proven =
-                Parsed::<Subscription>::read(subscription(&source, &namespace, &self.name).await?);
+            let proven = Parsed::<Subscription>::read(
+                admin::subscription(&source, &namespace, &self.name).await?,
+            );
             let status = proven.status.clone().unwrap_or_default();
             let version =
                 version.or(status.installed_version.as_deref()).context("no version runs there")?;

@@ -49,7 +49,7 @@ impl<'a> Target<'a> {
         (proof, disproven): (&'a Proof, &'a BTreeSet<&'a str>),
     ) -> Result<Self> {
         let api = connection.open().await?;
-        let stored = super::subscription(&api, namespace, package).await?;
+        let stored = admin::subscription(&api, namespace, package).await?;
         let subscription = Parsed::<Subscription>::read(stored.clone());
         ensure!(
             subscription.spec.package == package,

@@ -1,5 +1,6 @@
 //! What is known of a cluster: the picture that the watches keep, and what one pass has asked for.
 
+mod account;
 mod catalog;
 mod facts;
 mod feed;
@@ -16,5 +17,7 @@ mod topic;
 mod view;
 mod workload;
 
+pub use self::{
+    account::Account, summary::Summary, table::*, task::*, topic::*, view::*, workload::*,
+};
 pub use self::{catalog::*, facts::*, feed::*, intake::*, live::*, memo::*, query::*, reading::*};
-pub use self::{summary::Summary, table::*, task::*, topic::*, view::*, workload::*};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::account::Account;
 use crate::api::kind::Kind;
 use crate::api::{Error, ErrorKind, HOME_NAMESPACE, ObjectId, Problem, kind, labels};
 use crate::content::chart::{Chart, release};
@@ -19,23 +20,6 @@ use crate::lifecycle::{
 };
 use crate::render::chart::{Order, Refusal};
 use crate::render::serving::Certificate;
-
-/// A ServiceAccount to act as.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Account {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Account {
-    pub fn may_not_delete(&self, count: usize, collection: &ObjectId) -> Error {
-        let (name, kind) = (&self.name, &collection.kind);
-        ErrorKind::Forbidden.because(format!(
-            "ServiceAccount {name} may not delete {count} of kind {kind}, and so that is forbidden to the purge. \
-             Have their owners delete them, or set spec.deletionPolicy to Uninstall"
-        ))
-    }
-}
 
 #[derive(Clone, PartialEq)]
 pub enum Query {

@@ -3,8 +3,8 @@
 mod transition;
 mod verdict;
 
-pub use self::transition::{Arrival, Configuration, LeftCrd, Transition};
-pub use self::verdict::Judgement;
+pub use self::transition::{Arrival, Configuration, Transition};
+pub use self::verdict::{Judgement, LeftCrd};
 use crate::api::Error;
 use crate::lifecycle::{Record, Revision, Target};
 

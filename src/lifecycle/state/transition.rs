@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use semver::Version;
 
-use super::verdict::Judgement;
-use crate::api::{Config, Hazard, HistoryEntry, ObjectId, Outcome, Time, cap_message};
+use super::verdict::{Judgement, LeftCrd};
+use crate::api::{Config, HistoryEntry, ObjectId, Outcome, Time, cap_message};
 use crate::lifecycle::{
     Failure, HookProgress, Overwrite, Plan, Postponed, Prepared, Preset, Record, Rejection,
     Release, Revision, Roll, Signature, Target, Timer, Verification, VerificationStep,
@@ -19,14 +19,6 @@ const KEPT_HISTORY: usize = 20;
 pub struct Configuration {
     pub config: Config,
     pub preset: Option<Preset>,
-}
-
-/// A CRD that cannot take its final form yet.
-#[derive(Clone)]
-pub struct LeftCrd {
-    pub name: String,
-    pub why: String,
-    pub hazards: Vec<Hazard>,
 }
 
 #[derive(Default)]

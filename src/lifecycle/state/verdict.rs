@@ -1,7 +1,6 @@
 //! How a verdict changes a record.
 
-use super::transition::LeftCrd;
-use crate::api::{Outcome, Time};
+use crate::api::{Hazard, Outcome, Time};
 use crate::lifecycle::{
     Failure, Record, Regression, Roll, Tally, Target, Verification, VerificationStep,
 };
@@ -11,6 +10,14 @@ pub enum Judgement {
     Passed(Tally),
     Regressed(Regression),
     Waived,
+}
+
+/// A CRD that cannot take its final form yet.
+#[derive(Clone)]
+pub struct LeftCrd {
+    pub name: String,
+    pub why: String,
+    pub hazards: Vec<Hazard>,
 }
 
 impl Record {
