@@ -431,6 +431,20 @@ spec:
                       Annotations for the operator's ServiceAccounts, such as an IAM role. A change
                       restarts pods.
                     type: object
+                  serviceAccounts:
+                    description: Annotations for single ServiceAccounts. They take precedence over those for all.
+                    items:
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Its annotations, such as an IAM role. A change restarts the operator's pods.
+                          type: object
+                        name:
+                          description: One of the operator's ServiceAccounts.
+                          type: string
+                      type: object
+                    type: array
                   tolerations:
                     description: More tolerations for every pod.
                     items:
@@ -880,6 +894,13 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              previousConfig:
+                description: |-
+                  The config before the last change, or the one in force while a new one is held. `keelson
+                  rollback --config` puts it back.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               purge:
                 description: Present while a purge waits for its confirmation.
                 nullable: true
@@ -1207,6 +1228,13 @@ spec:
                     message:
                       description: What would happen, and the remedy.
                       type: string
+                    objects:
+                      description: |-
+                        The stored objects that it would harm, and how. A plan names up to 500 in all, from the
+                        operator's own namespace and its targets.
+                      items:
+                        type: string
+                      type: array
                   required:
                   - id
                   type: object

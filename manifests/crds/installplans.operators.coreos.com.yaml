@@ -228,6 +228,13 @@ spec:
                     message:
                       description: What would happen, and the remedy.
                       type: string
+                    objects:
+                      description: |-
+                        The stored objects that it would harm, and how. A plan names up to 500 in all, from the
+                        operator's own namespace and its targets.
+                      items:
+                        type: string
+                      type: array
                   required:
                   - id
                   type: object

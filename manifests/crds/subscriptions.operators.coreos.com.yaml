@@ -155,6 +155,20 @@ spec:
                       Annotations for the operator's ServiceAccounts, such as an IAM role. A change
                       restarts pods.
                     type: object
+                  serviceAccounts:
+                    description: Annotations for single ServiceAccounts. They take precedence over those for all.
+                    items:
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Its annotations, such as an IAM role. A change restarts the operator's pods.
+                          type: object
+                        name:
+                          description: One of the operator's ServiceAccounts.
+                          type: string
+                      type: object
+                    type: array
                   tolerations:
                     description: More tolerations for every pod.
                     items:
@@ -604,6 +618,13 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              previousConfig:
+                description: |-
+                  The config before the last change, or the one in force while a new one is held. `keelson
+                  rollback --config` puts it back.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               purge:
                 description: Present while a purge waits for its confirmation.
                 nullable: true

@@ -1,9 +1,9 @@
-//! Approving and rejecting a plan, in the caller's name.
+//! Approving and rejecting a plan, and changing a Subscription, in the caller's name.
 
 use serde_json::{Value, json};
 
 use super::{Plan, PlanState, Shown};
-use crate::api::{Error, ErrorKind, Parsed, Result, kind, labels};
+use crate::api::{Error, ErrorKind, ObjectId, Parsed, Result, kind, labels};
 use crate::cluster::Api;
 use crate::json::Json;
 
@@ -38,6 +38,30 @@ pub async fn reject(api: &Api, plan: Shown<'_>, reason: &str, dry_run: bool) -> 
     let patch = json!({"metadata": {"annotations": {labels::REJECTED: note}}});
     decide(&api.rehearsing(dry_run), plan, Plan::check_waiting, patch).await?;
     Ok(user)
+}
+
+/// Merges `spec` into `subscription`, unless someone else has changed its spec since it was read.
+/// Returns who signed.
+pub async fn amend(api: &Api, subscription: &Value, spec: Value) -> Result<String> {
+    let (id, user) = (ObjectId::of(subscription), whoami(api).await?);
+    let mut patch = json!({"metadata": {"annotations": {labels::CHANGED_BY: user}}, "spec": spec});
+    let is_same = |live: &Value| {
+        ["/metadata/uid", "/metadata/generation"]
+            .iter()
+            .all(|it| live.at(it) == subscription.at(it))
+    };
+    let mut attempts = 0;
+    loop {
+        let live = api.get(&id).await?.filter(is_same);
+        let live =
+            live.ok_or_else(|| conflict(format!("{id} was changed meanwhile; run this again")))?;
+        patch.set("/metadata/resourceVersion", live.text("/metadata/resourceVersion"));
+        attempts += 1;
+        match api.merge(&id, &patch).await {
+            Err(error) if error.is_conflict() && attempts < ATTEMPTS => {}
+            outcome => return outcome.map(|_| user),
+        }
+    }
 }
 
 fn conflict(message: String) -> Error {

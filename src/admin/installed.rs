@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 use serde::Serialize;
+use serde_json::json;
 
 use super::Verdict;
 use super::read::{self, Shared};
 use crate::api::{
-    Condition, Csv, CsvPhase, Health, Parsed, Reason, Result, Subscription, Time, kind, labels,
+    Condition, Csv, CsvPhase, Health, ObjectId, Parsed, Reason, Result, Subscription, Time, kind,
+    labels,
 };
 use crate::cluster::Api;
-use crate::lifecycle::outline;
+use crate::json::Json;
+use crate::lifecycle::{outline, pods};
 use crate::render::names;
 use crate::wording::some_of;
 
@@ -115,6 +118,37 @@ pub async fn operators(api: &Api, scope: Option<&str>) -> Result<Vec<Installed>>
 pub async fn subscriptions(api: &Api, namespace: &str) -> Result<Vec<serde_json::Value>> {
     let mut all = Vec::new();
     read::each(api, kind::SUBSCRIPTION, Some(namespace), "", &mut |it| all.push(it)).await?;
+    Ok(all)
+}
+
+/// A stored Subscription, with nothing that the cluster has added.
+pub fn as_written(stored: &serde_json::Value) -> serde_json::Value {
+    let id = ObjectId::of(stored);
+    let mut manifest = json!({
+        "apiVersion": id.api_version,
+        "kind": id.kind,
+        "metadata": {"name": id.name, "namespace": id.namespace},
+        "spec": stored["spec"],
+    });
+    let added =
+        [labels::OPERATOR_PREFIX, labels::CHANGED_BY, labels::PIN, "kubectl.kubernetes.io/"];
+    for field in ["/metadata/labels", "/metadata/annotations"] {
+        let marks = stored.at(field).as_object().into_iter().flatten();
+        for (key, value) in marks.filter(|(key, _)| !added.iter().any(|it| key.starts_with(it))) {
+            manifest.map_mut(field).insert(key.clone(), value.clone());
+        }
+    }
+    manifest
+}
+
+/// The pods of the operator `name`. During an upgrade they are of two versions.
+pub async fn pods_of(api: &Api, namespace: &str, name: &str) -> Result<Vec<serde_json::Value>> {
+    let (Sources { csvs, .. }, mut all) = (find(api, namespace, name).await?, Vec::new());
+    let mut keep = |pod| {
+        let is_its = csvs.iter().any(|csv| pods::csv_of(&pod) == Some(csv.name()));
+        all.extend(is_its.then_some(pod));
+    };
+    api.each(&kind::POD.id(namespace, ""), "", &mut keep).await?;
     Ok(all)
 }
 

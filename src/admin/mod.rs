@@ -6,6 +6,7 @@
 
 mod decision;
 mod diagnosis;
+mod head;
 mod history;
 mod installed;
 mod matrix;
@@ -18,9 +19,10 @@ mod read;
 mod recheck;
 mod removal;
 mod search;
+mod support;
 mod usage;
 
 pub use self::{
-    decision::*, diagnosis::*, history::*, installed::*, matrix::*, offers::*, package::*,
-    plans::*, proof::*, recheck::*, removal::*, search::*, usage::*,
+    decision::*, diagnosis::*, head::*, history::*, installed::*, matrix::*, offers::*, package::*,
+    plans::*, proof::*, recheck::*, removal::*, search::*, support::*, usage::*,
 };

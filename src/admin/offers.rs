@@ -7,7 +7,10 @@ use serde_json::Value;
 
 use super::package::Package;
 use super::read;
-use crate::api::{CatalogSource, ErrorKind, HOME_NAMESPACE, Result, kind};
+use crate::api::{
+    CatalogSource, ErrorKind, HOME_NAMESPACE, ObjectId, Result, Subscription, SubscriptionSpec,
+    kind,
+};
 use crate::cluster::Api;
 use crate::json::Json;
 use crate::render::names;
@@ -67,6 +70,7 @@ pub async fn packages(api: &Api, scope: Option<&str>) -> Result<Packages> {
 }
 
 /// The package as `namespace` would get it: from `catalog`, or else the one of highest priority.
+/// `catalog` is `NAME`, or `NAMESPACE/NAME` where a namespace's own has the name of a global one.
 pub async fn package(
     api: &Api,
     namespace: &str,
@@ -75,6 +79,10 @@ pub async fn package(
 ) -> Result<Package> {
     let mut gaps = Vec::new();
     let bare = names::of_object(name);
+    let (only, catalog) = match catalog.and_then(|it| it.split_once('/')) {
+        Some((home, catalog)) => (Some(home), Some(catalog)),
+        None => (None, catalog),
+    };
     let qualified = catalog.map(|catalog| format!("{bare}.{catalog}"));
     for home in catalog_namespaces(namespace) {
         for object in std::iter::once(&*bare).chain(qualified.as_deref()) {
@@ -82,8 +90,11 @@ pub async fn package(
             let Some(found) = read::permitted(with_remedy(found, Some(home)), &mut gaps)? else {
                 break;
             };
-            let is_it =
-                |it: &Package| it.name == name && catalog.is_none_or(|own| it.catalog == own);
+            let is_it = |it: &Package| {
+                it.name == name
+                    && catalog.is_none_or(|own| it.catalog == own)
+                    && only.is_none_or(|own| it.catalog_namespace == own)
+            };
             if let Some(package) = found.as_ref().map(Package::of).filter(is_it) {
                 return Ok(package);
             }
@@ -100,6 +111,38 @@ pub async fn package(
     };
     let catalog = catalog.map(|name| format!(" {name}")).unwrap_or_default();
     Err(read::missing(format!("no catalog{catalog} offers the package {name}; {hint}")))
+}
+
+/// The package of an installed operator, if it is listed and the caller may read it.
+pub async fn package_of(api: &Api, subscription: &Subscription) -> Option<Package> {
+    let SubscriptionSpec { package, source, source_namespace, .. } = &subscription.spec;
+    let bare = names::of_object(package);
+    for name in [bare.to_string(), format!("{bare}.{source}")] {
+        let found = api.get(&kind::PACKAGE_MANIFEST.id(source_namespace, &name)).await.ok()?;
+        if let Some(found) = found.as_ref().map(Package::of).filter(|it| it.catalog == *source) {
+            return Some(found);
+        }
+    }
+    None
+}
+
+/// Why a catalog that serves `scope` may lack packages or list old ones, for each that has a fault.
+pub async fn catalog_faults(api: &Api, scope: Option<&str>) -> Vec<String> {
+    let homes =
+        scope.map_or(vec![None], |it| catalog_namespaces(it).into_iter().map(Some).collect());
+    let mut faults = Vec::new();
+    for home in homes {
+        let mut note = |source: Value| {
+            let mut conditions = source.items("/status/conditions").iter();
+            let fault = conditions.find(|it| it["type"] == "Ready" && it["status"] == "False");
+            faults.extend(
+                fault.map(|it| format!("{}: {}", ObjectId::of(&source), it.text("/message"))),
+            );
+        };
+        // Whoever may not read the catalogs still gets the packages.
+        drop(read::each(api, kind::CATALOG_SOURCE, home, "", &mut note).await);
+    }
+    faults
 }
 
 /// As [`package`], but waits while a catalog is being read or its packages are being listed.

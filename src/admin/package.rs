@@ -1,13 +1,16 @@
 //! A package on offer, as its PackageManifest describes it.
 
+use semver::Version;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::read::{self, non_empty};
 use crate::api::{ApiDescription, Result};
+use crate::content::bundle::Bundle;
 use crate::content::reference::is_chart_address;
 use crate::content::version::Range;
 use crate::json::{Json, typed};
+use crate::render::names;
 use crate::render::package_manifest::MAX_ENTRIES;
 use crate::wording::some_of;
 
@@ -32,6 +35,9 @@ pub struct Package {
     pub links: Vec<WebLink>,
     #[serde(skip)]
     pub icon: Option<Icon>,
+    /// Whether it is the one that its namespace's catalogs give for its name.
+    #[serde(skip)]
+    pub is_preferred: bool,
     pub channels: Vec<Channel>,
 }
 
@@ -65,6 +71,13 @@ pub struct Channel {
     pub examples: Vec<Value>,
     /// Newest first.
     pub entries: Vec<Entry>,
+    /// How many it has, of which only the newest are among `entries`.
+    pub versions: usize,
+    /// Whether its APIs and examples are left out, as the package has many channels.
+    pub brief: bool,
+    /// Set if its own catalog cannot meet the head's requirements: the version that would be
+    /// installed from that catalog alone, or `none`.
+    pub fallback: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -87,6 +100,7 @@ pub struct ProvidedApi {
 pub struct Entry {
     pub name: String,
     pub version: String,
+    pub image: Option<String>,
     pub deprecation: Option<String>,
     /// The entries from which an upgrade leads straight here, by name.
     pub upgrades_from: Vec<String>,
@@ -118,8 +132,14 @@ impl Package {
         let categories = head.text("/annotations/categories").split(',');
         let link =
             |it: &Value| WebLink { name: it.text("/name").into(), url: it.text("/url").into() };
+        let mut links = Vec::from_iter(head.items("/links").iter().map(link));
+        let repository = non_empty(head.text("/annotations/repository"));
+        let repository = repository.filter(|url| links.iter().all(|it| it.url != *url));
+        links.extend(repository.map(|url| WebLink { name: "Repository".into(), url }));
+        let name = status.text("/packageName");
         Self {
-            name: status.text("/packageName").into(),
+            name: name.into(),
+            is_preferred: manifest.text("/metadata/name") == &*names::of_object(name),
             catalog: status.text("/catalogSource").into(),
             catalog_namespace: status.text("/catalogSourceNamespace").into(),
             catalog_display_name: status.text("/catalogSourceDisplayName").into(),
@@ -132,13 +152,29 @@ impl Package {
             keywords: texts(head.items("/keywords")),
             categories: categories.filter_map(|name| non_empty(name.trim())).collect(),
             deprecation: deprecation(status),
-            links: head.items("/links").iter().map(link).collect(),
+            links,
             icon: head.items("/icon").first().map(|icon| Icon {
                 media_type: icon.text("/mediatype").into(),
                 base64: icon.text("/base64data").into(),
             }),
             channels: channels.iter().map(Channel::of).collect(),
         }
+    }
+
+    /// Its links to its source and its release notes.
+    pub fn upstream(&self) -> Vec<WebLink> {
+        let words = ["source", "repo", "github", "gitlab", "release", "changelog", "change log"];
+        let is_upstream = |link: &&WebLink| {
+            let text = format!("{} {}", link.name, link.url).to_lowercase();
+            link.url.starts_with("https://") && words.iter().any(|word| text.contains(word))
+        };
+        self.links.iter().filter(is_upstream).take(5).cloned().collect()
+    }
+
+    /// Whether `channel` is deprecated, or has fallen behind the default one.
+    pub fn is_obsolete(&self, channel: &Channel) -> bool {
+        let [own, usual] = [&channel.version, &self.version].map(|it| Version::parse(it).ok());
+        channel.name != self.default_channel && (channel.deprecation.is_some() || own < usual)
     }
 
     /// The channel of that name, or the default one.
@@ -166,6 +202,52 @@ impl Channel {
     pub fn lacks(&self, range: &Range) -> bool {
         let fits = |entry: &Entry| entry.version.parse().is_ok_and(|it| range.matches(&it));
         self.entries.len() < MAX_ENTRIES && !self.entries.iter().any(fits)
+    }
+
+    /// How many of its listed versions are newer than `version`.
+    pub fn ahead_of(&self, version: &str) -> usize {
+        let version = Version::parse(version).ok();
+        self.entries.iter().filter(|it| Version::parse(&it.version).ok() > version).count()
+    }
+
+    /// As if it ended at its newest version in `range`, of which only the image is known.
+    pub fn up_to(&self, range: &Range) -> Result<Self> {
+        let fits = |entry: &&Entry| entry.version.parse().is_ok_and(|it| range.matches(&it));
+        let Entry { name, version, image, .. } =
+            self.entries.iter().find(fits).ok_or_else(|| {
+                let versions = some_of(self.entries.iter().map(|entry| &entry.version), 10);
+                read::missing(format!(
+                    "no listed version of channel {} fits {range}; it has {versions}",
+                    self.name
+                ))
+            })?;
+        if *name == self.head {
+            return Ok(self.clone());
+        }
+        let head = json!({"version": version, "brief": true});
+        Ok(self
+            .headed_by(json!({"currentCSV": name, "currentCSVDesc": head, "bundleImage": image})))
+    }
+
+    /// With all that `bundle`, which is its head, says of itself.
+    pub fn described_by(&self, bundle: &Bundle) -> Self {
+        let mut head = bundle.csv["spec"].clone();
+        head.set("/annotations", bundle.csv.at("/metadata/annotations").clone());
+        let of_kind = |kind| bundle.properties.iter().filter(move |it| it.kind == kind);
+        let packages = of_kind("olm.package.required")
+            .map(|it| json!({"name": it.value["packageName"], "range": it.value["versionRange"]}));
+        self.headed_by(json!({
+            "currentCSV": self.head,
+            "currentCSVDesc": head,
+            "bundleImage": self.image,
+            "requiredPackages": Vec::from_iter(packages),
+            "requiredAPIs": Vec::from_iter(of_kind("olm.gvk.required").map(|it| &it.value)),
+        }))
+    }
+
+    fn headed_by(&self, head: Value) -> Self {
+        let Self { name, deprecation, entries, versions, .. } = self.clone();
+        Self { name, deprecation, entries, versions, ..Self::of(&head) }
     }
 
     fn of(channel: &Value) -> Self {
@@ -199,6 +281,7 @@ impl Channel {
         let entry = |entry: &Value| Entry {
             name: entry.text("/name").into(),
             version: entry.text("/version").into(),
+            image: non_empty(entry.text("/bundleImage")),
             deprecation: deprecation(entry),
             upgrades_from: texts(entry.items("/upgradesFrom")),
         };
@@ -216,6 +299,9 @@ impl Channel {
             examples: serde_json::from_str(head.text("/annotations/alm-examples"))
                 .unwrap_or_default(),
             entries: channel.items("/entries").iter().map(entry).collect(),
+            versions: channel["versions"].as_u64().unwrap_or_default() as usize,
+            brief: head["brief"] == true,
+            fallback: non_empty(channel.text("/fallback")),
         }
     }
 }

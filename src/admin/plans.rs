@@ -2,16 +2,18 @@
 
 use std::cmp::Reverse;
 
+use futures::future::OptionFuture;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::{Notice, installed, read};
+use super::{Notice, Package, WebLink, installed, package_of, read};
 use crate::api::{
     BundleLookup, Change, Hazard, InstallPlan, PackageMove, Parsed, PermissionDetail, PlanPhase,
     Result, Subscription, Time, Verb, kind, labels,
 };
 use crate::cluster::Api;
 use crate::json::Json;
+use crate::wording::count;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -82,6 +84,41 @@ pub struct Review {
     /// Every changed field, below a line `=== KIND NAME` for each object.
     pub diff: Option<String>,
     pub gaps: Vec<String>,
+    /// The package's source and release notes.
+    pub links: Vec<WebLink>,
+    /// Whether its Subscription has `spec.suspend`.
+    pub suspended: bool,
+    /// What comes after it, unless it leads to the channel's head.
+    pub beyond: Option<Beyond>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Beyond {
+    pub head: String,
+    /// How many newer versions are listed, which are at most 50.
+    pub versions: usize,
+    /// Says so, and how to take them at once.
+    pub advice: String,
+}
+
+impl Beyond {
+    pub(super) fn of(
+        subscription: &Parsed<Subscription>,
+        package: &Package,
+        version: &str,
+    ) -> Option<Self> {
+        let channel =
+            package.channel(subscription.spec.channel.as_deref().filter(|it| !it.is_empty()))?;
+        let (head, versions) = (channel.version.clone(), channel.ahead_of(version));
+        let least = if versions < channel.entries.len() { "" } else { "at least " };
+        let advice = format!(
+            "The channel has {least}{} after {version}. To see the whole path: keelson diff -n {} {} --to {head}",
+            count(versions, "more version"),
+            subscription.home(),
+            subscription.name()
+        );
+        (versions > 0).then_some(Self { head, versions, advice })
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -157,6 +194,12 @@ impl Plan {
         }
     }
 
+    /// The version that it would upgrade to, if it waits.
+    pub(super) fn upgrade(&self) -> Option<String> {
+        let step = self.own_move.as_ref().filter(|it| it.change().verb == Verb::Upgrade)?;
+        self.state.is_waiting().then(|| step.to.to_string())
+    }
+
     pub fn leads_to(&self, version: &semver::Version) -> bool {
         self.own_move.as_ref().is_some_and(|step| step.to == *version)
     }
@@ -208,7 +251,15 @@ pub async fn review(api: &Api, namespace: &str, name: &str) -> Result<Review> {
     let is_crd = |change: &Change| change.kind.as_deref() == Some(kind::CRD.1);
     let (crd_changes, changes) =
         changes.into_iter().partition(|line| line.data.as_ref().is_some_and(is_crd));
+    let all = read::list::<Subscription>(api, kind::SUBSCRIPTION, Some(namespace), "").await;
+    let all = read::permitted(all, &mut Vec::new())?.unwrap_or_default();
+    let subscription = all.iter().find(|it| it.spec.package == plan.package);
+    let package = OptionFuture::from(subscription.map(|it| package_of(api, it))).await.flatten();
+    let beyond = || Beyond::of(subscription?, package.as_ref()?, &plan.upgrade()?);
     Ok(Review {
+        links: package.as_ref().map(Package::upstream).unwrap_or_default(),
+        suspended: subscription.is_some_and(|it| it.spec.suspend),
+        beyond: beyond(),
         bundles: status.bundle_lookups.into_iter().map(bundle).collect(),
         hazards: status.hazards,
         permissions: Permissions {

@@ -1,6 +1,7 @@
 //! Finding packages.
 
 use super::{Package, Packages, ProvidedApi};
+use crate::api::HOME_NAMESPACE;
 
 // A package must match all of it. Case never matters. A doc comment would become the help's text.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -24,7 +25,9 @@ impl Packages {
     pub fn search(&self, query: &Query) -> Vec<&Package> {
         let ranked = self.items.iter().filter_map(|it| Some((query.distance(it)?, it)));
         let mut ranked = Vec::from_iter(ranked);
-        ranked.sort_by_key(|&(distance, it)| (distance, &it.name, &it.catalog));
+        ranked.sort_by_key(|&(distance, it)| {
+            (distance, &it.name, &it.catalog, it.catalog_namespace != HOME_NAMESPACE)
+        });
         ranked.into_iter().map(|(_, package)| package).collect()
     }
 }
@@ -40,6 +43,8 @@ impl Query {
             let mut tags = package.keywords.iter().chain(&package.categories);
             let places = [
                 package.name.eq_ignore_ascii_case(word),
+                // Those who type a kind with its capital letter mean the kind.
+                apis().any(|api| api.kind == word || (word.contains('.') && api.is_called(word))),
                 has(&package.name, word),
                 has(&package.display_name, word),
                 tags.any(|tag| has(tag, word)),
@@ -61,5 +66,30 @@ impl ProvidedApi {
             [format!("{kind}.{group}"), format!("{plural}.{group}"), format!("{group}/{version}")];
         let mut names = qualified.iter().map(String::as_str).chain([kind, plural, group]);
         names.any(|own| own.eq_ignore_ascii_case(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_owner_of_a_kind_comes_before_packages_with_that_word_in_their_name() {
+        let package = |name: &str, kind: &str| {
+            let owned = json!([{"name": "things.s3.example.com", "version": "v1", "kind": kind}]);
+            let channel =
+                json!({"currentCSVDesc": {"customresourcedefinitions": {"owned": owned}}});
+            Package::of(&json!({"status": {"packageName": name, "channels": [channel]}}))
+        };
+        let items = vec![package("bucket-tool", "BucketClaim"), package("s3", "Bucket")];
+        let all = Packages { items, gaps: Vec::new() };
+        for word in ["Bucket", "bucket.s3.example.com"] {
+            assert_eq!(
+                all.search(&Query { words: vec![word.into()], ..Query::default() })[0].name,
+                "s3"
+            );
+        }
     }
 }

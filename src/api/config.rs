@@ -44,6 +44,9 @@ pub struct Config {
     pub selector: Option<Value>,
     /// Annotations for the operator's ServiceAccounts, such as an IAM role. A change restarts pods.
     pub service_account_annotations: BTreeMap<String, String>,
+    /// Annotations for single ServiceAccounts. They take precedence over those for all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub service_accounts: Vec<AccountConfig>,
     /// ConfigMaps to keep beside the operator. A change restarts its pods.
     pub config_maps: Vec<ConfigMapConfig>,
     /// More pull Secrets for every pod, each as {name: NAME}.
@@ -77,6 +80,15 @@ pub struct KeyReference {
     pub key: Option<String>,
     /// Whether the object or the key may be missing.
     pub optional: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct AccountConfig {
+    /// One of the operator's ServiceAccounts.
+    pub name: String,
+    /// Its annotations, such as an IAM role. A change restarts the operator's pods.
+    pub annotations: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -176,6 +188,7 @@ impl Config {
                 &base.service_account_annotations,
                 &self.service_account_annotations,
             ),
+            service_accounts: both(&base.service_accounts, &self.service_accounts),
             config_maps: both(&base.config_maps, &self.config_maps),
             image_pull_secrets: both(&base.image_pull_secrets, &self.image_pull_secrets),
             patches: both(&base.patches, &self.patches),
@@ -185,6 +198,15 @@ impl Config {
             },
             values_from: both(&base.values_from, &self.values_from),
         }
+    }
+
+    /// Without the fields that are not set.
+    pub fn as_written(&self) -> Value {
+        let (mut all, unset) = (json!(self), json!(Self::default()));
+        all.as_object_mut()
+            .into_iter()
+            .for_each(|it| it.retain(|name, value| *value != unset[name]));
+        all
     }
 
     pub fn has_values(&self) -> bool {

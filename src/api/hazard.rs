@@ -18,6 +18,10 @@ pub struct Hazard {
     /// Whether the Subscription accepts it.
     #[serde(default)]
     pub accepted: bool,
+    /// The stored objects that it would harm, and how. A plan names up to 500 in all, from the
+    /// operator's own namespace and its targets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<String>,
 }
 
 /// Written `kind:object@version`. With the version, an acceptance left in Git waives nothing later.
@@ -55,10 +59,15 @@ impl HazardId {
     }
 }
 
+impl fmt::Display for HazardKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl fmt::Display for HazardId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.kind.serialize(&mut *f)?;
-        write!(f, ":{}@{}", self.object, self.version)
+        write!(f, "{}:{}@{}", self.kind, self.object, self.version)
     }
 }
 

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Config, Reference, Time, VerificationStatus, VerifyPolicy};
+use super::{Condition, Config, Embedded, Reference, Time, VerificationStatus, VerifyPolicy};
 
 /// Which operator to run and how to upgrade it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -148,6 +148,11 @@ pub struct SubscriptionStatus {
     pub available_version: Option<String>,
     /// Earlier versions that are kept in the cluster for a rollback, newest first.
     pub kept_versions: Vec<String>,
+    /// The config before the last change, or the one in force while a new one is held. `keelson
+    /// rollback --config` puts it back.
+    #[schemars(with = "Option<Embedded>")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_config: Option<serde_json::Value>,
     /// The latest InstallPlan.
     pub install_plan_ref: Option<Reference>,
     /// The same plan, in an older form.

@@ -3,6 +3,8 @@
 //! A cluster checks its stored objects against a new schema. Here sample objects stand in for them,
 //! and a schema that could harm some other object is a hazard of its own.
 
+use std::collections::BTreeSet;
+
 use semver::Version;
 use serde::Serialize;
 use serde_json::Value;
@@ -87,6 +89,15 @@ pub fn permissions(bundle: &Bundle) -> Result<Vec<PermissionDetail>, String> {
     Ok(changes::permission_details(&[], &rendered.objects).gained)
 }
 
+/// The ConfigMaps and Secrets without which the pods of `bundle` cannot start, and that it does not bring.
+pub fn prerequisites(bundle: &Bundle) -> Result<Vec<ObjectId>, String> {
+    let side = Side::of(bundle)?;
+    let objects = side.render(&scope(side.supports("AllNamespaces")))?.objects;
+    let deployments = objects.iter().filter(|it| it.part == Part::Deployment);
+    let needed = BTreeSet::from_iter(deployments.flat_map(needs::required));
+    Ok(needed.into_iter().filter(|id| objects.iter().all(|it| it.id != *id)).collect())
+}
+
 /// Why no cluster would install `bundle`, if that is so.
 pub fn check(bundle: &Bundle) -> Result<(), String> {
     let side = Side::of(bundle)?;
@@ -147,7 +158,7 @@ fn of_crd(old: &Value, new: &Value, samples: &[&Value], version: &Version) -> Ve
             "The new schema of {name} can reject stored objects or lose data from them. A cluster \
              that has such an object holds the upgrade."
         );
-        hazards.push(Hazard { id, message, accepted: false });
+        hazards.push(Hazard { id, message, accepted: false, objects: Vec::new() });
     }
     hazards.extend(of_version.changed_scope(name, old, new));
     hazards.extend(of_version.dropped_version(name, old, new));

@@ -1,22 +1,34 @@
 //! `keelson approve`.
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use super::connection::NamespaceFlags;
+use super::path::{Destination, Path};
 use super::{diff, output, prompt};
 use crate::admin;
+use crate::cluster::Api;
+use crate::sources::registry;
+
+const HAZARDS_HOLD: &str = "A hazard holds its plan until it is gone, or is accepted with `keelson accept` or in spec.upgrade.acceptHazards.";
 
 /// Show a plan, ask, and approve exactly that plan in your name
 ///
 /// If another plan has taken its place meanwhile, nothing is approved. An approval lifts a
 /// rejection, and accepts no hazard.
+///
+/// With --to it shows the whole path to that version, and approves every upgrade on it by writing
+/// the version and its digest into spec.upgrade.approve.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keelson approve -n operators etcd
-  keelson approve -n operators install-4f1c09a2be77 --yes")]
+  keelson approve -n operators install-4f1c09a2be77 --yes
+  keelson approve -n operators etcd --to 1.9.0")]
 pub struct Command {
     /// The name of a plan, or of an operator for its latest plan
     name: String,
+    #[command(flatten)]
+    destination: Destination,
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
@@ -28,12 +40,15 @@ pub struct Command {
 }
 
 impl Command {
-    pub async fn run(self) -> Result<()> {
+    pub async fn run(self, registry: registry::Options) -> Result<()> {
         let asks = !self.yes && !self.dry_run;
         if asks {
             prompt::require_terminal("--yes");
         }
         let (api, namespace) = self.namespace.open().await?;
+        if let Some(path) = self.destination.path(&api, (&namespace, &self.name), registry).await? {
+            return self.approve_path(&api, &path, asks).await;
+        }
         let review = admin::review(&api, &namespace, &self.name).await?;
         let plan = &review.plan;
         plan.check_approvable()?;
@@ -51,13 +66,36 @@ impl Command {
         output::result("")?;
         output::done(format_args!("{} is approved by {user}", plan.name), self.dry_run)?;
         match &plan.held {
-            _ if plan.open_hazards > 0 => output::note(
-                "It starts once each hazard is gone, or listed in spec.upgrade.acceptHazards.",
-            ),
+            _ if plan.open_hazards > 0 => output::note(HAZARDS_HOLD),
             Some(held) if plan.rejection.is_none() => {
                 output::note(format_args!("It is still held. {}", held.message))
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    async fn approve_path(&self, api: &Api, path: &Path, asks: bool) -> Result<()> {
+        let Path { subscription, review, version } = path;
+        ensure!(
+            subscription["spec"]["installPlanApproval"] == "Manual",
+            "{} upgrades without approval; to end its path at {version}, set spec.version",
+            review.name
+        );
+        path.show()?;
+        let spec = json!({"upgrade": {"approve": {"version": version, "digest": path.digest()?}}});
+        if asks {
+            admin::amend(&api.rehearsing(true), subscription, spec.clone()).await?;
+            prompt::confirm(&format!("Approve every upgrade up to {version}?"))?;
+        }
+        let user = admin::amend(&api.rehearsing(self.dry_run), subscription, spec).await?;
+        output::result("")?;
+        output::done(
+            format_args!("{} is approved up to {version} by {user}", review.name),
+            self.dry_run,
+        )?;
+        if review.hazards.iter().any(|hazard| !hazard.accepted) {
+            output::note(HAZARDS_HOLD);
         }
         Ok(())
     }

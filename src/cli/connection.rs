@@ -48,6 +48,21 @@ impl Connection {
         Ok(Api::new(cluster::connect(self.config().await?)?))
     }
 
+    /// The flags that lead another command to the same cluster.
+    pub fn flags(&self) -> Vec<String> {
+        let file =
+            self.contexts.kubeconfig.as_ref().and_then(|path| std::path::absolute(path).ok());
+        let given = [
+            ("--kubeconfig", file.map(|it| it.display().to_string())),
+            ("--context", self.context.clone()),
+        ];
+        given
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.into(), value?]))
+            .flatten()
+            .collect()
+    }
+
     pub async fn config(&self) -> anyhow::Result<kube::Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         let kubeconfig = &self.contexts.kubeconfig;

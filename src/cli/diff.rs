@@ -5,22 +5,27 @@ use anyhow::{Result, bail};
 
 use super::connection::NamespaceFlags;
 use super::format::Data;
+use super::path::Destination;
 use super::screen::{self, BAD, GOOD, PLAIN, STRONG, Span, WARN};
-use super::{output, plans};
+use super::{hazards, output, plans};
 use crate::admin::{self, Bundle, Line, Review};
-use crate::api::{Hazard, PermissionDetail};
+use crate::api::PermissionDetail;
+use crate::sources::registry;
 
 /// Show what a plan would change: hazards, permissions, CRDs and other objects
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keelson diff -n operators etcd
-  keelson diff -n operators install-4f1c09a2be77 --full")]
+  keelson diff -n operators install-4f1c09a2be77 --full
+  keelson diff -n operators etcd --to 1.9.0")]
 pub struct Command {
     /// The name of a plan, or of an operator for its latest plan
     name: String,
     /// Also show every field that differs
-    #[arg(long)]
+    #[arg(long, conflicts_with = "to")]
     full: bool,
+    #[command(flatten)]
+    destination: Destination,
     /// Print data for programs
     #[arg(short, long, value_enum, value_name = "FORMAT")]
     output: Option<Data>,
@@ -29,8 +34,12 @@ pub struct Command {
 }
 
 impl Command {
-    pub async fn run(self) -> Result<()> {
+    pub async fn run(self, registry: registry::Options) -> Result<()> {
         let (api, namespace) = self.namespace.open().await?;
+        if let Some(path) = self.destination.path(&api, (&namespace, &self.name), registry).await? {
+            self.output.map_or_else(|| path.show(), |format| format.print(&path.review))?;
+            return path.digest().map(drop);
+        }
         let review = admin::review(&api, &namespace, &self.name).await?;
         if let Some(format) = self.output {
             output::warn_of(&review.gaps);
@@ -56,9 +65,17 @@ pub fn summarise(review: &Review) -> Result<()> {
         ("State", plans::state(plan.state)),
         ("Rejected", Span(BAD, plan.rejection.clone().unwrap_or_default())),
         ("Held", Span(WARN, hold.map(|held| held.message.clone()).unwrap_or_default())),
+        (
+            "Suspended",
+            Span(
+                WARN,
+                if review.suspended { "Nothing starts while spec.suspend is set." } else { "" }
+                    .into(),
+            ),
+        ),
         ("Hazards", if review.hazards.is_empty() { "none" } else { "" }.into()),
     ])?;
-    screen::section("Hazards", review.hazards.iter().flat_map(hazard))?;
+    hazards::show(&review.hazards)?;
     let gained = review.permissions.gained.iter().map(|line| permission("+ ", line, WARN));
     let lost = review.permissions.lost.iter().map(|line| permission("- ", line, PLAIN));
     screen::section("Permissions", gained.chain(lost))?;
@@ -68,15 +85,9 @@ pub fn summarise(review: &Review) -> Result<()> {
     let bundle = |Bundle { csv, catalog, digest, .. }: &Bundle| {
         format!("{csv} from {catalog}, {}", digest.as_deref().unwrap_or("with no digest"))
     };
-    screen::section("Bundles", review.bundles.iter().map(bundle))
-}
-
-fn hazard(hazard: &Hazard) -> [Span; 2] {
-    let id = match hazard.accepted {
-        true => Span(WARN, format!("{} (accepted)", hazard.id)),
-        false => Span(BAD, hazard.id.to_string()),
-    };
-    [id, format!("  {}", hazard.message).into()]
+    screen::section("Upstream", review.links.iter().map(|it| format!("{}: {}", it.name, it.url)))?;
+    screen::section("Bundles", review.bundles.iter().map(bundle))?;
+    screen::section("Afterwards", review.beyond.as_ref().map(|it| &it.advice))
 }
 
 /// A far-reaching one stands out.

@@ -2,8 +2,9 @@
 
 use super::connection::{Scope, within};
 use super::format::{Listing, Table};
+use super::output;
 use super::screen::{BAD, PLAIN, Span, WARN, row, text};
-use crate::admin;
+use crate::admin::{self, Happening};
 use crate::api::Outcome;
 
 /// List installs, upgrades, failures and rollbacks, and who approved them
@@ -32,6 +33,12 @@ impl Command {
             wide: &["CHANGED BY", "PLAN", "DIGEST", "MESSAGE"],
             none: format!("No history {}.", within(&scope)),
         };
+        let last = history
+            .last()
+            .filter(|it| self.name.is_some() && it.entry.event == Outcome::Reconfigured);
+        let undo = last
+            .zip(last.and_then(|it| it.entry.message.as_ref()))
+            .filter(|(_, what)| what.starts_with("spec.config"));
         self.listing.print(&history, table, |it| {
             let entry = &it.entry;
             let style = match entry.event {
@@ -51,6 +58,12 @@ impl Command {
                 text(&entry.digest),
                 text(&entry.message),
             ]
-        })
+        })?;
+        if let Some((Happening { namespace, name, .. }, what)) = undo {
+            output::note(format_args!(
+                "{what} To see the values, and undo it: keelson rollback -n {namespace} {name} --config"
+            ));
+        }
+        Ok(())
     }
 }

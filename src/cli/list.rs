@@ -36,7 +36,7 @@ impl Command {
         let table = Table {
             has_namespaces: self.scope.all_namespaces,
             headings: &["NAME", "VERSION", "HEALTH", "AVAILABLE", "NOTE", "AGE"],
-            wide: &["PACKAGE", "CATALOG", "CHANNEL", "APPROVAL", "PLAN", "VERDICT"],
+            wide: &["PACKAGE", "CATALOG", "CHANNEL", "APPROVAL", "VERDICT", "PLAN"],
             none: format!("No operators {}.", operators.within),
         };
         self.listing.print_all(&operators, table, |it| {
@@ -52,8 +52,8 @@ impl Command {
                 text(&it.catalog),
                 text(&it.channel),
                 it.approval().unwrap_or_default(),
-                text(&it.waiting_plan),
                 it.verification.as_ref().map_or("", |verdict| &verdict.reason),
+                text(&it.waiting_plan),
             ]
         })
     }

@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod accept;
 mod adopt;
 mod approve;
 mod bundle;
@@ -16,13 +17,16 @@ mod events;
 mod fleet;
 mod format;
 mod graph;
+mod hazards;
 mod history;
 mod install;
 mod list;
+mod logs;
 mod manifests;
 mod migrate;
 mod mirror;
 mod output;
+mod path;
 mod plan;
 mod plans;
 mod promote;
@@ -38,7 +42,9 @@ mod show;
 mod signing;
 mod spelling;
 mod status;
+mod support;
 mod ui;
+mod undo;
 mod uninstall;
 mod usage;
 mod values;
@@ -72,16 +78,19 @@ enum Command {
     Adopt(adopt::Command),
     List(list::Command),
     Status(status::Command),
+    Logs(logs::Command),
     Plans(plans::Command),
     Diff(diff::Command),
     Approve(approve::Command),
     Reject(reject::Command),
+    Accept(accept::Command),
     History(history::Command),
     Rollback(rollback::Command),
     Promote(promote::Command),
     Check(check::Command),
     Uninstall(uninstall::Command),
     Usage(usage::Command),
+    Support(support::Command),
     Plan(plan::Command),
     Ui(ui::Command),
     Events(events::Command),
@@ -114,11 +123,15 @@ enum Command {
 pub fn run() -> ExitCode {
     let mut arguments = std::env::args_os();
     let program = PathBuf::from(arguments.next().unwrap_or_default());
+    let words = Vec::from_iter(arguments.map(|word| word.to_string_lossy().into_owned()));
+    let code =
+        |outcome: anyhow::Result<()>| outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     let command = match program.file_stem().and_then(|name| name.to_str()) {
         Some("kubectl_complete-keelson") => {
-            let words = Vec::from_iter(arguments.map(|word| word.to_string_lossy().into_owned()));
-            return completion::for_kubectl(Cli::command(), &words)
-                .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+            return code(completion::for_kubectl(Cli::command(), &words));
+        }
+        _ if words.first().is_some_and(|it| it == completion::NAMES) => {
+            return code(completion::print_names(&words[1..]));
         }
         Some("kubectl-keelson") => as_plugin(Cli::command()).bin_name("kubectl keelson"),
         _ => Cli::command(),
@@ -157,8 +170,11 @@ async fn dispatch(mut cli: Cli) -> anyhow::Result<()> {
         Command::List(command) => command.run().await,
         Command::Status(command) => command.run().await,
         Command::Plans(command) => command.run().await,
-        Command::Diff(command) => command.run().await,
-        Command::Approve(command) => command.run().await,
+        Command::Logs(command) => command.run().await,
+        Command::Support(command) => command.run().await,
+        Command::Accept(command) => command.run(cli.registry).await,
+        Command::Diff(command) => command.run(cli.registry).await,
+        Command::Approve(command) => command.run(cli.registry).await,
         Command::Reject(command) => command.run().await,
         Command::History(command) => command.run().await,
         Command::Uninstall(command) => command.run().await,
@@ -180,7 +196,7 @@ async fn dispatch(mut cli: Cli) -> anyhow::Result<()> {
         Command::Rollback(command) => command.run().await,
         Command::Promote(command) => command.run(cli.registry).await,
         Command::Check(command) => command.run(cli.registry).await,
-        Command::Ui(command) => command.run().await,
+        Command::Ui(command) => command.run(cli.registry).await,
         Command::Events(command) => command.run().await,
         Command::Graph(command) => command.run(&cli.registry).await,
     }

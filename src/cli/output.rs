@@ -31,6 +31,10 @@ pub fn note(text: impl Display) {
     let _ = io::stderr().write_all(lines.as_bytes());
 }
 
+pub fn progress(step: &str) {
+    note(step);
+}
+
 pub fn warn(fault: impl Display) {
     note(format_args!("warning: {fault}"));
 }

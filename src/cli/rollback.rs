@@ -7,8 +7,8 @@ use semver::Version;
 use serde_json::json;
 
 use super::connection::NamespaceFlags;
-use super::output;
 use super::waiting::{Patience, condition};
+use super::{output, prompt, undo, values};
 use crate::admin::{self, PlanState};
 use crate::api::{
     ObjectId, Parsed, Subscription, SubscriptionStatus, kind, labels, parse_duration,
@@ -30,18 +30,27 @@ const FIELD_MANAGER: &str = "keelson-rollback";
 #[command(after_help = "Examples:
   keelson rollback -n operators etcd
   keelson rollback -n operators etcd --to 1.2.0
-  keelson rollback -n operators etcd --release")]
+  keelson rollback -n operators etcd --release
+  keelson rollback -n operators etcd --config")]
 pub struct Command {
     /// The Subscription's name
     subscription: String,
 
     /// A version among status.keptVersions [default: the last healthy one before this]
-    #[arg(long, value_name = "VERSION", value_parser = parse_version)]
+    #[arg(long, value_name = "VERSION", value_parser = values::version)]
     to: Option<Version>,
 
     /// Release the pin, so that the Subscription follows its spec again
     #[arg(long, conflicts_with = "to")]
     release: bool,
+
+    /// Keep the version, and put back spec.config as it was before its last change
+    #[arg(long, conflicts_with_all = ["to", "release"])]
+    config: bool,
+
+    /// With --config, do not ask
+    #[arg(short, long, requires = "config")]
+    yes: bool,
 
     /// Only check that it could be done
     #[arg(long)]
@@ -55,15 +64,18 @@ pub struct Command {
     namespace: NamespaceFlags,
 }
 
-fn parse_version(text: &str) -> Result<Version, &'static str> {
-    Version::parse(text.trim_start_matches('v')).map_err(|_| "give a version such as 1.2.3")
-}
-
 impl Command {
     pub async fn run(self) -> Result<()> {
+        let asks = self.config && !self.yes && !self.dry_run;
+        if asks {
+            prompt::require_terminal("--yes");
+        }
         let (api, namespace) = self.namespace.open().await?;
         let id = kind::SUBSCRIPTION.id(&namespace, &self.subscription);
         let found = api.get(&id).await?.with_context(|| format!("{id} does not exist"))?;
+        if self.config {
+            return undo::config(&api, &found, asks, self.dry_run).await;
+        }
         let subscription = Parsed::<Subscription>::read(found);
         let pin = async |value: &str| {
             let user = admin::whoami(&api).await?;
@@ -141,7 +153,7 @@ async fn is_moving(api: &Api, namespace: &str, status: &SubscriptionStatus) -> R
     let csv = api.get(&kind::CSV.id(namespace, name)).await?.unwrap_or_default();
     let versions =
         [csv.text("/spec/version"), status.installed_version.as_deref().unwrap_or_default()];
-    Ok(matches!(versions.map(parse_version), [Ok(running), Ok(healthy)] if running > healthy))
+    Ok(matches!(versions.map(values::version), [Ok(running), Ok(healthy)] if running > healthy))
 }
 
 fn choose(status: &SubscriptionStatus, is_moving: bool, asked: Option<Version>) -> Result<Version> {
@@ -161,7 +173,7 @@ fn choose(status: &SubscriptionStatus, is_moving: bool, asked: Option<Version>) 
             bail!("{asked} is not among the earlier versions that are kept: {listed}")
         }
         (_, None) => bail!(
-            "no version before {installed} is kept; set spec.version and spec.upgrade.allowDowngrade to take one from the catalog"
+            "no version before {installed} is kept; set spec.version and spec.upgrade.allowDowngrade to take one from the catalog, or give --config to undo a change of config"
         ),
     }
 }

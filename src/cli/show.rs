@@ -5,14 +5,17 @@ use serde::Serialize;
 
 use super::connection::NamespaceFlags;
 use super::format::Data;
+use super::resolve::query;
 use super::screen::{self, PLAIN, Span, WARN};
 use super::{diff, output};
 use crate::admin::{self, Channel, Line, Package, ProvidedApi};
 use crate::api::PermissionDetail;
 use crate::authoring::preview;
+use crate::content::bundle::Bundle;
 use crate::content::chart::Chart;
+use crate::resolve::Request;
+use crate::sources::charts;
 use crate::sources::registry::{self, Credentials, Registry};
-use crate::sources::{charts, fetch};
 use crate::wording::some_of;
 
 /// Describe a package: channels, versions, APIs, example resources and permissions
@@ -23,16 +26,17 @@ use crate::wording::some_of;
 #[command(after_help = "Examples:
   keelson show ack-s3-controller
   keelson show etcd/alpha --catalog operatorhubio --full
+  keelson show etcd@0.9.2
   keelson show s3-chart --values > s3.yaml
   keelson show etcd -o json")]
 pub struct Command {
-    /// The package, and a channel other than its default one
-    #[arg(value_name = "PACKAGE[/CHANNEL]")]
-    package: String,
-    /// The CatalogSource to take it from [default: the one of highest priority]
+    /// The package, a channel other than its default one, and a version or range other than its head
+    #[arg(value_name = "PACKAGE[/CHANNEL][@VERSION]", value_parser = query::request)]
+    package: Request,
+    /// The CatalogSource to take it from, as NAME or NAMESPACE/NAME [default: the one of highest priority]
     #[arg(long, value_name = "NAME")]
     catalog: Option<String>,
-    /// Also show the long description
+    /// Also show the long description, and the channels that are obsolete
     #[arg(long)]
     full: bool,
     /// Print only a chart's default values, as a file to start from
@@ -51,8 +55,9 @@ type Permissions = Vec<Line<PermissionDetail>>;
 struct Shown<'a> {
     #[serde(flatten)]
     package: &'a Package,
-    /// The channel whose head has the `permissions`.
     channel: &'a str,
+    /// That channel, with the version that is shown as its head. The `permissions` are that one's.
+    selected: &'a Channel,
     permissions: Option<Permissions>,
     /// A chart's `values.yaml`.
     #[serde(rename = "defaultValues", skip_serializing_if = "Option::is_none")]
@@ -62,36 +67,48 @@ struct Shown<'a> {
 
 impl Command {
     pub async fn run(self, options: &registry::Options) -> Result<()> {
-        let (name, channel) = match self.package.split_once('/') {
-            Some((name, channel)) => (name, Some(channel)),
-            None => (self.package.as_str(), None),
-        };
+        let (name, asked) = (self.package.package.as_str(), &self.package);
         let (api, namespace) = self.namespace.open().await?;
         let package =
             admin::package_once_listed(&api, &namespace, name, self.catalog.as_deref()).await?;
-        let channel = package.channel_or_error(channel)?;
+        let channel = package.channel_or_error(asked.channel.as_deref())?;
+        let channel = &asked.range.as_ref().map_or(Ok(channel.clone()), |it| channel.up_to(it))?;
         if self.values {
             let address = channel
                 .chart()
                 .with_context(|| format!("{name} is a bundle, and has no values"))?;
             return output::result(default_values(address, options).await?);
         }
-        if self.output.is_none() {
-            describe(&package, channel, self.full)?;
-        }
+        let describe = |channel| match self.output {
+            None => describe(&package, channel, self.full),
+            Some(_) => Ok(()),
+        };
         if let Some(address) = channel.chart() {
+            describe(channel)?;
             return self.show_chart(&package, channel, default_values(address, options).await);
         }
-        let (permissions, gaps) = match permissions(channel, options).await {
+        let bundle = admin::pull_head(channel, options).await;
+        let in_full =
+            bundle.as_ref().ok().filter(|_| channel.brief).map(|it| channel.described_by(it));
+        let channel = in_full.as_ref().unwrap_or(channel);
+        describe(channel)?;
+        let needs = bundle.iter().flat_map(preview::prerequisites).flatten();
+        let needs =
+            Some(Vec::from_iter(needs)).filter(|it| !it.is_empty() && self.output.is_none());
+        screen::section("Needs", needs.map(|it| admin::advice_on(name, &it)))?;
+        let (permissions, gaps) = match bundle.and_then(|it| permissions(&it)) {
             Ok(lines) => (Some(lines), Vec::new()),
-            Err(error) => (None, vec![format!("its permissions are not known: {error:#}")]),
+            Err(error) => {
+                let apis = if channel.brief { "APIs and " } else { "" };
+                (None, vec![format!("its {apis}permissions are not known: {error:#}")])
+            }
         };
         output::warn_of(&gaps);
         if let Some(format) = self.output {
-            let (package, channel) = (&package, &channel.name);
             return format.print(&Shown {
-                package,
-                channel,
+                package: &package,
+                channel: &channel.name,
+                selected: channel,
                 permissions,
                 default_values: None,
                 gaps,
@@ -117,10 +134,11 @@ impl Command {
         );
         output::warn_of(&gaps);
         if let Some(format) = self.output {
-            let (channel, default_values) = (&channel.name, values.ok());
+            let default_values = values.ok();
             return format.print(&Shown {
                 package,
-                channel,
+                channel: &channel.name,
+                selected: channel,
                 permissions: None,
                 default_values,
                 gaps,
@@ -141,12 +159,8 @@ async fn default_values(address: &str, options: &registry::Options) -> Result<St
     Ok(Vec::from_iter(text.lines().map(output::harmless)).join("\n"))
 }
 
-async fn permissions(channel: &Channel, options: &registry::Options) -> Result<Permissions> {
-    let reference =
-        channel.image.as_deref().context("the catalog names no image for its bundle")?;
-    let pulled = Registry::new(options, None)?.pull(reference, &Credentials::of_user()).await;
-    let bundle = fetch::bundle(&pulled.context("its bundle cannot be pulled from here")?)?;
-    let granted = preview::permissions(&bundle).map_err(|why| anyhow!(why))?;
+fn permissions(bundle: &Bundle) -> Result<Permissions> {
+    let granted = preview::permissions(bundle).map_err(|why| anyhow!(why))?;
     Ok(granted.into_iter().map(|it| Line { text: it.to_string(), data: Some(it) }).collect())
 }
 
@@ -169,7 +183,12 @@ fn describe(package: &Package, channel: &Channel, in_full: bool) -> Result<()> {
         let versions = channel.entries.iter().map(|entry| &entry.version);
         format!("{}{mark}: {}", channel.name, some_of(versions, 10))
     };
-    screen::section("Channels", package.channels.iter().map(versions))?;
+    let is_folded = |it: &&Channel| !in_full && it.name != channel.name && package.is_obsolete(it);
+    let (folded, current): (Vec<_>, Vec<_>) = package.channels.iter().partition(is_folded);
+    let folded = (!folded.is_empty()).then(|| {
+        format!("Obsolete, shown with --full: {}", some_of(folded.iter().map(|it| &it.name), 10))
+    });
+    screen::section("Channels", current.into_iter().map(versions).chain(folded))?;
     let api = |api: &ProvidedApi| format!("{} ({}/{})", api.kind, api.group, api.version);
     screen::section("Provides", channel.provides.iter().map(api))?;
     let packages = channel.required_packages.iter();

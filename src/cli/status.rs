@@ -31,9 +31,9 @@ impl Command {
     pub async fn run(self) -> Result<()> {
         let (api, namespace) = self.namespace.open().await?;
         let diagnosis = admin::diagnose(&api, &namespace, &self.name).await?;
-        let Diagnosis { operator, links } = &diagnosis;
-        let data =
-            json!({"operator": operator, "links": links, "firstBroken": diagnosis.first_broken()});
+        let Diagnosis { operator, links, beyond } = &diagnosis;
+        let data = json!({"operator": operator, "links": links, "firstBroken": diagnosis.first_broken(), "beyond": beyond});
+        admin::silence(&api).await.into_iter().for_each(output::warn);
         match self.output {
             Some(format) => format.print(&data)?,
             None => describe(&diagnosis)?,
@@ -77,5 +77,5 @@ fn describe(diagnosis: &Diagnosis) -> Result<()> {
         let verdict = if *state == LinkState::Broken { "First broken link" } else { "Waiting at" };
         screen::section(&format!("{verdict}: {stage}"), [message].into_iter().chain(remedy))?;
     }
-    Ok(())
+    screen::section("Afterwards", diagnosis.beyond.as_ref().map(|it| &it.advice))
 }

@@ -14,6 +14,7 @@ use super::fleet::{self, Clusters, Fleet};
 use super::output;
 use crate::admin;
 use crate::cluster::Api;
+use crate::sources::registry;
 use crate::web::{self, Guard, Member, Site};
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
@@ -45,7 +46,7 @@ pub struct Command {
 }
 
 impl Command {
-    pub async fn run(self) -> Result<()> {
+    pub async fn run(self, registry: registry::Options) -> Result<()> {
         let port = self.port.unwrap_or_default();
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
@@ -57,11 +58,12 @@ impl Command {
         let (what, router) = match self.fleet.clusters()? {
             Clusters::One(_, connection) => {
                 let (what, site) = self.site(&connection).await?;
-                (what, web::router(site, guard))
+                (what, web::router(site.reached_with(connection.flags(), registry), guard))
             }
             Clusters::Several(all) => {
                 let members =
-                    join_all(all.into_iter().map(|(name, it)| self.member(name, it))).await;
+                    join_all(all.into_iter().map(|(name, it)| self.member(name, it, &registry)))
+                        .await;
                 (output::count(members.len(), "cluster"), web::router_for_all(members, guard))
             }
         };
@@ -94,9 +96,16 @@ impl Command {
         Ok((format!("{cluster} as {user}"), Site::new(api, cluster, user, namespace)))
     }
 
-    async fn member(&self, context: String, connection: Connection) -> Arc<Member> {
+    async fn member(
+        &self,
+        context: String,
+        connection: Connection,
+        registry: &registry::Options,
+    ) -> Arc<Member> {
+        let flags = connection.flags();
         let api = fleet::open_aside(connection).await.map_err(|error| format!("{error:#}"));
         let site = api.map(|api| Site::among_others(api, &context, self.namespace.clone()));
+        let site = site.map(|site| site.reached_with(flags, registry.clone()));
         Member::new(context, site, self.fleet.connect_timeout)
     }
 }

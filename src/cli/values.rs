@@ -1,4 +1,4 @@
-//! Reads the values of flags: names, images and addresses.
+//! Reads the values of flags: names, versions, images and addresses.
 
 use reqwest::Url;
 
@@ -14,6 +14,10 @@ fn checked(text: &str, fits: bool, rule: &'static str) -> Checked {
 /// A package's or a namespace's.
 pub fn name(text: &str) -> Checked {
     checked(text, names::is_package(text), names::PACKAGE_RULE)
+}
+
+pub fn version(text: &str) -> Checked<semver::Version> {
+    text.trim().trim_start_matches('v').parse().map_err(|_| "give a version such as 1.2.3")
 }
 
 pub fn channel(text: &str) -> Checked {

@@ -27,6 +27,8 @@ pub enum Progress {
     Unanswered,
     Waiting(String),
     Retrying(String),
+    /// It waits for a person, unless what it lacks is on its way.
+    Held(String),
     Failed(String),
 }
 
@@ -74,13 +76,16 @@ impl Waiter<'_> {
         loop {
             let object = self.api.get(id).await?.unwrap_or_default();
             let progress = judge(&object);
-            if !matches!(progress, Progress::Retrying(_)) {
+            if !matches!(progress, Progress::Retrying(_) | Progress::Held(_)) {
                 calm = Instant::now();
             }
             match progress {
                 Progress::Done => return Ok(object),
                 _ if object.is_null() => bail!("{id} was deleted"),
                 Progress::Failed(why) => bail!("{id}: {why}"),
+                Progress::Held(why) if calm.elapsed() >= QUIET_RETRY.min(self.patience / 2) => {
+                    bail!("{id} waits for you, and goes on by itself afterwards: {why}")
+                }
                 Progress::Retrying(_) if calm.elapsed() < QUIET_RETRY.min(self.patience / 2) => {}
                 Progress::Waiting(news) | Progress::Retrying(news)
                     if !news.is_empty() && news != latest =>

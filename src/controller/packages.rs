@@ -136,7 +136,13 @@ async fn apply(
     while let Some((package, listing)) = listings.recv().await {
         let found = names.get(&package).zip(served.index.catalog.packages.get(&package));
         let Some((name, indexed)) = found else { continue };
-        let mut manifest = package_manifest::render(source, name, (&package, indexed), &listing);
+        let mut manifest = package_manifest::render(
+            source,
+            name,
+            (&package, indexed),
+            &served.index.catalog,
+            &listing,
+        );
         manifest.body.list_mut("/metadata/ownerReferences").push(owner_reference(source));
         let digest = digest::short(manifest.body.to_string());
         if existing.get(name).is_none_or(|(_, applied)| *applied != digest) {

@@ -23,9 +23,11 @@ pub async fn review(
     registry: registry::Options,
     pull_secret: Vec<String>,
     manifests: Vec<Value>,
+    report: fn(&str),
 ) -> anyhow::Result<Vec<Review>> {
     let (reader, options) = start(&api, registry, pull_secret).await?;
-    Ok(preview::review(&reader, reader.picture.view(), options, manifests).await?)
+    let view = reader.picture.view();
+    Ok(preview::review(&Previewer { reader, report }, view, options, manifests).await?)
 }
 
 /// For the version `next` of Kubernetes. No `scope` stands for all namespaces.
@@ -37,6 +39,7 @@ pub async fn forecast(
 ) -> anyhow::Result<Outlook> {
     let (reader, options) = start(&api, registry, pull_secret).await?;
     let view = reader.picture.view();
+    let reader = Previewer { reader, report: |_| {} };
     let from = view.kube_version().context("the cluster does not say its version")?.minor;
     Ok(preview::forecast::of(
         &reader,
@@ -63,9 +66,18 @@ async fn start(
     Ok((Reader::start(api, &settings, registry).await?, options))
 }
 
-impl preview::Reader for Reader {
+struct Previewer {
+    reader: Reader,
+    report: fn(&str),
+}
+
+impl preview::Reader for Previewer {
     fn clock(&self) -> Clock {
-        self.picture.clock()
+        self.reader.picture.clock()
+    }
+
+    fn report(&self, step: &str) {
+        (self.report)(step);
     }
 
     /// A preview runs alone, so it holds on to nothing, and it can wait for a pull.
@@ -75,9 +87,9 @@ impl preview::Reader for Reader {
                 if problem.reason == Reason::UnpackingInProgress)
         };
         loop {
-            let answers = self.answer(queries, view, &Holdings::default()).await;
+            let answers = self.reader.answer(queries, view, &Holdings::default()).await;
             if !answers.iter().any(is_pulling) {
-                view.watch_like(&self.picture.view());
+                view.watch_like(&self.reader.picture.view());
                 return answers;
             }
             tokio::time::sleep(PULL_POLL).await;

@@ -380,7 +380,7 @@ fn applying(
 pub fn may_replace(snapshot: &Snapshot, object: &Object) -> Flow<bool> {
     let id = &object.id;
     Ok(match edits::has_defaults(object) {
-        _ if snapshot.live(id).is_some_and(|live| live.is_kept) => false,
+        _ if object.is_of_chart && snapshot.live(id).is_some_and(|live| live.is_kept) => false,
         true => snapshot.object(id)?.is_some_and(|live| !edits::has_others_values(live)),
         false => !id.holds_data(),
     })
@@ -426,13 +426,15 @@ fn deleting(snapshot: &Snapshot, author: &Author, live: &Live, write: Write) -> 
     if live.is_borrowed() {
         return Ok(Ok(Permit { manner: Manner::HandingBack, ..Permit::new(write) }));
     }
-    let may_stay = live.is_kept || id.is_storage() || id.holds_values() || id.is_custom();
+    let is_bundle = install.is_some_and(|it| !it.present().any(|revision| revision.is_chart()));
+    let is_kept = live.is_kept && !is_bundle;
+    let may_stay = is_kept || id.is_storage() || id.holds_values() || id.is_custom();
     let Some(found) = may_stay.then(|| snapshot.object(id)).transpose()?.flatten() else {
         return Ok(Ok(Permit::new(write)));
     };
     let why = match () {
         () if id.is_storage() => "it may hold data",
-        () if live.is_kept => "its resource policy says",
+        () if is_kept => "its resource policy says",
         () if install.is_some_and(|it| may_unlock_data(it, live)) => {
             "it may unlock a volume's data"
         }

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use super::pod::{CONTAINERS, POD, POD_ANNOTATIONS};
 use super::{Object, Part, Site, env, kind};
-use crate::api::{Config, Patch, labels};
+use crate::api::{AccountConfig, Config, Patch, labels};
 use crate::digest;
 use crate::json::Json;
+use crate::wording::some_of;
 
 pub fn apply(config: &Config, deployment: &mut Value) {
     for container in deployment.items_mut(CONTAINERS) {
@@ -149,6 +150,28 @@ pub fn unused_data(config: &Config, deployments: &[Object]) -> Option<String> {
     })
 }
 
+/// Annotates the ServiceAccounts among `objects`. Gives a warning for each name that none has.
+pub fn annotate_accounts(config: &Config, objects: &mut [Object]) -> Vec<String> {
+    let mut names = Vec::new();
+    for account in objects.iter_mut().filter(|object| object.part == Part::Account) {
+        names.push(account.id.name.clone());
+        let own = config.service_accounts.iter().filter(|it| names.last() == Some(&it.name));
+        let own = own.flat_map(|it| &it.annotations);
+        for (key, value) in config.service_account_annotations.iter().chain(own) {
+            account.annotate(key, value);
+        }
+    }
+    let unknown = config.service_accounts.iter().filter(|it| !names.contains(&it.name));
+    let warning = |it: &AccountConfig| {
+        format!(
+            "serviceAccounts, in spec.config or the preset, names {:.100}. The operator's accounts are: {}.",
+            it.name,
+            some_of(&names, 10)
+        )
+    };
+    unknown.map(warning).collect()
+}
+
 /// Warnings for what a bundle's `deployments` have no use for.
 pub fn idle_parts(config: &Config, deployments: &[Object]) -> impl Iterator<Item = String> + use<> {
     let values =
@@ -167,8 +190,11 @@ pub fn config_maps(site: Site, deployments: &mut [Object]) -> Vec<Object> {
         }
     }
     let annotations = &site.config.service_account_annotations;
-    if !maps.is_empty() || !annotations.is_empty() {
-        let hash = digest::short(json!([maps, annotations]).to_string());
+    let accounts = &site.config.service_accounts;
+    if !maps.is_empty() || !annotations.is_empty() || !accounts.is_empty() {
+        let named = accounts.iter().map(|it| json!(it));
+        let all = Value::from_iter([json!(maps), json!(annotations)].into_iter().chain(named));
+        let hash = digest::short(all.to_string());
         for deployment in deployments {
             let annotations = deployment.body.map_mut(POD_ANNOTATIONS);
             annotations.insert(labels::CONFIG_HASH.into(), json!(hash));

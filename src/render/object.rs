@@ -39,6 +39,8 @@ pub struct Object {
     pub body: Value,
     /// What nothing that is said of this object may quote.
     pub concealed: Concealed,
+    /// Only then does Helm's resource policy count. Bundles that were made from charts have it too.
+    pub is_of_chart: bool,
 }
 
 impl Object {
@@ -59,7 +61,7 @@ impl Object {
         if !id.namespace.is_empty() {
             body.set("/metadata/namespace", id.namespace.as_str());
         }
-        Self { id, part, body, concealed: Concealed::default() }
+        Self { id, part, body, concealed: Concealed::default(), is_of_chart: false }
     }
 
     pub fn label(&mut self, key: &str, value: &str) {

@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 
 use super::{Object, Part, kind, names};
 use crate::api::{CatalogSource, PackageManifestStatus, labels};
-use crate::content::catalog::{Entry, Listing, Package, Requirement};
+use crate::content::catalog::{Catalog, Entry, Listing, Package, Requirement};
 use crate::json::{Json, compact};
 use crate::resolve::upgrades::Upgrades;
+use crate::resolve::{Budget, Problem, Request, Source, resolve_within};
 
 pub const MAX_ENTRIES: usize = 50;
 const MAX_REQUIREMENTS: usize = 200;
@@ -24,6 +25,7 @@ pub fn render(
     source: &CatalogSource,
     name: &str,
     (package_name, package): (&str, &Package),
+    offers: &Catalog,
     listing: &Listing,
 ) -> Object {
     let (catalog, namespace) = (source.name_any(), source.namespace().unwrap_or_default());
@@ -38,6 +40,7 @@ pub fn render(
         description.set("/version", head.version.to_string());
         let mut members: Vec<_> = package.members(channel).collect();
         members.sort_by(|a, b| b.version.cmp(&a.version));
+        let count = members.len();
         members.truncate(MAX_ENTRIES);
         let (packages, apis) = requirements(head);
         Some(json!({
@@ -48,6 +51,8 @@ pub fn render(
             "deprecation": deprecation(channel.deprecation.as_deref()),
             "requiredPackages": packages,
             "requiredAPIs": apis,
+            "fallback": fallback(offers, package_name, name, head),
+            "versions": count,
             "entries": entries(&members, &Upgrades::new(package, name, channel)),
         }))
     });
@@ -85,6 +90,23 @@ pub fn render(
     object
 }
 
+/// What a new install gets if this catalog alone cannot meet the requirements of `head`.
+fn fallback(catalog: &Catalog, package: &str, channel: &str, head: &Entry) -> Option<Value> {
+    head.requires.first()?;
+    let request =
+        Request { package: package.into(), channel: Some(channel.into()), ..Request::default() };
+    let sources = vec![Source { name: "", namespace: "", priority: 0, catalog }];
+    let problem = Problem { sources, requests: vec![request], ..Problem::default() };
+    let steps = resolve_within(&problem, &Budget::of_bystander()).map(|it| it.steps);
+    let chosen =
+        steps.ok().and_then(|all| all.into_iter().find(|it| *it.entry.package == *package));
+    match chosen {
+        Some(step) if step.entry.name == head.name => None,
+        Some(step) => Some(json!(step.entry.version)),
+        None => Some(json!("none")),
+    }
+}
+
 /// The packages and the APIs that `entry` requires.
 fn requirements(entry: &Entry) -> (Vec<Value>, Vec<Value>) {
     let (mut packages, mut apis) = (Vec::new(), Vec::new());
@@ -113,6 +135,7 @@ fn entries(members: &[&Entry], upgrades: &Upgrades) -> Vec<Value> {
         json!({
             "name": entry.name,
             "version": entry.version,
+            "bundleImage": Some(&entry.image).filter(|image| !image.is_empty()),
             "deprecation": deprecation(entry.deprecation.as_deref()),
             "upgradesFrom": Vec::from_iter(older.map(|(older, _)| &older.name)),
         })
@@ -144,12 +167,16 @@ fn describe(metadata: &Value, listing: &Listing, in_full: bool) -> Value {
         take(field, field);
     }
     if !in_full {
+        description.set("/brief", true);
         return description;
     }
     for field in ["keywords", "links", "maintainers", "nativeAPIs"] {
         take(field, field);
     }
-    take("longDescription", "description");
+    let text = metadata.text("/description");
+    let (start, rest) = text.split_at(text.floor_char_boundary(MAX_TEXT_BYTES));
+    let note = if rest.is_empty() { "" } else { "…\n\n(The rest is too long to be listed.)" };
+    description.set("/longDescription", (!text.is_empty()).then(|| format!("{start}{note}")));
     let annotations = metadata["annotations"].as_object().into_iter().flatten();
     let short = annotations.filter(|(_, value)| value.text("").len() <= MAX_TEXT_BYTES).take(50);
     let short = short.map(|(key, value)| (key, value.clone()));

@@ -108,7 +108,7 @@ pub(super) fn bind(
     Object::new(id, part, body)
 }
 
-/// Adds the accounts that `grants` name and the bundle does not ship, and annotates them all.
+/// Adds the accounts that `grants` name and the bundle does not ship.
 pub(super) fn add_accounts(objects: &mut Vec<Object>, grants: &[Grant], site: Site) {
     for grant in grants {
         let id = kind::SERVICE_ACCOUNT.id(&site.scope.namespace, &grant.account);
@@ -118,11 +118,6 @@ pub(super) fn add_accounts(objects: &mut Vec<Object>, grants: &[Grant], site: Si
     }
     // The default account is the namespace's, and must not be removed with an operator.
     objects.retain(|object| object.part != Part::Account || object.id.name != "default");
-    for account in objects.iter_mut().filter(|object| object.part == Part::Account) {
-        for (key, value) in &site.config.service_account_annotations {
-            account.annotate(key, value);
-        }
-    }
 }
 
 /// The OperatorCondition of `csv`, and its accounts' right to write it.

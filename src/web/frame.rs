@@ -43,7 +43,8 @@ fn framed(
     identity: Markup,
     page: Result<Page>,
 ) -> Response {
-    let (status, page) = page.map_or_else(|error| problem(&error), |page| (StatusCode::OK, page));
+    let (status, page) =
+        page.map_or_else(|error| problem(&error, section), |page| (StatusCode::OK, page));
     let body = html! {
         a.skip href="#main" { "Skip to content" }
         header.top {
@@ -64,7 +65,7 @@ fn framed(
     (status, document(&page.title, head, body)).into_response()
 }
 
-fn problem(error: &Error) -> (StatusCode, Page) {
+fn problem(error: &Error, from: Section) -> (StatusCode, Page) {
     let (status, title, advice) = match error.kind {
         ErrorKind::Invalid => (StatusCode::BAD_REQUEST, "That cannot be done", ""),
         ErrorKind::Unauthorized => (
@@ -90,6 +91,7 @@ fn problem(error: &Error) -> (StatusCode, Page) {
             h1 { (title) }
             p #problem { (error.message) }
             @if !advice.is_empty() { p { (advice) } }
+            p { a.button href=(from.0) { "Back to " (from.1) } }
         }
     };
     (status, Page { title: title.into(), live: None, content })

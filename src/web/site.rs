@@ -8,6 +8,7 @@ use tokio::sync::Mutex;
 use crate::admin::{self, Packages};
 use crate::api::Result;
 use crate::cluster::Api;
+use crate::sources::registry;
 
 /// A large catalog is megabytes of PackageManifests, and rarely changes.
 const CATALOG_LIFE: Duration = Duration::from_secs(30);
@@ -20,6 +21,9 @@ pub struct Site {
     pub(super) user: OnceLock<String>,
     /// Set if it is one of several.
     pub(super) context: Option<String>,
+    /// The flags that lead a command to this cluster.
+    pub(super) flags: Vec<String>,
+    pub(super) registry: registry::Options,
     namespace: Option<String>,
     catalog: Mutex<Option<(Instant, Arc<Packages>)>>,
 }
@@ -32,6 +36,8 @@ impl Site {
             cluster,
             user: user.into(),
             context: None,
+            flags: Vec::new(),
+            registry: registry::Options::default(),
             namespace,
             catalog: Mutex::default(),
         }
@@ -43,15 +49,22 @@ impl Site {
         Self { user, context: named, ..Self::new(api, context.into(), String::new(), namespace) }
     }
 
+    pub fn reached_with(self, flags: Vec<String>, registry: registry::Options) -> Self {
+        Self { flags, registry, ..self }
+    }
+
     pub(super) fn scope(&self) -> Option<&str> {
         self.namespace.as_deref()
     }
 
     /// The packages on offer, read again if they are no longer recent.
     pub(super) async fn packages(&self) -> Result<Arc<Packages>> {
+        self.packages_within(CATALOG_LIFE).await
+    }
+
+    pub(super) async fn packages_within(&self, age: Duration) -> Result<Arc<Packages>> {
         let mut catalog = self.catalog.lock().await;
-        if let Some((_, kept)) = catalog.as_ref().filter(|(read, _)| read.elapsed() < CATALOG_LIFE)
-        {
+        if let Some((_, kept)) = catalog.as_ref().filter(|(read, _)| read.elapsed() < age) {
             return Ok(kept.clone());
         }
         let packages = Arc::new(admin::packages(&self.api, self.scope()).await?);

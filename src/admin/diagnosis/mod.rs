@@ -10,14 +10,16 @@ mod workload;
 use serde::Serialize;
 
 pub use self::link::{Link, LinkState};
-use super::{Installed, installed, latest_plan, read};
+use super::{Beyond, Installed, Plan, installed, latest_plan, package_of, read};
 use crate::api::{HOME_NAMESPACE, Health, Reason, Result, Stage, kind};
-use crate::cluster::Api;
+use crate::cluster::{Api, Lease};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Diagnosis {
     pub operator: Installed,
     pub links: Vec<Link>,
+    /// What comes after the upgrade that waits.
+    pub beyond: Option<Beyond>,
 }
 
 impl Diagnosis {
@@ -34,7 +36,7 @@ impl Diagnosis {
                  be reporting: kubectl -n {HOME_NAMESPACE} logs deployment/keelson"
             );
         }
-        Self { operator, links }
+        Self { operator, links, beyond: None }
     }
 
     /// The first link that is broken, or else the first that waits.
@@ -69,9 +71,23 @@ pub async fn diagnose(api: &Api, namespace: &str, name: &str) -> Result<Diagnosi
     {
         *link = choice::unmet_spec(operator, &operator.message);
     }
+    let mut beyond = None;
+    if let Some((subscription, next)) =
+        sources.subscription.as_ref().zip(open.as_ref().and_then(Plan::upgrade))
+    {
+        let package = package_of(api, subscription).await;
+        beyond = package.and_then(|package| Beyond::of(subscription, &package, &next));
+    }
     let mut operator = sources.summary;
     operator.waiting_plan = open.map(|plan| plan.name).or(operator.waiting_plan);
-    Ok(Diagnosis::new(operator, links))
+    Ok(Diagnosis { beyond, ..Diagnosis::new(operator, links) })
+}
+
+/// A warning if no controller runs, so that every status may be old. None if that cannot be seen.
+pub async fn silence(api: &Api) -> Option<String> {
+    Lease::is_abandoned(api).await.ok()?.then(|| format!(
+        "The controller is not reporting, so what is shown may be out of date. See: kubectl -n {HOME_NAMESPACE} get pods"
+    ))
 }
 
 /// Only for a verdict that says more than the pods do.

@@ -78,8 +78,13 @@ impl Command {
             let id = ObjectId::of(object);
             ensure!(api.get_metadata(&id).await?.is_none(), "{id} exists already; delete it first");
         }
-        let reviews =
-            controller::preview::review(api.clone(), options, Vec::new(), everything.clone());
+        let reviews = controller::preview::review(
+            api.clone(),
+            options,
+            Vec::new(),
+            everything.clone(),
+            |_| {},
+        );
         let review = reviews.await?.pop().context("the Subscription was not reviewed")?;
         self.describe(&review)?;
         if self.dry_run {

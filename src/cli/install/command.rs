@@ -33,7 +33,7 @@ pub struct Command {
     #[arg(value_name = "PACKAGE[/CHANNEL][@RANGE]", value_parser = query::request)]
     #[arg(required_unless_present = "bundle")]
     pub packages: Vec<Request>,
-    /// The CatalogSource to take them from [default: the one of highest priority]
+    /// The CatalogSource to take them from, as NAME or NAMESPACE/NAME [default: the one of highest priority]
     #[arg(long, value_name = "NAME")]
     pub catalog: Option<String>,
     /// Make this install and every upgrade wait for approval

@@ -21,7 +21,7 @@ impl Command {
         site.check_flags().await?;
         match &self.bundle {
             Some(reference) => bundle::install(&site, reference, options).await,
-            None => packages::install(&site).await,
+            None => packages::install(&site, options).await,
         }
     }
 }

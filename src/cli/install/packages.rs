@@ -3,23 +3,25 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
+use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::site::{Site, create, progress};
-use crate::admin;
+use crate::admin::{self, Channel};
 use crate::api::{ObjectId, Reason, kind, labels};
 use crate::cli::output;
 use crate::cli::waiting::{Progress, condition, is_answered, reason};
 use crate::json::Json;
 use crate::render::names;
 use crate::resolve::Request;
+use crate::sources::registry;
 use crate::wording::some_of;
 
 /// Nothing is written until every package has been found, and found to fit.
-pub async fn install(site: &Site<'_>) -> Result<()> {
+pub async fn install(site: &Site<'_>, options: &registry::Options) -> Result<()> {
     let Site { api, namespace, flags, .. } = *site;
     let (mut subscriptions, mut modes, mut named) = (Vec::new(), Vec::new(), BTreeSet::new());
-    let values = flags.chart_values()?;
+    let (values, mut unconfigured) = (flags.chart_values()?, Vec::new());
     for request in &flags.packages {
         let name = request.package.as_str();
         if !named.insert(name) {
@@ -52,7 +54,13 @@ pub async fn install(site: &Site<'_>) -> Result<()> {
         }
         subscriptions.push(unless_present(site, request, subscription)?);
         modes.push((name, channel.install_modes.clone()));
+        if is_new && flags.preset.is_none() {
+            let chosen = request.range.as_ref().map_or(Ok(channel.clone()), |it| channel.up_to(it));
+            unconfigured.extend(chosen.map(|channel| (name, channel)));
+        }
     }
+    let lacks = unconfigured.iter().map(|(name, channel)| lack(site, name, channel, options));
+    join_all(lacks).await.into_iter().flatten().for_each(output::warn);
     let groundwork = site.groundwork(&modes).await?;
     if flags.dry_run {
         return flags.print(&[groundwork, subscriptions].concat());
@@ -63,12 +71,34 @@ pub async fn install(site: &Site<'_>) -> Result<()> {
     }
     for subscription in &mut subscriptions {
         subscription.set("/metadata/annotations", json!({labels::CHANGED_BY: user}));
-        create(api, subscription).await?;
+        match site.subscriptions.iter().find(|it| ObjectId::of(it) == ObjectId::of(subscription)) {
+            Some(present) if present["spec"] != subscription["spec"] => {
+                admin::amend(api, present, subscription["spec"].clone()).await?;
+                output::note(format_args!("added the preset to {}", ObjectId::of(present)));
+            }
+            _ => create(api, subscription).await?,
+        }
     }
     wait_for_all(site, &subscriptions).await
 }
 
-/// `wanted`, or in its place the Subscription that is there and says the same. It never changes one.
+/// What the package needs and the namespace lacks. If that cannot be known from here, the wait tells.
+async fn lack(
+    site: &Site<'_>,
+    package: &str,
+    channel: &Channel,
+    options: &registry::Options,
+) -> Option<String> {
+    let mut lacking = Vec::new();
+    for need in admin::prerequisites(channel, options).await.ok()? {
+        let id = need.sibling(site.namespace, &need.name);
+        lacking.extend(site.is_missing(&id).await.ok()?.then_some(id));
+    }
+    (!lacking.is_empty()).then(|| admin::advice_on(package, &lacking))
+}
+
+/// `wanted`, or in its place the Subscription that is there and says the same. The only change that
+/// it makes is to give a preset to one that has none, and has never been healthy.
 fn unless_present(site: &Site, request: &Request, mut wanted: Value) -> Result<Value> {
     let package = request.package.as_str();
     let present = |path| site.subscriptions.iter().find(|it| it.text(path) == package);
@@ -78,12 +108,17 @@ fn unless_present(site: &Site, request: &Request, mut wanted: Value) -> Result<V
     let id = ObjectId::of(present);
     ensure!(present.at("/metadata/deletionTimestamp").is_null(), "{id} is being deleted");
     let edit = format!("kubectl -n {} edit subscription {}", id.namespace, id.name);
+    let mut spec = present["spec"].clone();
+    let is_open = spec["preset"].is_null() && present["status"]["installedVersion"].is_null();
+    if is_open && !wanted["spec"]["preset"].is_null() {
+        spec["preset"] = wanted["spec"]["preset"].clone();
+    }
     for (field, value) in wanted.map_mut("/spec").iter() {
         let is_default = field == "channel" && request.channel.is_none();
-        let is_same = is_default || present["spec"][field] == *value;
+        let is_same = is_default || spec[field] == *value;
         ensure!(is_same, "{id} exists with another spec.{field}; to change it: {edit}");
     }
-    Ok(site.object(kind::SUBSCRIPTION, &id.name, present["spec"].clone()))
+    Ok(site.object(kind::SUBSCRIPTION, &id.name, spec))
 }
 
 async fn wait_for_all(site: &Site<'_>, subscriptions: &[Value]) -> Result<()> {

@@ -42,7 +42,7 @@ impl Site<'_> {
     }
 
     /// A tenant may use an object without being allowed to read it.
-    async fn is_missing(&self, id: &ObjectId) -> Result<bool> {
+    pub async fn is_missing(&self, id: &ObjectId) -> Result<bool> {
         match self.api.get_metadata(id).await {
             Err(error) if error.is_forbidden() => Ok(false),
             found => Ok(found?.is_none()),
@@ -160,6 +160,14 @@ pub fn progress(subscription: &Value, is_ours: bool) -> Progress {
         Reason::UnsupportedOperatorGroup,
         Reason::ValuesInvalid,
     ];
+    let for_a_person = [
+        Reason::ConfigMissing,
+        Reason::Hazard,
+        Reason::Rejected,
+        Reason::ServiceAccountNotFound,
+        Reason::Suspended,
+        Reason::ValuesNotFound,
+    ];
     let [ready, failure, refusal] =
         ["Ready", "InstallPlanFailed", "ResolutionFailed"].map(|it| condition(subscription, it));
     let message = |of: &Value| of.text("/message").to_owned();
@@ -171,6 +179,7 @@ pub fn progress(subscription: &Value, is_ours: bool) -> Progress {
             Progress::Failed(message(refusal))
         }
         () if hopeless.map(Some).contains(&reason(ready)) => Progress::Failed(message(ready)),
+        () if for_a_person.map(Some).contains(&reason(ready)) => Progress::Held(message(ready)),
         () => Progress::waiting(ready),
     }
 }

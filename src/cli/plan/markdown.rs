@@ -2,8 +2,12 @@
 //! a pull request: no link, image, tag or mention.
 
 use crate::api::cap_message;
+use crate::cli::hazards;
 use crate::content::document::printable;
 use crate::lifecycle::preview::Review;
+
+/// A comment on a pull request has a size limit. `-o json` has them all.
+const MAX_OBJECTS: usize = 50;
 
 pub fn report(reviews: &[Review]) -> String {
     if reviews.is_empty() {
@@ -22,7 +26,9 @@ fn blocks(review: &Review) -> Vec<String> {
     section("Blocked", fenced("text", problem.map(|line| ("", line))));
     let hazards = review.hazards.iter().map(|hazard| {
         let state = if hazard.accepted { "accepted" } else { "**open**" };
-        format!("- {} ({state}): {}", code(&hazard.id.to_string()), code(&hazard.message))
+        let objects = hazards::unnamed(hazard).iter().map(|it| format!("\n  - {}", code(it)));
+        let (id, message) = (code(&hazard.id.to_string()), code(&hazard.message));
+        format!("- {id} ({state}): {message}{}", String::from_iter(objects.take(MAX_OBJECTS)))
     });
     section("Hazards", joined(hazards));
     let steps = review.path.iter().map(|step| {
@@ -30,13 +36,13 @@ fn blocks(review: &Review) -> Vec<String> {
         let approval = approver.map_or("needs approval".into(), |by| format!("approved by {by}"));
         format!("1. {}, {}, {approval}", code(&step.csv), code(&step.digest))
     });
-    section("Path", joined(steps));
     section("Changes", fenced("text", review.changes.iter().map(|line| ("", line.as_str()))));
     let permissions = &review.permission_changes;
     let gained = permissions.gained.iter().map(|line| ("+ ", line.as_str()));
     let lost = permissions.lost.iter().map(|line| ("- ", line.as_str()));
     section("Permissions", fenced("diff", gained.chain(lost)));
     section("Notes", joined(review.warnings.iter().map(|warning| format!("- {}", code(warning)))));
+    section("Path", joined(steps));
     blocks
 }
 

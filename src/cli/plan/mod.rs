@@ -67,7 +67,8 @@ impl Command {
         let api = self.connection.open().await?;
         let namespace = self.namespace.unwrap_or_else(|| api.client().default_namespace().into());
         input::place(&mut manifests, &namespace);
-        let mut reviews = preview::review(api, registry, self.pull_secret, manifests).await?;
+        let mut reviews =
+            preview::review(api, registry, self.pull_secret, manifests, output::progress).await?;
         if let Some(context) = &self.verified_in {
             let demand = async {
                 let api = self.connection.contexts.choose(Some(context)).open().await?;

@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use kube::ResourceExt;
 use semver::Version;
 use serde_json::{Value, json};
 
 use super::standing::{self, Standing};
 use crate::admin::{self, Proof};
-use crate::api::{Parsed, Subscription, SubscriptionStatus, labels};
+use crate::api::{Parsed, Subscription, SubscriptionStatus};
 use crate::cli::connection::Connection;
 use crate::cli::plan::markdown;
 use crate::cli::waiting::{Patience, Progress, is_answered};
@@ -92,24 +91,7 @@ impl<'a> Target<'a> {
 
     /// The Subscription with the approval, and with nothing that the cluster has added.
     pub fn manifest(&self) -> Value {
-        let (id, own) = (self.subscription.id(), &self.subscription);
-        let mut manifest = json!({
-            "apiVersion": id.api_version,
-            "kind": id.kind,
-            "metadata": {"name": id.name, "namespace": id.namespace},
-            "spec": self.stored["spec"],
-        });
-        let added =
-            [labels::OPERATOR_PREFIX, labels::CHANGED_BY, labels::PIN, "kubectl.kubernetes.io/"];
-        for (field, marks) in
-            [("/metadata/labels", own.labels()), ("/metadata/annotations", own.annotations())]
-        {
-            for (key, value) in
-                marks.iter().filter(|(key, _)| !added.iter().any(|it| key.starts_with(it)))
-            {
-                manifest.map_mut(field).insert(key.clone(), json!(value));
-            }
-        }
+        let mut manifest = admin::as_written(&self.stored);
         manifest.set("/spec/upgrade/approve", self.approval());
         manifest
     }
@@ -149,9 +131,14 @@ impl<'a> Target<'a> {
         registry: &registry::Options,
         waiting: Option<&admin::Review>,
     ) -> Result<usize> {
-        let reviews =
-            preview::review(self.api.clone(), registry.clone(), Vec::new(), vec![self.manifest()])
-                .await;
+        let reviews = preview::review(
+            self.api.clone(),
+            registry.clone(),
+            Vec::new(),
+            vec![self.manifest()],
+            output::progress,
+        )
+        .await;
         let reviews = reviews.and_then(|all| match all.iter().find_map(|it| it.problem.as_ref()) {
             Some(problem) => Err(anyhow!("{problem}")),
             None => Ok(all),
@@ -189,12 +176,8 @@ impl<'a> Target<'a> {
     }
 
     pub async fn approve(&self, dry_run: bool) -> Result<()> {
-        let annotations = json!({labels::CHANGED_BY: admin::whoami(&self.api).await?});
-        let patch = json!({
-            "metadata": {"uid": self.subscription.uid(), "annotations": annotations},
-            "spec": {"upgrade": {"approve": self.approval()}},
-        });
-        self.api.rehearsing(dry_run).merge(&self.subscription.id(), &patch).await?;
+        let spec = json!({"upgrade": {"approve": self.approval()}});
+        admin::amend(&self.api.rehearsing(dry_run), &self.stored, spec).await?;
         output::done(format_args!("{}: {} is approved", self.context, self.version), dry_run)
     }
 

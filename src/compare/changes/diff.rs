@@ -1,14 +1,16 @@
 //! Every field that differs between the objects of two revisions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use serde_json::Value;
 
-use super::{Pair, pairs, shorten};
+use super::fields::members;
+use super::{MAX_LINE_CHARS, Pair, pairs, shorten};
 use crate::api::kind;
 use crate::concealed::HIDDEN;
-use crate::render::Object;
+use crate::json::Json;
+use crate::render::{Object, Part};
 
 const MAX_DIFF_BYTES: usize = 64 * 1024;
 
@@ -33,6 +35,21 @@ pub fn write_diff(diff: &mut String, old: &[Object], new: &[Object]) {
     }
 }
 
+/// Every field that differs between two values that hold no secret. `root` is their name.
+pub fn field_diff(root: &str, old: &Value, new: &Value) -> String {
+    let (mut diff, id) = (String::new(), kind::SUBSCRIPTION.id("", ""));
+    let pair = Pair {
+        id: &id,
+        part: Part::Config,
+        old: None,
+        new: None,
+        concealed: Vec::new(),
+        is_of_chart: false,
+    };
+    write_fields(&mut diff, root, old, new, &pair);
+    diff
+}
+
 fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, pair: &Pair) {
     if old == new || diff.len() > MAX_DIFF_BYTES {
         return;
@@ -45,10 +62,17 @@ fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, pair: &
         let mut texts = texts.map(|it| it.as_str().map_or_else(|| it.to_string(), Into::into));
         is_secret || texts.any(|text| pair.concealed.iter().any(|it| it.shows_in(&text)))
     };
-    for (sign, value, members) in [('-', old, &old_members), ('+', new, &new_members)] {
-        if members.is_empty() && !value.is_null() {
-            let shown = if is_hidden(value) { HIDDEN.into() } else { value.to_string() };
-            let _ = writeln!(diff, "{sign} {}: {}", shorten(path), shorten(&shown));
+    let sides = [('-', old, new, &old_members), ('+', new, old, &new_members)];
+    for (sign, value, other, _) in sides.into_iter().filter(|it| it.3.is_empty() && !it.1.is_null())
+    {
+        let shown = match is_hidden(value) {
+            true => vec![HIDDEN.into()],
+            // How far the two agree would tell of the hidden one.
+            false if is_hidden(other) => vec![value.to_string()],
+            false => differences(value, other),
+        };
+        for text in shown {
+            let _ = writeln!(diff, "{sign} {}: {}", shorten(path), shorten(&text));
         }
     }
     for name in old_members.keys().chain(new_members.keys()).collect::<BTreeSet<_>>() {
@@ -58,35 +82,24 @@ fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, pair: &
     }
 }
 
-/// The paths of the fields that differ.
-pub fn differing_fields(path: &str, old: &Value, new: &Value) -> Vec<String> {
-    let sides = [members(old), members(new)];
-    if old == new || sides.iter().any(BTreeMap::is_empty) {
-        return Vec::from_iter((old != new).then(|| path.trim_start_matches('.').into()));
+/// What to show of `value` beside `other`, so that the change is not lost in a line that is cut.
+fn differences(value: &Value, other: &Value) -> Vec<String> {
+    const LEAD: usize = 40;
+    let only = |of: &Value, not: &Value| {
+        let items = of.items("").iter().filter(|item| !not.items("").contains(item));
+        Vec::from_iter(items.map(|item| format!("[…, {item}, …]")))
+    };
+    let [whole, counterpart] = [value, other].map(Value::to_string);
+    if whole.len().max(counterpart.len()) <= 2 * LEAD {
+        return vec![whole];
     }
-    let names = BTreeSet::from_iter(sides.iter().flat_map(BTreeMap::keys));
-    Vec::from_iter(names.into_iter().flat_map(|name| {
-        let [old, new] =
-            sides.each_ref().map(|side| side.get(name).copied().unwrap_or(&Value::Null));
-        differing_fields(&format!("{path}{name}"), old, new)
-    }))
-}
-
-/// The members of a map or of a list of maps, by the step that leads to each.
-fn members(value: &Value) -> BTreeMap<String, &Value> {
-    match value {
-        Value::Object(fields) => {
-            fields.iter().map(|(name, field)| (format!(".{name}"), field)).collect()
-        }
-        Value::Array(items) if items.iter().all(Value::is_object) => {
-            // A name tells items apart unless it repeats, as that of a volume mounted twice does.
-            let names = BTreeSet::from_iter(items.iter().filter_map(|item| item["name"].as_str()));
-            let step = |index: usize, item: &Value| match item["name"].as_str() {
-                Some(name) if names.len() == items.len() => format!("[{name}]"),
-                _ => format!("[{index}]"),
-            };
-            items.iter().enumerate().map(|(index, item)| (step(index, item), item)).collect()
-        }
-        _ => BTreeMap::new(),
+    let own = only(value, other);
+    if value.is_array() && other.is_array() && !(own.is_empty() && only(other, value).is_empty()) {
+        return own;
     }
+    let agreed = whole.chars().zip(counterpart.chars()).take_while(|(a, b)| a == b).count();
+    vec![match whole.len().max(counterpart.len()) > MAX_LINE_CHARS && agreed > LEAD {
+        true => format!("…{}", String::from_iter(whole.chars().skip(agreed - LEAD))),
+        false => whole,
+    }]
 }

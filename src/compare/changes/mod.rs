@@ -1,6 +1,7 @@
 //! What differs between the objects of two revisions, for the admin who has to approve it.
 
 mod diff;
+mod fields;
 mod grants;
 mod status;
 #[cfg(test)]
@@ -12,7 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use semver::Version;
 use serde_json::Value;
 
-pub use self::diff::{differing_fields, write_diff};
+pub use self::diff::{field_diff, write_diff};
+pub use self::fields::differing_fields;
 pub use self::grants::{permission_details, permissions};
 pub use self::status::{cap, describe};
 use crate::api::{Change, ObjectId, PackageMove, Verb, kind, labels};
@@ -21,6 +23,7 @@ use crate::concealed::Concealed;
 use crate::json::Json;
 use crate::render::chart::hooks::{self, Event};
 use crate::render::{CONDITION_VARIABLE, Object, Part, containers};
+use crate::wording::some_of;
 
 const MAX_LINES: usize = 100;
 const MAX_LINE_CHARS: usize = 300;
@@ -96,6 +99,7 @@ struct Pair<'a> {
     old: Option<&'a Value>,
     new: Option<&'a Value>,
     concealed: Vec<&'a Concealed>,
+    is_of_chart: bool,
 }
 
 /// Pairs the objects that are worth a line. Generated roles show as permissions instead.
@@ -111,10 +115,17 @@ fn pairs<'a>(old: &'a [Object], new: &'a [Object]) -> Vec<Pair<'a>> {
     let keys = BTreeSet::from_iter(old.keys().chain(new.keys()));
     let mut pairs = Vec::from_iter(keys.into_iter().filter_map(|key| {
         let (old, new) = (old.get(key).copied(), new.get(key).copied());
-        let Object { id, part, .. } = new.or(old)?;
+        let Object { id, part, is_of_chart, .. } = new.or(old)?;
         let concealed = Vec::from_iter(old.iter().chain(&new).map(|object| &object.concealed));
         let [old, new] = [old, new].map(|object| Some(&object?.body));
-        (old != new).then_some(Pair { id, part: *part, old, new, concealed })
+        (old != new).then_some(Pair {
+            id,
+            part: *part,
+            old,
+            new,
+            concealed,
+            is_of_chart: *is_of_chart,
+        })
     }));
     pairs.sort_by_key(|pair| pair.id);
     pairs
@@ -143,7 +154,7 @@ pub fn objects(old: &[Object], new: &[Object]) -> Vec<String> {
 fn object_changes(old: &[Object], new: &[Object]) -> Vec<Change> {
     let mut changes = Vec::new();
     let pairs = pairs(old, new).into_iter().filter(|pair| pair.part != Part::Hook);
-    for Pair { id, old, new, concealed, .. } in pairs {
+    for Pair { id, old, new, concealed, is_of_chart, .. } in pairs {
         let (verb, details) = match (old, new) {
             (None, Some(new)) => (
                 Verb::Add,
@@ -152,7 +163,7 @@ fn object_changes(old: &[Object], new: &[Object]) -> Vec<Change> {
             (Some(_), None) if id.is(kind::CRD) => {
                 (Verb::Keep, vec!["no longer shipped; its objects stay".into()])
             }
-            (Some(old), None) if id.is_storage() || is_kept(old) => {
+            (Some(old), None) if id.is_storage() || (is_of_chart && is_kept(old)) => {
                 (Verb::Keep, vec!["no longer shipped, and never deleted".into()])
             }
             (Some(old), Some(new)) if id.is(kind::CRD) => {
@@ -172,6 +183,9 @@ fn object_changes(old: &[Object], new: &[Object]) -> Vec<Change> {
             }
             _ => (Verb::Remove, Vec::new()),
         };
+        let fields = old.zip(new).filter(|_| details.is_empty() && !id.is(kind::CRD));
+        let fields = fields.map(|(old, new)| some_of(differing_fields("", old, new), 5));
+        let details = Vec::from_iter(details.into_iter().chain(fields));
         if details.is_empty() {
             changes.push(change(verb, id, None));
         }

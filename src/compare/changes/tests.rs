@@ -147,3 +147,34 @@ fn a_status_has_each_line_as_data_too_and_bounds_both() {
     assert_eq!(status.permission_details.gained[0].flags, ["existing role"]);
     assert_eq!(lines(&status.permission_details.gained), status.permission_changes.gained);
 }
+
+#[test]
+fn a_change_that_has_no_words_of_its_own_names_its_fields() {
+    let service = |port: u16| {
+        let spec = json!({"ports": [{"name": "metrics", "port": port}], "type": "ClusterIP"});
+        [shipped(kind::SERVICE, "metrics", json!({"spec": spec}))]
+    };
+    assert_eq!(
+        objects(&service(80), &service(81)),
+        ["change Service metrics: spec.ports[metrics].port"]
+    );
+}
+
+#[test]
+fn a_diff_shows_the_change_however_far_into_a_long_value_it_is() {
+    let same = Vec::from_iter((0..50).map(|number| format!("--setting-{number}")));
+    let forms: [fn(Vec<String>) -> Value; 2] =
+        [|words| json!(words), |words| json!(words.join(" "))];
+    for form in forms {
+        let [old, new] =
+            ["--slow", "--fast"].map(|last| form([&same[..], &[last.into()]].concat()));
+
+        let diff = field_diff("args", &old, &new);
+
+        let lines = Vec::from_iter(diff.lines());
+        assert!(
+            lines.len() == 2 && lines[0].contains("--slow") && lines[1].contains("--fast"),
+            "{diff}"
+        );
+    }
+}

@@ -109,6 +109,9 @@ pub fn run(
     summary.catalog_sources.dedup();
     summary.hazards.sort_by_key(|hazard| hazard.accepted);
     summary.hazards.truncate(MAX_HAZARDS);
+    if !subject.is_preview() {
+        crate::lifecycle::hazards::cap_objects(&mut summary.hazards);
+    }
     summary.plan.truncate(MAX_STEPS);
     changes::cap(&mut summary);
     let (made, took) = (subject.clock.elapsed, subject.facts.spent);

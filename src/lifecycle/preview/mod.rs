@@ -41,6 +41,7 @@ pub async fn review(
     });
     let affected = Vec::from_iter(affected.cloned());
     let mut base = Supposition::new(reader, view, &options);
+    reader.report("reading the catalogs");
     base.load_catalogs(&Vec::from_iter(affected.iter().map(|it| it.home()))).await?;
     let mut reviews = Vec::new();
     for subscription in affected {
@@ -84,6 +85,13 @@ async fn follow(
         }
         if hop == 0 && !has_started {
             reviewer.warn("A plan is under way. This is what would follow it.".into());
+        }
+        if let Some(target) = &record.target {
+            supposed.reader.report(&format!(
+                "{}: checked {}",
+                key.namespace,
+                target.revision.csv()
+            ));
         }
         supposed.arrive(&record)?;
     }

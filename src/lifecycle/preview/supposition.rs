@@ -16,12 +16,15 @@ pub const MAX_HOPS: usize = 1000;
 pub trait Reader {
     fn clock(&self) -> Clock;
 
+    /// A long path takes minutes, so each step is told.
+    fn report(&self, _step: &str) {}
+
     /// `view` gains the kinds that come to be watched.
     async fn answer(&self, queries: &[Query], view: &mut View) -> Vec<Result<Answer>>;
 }
 
 pub struct Supposition<'a, R> {
-    reader: &'a R,
+    pub reader: &'a R,
     options: &'a Options,
     pub view: View,
     stored: Vec<Packed>,

@@ -56,6 +56,8 @@ pub struct Record {
     pub history: Vec<HistoryEntry>,
     /// The Subscription's own config, so that deleting the Subscription restarts no pod.
     pub config: Config,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_config: Option<Config>,
     pub preset: Option<Preset>,
     /// The version that a requested rollback stays at until it is released.
     #[serde(rename = "hold")]

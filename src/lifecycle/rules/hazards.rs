@@ -18,7 +18,9 @@ use crate::lifecycle::fingerprint;
 use crate::render::crd;
 use crate::wording::some_of;
 
-const NAMED_OBJECTS: usize = 3;
+/// In a message, and in a hazard's list.
+const EXAMPLES: usize = 3;
+const LISTED: usize = 5000;
 
 /// Makes the hazards of moving to one version.
 #[derive(Clone, Copy)]
@@ -26,13 +28,13 @@ pub struct Hazards<'a> {
     pub version: &'a Version,
 }
 
-/// The stored objects that a new schema would harm in one way. Only the first few are remembered.
+/// The stored objects that a new schema would harm in one way. Only the first are remembered.
 #[derive(Clone, Default)]
 struct Harmed {
     /// Fingerprints of their names, since an object is read once in each version.
     objects: BTreeSet<u64>,
     namespaces: BTreeSet<String>,
-    examples: Vec<String>,
+    named: Vec<String>,
 }
 
 #[derive(Clone, Default)]
@@ -128,8 +130,12 @@ impl Harms {
                 continue;
             }
             harmed.namespaces.insert(object.text("/metadata/namespace").into());
-            if harmed.examples.len() < NAMED_OBJECTS && self.reach.includes(object) {
-                harmed.examples.push(format!("{} ({})", ObjectId::of(object), some_of(fields, 3)));
+            if harmed.named.len() < LISTED && self.reach.includes(object) {
+                harmed.named.push(format!(
+                    "{} ({:.400})",
+                    ObjectId::of(object),
+                    some_of(fields, 3)
+                ));
             }
         }
     }
@@ -138,15 +144,14 @@ impl Harms {
 impl Harmed {
     /// Such as `2 stored objects: A (why), B (why)`.
     fn describe(&self) -> Option<String> {
-        let count = self.objects.len();
-        let (plural, more) = (if count == 1 { "" } else { "s" }, count > self.examples.len());
-        let lead = match (self.examples.is_empty(), more) {
+        let (count, examples) = (self.objects.len(), &self.named[..self.named.len().min(EXAMPLES)]);
+        let (plural, more) = (if count == 1 { "" } else { "s" }, count > examples.len());
+        let lead = match (examples.is_empty(), more) {
             (true, _) => " outside this operator's namespaces, which `keelson plan` names",
             (false, true) => ", among them ",
             (false, false) => ": ",
         };
-        (count > 0)
-            .then(|| format!("{count} stored object{plural}{lead}{}", self.examples.join("; ")))
+        (count > 0).then(|| format!("{count} stored object{plural}{lead}{}", examples.join("; ")))
     }
 }
 
@@ -156,6 +161,7 @@ impl Hazards<'_> {
             id: HazardId { kind, object: object.into(), version: self.version.clone() },
             message: cap_message(&message),
             accepted: false,
+            objects: Vec::new(),
         }
     }
 
@@ -165,12 +171,15 @@ impl Hazards<'_> {
             Some(format!("The {cause} would lose data from {}. ", harmed.describe()?))
         }));
         let lost = (!losses.is_empty()).then(|| {
-            self.hazard(HazardKind::DataLoss, crd, losses + "Move or remove those values.")
+            let message = losses + "Move or remove those values.";
+            let objects = [&harms.lost.named[..], &harms.lost_in_conversion.named].concat();
+            Hazard { objects, ..self.hazard(HazardKind::DataLoss, crd, message) }
         });
         let rejected = harms.rejected.describe().map(|objects| {
             let message =
                 format!("The new schema would reject {objects}. Mend or delete those objects.");
-            self.hazard(HazardKind::RejectedObjects, crd, message)
+            let objects = harms.rejected.named.clone();
+            Hazard { objects, ..self.hazard(HazardKind::RejectedObjects, crd, message) }
         });
         lost.into_iter().chain(rejected).collect()
     }
@@ -283,11 +292,21 @@ fn short_name(object: &ObjectId) -> String {
     format!("{}/{}", object.kind.to_lowercase(), object.name)
 }
 
+/// Bounds their lists of objects for a status.
+pub fn cap_objects(hazards: &mut [Hazard]) {
+    let mut room = 500;
+    for hazard in hazards {
+        hazard.objects.truncate(room);
+        room -= hazard.objects.len();
+    }
+}
+
 /// Says what holds, and how to accept it.
 pub fn open_hazards(hazards: &[Hazard]) -> Option<Problem> {
     let open = || hazards.iter().filter(|hazard| !hazard.accepted);
     let (first, ids) = (&open().next()?.message, some_of(open().map(|hazard| &hazard.id), 5));
-    let message =
-        format!("{first} To go ahead regardless, add to spec.upgrade.acceptHazards: {ids}");
+    let message = format!(
+        "{first} To go ahead regardless, use `keelson accept`, or add to spec.upgrade.acceptHazards: {ids}"
+    );
     Some(Reason::Hazard.because(message))
 }

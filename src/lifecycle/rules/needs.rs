@@ -82,6 +82,11 @@ pub fn sources(deployment: &Object) -> BTreeSet<ObjectId> {
     uses(deployment).into_iter().map(|used| used.id).collect()
 }
 
+/// Those of them that are not optional.
+pub fn required(deployment: &Object) -> Vec<ObjectId> {
+    uses(deployment).into_iter().filter(|used| !used.optional).map(|used| used.id).collect()
+}
+
 pub fn keys_of(source: &Value) -> BTreeSet<String> {
     let maps = ["data", "binaryData", "stringData"]
         .into_iter()
@@ -155,7 +160,7 @@ pub fn unmet(deployment: &Object, available: &Available) -> Vec<Unmet> {
     for Use { id, key, .. } in uses(deployment).into_iter().filter(|used| !used.optional) {
         let message = match (available.get(&id), key) {
             (None, None) if !undefined.is_empty() => format!(
-                "Deployment {user} needs {id}, which does not exist. Create it with the variables {}.",
+                "Deployment {user} needs {id}, which does not exist. Create it, or fill it from spec.preset or spec.config.configMaps, with the variables {}.",
                 some_of(&undefined, 30)
             ),
             (None, None) => {

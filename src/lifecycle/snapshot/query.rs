@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::account::Account;
 use crate::api::kind::Kind;
-use crate::api::{Error, ErrorKind, HOME_NAMESPACE, ObjectId, Problem, kind, labels};
+use crate::api::{HOME_NAMESPACE, ObjectId, Problem, kind, labels};
 use crate::content::chart::{Chart, release};
 use crate::json::{Compact, Json};
 use crate::lifecycle::access::binds;

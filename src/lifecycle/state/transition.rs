@@ -3,13 +3,17 @@
 use std::collections::BTreeSet;
 
 use semver::Version;
+use serde_json::json;
 
 use super::verdict::{Judgement, LeftCrd};
 use crate::api::{Config, HistoryEntry, ObjectId, Outcome, Time, cap_message};
+use crate::compare::changes;
+use crate::lifecycle::hazards;
 use crate::lifecycle::{
     Failure, HookProgress, Overwrite, Plan, Postponed, Prepared, Preset, Record, Rejection,
     Release, Revision, Roll, Signature, Target, Timer, Verification, VerificationStep,
 };
+use crate::wording::some_of;
 
 const KEPT_REVISIONS: usize = 3;
 const KEPT_HISTORY: usize = 20;
@@ -20,6 +24,9 @@ pub struct Configuration {
     pub config: Config,
     pub preset: Option<Preset>,
 }
+
+/// It is repeated in the status, which shares etcd's limit with the spec.
+const MAX_PREVIOUS_CONFIG_BYTES: usize = 128 * 1024;
 
 #[derive(Default)]
 pub struct Arrival {
@@ -397,6 +404,7 @@ impl Record {
         let own = self.plan.iter_mut().filter(|own| Some(&own.name) == plan);
         for summary in own.flat_map(|plan| &mut plan.started) {
             summary.hazards.splice(..0, left.iter().flat_map(|crd| crd.hazards.clone()));
+            hazards::cap_objects(&mut summary.hazards);
         }
         left.into_iter().map(|crd| (crd.name, crd.why)).collect()
     }
@@ -408,7 +416,12 @@ impl Record {
     fn reconfigure(&mut self, now: &Time, new: Configuration, author: Option<String>) {
         // Values take effect through a plan, which has its own entry.
         let has_changed = self.config.without_values() != new.config.without_values();
-        let of_config = has_changed.then(|| ("spec.config changed.".into(), author));
+        let of_config = has_changed.then(|| {
+            let [old, new] = [&self.config, &new.config].map(|it| json!(it.without_values()));
+            // Only the fields are named, since this goes into Events and a value may be a password.
+            let fields = some_of(changes::differing_fields("", &old, &new), 8);
+            (format!("spec.config changed in {fields}."), author)
+        });
         let of_preset = (self.preset != new.preset).then(|| match &new.preset {
             Some(preset) => (format!("Preset {} is now {}.", preset.name, preset.digest), None),
             None => ("The preset was removed.".to_owned(), None),
@@ -419,6 +432,10 @@ impl Record {
                 self.note(now, Outcome::Reconfigured, active.release(), Some(&what)).changed_by =
                     author;
             }
+        }
+        if self.current.is_some() && self.config != new.config {
+            let fits = |it: &Config| json!(it).to_string().len() <= MAX_PREVIOUS_CONFIG_BYTES;
+            self.previous_config = Some(self.config.clone()).filter(fits);
         }
         (self.config, self.preset) = (new.config, new.preset);
     }

@@ -14,7 +14,7 @@ use crate::api::{
 use crate::lifecycle::install::rename;
 use crate::lifecycle::install::subject::{Findings, Subject};
 use crate::lifecycle::plan::catalogs;
-use crate::lifecycle::{Operation, Snapshot, Write};
+use crate::lifecycle::{Operation, Record, Snapshot, Write};
 use crate::render::names;
 
 const QUIET_PULL: Duration = Duration::from_secs(10);
@@ -61,6 +61,7 @@ pub fn of_subscription(
             .map(Into::into),
         installed_version,
         kept_versions: record.kept.iter().map(|kept| kept.version().to_string()).collect(),
+        previous_config: previous_config(record, subscription),
         history: record.history.clone(),
         purge: found.purge.clone(),
         conditions: vec![ready],
@@ -171,4 +172,10 @@ fn news(before: &SubscriptionStatus, status: &SubscriptionStatus) -> Vec<Problem
         news.extend(new.filter(|new| news.iter().all(|said| said.message != new.message)));
     }
     news
+}
+
+fn previous_config(record: &Record, subscription: &Subscription) -> Option<serde_json::Value> {
+    let is_in_force = subscription.spec.config.clone().unwrap_or_default() == record.config;
+    let config = if is_in_force { record.previous_config.as_ref()? } else { &record.config };
+    record.current.as_ref().map(|_| config.as_written())
 }

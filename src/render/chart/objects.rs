@@ -31,14 +31,11 @@ pub fn objects(bundle: &Bundle, source: &Source, site: Site) -> Rendered {
     let first_workload = all.iter().position(|it| it.part == Part::Deployment).unwrap_or(0);
     all.splice(first_workload..first_workload, added);
 
+    warnings.extend(config::annotate_accounts(site.config, &mut all));
     for object in &mut all {
-        let annotations = site.config.service_account_annotations.iter();
-        for (key, value) in annotations.filter(|_| object.part == Part::Account).collect::<Vec<_>>()
-        {
-            object.annotate(key, value);
-        }
         deployment::finish(object, site);
         object.concealed = source.concealed.clone();
+        object.is_of_chart = true;
     }
     all.sort_by_key(|object| object.part != Part::Crd);
     Rendered { objects: all, skipped: Vec::new(), warnings }

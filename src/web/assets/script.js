@@ -14,7 +14,9 @@ function renew(region, fresh) {
   if (sent.get(region.id) === fresh.innerHTML) return;
   sent.set(region.id, fresh.innerHTML);
   const focused = region.contains(document.activeElement) && document.activeElement;
+  const typed = Array.from(region.querySelectorAll("input[id]"), (input) => [input.id, input.value]);
   region.replaceChildren(...fresh.childNodes);
+  for (const [id, value] of typed) Object.assign(document.getElementById(id) ?? {}, { value });
   if (!focused) return;
   const identity = (element) => element.id || element.getAttribute("href") || element.textContent;
   const candidates = Array.from(region.querySelectorAll(focused.localName));
@@ -56,7 +58,7 @@ function searchAsTyped(form) {
     request.abort();
     request = new AbortController();
     const address = `hub?${new URLSearchParams(new FormData(form))}`;
-    load(`${address}&typing=true`, request.signal);
+    load(address, request.signal);
     history.replaceState(null, "", address);
   };
   form.addEventListener("input", search);
@@ -67,6 +69,18 @@ function searchAsTyped(form) {
     form.q.focus();
   });
 }
+
+// Without its catalog, an icon's address gives the package's initials.
+function mend(image) {
+  if (!image.matches?.("img.icon")) return;
+  const address = new URL(image.src);
+  if (!address.searchParams.has("catalog")) return;
+  address.searchParams.delete("catalog");
+  image.src = address;
+}
+
+document.addEventListener("error", (event) => mend(event.target), true);
+for (const image of document.images) if (image.complete && image.currentSrc && !image.naturalWidth) mend(image);
 
 const { live } = document.getElementById("main").dataset;
 if (live) poll(live);

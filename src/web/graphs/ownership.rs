@@ -72,7 +72,7 @@ pub fn draw(operators: &[Operator]) -> Markup {
             path.arrow.requires d=(arc(OPERATORS.0 - 1, (middle(from) + 8, middle(to) - 8))) {}
         }
         @for (operator, &row) in operators.iter().zip(&rows) {
-            a.operator.unmet[operator.needs.iter().any(|need| need.provider.is_none())]
+            a.operator.unmet[operator.is_wanting()]
                 href=(address::operator(&operator.namespace, &operator.csv)) {
                 (labelled(OPERATORS, row, &operator.label, &operator.namespace))
             }

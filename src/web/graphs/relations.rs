@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
 
-use crate::api::{Csv, Parsed, Result, kind, labels};
+use crate::api::{Csv, CsvPhase, Parsed, Result, kind, labels};
 use crate::cluster::Api;
 use crate::content::catalog::Entry;
 use crate::content::chart;
@@ -19,6 +19,14 @@ pub struct Operator {
     /// The kinds that it owns, or as a chart ships, by API group.
     pub owns: BTreeMap<String, BTreeSet<String>>,
     pub needs: Vec<Need>,
+    /// Then its requirements are met, if only by a CRD that nobody here owns.
+    pub is_running: bool,
+}
+
+impl Operator {
+    pub fn is_wanting(&self) -> bool {
+        !self.is_running && self.needs.iter().any(|need| need.provider.is_none())
+    }
 }
 
 pub struct Need {
@@ -58,6 +66,7 @@ fn relate(csvs: &[Csv]) -> Vec<Operator> {
             csv: csv.name_any(),
             label: label(entry),
             owns,
+            is_running: csv.phase() == CsvPhase::Succeeded,
             needs: entry.requires.iter().map(need).collect(),
         }
     };

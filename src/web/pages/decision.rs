@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use crate::admin::{self, Plan, PlanState, Shown};
+use crate::admin::{self, Plan, PlanState, Review, Shown};
 use crate::api::Result;
 use crate::web::address::{self, ObjectQuery};
 use crate::web::parts::{self, Tone};
@@ -31,14 +31,26 @@ impl Decision {
         let (namespace, name) = query.object()?;
         let shown = Shown { namespace, name, uid: &self.uid };
         match self.verdict {
-            Verdict::Approve => admin::approve(&site.api, shown, false).await?,
-            Verdict::Reject => admin::reject(&site.api, shown, self.reason.trim(), false).await?,
-        };
+            Verdict::Approve => match admin::approve(&site.api, shown, false).await {
+                // As after a double click, where the first has done it.
+                Err(error) if error.is_conflict() && self.is_approved(site, shown).await => {}
+                outcome => drop(outcome?),
+            },
+            Verdict::Reject => {
+                drop(admin::reject(&site.api, shown, self.reason.trim(), false).await?)
+            }
+        }
         Ok(address::plan(namespace, name))
+    }
+
+    async fn is_approved(&self, site: &Site, shown: Shown<'_>) -> bool {
+        let now = admin::review(&site.api, shown.namespace, shown.name).await.map(|it| it.plan);
+        now.is_ok_and(|plan| plan.uid == self.uid && plan.approved && plan.rejection.is_none())
     }
 }
 
-pub fn card(plan: &Plan) -> Markup {
+pub fn card(review: &Review) -> Markup {
+    let plan = &review.plan;
     let form = |verdict: &str, fields: Markup| {
         html! {
             form method="post" action=(address::plan(&plan.namespace, &plan.name)) {
@@ -52,10 +64,14 @@ pub fn card(plan: &Plan) -> Markup {
     let may_approve = is_own && plan.check_approvable().is_ok();
     let may_reject = is_own && plan.state.is_waiting() && plan.state != PlanState::Rejected;
     html! {
-        section.card {
+        section.card #decision {
             div #state data-region role="status" {
                 h2 { "Decision " (parts::plan_state(plan.state)) }
                 (standing(plan))
+                @if review.suspended && plan.state.is_waiting() {
+                    (parts::notice(Tone::Attention, "Suspended.", "Approved or not, it does not start while spec.suspend is set."))
+                }
+                @if let Some(beyond) = &review.beyond { p.muted { (beyond.advice) } }
             }
             div #verdicts data-region {
                 @if may_approve {

@@ -20,11 +20,12 @@ pub async fn page(site: &Site) -> Result<Page> {
                 p.legend {
                     span.requires { "requires" }
                     span.owns { "owns, or as a chart ships" }
-                    span.unmet { "requires what no operator here provides" }
+                    @if operators.iter().any(Operator::is_wanting) { span.unmet { "requires what nothing provides" } }
                 }
                 (ownership::draw(&operators))
             }
             (requirements(&operators))
+            (owners(&operators))
         }
     };
     Ok(Page { title: "Dependencies".into(), live: None, content })
@@ -39,6 +40,7 @@ fn requirements(operators: &[Operator]) -> Markup {
             td data-label="Provided by" {
                 @match need.provider.and_then(|it| operators.get(it)) {
                     Some(provider) => (named(provider)),
+                    None if operator.is_running => "Something other than an operator shown here",
                     None => (parts::badge(Tone::Attention, "No operator shown here")),
                 }
             }
@@ -47,4 +49,15 @@ fn requirements(operators: &[Operator]) -> Markup {
     html! {
         @if !rows.0.is_empty() { (parts::table(&[&"Operator", &"Requires", &"Provided by"], rows)) }
     }
+}
+
+/// The graph has room for three kinds of a group, and does not fit a phone.
+fn owners(operators: &[Operator]) -> Markup {
+    let rows = html! {
+        @for operator in operators { @for (group, kinds) in &operator.owns { tr {
+            td { (operator.label) small { (operator.namespace) } }
+            td.wide { (Vec::from_iter(kinds.iter().map(String::as_str)).join(", ")) small { (group) } }
+        } } }
+    };
+    html! { @if !rows.0.is_empty() { div #owners { (parts::table(&[&"Owner", &"Kinds"], rows)) } } }
 }

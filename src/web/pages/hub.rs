@@ -1,11 +1,12 @@
 //! The catalogs' packages, to search and browse.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use crate::admin::{Package, Query};
+use crate::admin::{self, Installed, Package, Query};
 use crate::api::Result;
 use crate::web::address::{self, PackageRef};
 use crate::web::frame::Page;
@@ -23,17 +24,22 @@ pub struct Search {
     category: String,
     /// How many results to pass over.
     from: usize,
-    /// Set by the script, whose searches do not wait for the catalog to be read again.
-    typing: bool,
 }
 
 pub async fn page(site: &Site, search: &Search) -> Result<Page> {
-    let packages = match site.kept_packages().await {
-        Some(kept) if search.typing => kept,
-        _ => site.packages().await?,
-    };
-    let words = search.q.split_whitespace().map(Into::into).collect();
-    let mut found = packages.search(&Query { words, ..Query::default() });
+    let query = Query { words: vec![search.q.clone()], ..Query::default() };
+    let (packages, operators, faults) = tokio::join!(
+        site.packages(),
+        admin::operators(&site.api, site.scope()),
+        admin::catalog_faults(&site.api, site.scope())
+    );
+    let (mut packages, operators) = (packages?, operators.unwrap_or_default());
+    // What is not found may have been added just now.
+    if packages.search(&query).is_empty() {
+        packages = site.packages_within(Duration::from_secs(1)).await?;
+    }
+    let mut found = packages.search(&query);
+    let card = |it: &Package| card(it, &packages.items, &operators);
     found.retain(|it| search.category.is_empty() || it.categories.contains(&search.category));
     let categories: BTreeSet<_> = packages.items.iter().flat_map(|it| &it.categories).collect();
     let content = html! {
@@ -51,6 +57,7 @@ pub async fn page(site: &Site, search: &Search) -> Result<Page> {
             noscript { button { "Search" } }
         }
         (parts::gaps(&packages.gaps))
+        @for fault in &faults { (parts::notice(Tone::Attention, "Packages may be missing or old.", fault)) }
         p.muted #found data-region role="status" {
             (found.len()) @if found.len() == 1 { " package" } @else { " packages" }
         }
@@ -69,8 +76,10 @@ pub async fn page(site: &Site, search: &Search) -> Result<Page> {
     Ok(Page { title: "Hub".into(), live: None, content })
 }
 
-fn card(package: &Package) -> Markup {
+fn card(package: &Package, all: &[Package], operators: &[Installed]) -> Markup {
     let reference = PackageRef::of(package);
+    let rivals = super::package::rivals(package, all);
+    let is_installed = operators.iter().any(|it| PackageRef::behind(it) == reference);
     html! {
         li.card {
             div.named {
@@ -82,10 +91,12 @@ fn card(package: &Package) -> Markup {
             }
             p.clamped {
                 @if package.summary.is_empty() { (markdown::opening(&package.description)) }
-                @else { (package.summary) }
+                @else { (markdown::opening(&package.summary)) }
             }
             footer {
                 span.clamped { (package.provider) }
+                @if is_installed { (parts::badge(Tone::Good, "Installed")) }
+                @if !rivals.is_empty() && super::package::wins(package, &rivals) { (parts::badge(Tone::Quiet, "Preferred")) }
                 @if package.deprecation.is_some() { (parts::badge(Tone::Attention, "Deprecated")) }
                 span.clamped { (super::package::origin(package)) }
             }

@@ -15,9 +15,11 @@ pub async fn page(site: &Site) -> Result<Page> {
         (!is_failing(it), it.waiting_plan.is_none(), it.health == Health::Healthy)
     });
     let rows = html! { @for operator in &operators { (row(operator)) } };
+    let silence = admin::silence(&site.api).await;
     let content = html! {
         (parts::heading("Installed operators", site.scope()))
         div #operators data-region {
+            @if let Some(warning) = &silence { (parts::notice(Tone::Bad, "No reports.", warning)) }
             @if operators.is_empty() {
                 (parts::empty(
                     "No operators yet", html! { "Find one in the " a href="hub" { "hub" } "." }

@@ -5,6 +5,7 @@ pub mod decision;
 pub mod dependencies;
 pub mod hub;
 pub mod installed;
+mod installing;
 pub mod operator;
 pub mod package;
 pub mod plan;

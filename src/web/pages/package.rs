@@ -2,9 +2,10 @@
 
 use maud::{Markup, html};
 
+use super::installing::Offer;
 use crate::admin::{self, Channel, Installed, Package, ProvidedApi, RequiredPackage};
-use crate::api::{Error, ErrorKind, HOME_NAMESPACE, Result};
-use crate::web::address::{self, ObjectQuery, PackageRef};
+use crate::api::{Error, ErrorKind, HOME_NAMESPACE, Result, kind};
+use crate::web::address::{ObjectQuery, PackageRef};
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone, card, fact};
 use crate::web::site::Site;
@@ -22,11 +23,33 @@ pub fn origin(package: &Package) -> String {
     }
 }
 
+/// The packages of its name in other catalogs that its namespace sees, or that see it.
+pub fn rivals<'a>(package: &Package, all: &'a [Package]) -> Vec<&'a Package> {
+    let is_near = |it: &Package| {
+        let homes = [&it.catalog_namespace, &package.catalog_namespace];
+        homes[0] == homes[1] || homes.iter().any(|home| *home == HOME_NAMESPACE)
+    };
+    let is_other =
+        |it: &Package| it.name == package.name && PackageRef::of(it) != PackageRef::of(package);
+    all.iter().filter(|it| is_other(it) && is_near(it)).collect()
+}
+
+/// Whether `keelson install` takes it when no catalog is named.
+pub fn wins(package: &Package, rivals: &[&Package]) -> bool {
+    let is_global = |it: &Package| it.catalog_namespace == HOME_NAMESPACE;
+    package.is_preferred && (is_global(package) || !rivals.iter().any(|it| is_global(it)))
+}
+
 pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
     let (namespace, name) = query.object()?;
-    let (package, operators) = tokio::join!(
-        admin::package(&site.api, namespace, name, query.catalog.as_deref()),
-        admin::operators(&site.api, site.scope())
+    let catalog = query.catalog.as_ref().map(|catalog| format!("{namespace}/{catalog}"));
+    // A tenant may be able to read only its namespace's copy of a global package.
+    let seen_from = site.scope().filter(|_| namespace == HOME_NAMESPACE).unwrap_or(namespace);
+    let (package, operators, others, faults) = tokio::join!(
+        admin::package(&site.api, seen_from, name, catalog.as_deref()),
+        admin::operators(&site.api, site.scope()),
+        site.packages(),
+        admin::catalog_faults(&site.api, Some(namespace))
     );
     let package = package?;
     let channel = package.channel(query.channel.as_deref());
@@ -35,23 +58,51 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
     let gaps = Vec::from_iter(operators.as_ref().err().map(Error::to_string));
     let mut operators = operators.unwrap_or_default();
     operators.retain(|it| it.package == package.name);
+    let others = others.unwrap_or_default();
+    let rivals = rivals(&package, &others.items);
+    let needs = match operators.is_empty() {
+        true => admin::prerequisites(channel, &site.registry).await,
+        false => Ok(Vec::new()),
+    };
+    let offer = Offer {
+        package: &package,
+        channel,
+        others: &others.items,
+        operators: &operators,
+        needs: &needs,
+    };
+    let source =
+        format!("{}:", kind::CATALOG_SOURCE.id(&package.catalog_namespace, &package.catalog));
+    let head = channel.entries.iter().find(|it| it.name == channel.head);
+    let deprecations = [&package.deprecation, &channel.deprecation]
+        .into_iter()
+        .chain(head.map(|it| &it.deprecation));
     let api = |it: &ProvidedApi| html! { (it.kind) small { (it.group) "/" (it.version) } };
     let required = |it: &RequiredPackage| html! { (it.name) small { (it.range) } };
     let content = html! {
         header.heading.named {
             (parts::icon(PackageRef::of(&package)))
-            div { h1 { (title(&package)) } p.muted { (package.summary) } }
+            div { h1 { (title(&package)) } p.muted { (markdown::opening(&package.summary)) } }
         }
         div.columns {
             div {
                 (parts::gaps(&gaps))
-                @for message in package.deprecation.iter().chain(&channel.deprecation) {
+                @for fault in faults.iter().filter(|it| it.starts_with(&source)) {
+                    (parts::notice(Tone::Attention, "This may be out of date.", fault))
+                }
+                @for message in deprecations.flatten() {
                     (parts::notice(Tone::Attention, "Deprecated.", message))
                 }
-                (card("Install", installing(&package, channel, &operators)))
+                (offer.card(site))
+                @if !rivals.is_empty() { (card("Also offered by", elsewhere(&package, &rivals))) }
                 @if !package.description.trim().is_empty() {
                     @let text = markdown::render(&package.description);
                     (card("Description", html! { div.prose { (text) } }))
+                }
+                @if channel.brief {
+                    (parts::gaps(&[format!(
+                        "The APIs of this channel are not listed. `keelson show {name}/{}` has them.", channel.name
+                    )]))
                 }
                 (counted("Provides", &channel.provides, api))
                 (counted("Requires", &channel.requires, api))
@@ -66,35 +117,14 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
     Ok(Page { title: title(&package).into(), live: None, content })
 }
 
-/// A word that a shell takes as it is, whatever the catalog has put in it.
-fn quoted(word: &str) -> String {
-    let word = word.replace(char::is_control, " ");
-    match word.chars().all(|c| c.is_ascii_alphanumeric() || "-._/".contains(c)) {
-        true => word,
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
-}
-
-fn installing(package: &Package, channel: &Channel, operators: &[Installed]) -> Markup {
-    let request = match channel.name == package.default_channel {
-        true => package.name.clone(),
-        false => format!("{}/{}", package.name, channel.name),
-    };
-    // A tenant's catalog serves only its own namespace.
-    let namespace = match package.catalog_namespace.as_str() {
-        HOME_NAMESPACE => package.name.replace('.', "-"),
-        own => own.into(),
-    };
+fn elsewhere(package: &Package, rivals: &[&Package]) -> Markup {
+    let all = Vec::from_iter(rivals.iter().copied().chain([package]));
     html! {
-        pre { code.copyable {
-            "keelson install " (quoted(&request)) " --catalog " (quoted(&package.catalog))
-            " -n " (quoted(&namespace))
-        } }
-        @for it in operators {
+        @if wins(package, &all) { p { "This catalog is the preferred one." } }
+        @for it in rivals {
             p {
-                (parts::health(it.health)) " "
-                (it.version.as_deref().unwrap_or("Subscribed")) " in "
-                a href=(address::operator(&it.namespace, &it.name)) { (it.namespace) }
+                a href=(PackageRef::of(it).page("")) { (origin(it)) } " " (it.version)
+                @if wins(it, &all) { " " (parts::badge(Tone::Quiet, "Preferred")) }
             }
         }
     }
@@ -149,17 +179,9 @@ fn upgrades(package: &Package, channel: &Channel, operators: &[Installed]) -> Ma
                 }
             }
             (graphs::upgrades::draw(channel, &installed))
+            @if channel.versions > channel.entries.len() {
+                p.muted { "These are the newest " (channel.entries.len()) " of " (channel.versions) " versions." }
+            }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::quoted;
-
-    #[test]
-    fn a_channels_name_stays_one_word_of_the_install_command() {
-        assert_eq!(quoted("etcd/stable-1.2"), "etcd/stable-1.2");
-        assert_eq!(quoted("etcd/$(id)';\nid"), r"'etcd/$(id)'\''; id'");
     }
 }

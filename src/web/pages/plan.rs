@@ -33,8 +33,15 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
                 @for (id, section) in sections(&review) { div #(id) data-region { (section) } }
             }
             aside {
-                (decision::card(plan))
-                div #bundles data-region { @for it in &review.bundles { (bundle(it)) } }
+                (decision::card(&review))
+                div #bundles data-region {
+                    @if !review.links.is_empty() {
+                        (parts::card("Upstream", html! { @for it in &review.links {
+                            p { a href=(it.url) { @if it.name.is_empty() { (it.url) } @else { (it.name) } } }
+                        } }))
+                    }
+                    @for it in &review.bundles { (bundle(it)) }
+                }
             }
         }
     };
@@ -84,16 +91,22 @@ fn section(title: &str, is_empty: bool, content: Markup) -> Markup {
 }
 
 fn hazards(review: &Review) -> Markup {
-    let hazard = |Hazard { id, message, accepted }: &Hazard| {
+    let hazard = |Hazard { id, message, accepted, objects }: &Hazard| {
         let (tone, title) = match accepted {
             true => (Tone::Quiet, "Accepted."),
             false => (Tone::Bad, "Holds the plan."),
         };
         let detail = html! {
             (message)
+            @if objects.iter().any(|it| !message.contains(it)) {
+                details open[objects.len() <= MAX_OPEN_LINES] {
+                    summary { "The objects" }
+                    ul { @for it in objects { li { (it) } } }
+                }
+            }
             small {
                 @if !accepted {
-                    "To go ahead regardless, add this to the Subscription's "
+                    "To go ahead regardless, give this to keelson accept, or add it to the Subscription's "
                     "spec.upgrade.acceptHazards:"
                 }
                 code.copyable { (id) }

@@ -1,5 +1,6 @@
 //! The admin's commands.
 
+mod catching_up;
 mod counting;
 mod deciding;
 mod diagnosing;

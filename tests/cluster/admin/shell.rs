@@ -28,6 +28,21 @@ fn kubectl_runs_and_completes_the_plugin() {
     let help = kubectl("keelson approve --help");
     assert_mentions(&help, &["Usage: kubectl keelson approve", "  kubectl keelson approve -n"]);
     assert_eq!(kubectl("__complete keelson app"), "approve\n:4\n");
+    let name = format!("{}\n", app.package);
+    assert_eq!(
+        kubectl(&format!("__complete keelson status -n {} a", t.name)),
+        name.clone() + ":4\n"
+    );
+    let script = keelson().args(["completion", "bash"]).run();
+    let question = format!(
+        "COMP_WORDS=(keelson logs --namespace = {} a); COMP_CWORD=5; _keelson_with_names {} a {0}",
+        t.name,
+        env!("CARGO_BIN_EXE_keelson")
+    );
+    assert_eq!(
+        t.cluster.command("bash").run_with(&format!("{script}\n{question}; echo $COMPREPLY")),
+        name
+    );
     assert_eq!(kubectl("__complete keelson usage -o c"), "csv\n:4\n");
     assert_eq!(kubectl("__complete keelson uninstall --pu"), "--purge\n:4\n");
 }
@@ -43,7 +58,7 @@ fn bash_completes_commands() {
 #[test]
 fn each_command_has_examples_in_its_help() {
     let commands = "search show install list status plans diff approve reject history rollback \
-                    uninstall usage completion";
+                    uninstall usage completion accept logs support";
     for command in commands.split(' ') {
         let help = keelson().args([command, "--help"]).run();
         let (_, examples) = help.split_once("Examples:").unwrap_or_default();

@@ -30,7 +30,11 @@ fn installs_stored_in_format_1_run_the_same_pods_and_a_restart_on_them_writes_no
         let (namespace, package) = path.split_once('/').expect("it is a path");
         let place = t.cluster.namespace(namespace);
         place.find(SUBSCRIPTION, |it| it["spec"]["name"] == package && it.ready());
-        assert_eq!(place.get(DEPLOYMENT, package)["spec"]["template"], *template, "{path}");
+        // Before Kubernetes 1.34 a template has a null creationTimestamp.
+        let without_null = json!({"metadata": {"creationTimestamp": null}});
+        let running =
+            merged(place.get(DEPLOYMENT, package)["spec"]["template"].take(), without_null);
+        assert_eq!(running, *template, "{path}");
     }
     let greeter = t.cluster.namespace("shop").get(SUBSCRIPTION, "greeter");
     assert_eq!(history(&greeter)[..3], ["Installed 1.0.0", "Upgraded 1.1.0", "Failed 1.2.0"]);

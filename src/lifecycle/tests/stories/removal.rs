@@ -6,6 +6,7 @@ stories! {
     with_no_subscription_a_deleted_crd_stays_deleted,
     a_provider_stays_while_it_is_required_and_a_dependency_goes_with_its_last_user,
     a_purge_asks_waits_for_finalizers_and_then_takes_the_crd,
+    helms_resource_policy_keeps_nothing_of_a_bundle,
     deleting_subscription_and_csv_uninstalls_at_any_stage,
     changing_the_package_leaves_the_old_operator_running,
 }
@@ -27,6 +28,18 @@ fn a_provider_stays_while_it_is_required_and_a_dependency_goes_with_its_last_use
         assert_eq!(t.list(kind), [Value::Null; 0]);
     }
     assert_eq!(t.world.server.list(&SECRET.id("olm", "")).len(), 0);
+}
+
+fn helms_resource_policy_keeps_nothing_of_a_bundle(t: &mut Story) {
+    let kept = json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}});
+    let bundle = app().ships(object(ROLE, "", "jobs", kept));
+    t.offer(&[&bundle]);
+    t.subscribe(&bundle, json!({"deletionPolicy": "Uninstall"}));
+    assert!(t.get(ROLE, "jobs").exists());
+
+    t.delete(SUBSCRIPTION, "app");
+
+    assert!(!t.get(ROLE, "jobs").exists());
 }
 
 fn a_purge_asks_waits_for_finalizers_and_then_takes_the_crd(t: &mut Story) {

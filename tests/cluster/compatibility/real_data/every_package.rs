@@ -33,6 +33,9 @@ const EXCEPTIONS: &[(&str, &str)] = &[
     ),
 ];
 
+/// What one of those is refused for first, on the oldest Kubernetes that is tested.
+const TOO_OLD: &str = "needs Kubernetes 1.32.0 or later, and the cluster runs 1.30";
+
 #[test]
 #[ignore = "needs a cluster and KEELSON_TEST_DATA"]
 fn each_is_installed_or_refused_for_a_fault_of_its_own() {
@@ -86,6 +89,7 @@ fn each_is_installed_or_refused_for_a_fault_of_its_own() {
     {
         match refused.remove(*package) {
             Some(why) if why.contains(words) => {}
+            Some(why) if why.contains(TOO_OLD) && *package == "openshift-integration-operator" => {}
             other => drop(refused.insert(package.to_string(), format!("not {words:?}: {other:?}"))),
         }
     }

@@ -1,7 +1,10 @@
 //! The page in real Chromium.
 
+mod choosing;
+mod deciding;
 mod driver;
 mod hostile;
+mod pods;
 mod upgrading;
 
 use driver::{Browser, ENTER};

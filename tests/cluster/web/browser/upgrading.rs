@@ -29,7 +29,7 @@ fn an_admin_finds_a_package_reads_its_plan_approves_it_and_sees_the_upgrade_fini
     browser.press(&format!("/lighting {}", t.id));
     until("one result", || browser.each(".packages a", "textContent") == json!(["Lamp"]));
     browser.activate("Lamp");
-    let command = format!("keelson install {} --catalog main -n {}", v1.package, t.name);
+    let command = format!("keelson status {} -n {}", v1.package, t.name);
     browser.shows("main", &[&command, "Widget", "Socket"]);
     let versions = json!(["1.1.0, head", "1.0.0, installed, upgrades to 1.1.0"]);
     assert_eq!(browser.each("#upgrades title", "textContent"), versions);
@@ -84,7 +84,7 @@ fn an_admin_finds_a_package_reads_its_plan_approves_it_and_sees_the_upgrade_fini
 }
 
 #[track_caller]
-fn assert_fits_a_phone(browser: &Browser) {
+pub fn assert_fits_a_phone(browser: &Browser) {
     let phone = json!({"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": false});
     browser.emulate("setDeviceMetricsOverride", phone);
     assert_eq!(browser.each("html", "scrollWidth"), browser.each("html", "clientWidth"));

@@ -1,0 +1,111 @@
+//! `keelson accept`.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::connection::NamespaceFlags;
+use super::path::Destination;
+use super::waiting::condition;
+use super::{hazards, output, prompt};
+use crate::admin;
+use crate::api::{Hazard, Reason};
+use crate::cluster::Api;
+use crate::json::Json;
+use crate::sources::registry;
+use crate::wording::some_of;
+
+/// Show hazards, ask, and let the upgrade go ahead in spite of them
+///
+/// It adds their ids to spec.upgrade.acceptHazards. An id ends in a version, so it waives nothing
+/// later. Accepting a hazard approves no plan.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  keelson accept -n operators etcd data-loss:etcdclusters.etcd.database.coreos.com@1.1.0
+  keelson accept -n operators etcd foreign-object
+  keelson accept -n operators etcd rejected-objects --to 1.9.0")]
+pub struct Command {
+    /// The name of a plan, or of an operator for its latest plan
+    name: String,
+    /// A hazard's id, or a kind such as data-loss for all of that kind
+    #[arg(value_name = "HAZARD", required = true)]
+    hazards: Vec<String>,
+    #[command(flatten)]
+    destination: Destination,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Only check that the cluster would take the change
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    namespace: NamespaceFlags,
+}
+
+impl Command {
+    pub async fn run(self, registry: registry::Options) -> Result<()> {
+        let asks = !self.yes && !self.dry_run;
+        if asks {
+            prompt::require_terminal("--yes");
+        }
+        let (api, namespace) = self.namespace.open().await?;
+        let (subscription, all) =
+            match self.destination.path(&api, (&namespace, &self.name), registry).await? {
+                Some(path) => (path.subscription, path.review.hazards),
+                None => present(&api, &namespace, &self.name).await?,
+            };
+        let names = |word: &str, it: &Hazard| {
+            [it.id.to_string(), it.id.kind.to_string()].contains(&word.into())
+        };
+        for word in &self.hazards {
+            let known = if all.is_empty() {
+                "none".into()
+            } else {
+                some_of(all.iter().map(|it| &it.id), 20)
+            };
+            ensure!(
+                all.iter().any(|it| names(word, it)),
+                "{} has no hazard {word}; it has {known}",
+                self.name
+            );
+        }
+        let chosen =
+            Vec::from_iter(all.iter().filter(|it| self.hazards.iter().any(|word| names(word, it))));
+        hazards::show(chosen.iter().copied())?;
+
+        let mut accepted = subscription.items("/spec/upgrade/acceptHazards").to_vec();
+        let new = Vec::from_iter(
+            chosen.iter().map(|it| json!(it.id)).filter(|id| !accepted.contains(id)),
+        );
+        let number = output::count(new.len(), "hazard");
+        if new.is_empty() {
+            return output::done("The Subscription accepts those already", self.dry_run);
+        }
+        accepted.extend(new);
+        let spec = json!({"upgrade": {"acceptHazards": accepted}});
+        if asks {
+            admin::amend(&api.rehearsing(true), &subscription, spec.clone()).await?;
+            prompt::confirm(&format!("Accept {number}?"))?;
+        }
+        let user = admin::amend(&api.rehearsing(self.dry_run), &subscription, spec).await?;
+        output::result("")?;
+        output::done(format_args!("{user} has accepted {number}"), self.dry_run)
+    }
+}
+
+/// The Subscription, and the hazards of a config that is held or else of the plan.
+async fn present(api: &Api, namespace: &str, name: &str) -> Result<(Value, Vec<Hazard>)> {
+    if let Ok(subscription) = admin::subscription(api, namespace, name).await
+        && let ready = condition(&subscription, "Ready")
+        && ready["reason"] == Reason::ConfigHeld.name()
+    {
+        // A config has no plan, so its hazards are known only from this message.
+        let message = ready.text("/message");
+        let hazard =
+            |id| Hazard { id, message: message.into(), accepted: false, objects: Vec::new() };
+        let all =
+            message.split([' ', ',']).filter_map(|word| word.parse().ok()).map(hazard).collect();
+        return Ok((subscription, all));
+    }
+    let review = admin::review(api, namespace, name).await?;
+    Ok((admin::subscription(api, namespace, &review.plan.package).await?, review.hazards))
+}

@@ -1,0 +1,103 @@
+//! The whole way of one operator to a version, worked out as `keelson plan` does.
+
+use anyhow::{Context, Result, bail, ensure};
+use semver::Version;
+use serde_json::{Value, json};
+
+use super::screen::{self, BAD, PLAIN, Span, WARN};
+use super::{hazards, output, values};
+use crate::admin;
+use crate::cluster::Api;
+use crate::controller::preview;
+use crate::json::Json;
+use crate::lifecycle::preview::Review;
+use crate::sources::registry;
+
+// A doc comment here would become the help's text.
+#[derive(clap::Args)]
+pub struct Destination {
+    /// Take all upgrades up to this version together
+    #[arg(long, value_name = "VERSION", value_parser = values::version)]
+    pub to: Option<Version>,
+    /// With --to, as the controller's flag: a pull Secret in the olm namespace (repeatable)
+    #[arg(long, value_name = "NAME", requires = "to")]
+    pull_secret: Vec<String>,
+}
+
+pub struct Path {
+    /// As it was read.
+    pub subscription: Value,
+    pub review: Review,
+    pub version: Version,
+}
+
+impl Destination {
+    /// None without `--to`.
+    pub async fn path(
+        &self,
+        api: &Api,
+        (namespace, name): (&str, &str),
+        registry: registry::Options,
+    ) -> Result<Option<Path>> {
+        let Some(version) = self.to.clone() else { return Ok(None) };
+        let subscription = admin::subscription(api, namespace, name).await?;
+        let installed = subscription.text("/status/installedVersion");
+        ensure!(
+            Version::parse(installed).ok().is_none_or(|installed| installed < version),
+            "{name} is at {installed} already; to go back, use `keelson rollback --to`"
+        );
+        let mut manifest = admin::as_written(&subscription);
+        // With nothing else to approve a hop, the path ends where the approval does.
+        manifest.set("/spec/installPlanApproval", "Manual");
+        manifest.unset("/spec/upgrade/autoApprove");
+        manifest.set("/spec/upgrade/approve", json!({"version": version}));
+        let secrets = self.pull_secret.clone();
+        let reviews =
+            preview::review(api.clone(), registry, secrets, vec![manifest], output::progress);
+        let review = reviews.await?.pop().context("its Subscription is being deleted")?;
+        Ok(Some(Path { subscription, review, version }))
+    }
+}
+
+impl Path {
+    /// The digest of the version at its end. Fails unless the operator would get there.
+    pub fn digest(&self) -> Result<&str> {
+        let Self { review, version, .. } = self;
+        if let Some(problem) = &review.problem {
+            bail!("{problem}");
+        }
+        let mut own = review
+            .path
+            .iter()
+            .filter(|it| it.package == review.package && it.approved_by.is_some());
+        match own.next_back() {
+            Some(last) if last.version == version.to_string() => Ok(&last.digest),
+            Some(last) => bail!(
+                "the path does not stop at {version}; the last version before is {}",
+                last.version
+            ),
+            None => bail!(
+                "no upgrade leads to {version} now; `keelson show {}` lists the versions",
+                review.package
+            ),
+        }
+    }
+
+    /// The gravest first, and the digests last.
+    pub fn show(&self) -> Result<()> {
+        let Review { package, installed_version, path, hazards, .. } = &self.review;
+        let from = installed_version.as_deref().unwrap_or("(new)");
+        let steps = output::count(path.len(), "bundle");
+        screen::title(&format!("{package} {from} → {}, with {steps}", self.version))?;
+        screen::fields([("Hazards", if hazards.is_empty() { "none" } else { "" }.into())])?;
+        screen::section("Blocked", self.review.problem.clone().map(|it| Span(BAD, it)))?;
+        hazards::show(hazards)?;
+        let permissions = &self.review.permission_changes;
+        let gained = permissions.gained.iter().map(|it| Span(WARN, format!("+ {it}")));
+        let lost = permissions.lost.iter().map(|it| Span(PLAIN, format!("- {it}")));
+        screen::section("Permissions", gained.chain(lost))?;
+        screen::section("Changes", &self.review.changes)?;
+        screen::section("Warnings", self.review.warnings.iter().map(|it| Span(WARN, it.clone())))?;
+        screen::section("Path", path.iter().map(|step| format!("{}, {}", step.csv, step.digest)))
+    }
+}
