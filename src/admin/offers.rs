@@ -134,7 +134,12 @@ pub async fn catalog_faults(api: &Api, scope: Option<&str>) -> Vec<String> {
     for home in homes {
         let mut note = |source: Value| {
             let mut conditions = source.items("/status/conditions").iter();
-            let fault = conditions.find(|it| it["type"] == "Ready" && it["status"] == "False");
+            let fault = conditions.find(|it| {
+                matches!(
+                    [it.text("/type"), it.text("/status")],
+                    ["Ready", "False"] | ["Stale", "True"]
+                )
+            });
             faults.extend(
                 fault.map(|it| format!("{}: {}", ObjectId::of(&source), it.text("/message"))),
             );

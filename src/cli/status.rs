@@ -33,7 +33,7 @@ impl Command {
         let diagnosis = admin::diagnose(&api, &namespace, &self.name).await?;
         let Diagnosis { operator, links, beyond } = &diagnosis;
         let data = json!({"operator": operator, "links": links, "firstBroken": diagnosis.first_broken(), "beyond": beyond});
-        admin::silence(&api).await.into_iter().for_each(output::warn);
+        admin::silence(&api, Some(&namespace), &[]).await.into_iter().for_each(output::warn);
         match self.output {
             Some(format) => format.print(&data)?,
             None => describe(&diagnosis)?,

@@ -42,14 +42,6 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Whether nobody has held it lately. Far longer than a takeover counts, as clocks may differ.
-    pub async fn is_abandoned(api: &Api) -> Result<bool> {
-        let lease = look(api).await?.unwrap_or_default();
-        let renewed = lease.text("/spec/renewTime").parse::<jiff::Timestamp>().ok();
-        let age = renewed.map(|time| jiff::Timestamp::now().duration_since(time).as_secs());
-        Ok(lease.at(HOLDER).is_null() || age.is_none_or(|age| age > 3 * DURATION.as_secs() as i64))
-    }
-
     /// Waits until this process is the leader.
     pub async fn acquire(api: Api) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| NAME.into());

@@ -150,17 +150,21 @@ pub fn unused_data(config: &Config, deployments: &[Object]) -> Option<String> {
     })
 }
 
-/// Annotates the ServiceAccounts among `objects`. Gives a warning for each name that none has.
-pub fn annotate_accounts(config: &Config, objects: &mut [Object]) -> Vec<String> {
-    let mut names = Vec::new();
+pub fn annotate_accounts(config: &Config, objects: &mut [Object]) {
     for account in objects.iter_mut().filter(|object| object.part == Part::Account) {
-        names.push(account.id.name.clone());
-        let own = config.service_accounts.iter().filter(|it| names.last() == Some(&it.name));
+        let name = account.id.name.clone();
+        let own = config.service_accounts.iter().filter(|it| it.name == name);
         let own = own.flat_map(|it| &it.annotations);
         for (key, value) in config.service_account_annotations.iter().chain(own) {
             account.annotate(key, value);
         }
     }
+}
+
+/// A warning for each account that the config names, and that is not among `objects`.
+pub fn unknown_accounts(config: &Config, objects: &[Object]) -> Vec<String> {
+    let accounts = objects.iter().filter(|object| object.part == Part::Account);
+    let names = Vec::from_iter(accounts.map(|account| account.id.name.clone()));
     let unknown = config.service_accounts.iter().filter(|it| !names.contains(&it.name));
     let warning = |it: &AccountConfig| {
         format!(

@@ -6,7 +6,7 @@
 
 pub mod aggregated;
 pub mod chart;
-mod config;
+pub mod config;
 pub mod crd;
 mod deployment;
 mod env;
@@ -124,7 +124,8 @@ pub fn granted(
     shipped::give_way(&mut rendered.objects, &generated.objects);
     let grants = content.grants(&csv);
     rbac::add_accounts(&mut rendered.objects, &grants, site);
-    rendered.warnings.extend(config::annotate_accounts(site.config, &mut rendered.objects));
+    config::annotate_accounts(site.config, &mut rendered.objects);
+    rendered.warnings.extend(config::unknown_accounts(site.config, &rendered.objects));
     rendered.objects.extend(grants.iter().flat_map(|grant| grant.objects(site.scope)));
     rendered.objects.extend(aggregated::for_apis(&csv));
     rendered.objects.sort_by_key(|object| object.part);

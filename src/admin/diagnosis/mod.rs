@@ -5,14 +5,16 @@
 
 mod choice;
 mod link;
+mod silence;
 mod workload;
 
 use serde::Serialize;
 
 pub use self::link::{Link, LinkState};
+pub use self::silence::silence;
 use super::{Beyond, Installed, Plan, installed, latest_plan, package_of, read};
 use crate::api::{HOME_NAMESPACE, Health, Reason, Result, Stage, kind};
-use crate::cluster::{Api, Lease};
+use crate::cluster::Api;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Diagnosis {
@@ -81,13 +83,6 @@ pub async fn diagnose(api: &Api, namespace: &str, name: &str) -> Result<Diagnosi
     let mut operator = sources.summary;
     operator.waiting_plan = open.map(|plan| plan.name).or(operator.waiting_plan);
     Ok(Diagnosis { beyond, ..Diagnosis::new(operator, links) })
-}
-
-/// A warning if no controller runs, so that every status may be old. None if that cannot be seen.
-pub async fn silence(api: &Api) -> Option<String> {
-    Lease::is_abandoned(api).await.ok()?.then(|| format!(
-        "The controller is not reporting, so what is shown may be out of date. See: kubectl -n {HOME_NAMESPACE} get pods"
-    ))
 }
 
 /// Only for a verdict that says more than the pods do.

@@ -228,6 +228,7 @@ fn granted(
         let site = Site { scope, config, mirrors: &draft.options.mirrors };
         let rendered = render::granted(&content, site, &|api: &Gvk| add_ons.contains(api));
         let Rendered { objects, warnings, .. } = rendered.map_err(invalid)?;
+        let of_config = render::config::unknown_accounts(config, &objects);
         let objects = objects.into_iter().map(Arc::new);
         let (definitions, rest) = objects.partition(|object| object.part == Part::Crd);
         let source = content.chart.as_ref();
@@ -236,7 +237,7 @@ fn granted(
         let concealed = source.map(|source| source.concealed.clone()).unwrap_or_default();
         let (others, of_chart, warnings) = match content.chart {
             Some(_) => (Vec::new(), rest, warnings),
-            None => (rest, Vec::new(), Vec::new()),
+            None => (rest, Vec::new(), of_config),
         };
         let stored = content.csv(&scope.namespace).map_err(invalid)?;
         Ok(Arc::new(Granted {

@@ -31,7 +31,8 @@ pub fn objects(bundle: &Bundle, source: &Source, site: Site) -> Rendered {
     let first_workload = all.iter().position(|it| it.part == Part::Deployment).unwrap_or(0);
     all.splice(first_workload..first_workload, added);
 
-    warnings.extend(config::annotate_accounts(site.config, &mut all));
+    config::annotate_accounts(site.config, &mut all);
+    warnings.extend(config::unknown_accounts(site.config, &all));
     for object in &mut all {
         deployment::finish(object, site);
         object.concealed = source.concealed.clone();

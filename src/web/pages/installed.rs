@@ -15,7 +15,7 @@ pub async fn page(site: &Site) -> Result<Page> {
         (!is_failing(it), it.waiting_plan.is_none(), it.health == Health::Healthy)
     });
     let rows = html! { @for operator in &operators { (row(operator)) } };
-    let silence = admin::silence(&site.api).await;
+    let silence = admin::silence(&site.api, site.scope(), &operators).await;
     let content = html! {
         (parts::heading("Installed operators", site.scope()))
         div #operators data-region {

@@ -22,7 +22,7 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
     let notices = notices.filter(|notice| !is_in_chain(&notice.message));
     let chain = html! { ol.chain { @for it in &diagnosis.links { (link(it)) } } };
     let happenings = html! { ul.lines { @for it in history.iter().rev() { (happening(it)) } } };
-    let silence = admin::silence(&site.api).await;
+    let silence = admin::silence(&site.api, Some(namespace), &[]).await;
     let content = html! {
         header.heading.named #title data-region {
             (parts::icon(PackageRef::behind(operator)))

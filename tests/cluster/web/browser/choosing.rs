@@ -125,7 +125,7 @@ fn a_page_says_what_would_be_installed_and_names_what_it_leaves_out() {
         "main",
         json!({"spec": {"image": format!("{}/no/such:image", t.cluster.registry)}}),
     );
-    t.wait(CATALOG_SOURCE, "main", |it| !it.is("Ready"));
+    t.wait(CATALOG_SOURCE, "main", |it| it.is("Stale"));
     browser.open(&format!("{root}hub"));
     browser.shows("main", &["Packages may be missing or old", &format!("{}/main", t.name)]);
 }

@@ -46,13 +46,15 @@ fn a_typed_reason_outlasts_a_refresh_and_a_second_click_finds_the_plan_approved(
 #[ignore = "needs a cluster"]
 fn a_banner_says_when_the_controller_is_not_reporting() {
     let t = Test::private(&[]);
-    t.install(&t.bundle("app", "1.0.0"));
+    let app = t.bundle("app", "1.0.0");
+    t.install(&app);
     let (ui, browser) = (Ui::start(&t), Browser::start());
     browser.open(&ui.link());
     browser.shows("#operators", &["Healthy"]);
     assert_eq!(browser.each(".notice", "textContent"), json!([]));
 
     t.cluster.stop_controller("TERM");
+    t.crash_pods(&[&app]);
 
     browser.shows("#operators .notice", &["not reporting"]);
 }
