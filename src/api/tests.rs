@@ -94,6 +94,6 @@ fn the_manual_explains_every_kind_of_hazard_and_no_other() {
     let mut in_clusters = BTreeSet::from_iter(ids.iter().filter_map(|id| id.split(':').next()));
     in_clusters.insert("risky-schema");
     assert_eq!(in_clusters, all);
-    let offline = first_columns(include_str!("../../docs/publishing.md"), "| Hazard |");
+    let offline = first_columns(include_str!("../../docs/publishing-commands.md"), "| Hazard |");
     assert!(offline.contains("risky-schema") && offline.is_subset(&all), "{offline:?}");
 }
