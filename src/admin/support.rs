@@ -1,7 +1,10 @@
 //! What a maintainer needs to see of a cluster. No Secret is read, and what a config sets is hidden.
 
+use std::sync::LazyLock;
+
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{diagnose, operators};
@@ -25,7 +28,10 @@ pub struct Dossier {
 impl Dossier {
     fn add(&mut self, name: &str, found: Result<Value>) {
         match found {
-            Ok(value) => self.files.push((format!("{name}.json"), format!("{value:#}\n"))),
+            Ok(mut value) => {
+                each_text(&mut value, &|text| *text = without_quotes(text));
+                self.files.push((format!("{name}.json"), format!("{value:#}\n")));
+            }
             Err(error) => self.gaps.push(format!("{name}: {error}")),
         }
     }
@@ -74,7 +80,9 @@ pub async fn dossier(api: &Api, scope: Option<&str>) -> Result<Dossier> {
             let wanted =
                 LogParams { previous, tail_lines: Some(LOG_LINES), ..LogParams::default() };
             match pods.logs(name, &wanted).await {
-                Ok(log) => dossier.files.push((format!("{name}{suffix}.log"), log)),
+                Ok(log) => {
+                    dossier.files.push((format!("{name}{suffix}.log"), without_quotes(&log)))
+                }
                 Err(error) => dossier.gaps.push(format!("the log of {name}: {error}")),
             }
         }
@@ -146,5 +154,39 @@ fn hide(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(hide),
         Value::String(_) | Value::Number(_) => *value = HIDDEN.into(),
         Value::Null | Value::Bool(_) => {}
+    }
+}
+
+fn each_text(value: &mut Value, edit: &dyn Fn(&mut String)) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|it| each_text(it, edit)),
+        Value::Array(items) => items.iter_mut().for_each(|it| each_text(it, edit)),
+        Value::String(text) => edit(text),
+        _ => {}
+    }
+}
+
+/// Without the values that serde and the API server quote when they refuse one.
+fn without_quotes(text: &str) -> String {
+    static QUOTE: LazyLock<Regex> = LazyLock::new(|| {
+        let forms = r#"(integer|point|variant) `[^`]*`|(string|value:) \\*".*"|&\{.*\}"#;
+        Regex::new(forms).expect("it is valid")
+    });
+    QUOTE.replace_all(text, HIDDEN).into()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_value_that_a_refusal_quotes_is_hidden() {
+        for message in [
+            "env[0].value: invalid type: integer `4242`, expected a string",
+            r#"env: invalid type: string "a\"4242", expected a sequence"#,
+            r#"{"error":"name: Invalid value: \"4242\": it is too long"}"#,
+            "env: expected list, got &{4242}",
+        ] {
+            let hidden = super::without_quotes(message);
+            assert!(!hidden.contains("4242") && hidden.contains(&message[..4]), "{hidden}");
+        }
     }
 }

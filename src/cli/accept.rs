@@ -17,7 +17,7 @@ use crate::wording::some_of;
 /// Show hazards, ask, and let the upgrade go ahead in spite of them
 ///
 /// It adds their ids to spec.upgrade.acceptHazards. An id ends in a version, so it waives nothing
-/// later. Accepting a hazard approves no plan.
+/// later. Accepting a hazard approves no plan. With --to, it chooses among those of the whole path.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keelson accept -n operators etcd data-loss:etcdclusters.etcd.database.coreos.com@1.1.0
@@ -99,11 +99,10 @@ async fn present(api: &Api, namespace: &str, name: &str) -> Result<(Value, Vec<H
         && ready["reason"] == Reason::ConfigHeld.name()
     {
         // A config has no plan, so its hazards are known only from this message.
-        let message = ready.text("/message");
+        let (message, ids) = ready.text("/message").rsplit_once(" To go ahead").unwrap_or_default();
         let hazard =
             |id| Hazard { id, message: message.into(), accepted: false, objects: Vec::new() };
-        let all =
-            message.split([' ', ',']).filter_map(|word| word.parse().ok()).map(hazard).collect();
+        let all = ids.split([' ', ',']).filter_map(|word| word.parse().ok()).map(hazard).collect();
         return Ok((subscription, all));
     }
     let review = admin::review(api, namespace, name).await?;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::screen::{self, BAD, PLAIN, Span, WARN};
 use super::{hazards, output, values};
 use crate::admin;
+use crate::api::labels;
 use crate::cluster::Api;
 use crate::controller::preview;
 use crate::json::Json;
@@ -45,6 +46,12 @@ impl Destination {
         ensure!(
             Version::parse(installed).ok().is_none_or(|installed| installed < version),
             "{name} is at {installed} already; to go back, use `keelson rollback --to`"
+        );
+        let pin = subscription.at("/metadata/annotations")[labels::PIN].as_str();
+        ensure!(
+            pin.is_none_or(|pin| pin == labels::RELEASED),
+            "a rollback has pinned {name}; first run: keelson rollback -n {namespace} {} --release",
+            subscription.text("/metadata/name")
         );
         let mut manifest = admin::as_written(&subscription);
         // With nothing else to approve a hop, the path ends where the approval does.
@@ -89,7 +96,8 @@ impl Path {
         let from = installed_version.as_deref().unwrap_or("(new)");
         let steps = output::count(path.len(), "bundle");
         screen::title(&format!("{package} {from} → {}, with {steps}", self.version))?;
-        screen::fields([("Hazards", if hazards.is_empty() { "none" } else { "" }.into())])?;
+        let is_clear = hazards.is_empty() && self.digest().is_ok();
+        screen::fields([("Hazards", if is_clear { "none" } else { "" }.into())])?;
         screen::section("Blocked", self.review.problem.clone().map(|it| Span(BAD, it)))?;
         hazards::show(hazards)?;
         let permissions = &self.review.permission_changes;

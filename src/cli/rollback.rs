@@ -20,7 +20,7 @@ use crate::json::Json;
 /// A manager that writes no spec, so that the name on a pin is never taken for the spec's author.
 const FIELD_MANAGER: &str = "keelson-rollback";
 
-/// Return an operator to an earlier version, and pin it there
+/// Return an operator to an earlier version and pin it there, or to its earlier config
 ///
 /// The version comes from the revisions kept in the cluster, so no registry is needed. The spec is
 /// left as it is, and the pin outlasts a GitOps tool's syncs. Under Manual approval the plan for
@@ -49,7 +49,7 @@ pub struct Command {
     config: bool,
 
     /// With --config, do not ask
-    #[arg(short, long, requires = "config")]
+    #[arg(short, long)]
     yes: bool,
 
     /// Only check that it could be done

@@ -13,8 +13,8 @@ use crate::admin::{self, Dossier};
 /// Write one archive with what a maintainer needs to find a fault
 ///
 /// It has the versions, each operator's status, Keelson's objects and their Events, the state of the
-/// pods, and the controller's log. No Secret is read, and the values in spec.config are hidden. Names of
-/// objects, images and users are in it, so read it before you send it.
+/// pods, and the controller's log. No Secret or preset is read, and the values in spec.config are hidden.
+/// Messages and the names of objects, images and users are in it, so read it before you send it.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keelson support -A

@@ -22,8 +22,10 @@ pub async fn config(api: &Api, subscription: &Value, asks: bool, dry_run: bool) 
     let previous = previous.with_context(|| format!("no earlier config of {id} is kept"))?;
     let present = subscription.at("/spec/config");
     let lines = changes::field_diff("config", present, previous);
-    let lines =
-        lines.lines().map(|line| Span(if line.starts_with('+') { GOOD } else { BAD }, line.into()));
+    let lines = lines
+        .lines()
+        .filter(|line| !line.ends_with(" config: {}"))
+        .map(|line| Span(if line.starts_with('+') { GOOD } else { BAD }, line.into()));
     screen::section("Going back would change", lines)?;
     if asks {
         prompt::confirm("Put the earlier config back?")?;

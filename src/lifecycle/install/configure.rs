@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::subject::Subject;
 use super::{content, preset};
-use crate::api::{Parsed, Problem, Reason, Subscription, labels};
+use crate::api::{Hazard, Parsed, Problem, Reason, Subscription, labels};
 use crate::lifecycle::hazards::open_hazards;
 use crate::lifecycle::plan::{missing, values};
 use crate::lifecycle::{
@@ -73,8 +73,8 @@ fn take_up(
     if (&new.config, &new.preset) == (&record.config, &record.preset) {
         return Ok(preset.err());
     }
-    let (revision, mut overwrites) =
-        (record.active().filter(|_| record.current.is_some()), Vec::new());
+    let revision = record.active().filter(|_| record.current.is_some());
+    let (mut overwrites, mut spent) = (Vec::new(), Vec::new());
     if let (Some(revision), Ok(scope)) = (revision, scope::of(subject, &subject.key.namespace)) {
         let before = content::rendered(subject, Some(revision), &scope, record.effective_config())?;
         let after = content::rendered(subject, Some(revision), &scope, new.effective())?;
@@ -83,7 +83,10 @@ fn take_up(
         let edited = values::of_config(subject, revision, objects)?;
         // Another's ConfigMap is not watched.
         edited.hazards.first().inspect(|_| subject.wake_in(RECHECK));
-        hazards.extend(edited.hazards);
+        spent.extend(edited.hazards.iter().map(|it| it.id.unspent(&record.spent)));
+        hazards.extend(
+            edited.hazards.into_iter().zip(spent.clone()).map(|(it, id)| Hazard { id, ..it }),
+        );
         overwrites = edited.overwrites;
         hazards
             .iter_mut()
@@ -91,12 +94,15 @@ fn take_up(
         if subject.is_preview() {
             subject.notice(Notice::Reconfigured([Same(before), Same(after)], hazards));
         } else if let Some(Problem { message, .. }) = open_hazards(&hazards) {
-            let message = format!("The new config is not in force. {message}");
+            // There is no plan to read the others in.
+            let others = hazards.iter().filter(|it| !it.accepted).take(5).skip(1);
+            let others = String::from_iter(others.map(|it| format!("{} ", it.message)));
+            let message = format!("The new config is not in force. {others}{message}");
             return Ok(Some(Reason::ConfigHeld.because(message)));
         }
     }
     let author = subject.subscription.and_then(|subscription| author(record, subscription));
-    subject.transit(Transition::Reconfigure(new, author, overwrites)).map(|()| preset.err())
+    subject.transit(Transition::Reconfigure(new, author, overwrites, spent)).map(|()| preset.err())
 }
 
 /// The name on `subscription`, with the generation at which it was first seen.

@@ -53,6 +53,8 @@ pub struct Reviewer {
     kept: Vec<Kept>,
     /// The hooks of every hop.
     runs: Vec<String>,
+    /// The permissions that each hop gains, with its CSV. A later hop may give them up again.
+    gains: Vec<(String, String)>,
     /// The plans that have been considered, and whether the last of them would not start.
     plans: usize,
     is_waiting: bool,
@@ -72,6 +74,7 @@ impl Reviewer {
             tracks: Vec::new(),
             kept: Vec::new(),
             runs: Vec::new(),
+            gains: Vec::new(),
             plans: 0,
             is_waiting: false,
         }
@@ -152,6 +155,8 @@ impl Reviewer {
                 self.review.changes.extend(changes.map(ToString::to_string));
                 continue;
             }
+            let gained = changes::permissions(&before.objects, &moving.rendered.objects).gained;
+            self.gains.extend(gained.into_iter().map(|line| (moving.revision.csv().into(), line)));
             if self.tracks.iter().all(|track| track.package != *package) {
                 let (versions, objects) = ([None, None], [before.clone(), before]);
                 // The Subscription's own comes first.
@@ -180,7 +185,7 @@ impl Reviewer {
     }
 
     pub fn sum_up(self) -> Review {
-        let Self { mut review, tracks, kept, runs, .. } = self;
+        let Self { mut review, tracks, kept, runs, gains, .. } = self;
         for Track { package, versions: [from, to], objects: [before, after] } in &tracks {
             let moved = to.as_ref().filter(|_| to != from);
             review.changes.extend(moved.map(|to| changes::headline(package, from.as_ref(), to)));
@@ -190,6 +195,10 @@ impl Reviewer {
             review.permission_changes.gained.extend(permissions.gained);
             review.permission_changes.lost.extend(permissions.lost);
         }
+        let lasting = review.permission_changes.gained.clone();
+        let passing = gains.iter().filter(|(_, line)| !lasting.contains(line));
+        let passing = passing.map(|(csv, line)| format!("{line} (on the way, in {csv})"));
+        review.permission_changes.gained.extend(passing);
         review.changes.extend(kept.iter().map(Kept::line).chain(runs));
         review
     }

@@ -71,6 +71,9 @@ pub struct Record {
     pub made: Option<BTreeSet<ObjectId>>,
     /// Others' values that an accepted hazard lets Keelson write over.
     pub overwrites: Vec<Overwrite>,
+    /// Acceptances that have been used at the current version, and so let no config overwrite more.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spent: Vec<HazardId>,
     pub rejections: Vec<Rejection>,
     pub postponed: Option<Postponed>,
     /// How often it has passed to a package of another name. Its revisions keep the names they had.

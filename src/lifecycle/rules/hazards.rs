@@ -279,7 +279,10 @@ impl Hazards<'_> {
     /// `manager` completes "is managed by".
     pub fn foreign_object(self, object: &ObjectId, manager: &str) -> Hazard {
         let is_crd = object.is(crate::api::kind::CRD);
-        let aside = if is_crd { " Deleting it instead would delete its objects." } else { "" };
+        let aside = match is_crd {
+            true => " Deleting it instead would delete its objects.",
+            false => " Keelson may then remove it once the operator no longer has it.",
+        };
         let message = format!(
             "{object} exists and is managed by {manager}. Accept this hazard to have Keelson \
              adopt it and write its own version over it.{aside}"

@@ -6,7 +6,7 @@ use semver::Version;
 use serde_json::json;
 
 use super::verdict::{Judgement, LeftCrd};
-use crate::api::{Config, HistoryEntry, ObjectId, Outcome, Time, cap_message};
+use crate::api::{Config, HazardId, HistoryEntry, ObjectId, Outcome, Time, cap_message};
 use crate::compare::changes;
 use crate::lifecycle::hazards;
 use crate::lifecycle::{
@@ -93,7 +93,7 @@ pub enum Transition {
     /// A failed version gets another try.
     Forgive(Failure),
     /// With the author of a change to `spec.config`.
-    Reconfigure(Configuration, Option<String>, Vec<Overwrite>),
+    Reconfigure(Configuration, Option<String>, Vec<Overwrite>, Vec<HazardId>),
     /// The operator is healthy with its new preset.
     PassTrial,
     Sign(Option<Signature>),
@@ -213,7 +213,8 @@ impl Record {
                 next = Self { history, rejections, ..Self::new(&self.key) };
             }
             Transition::Forgive(failure) => next.failed.retain(|other| *other != failure),
-            Transition::Reconfigure(configuration, by, overwrites) => {
+            Transition::Reconfigure(configuration, by, overwrites, spent) => {
+                next.spent.extend(spent);
                 next.reconfigure(now, configuration, by);
                 next.overwrites.extend(overwrites);
             }
@@ -374,6 +375,8 @@ impl Record {
             Some(open) if open.step == VerificationStep::Watching => open.since = now.clone(),
             _ => {}
         }
+        self.spent.retain(|id| id.version.cmp_precedence(target.revision.version()).is_eq());
+        self.spent.extend(target.accepted.iter().filter(|id| id.object.contains('/')).cloned());
         let revision = Revision {
             since: now.clone(),
             crds_left,

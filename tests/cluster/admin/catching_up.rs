@@ -10,6 +10,7 @@ fn a_path_of_several_versions_is_shown_and_approved_at_once_and_no_further() {
     let v1 = t.bundle("app", "1.0.0").spec(notes);
     let v2 = v1.next("1.1.0");
     let v3 = v2.next("1.2.0").container(json!({"args": ["--fast"]}));
+    let v2 = v2.permits(json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["list"]}));
     let (v4, app) = (v3.next("1.3.0"), &v1.package);
     t.install(&v1);
     t.amend(&v1, json!({"installPlanApproval": "Manual"}));
@@ -25,6 +26,7 @@ fn a_path_of_several_versions_is_shown_and_approved_at_once_and_no_further() {
     let (shown, progress) = ending(&mut admin(&t, &format!("diff {app} --to 1.2.0")), 0);
     assert!(shown.find("--fast").zip(shown.find("sha256:")).is_some_and(|(a, b)| a < b), "{shown}");
     assert_mentions(&progress, &[&v2.name, &v3.name]);
+    assert_mentions(&shown, &["list on secrets", &format!("on the way, in {}", v2.name)]);
     for absent in ["0.9.0", "1.1.5", "2.0.0"] {
         ending(&mut admin(&t, &format!("approve {app} --to {absent} --yes")), 1);
     }

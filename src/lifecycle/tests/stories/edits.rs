@@ -112,6 +112,15 @@ fn config_that_names_a_hand_made_config_map_is_held_and_leaves_its_keys(t: &mut 
     assert_eq!(settings(t), json!({"mode": "given", "other": "1"}));
     t.amend(&app(), config(Value::Null));
     assert_eq!(settings(t)["other"], "1");
+
+    // The acceptance that is still in the spec has been used.
+    t.delete(CONFIG_MAP, "settings");
+    t.config_map("settings", json!({"mode": "new"}));
+    t.amend(&app(), config(json!([{"name": "settings", "data": {"mode": "given"}}])));
+    assert!(t.shows(&app(), "Ready", Reason::ConfigHeld).says(&[&format!("{id}+2")]));
+    assert_eq!(settings(t)["mode"], "new");
+    t.amend(&app(), upgrade(json!({"acceptHazards": [format!("{id}+2")]})));
+    assert_eq!(settings(t)["mode"], "given");
 }
 
 fn replicas_that_are_set_through_scale_stay(t: &mut Story) {
