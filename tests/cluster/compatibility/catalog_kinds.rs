@@ -198,7 +198,9 @@ fn package_manifests_follow_their_catalogs_and_are_written_only_on_change() {
     assert_eq!((labels["catalog"].text(), labels["catalog-namespace"].text()), ("main", &*t.name));
     assert_eq!(status["provider"]["name"], "Acme Inc.");
     assert_eq!(status["channels"][0]["currentCSVDesc"]["installModes"].items().len(), 4);
-    assert_eq!(status["channels"][0]["entries"][1], json!({"name": v1.name, "version": "1.0.0"}));
+    let image = t.cluster.reference(&t.main_catalog().bundle_path(&v1));
+    let entry = json!({"name": v1.name, "version": "1.0.0", "bundleImage": image});
+    assert_eq!(status["channels"][0]["entries"][1], entry);
     assert_mentions(&t.kubectl("get packagemanifests").run(), &["CATALOG", &v1.package]);
 
     let preferred = t.catalog("preferred");
