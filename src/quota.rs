@@ -10,6 +10,20 @@ pub struct Quota {
     capacity: u64,
     used: Mutex<u64>,
     freed: Notify,
+    /// Each share that waits to grow has a copy. New large ones stand back for those, or they would
+    /// take all that is freed.
+    growing: Arc<()>,
+}
+
+/// Lets new shares look again once a share no longer waits, even if it has given up.
+struct Growing<'a>(Option<Arc<()>>, &'a Notify);
+
+impl Drop for Growing<'_> {
+    fn drop(&mut self) {
+        if self.0.take().is_some() {
+            self.1.notify_waiters();
+        }
+    }
 }
 
 /// Dropping it gives it back.
@@ -17,7 +31,12 @@ pub struct Share(Arc<Quota>, u64);
 
 impl Quota {
     pub fn new(capacity: u64) -> Arc<Self> {
-        Arc::new(Self { capacity, used: Mutex::new(0), freed: Notify::new() })
+        Arc::new(Self {
+            capacity,
+            used: Mutex::new(0),
+            freed: Notify::new(),
+            growing: Arc::default(),
+        })
     }
 
     pub fn used(&self) -> u64 {
@@ -34,13 +53,16 @@ impl Quota {
 impl Share {
     /// A share that is too large for its part has to be the only one.
     pub async fn grow(&mut self, more: u64) {
-        let Quota { capacity, used, freed } = &*self.0;
-        let limit = if self.1 + more <= capacity / 16 { *capacity } else { capacity / 8 * 7 };
+        let Quota { capacity, used, freed, growing } = &*self.0;
+        let (is_new, is_small) = (self.1 == 0, self.1 + more <= capacity / 16);
+        let _growing = Growing((!is_new).then(|| growing.clone()), freed);
+        let limit = if is_small { *capacity } else { capacity / 8 * 7 };
         loop {
             let freed = freed.notified();
             {
                 let mut used = used.lock();
-                if *used == self.1 || more == 0 || *used + more <= limit {
+                let stands_back = is_new && !is_small && Arc::strong_count(growing) > 1;
+                if !stands_back && (*used == self.1 || more == 0 || *used + more <= limit) {
                     (*used, self.1) = (*used + more, self.1 + more);
                     return;
                 }

@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use futures::future::try_join_all;
 use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::json;
 
 use super::Verdict;
 use super::read::{self, Shared};
+use super::workloads::Workloads;
 use crate::api::{
     Condition, Csv, CsvPhase, Health, ObjectId, Parsed, Reason, Result, Subscription, Time, kind,
     labels,
 };
 use crate::cluster::Api;
 use crate::json::Json;
-use crate::lifecycle::{outline, pods};
+use crate::lifecycle::outline;
 use crate::render::names;
 use crate::wording::some_of;
 
@@ -144,8 +146,9 @@ pub fn as_written(stored: &serde_json::Value) -> serde_json::Value {
 /// The pods of the operator `name`. During an upgrade they are of two versions.
 pub async fn pods_of(api: &Api, namespace: &str, name: &str) -> Result<Vec<serde_json::Value>> {
     let (Sources { csvs, .. }, mut all) = (find(api, namespace, name).await?, Vec::new());
+    let versions = try_join_all(csvs.iter().map(|csv| Workloads::of(api, csv))).await?;
     let mut keep = |pod| {
-        let is_its = csvs.iter().any(|csv| pods::csv_of(&pod) == Some(csv.name()));
+        let is_its = versions.iter().any(|it| it.has(&pod));
         all.extend(is_its.then_some(pod));
     };
     api.each(&kind::POD.id(namespace, ""), "", &mut keep).await?;

@@ -21,6 +21,7 @@ mod removal;
 mod search;
 mod support;
 mod usage;
+mod workloads;
 
 pub use self::{
     decision::*, diagnosis::*, head::*, history::*, installed::*, matrix::*, offers::*, package::*,

@@ -7,12 +7,11 @@ use kube::api::LogParams;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{diagnose, operators};
+use super::{diagnose, operators, pods_of};
 use crate::api::{HOME_NAMESPACE, Result, kind, labels};
 use crate::cluster::Api;
 use crate::concealed::HIDDEN;
 use crate::json::Json;
-use crate::lifecycle::pods;
 
 const LOG_LINES: i64 = 20_000;
 const LISTED: [kind::Kind; 5] =
@@ -63,8 +62,7 @@ pub async fn dossier(api: &Api, scope: Option<&str>) -> Result<Dossier> {
         Some(without_values(it)).filter(is_ours)
     });
     dossier.add("events", events.await);
-    let operators = |pod: Value| pods::csv_of(&pod).is_some().then(|| without_values(pod));
-    dossier.add("pods", list(api, kind::POD, namespace, "", operators).await);
+    dossier.add("pods", pods(api, scope).await);
 
     let controllers = controller_pods(api).await;
     for pod in controllers.iter().flatten() {
@@ -107,6 +105,14 @@ async fn diagnoses(api: &Api, scope: Option<&str>) -> Result<Value> {
                 |it| json!(it),
             ),
         );
+    }
+    Ok(all.into())
+}
+
+async fn pods(api: &Api, scope: Option<&str>) -> Result<Value> {
+    let mut all = Vec::new();
+    for it in operators(api, scope).await? {
+        all.extend(pods_of(api, &it.namespace, &it.name).await?.into_iter().map(without_values));
     }
     Ok(all.into())
 }

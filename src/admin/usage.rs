@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::installed::{self, Sources};
 use super::quantity::requested;
 use super::read::Shared;
+use super::workloads::Workloads;
 use crate::api::{ApiDescription, Csv, Error, ObjectId, Result, Subscription, kind, labels};
 use crate::cluster::Api;
 use crate::json::Json;
@@ -97,9 +98,15 @@ async fn measure(api: &Api, operators: &[Sources]) -> Usage {
 }
 
 async fn add_pods(api: &Api, operators: &[Sources], usage: &mut Usage) {
-    let mut rows = BTreeMap::new();
+    let (mut rows, mut charts) = (BTreeMap::new(), Vec::new());
     for (row, operator) in operators.iter().enumerate() {
         rows.extend(operator.csvs.iter().map(|csv| (csv.id(), row)));
+        for csv in &operator.csvs {
+            match Workloads::of(api, csv).await {
+                Ok(found) => charts.extend((!found.of_chart.is_empty()).then_some(found)),
+                Err(error) => usage.gaps.push(error.message),
+            }
+        }
     }
     let mut namespaces = BTreeSet::from_iter(rows.keys().map(|csv| csv.namespace.as_str()));
     if namespaces.len() > MAX_POD_LISTS {
@@ -109,6 +116,7 @@ async fn add_pods(api: &Api, operators: &[Sources], usage: &mut Usage) {
         let mut add = |pod: Value| {
             let csv = pods::csv_of(&pod).unwrap_or_default();
             let row = rows.get(&kind::CSV.id(pod.text("/metadata/namespace"), csv));
+            let row = row.or_else(|| rows.get(&charts.iter().find(|it| it.has(&pod))?.csv));
             let has_ended = ["Succeeded", "Failed"].contains(&pod.text("/status/phase"));
             if let Some(row) = row.filter(|_| !has_ended).map(|row| &mut usage.operators[*row]) {
                 let whole = |amount: f64| amount.round() as u64;

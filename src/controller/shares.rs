@@ -76,6 +76,8 @@ impl Line {
 pub struct MemoryBudget {
     quota: Arc<Quota>,
     lines: PerNamespace<Line>,
+    /// Held by the one pass that may wait for more while it has some.
+    growth: Semaphore,
 }
 
 /// What one pass has of it.
@@ -89,7 +91,11 @@ pub struct Reservation {
 
 impl Default for MemoryBudget {
     fn default() -> Self {
-        Self { quota: Quota::new(UNPACKED_BYTES), lines: PerNamespace::default() }
+        Self {
+            quota: Quota::new(UNPACKED_BYTES),
+            lines: PerNamespace::default(),
+            growth: Semaphore::new(1),
+        }
     }
 }
 
@@ -122,9 +128,11 @@ impl MemoryBudget {
             has.place = Some((line.clone(), line.enter(weight >> 10).await));
             has.share = Some(self.quota.take(total).await);
         } else {
-            // Two that wait with a part each would wait for ever, so the pass ends and frees its own.
+            // Two that wait with a part each would wait for ever, so the second ends and frees its own.
+            let turn = self.growth.try_acquire();
+            let patience = if turn.is_ok() { PATIENCE } else { Duration::ZERO };
             let earlier = has.share.as_mut().map(|share| share.grow(weight as u64));
-            let grown = tokio::time::timeout(PATIENCE, OptionFuture::from(earlier)).await;
+            let grown = tokio::time::timeout(patience, OptionFuture::from(earlier)).await;
             grown.map_err(|_| Error::other("other large bundles have the memory"))?;
         }
         has.weights.insert(digest.into(), weight as u64);
@@ -199,6 +207,23 @@ mod tests {
         assert!(budget.reserve("b", &mut other, ("usual", 5 * MIB)).now_or_never().is_some());
         let error = budget.reserve("b", &mut other, ("large", 60 * MIB)).await.unwrap_err();
         assert_eq!(error.kind, ErrorKind::Unavailable);
+    }
+
+    #[tokio::test]
+    async fn of_upgrades_that_each_have_half_of_what_they_need_the_first_gets_the_rest() {
+        let (budget, [mut first, mut second, mut third]) =
+            <(MemoryBudget, [Reservation; 3])>::default();
+        budget.reserve("a", &mut first, ("old", 50 * MIB)).await.unwrap();
+        budget.reserve("b", &mut second, ("old", 50 * MIB)).await.unwrap();
+        let mut newcomer = std::pin::pin!(budget.reserve("c", &mut third, ("old", 50 * MIB)));
+        let mut growth = std::pin::pin!(budget.reserve("a", &mut first, ("new", 50 * MIB)));
+        assert!((&mut newcomer).now_or_never().is_none() && (&mut growth).now_or_never().is_none());
+
+        budget.reserve("b", &mut second, ("new", 50 * MIB)).await.unwrap_err();
+        drop(second);
+
+        assert!((&mut newcomer).now_or_never().is_none());
+        growth.await.unwrap();
     }
 
     #[tokio::test]

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::Link;
 use super::LinkState::{self, Broken, Waiting};
 use crate::admin::read;
+use crate::admin::workloads::Workloads;
 use crate::api::{Csv, CsvPhase, Parsed, Result, Stage, kind};
 use crate::cluster::Api;
 use crate::json::Json;
@@ -17,15 +18,22 @@ pub async fn links(api: &Api, csv: Option<&Parsed<Csv>>) -> Result<Vec<Link>> {
     };
     let id = csv.id();
     let mut below = Vec::new();
-    for named in &csv.spec.install.spec.deployments {
-        let found = api.get(&kind::DEPLOYMENT.id(&id.namespace, &named.name)).await;
-        let judge = |found: Option<Value>| vec![deployment(found.as_ref()).of(&named.name)];
+    let mut workloads = Workloads { csv: id.clone(), of_chart: Vec::new() };
+    below.extend(Stage::Deployment.judged(Workloads::of(api, csv).await, |found| {
+        workloads = found;
+        Vec::new()
+    })?);
+    let of_chart = workloads.of_chart.iter().filter(|(id, _)| id.is(kind::DEPLOYMENT));
+    let names = csv.spec.install.spec.deployments.iter().map(|it| &it.name);
+    for name in Vec::from_iter(names.chain(of_chart.map(|(id, _)| &id.name))) {
+        let found = api.get(&kind::DEPLOYMENT.id(&id.namespace, name)).await;
+        let judge = |found: Option<Value>| vec![deployment(found.as_ref()).of(name)];
         below.extend(Stage::Deployment.judged(found, judge)?);
     }
     let mut own = Vec::new();
     let mut keep = |found: Value| {
         let is_leaving = !found.at("/metadata/deletionTimestamp").is_null();
-        if pods::csv_of(&found) == Some(&id.name) && !is_leaving {
+        if workloads.has(&found) && !is_leaving {
             own.push(pod(&found));
         }
     };
@@ -79,7 +87,9 @@ fn pod(pod: &Value) -> Link {
             Stage::Pod.is(LinkState::Ok, "It is ready.")
         }
         // An evicted pod stays on show, long after another has taken its place.
-        _ if pod["status"]["phase"] == "Failed" => Stage::Pod.is(LinkState::Ok, "It has ended."),
+        _ if ["Failed", "Succeeded"].contains(&pod.text("/status/phase")) => {
+            Stage::Pod.is(LinkState::Ok, "It has ended.")
+        }
         Some((cause, true)) => Stage::Pod.is(Broken, cause).remedy(format!(
             "Read its log: kubectl -n {namespace} logs {name} --all-containers --previous"
         )),

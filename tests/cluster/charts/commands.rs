@@ -21,6 +21,14 @@ fn a_chart_is_found_shown_planned_and_installed_with_values() {
 
     assert_eq!(t.get(DEPLOYMENT, &app.name)["spec"]["replicas"], 2);
     assert_eq!(arguments(&t, &app)[0], "ahoy");
+    let data = |verb: &str| -> Value {
+        let text = admin(&t, &format!("{verb} -o json")).run();
+        serde_json::from_str(&text).expect("it is JSON")
+    };
+    let links = data(&format!("status {}", app.name))["links"].take();
+    let is_pod = |link: &&Value| link["stage"] == "Pod" && link["state"] == "Ok";
+    assert_eq!(links.items().iter().filter(is_pod).count(), 2, "{links}");
+    assert_eq!(data("usage")["items"][0]["pods"], 2);
     let edited = t.chart_subscription(&app, values(json!({"greeting": "howdy", "replicas": 2})));
     let plan = admin(&t, "plan -f -").run_with(&edited.to_string());
     assert_mentions(&plan, &["with other values", "howdy"]);
