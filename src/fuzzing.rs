@@ -2,10 +2,24 @@
 
 use std::io;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+
+use crate::api::{Config, HazardId, Subscription};
+use crate::compare::changes;
+use crate::compare::crd::Risk;
+use crate::concealed::Concealed;
 use crate::content::bundle::{Bundle, Files};
-use crate::content::catalog::{self, Loader, Visit};
+use crate::content::catalog::{self, Catalog, Loader, Visit};
+use crate::content::chart::{Chart, repository, values};
+use crate::content::document;
 use crate::content::reference::{Mirror, Mirrors, Reference};
 use crate::content::version::{self, Range};
+use crate::json::Json;
+use crate::lifecycle::{Policy, survey};
+use crate::render::chart::{Manifests, Order, Served};
+use crate::render::{Scope, Site, Targets, crd};
 use crate::resolve::{self, Installed, Problem, Request, Source};
 use crate::sources::registry::Image;
 use crate::{authoring, render};
@@ -97,6 +111,10 @@ pub fn catalog(input: &[u8]) {
     }
     let (catalog, _) = loader.finish();
     drop(catalog.listings(walk, &mut |_, _| {}));
+    resolve_each_package(&catalog);
+}
+
+fn resolve_each_package(catalog: &Catalog) {
     for (name, package) in &catalog.packages {
         let request = Request { package: name.clone(), ..Request::default() };
         for entry in package.bundles.iter().map(Some).take(2).chain([None]) {
@@ -110,12 +128,7 @@ pub fn catalog(input: &[u8]) {
             });
             let problem = Problem {
                 namespace: "operators",
-                sources: vec![Source {
-                    name: "main",
-                    namespace: "olm",
-                    priority: 0,
-                    catalog: &catalog,
-                }],
+                sources: vec![Source { name: "main", namespace: "olm", priority: 0, catalog }],
                 requests: vec![request.clone()],
                 installed: Vec::from_iter(installed),
                 ..Problem::default()
@@ -133,4 +146,84 @@ pub fn bundle(input: &[u8]) {
     let read: render::Content = serde_json::from_slice(&stored).expect("a revision reads back");
     drop(catalog::of_bundle(&read.bundle, "registry.example/bundle:1"));
     drop(authoring::preview::upgrade(&content.bundle, &read.bundle, &[]));
+}
+
+/// A chart repository's `index.yaml`, and then a chart as a tar file.
+pub fn repository(input: &[u8]) {
+    let parts = parts(input);
+    if let Ok(offers) = repository::parse_index(parts[0]) {
+        resolve_each_package(&repository::catalog(&offers));
+    }
+    let Some(archive) = parts.get(1) else { return };
+    let mut packed = GzEncoder::new(Vec::new(), Compression::none());
+    io::copy(&mut &*with_checksums(archive), &mut packed).expect("it is in memory");
+    if let Ok(chart) = Chart::read(&packed.finish().expect("it is in memory")) {
+        let version = semver::Version::new(1, 0, 0);
+        drop((chart.knows("image"), repository::describing_csv("a", &version, &chart.metadata)));
+    }
+}
+
+/// What Helm has rendered, then a Secret's file of values, and then the argument of `--set`.
+pub fn rendering(input: &[u8]) {
+    let parts = parts(input);
+    let part = |index: usize| parts.get(index).copied().unwrap_or_default();
+    let mut given = values::parse(part(1)).unwrap_or(json!({}));
+    let concealed = Concealed::default().and_values(&given);
+    drop(values::assign(&mut given, &String::from_utf8_lossy(part(2))));
+    let Ok(manifests) = Manifests::parse(part(0)) else { return };
+    let order = Order {
+        chart: Default::default(),
+        package: "sample".into(),
+        version: semver::Version::new(1, 0, 0),
+        namespace: "operators".into(),
+        account: None,
+        values: given,
+        concealed,
+        is_upgrade: false,
+        kubernetes: None,
+        adopted: None,
+        rendition: Default::default(),
+    };
+    let served = |_: &_| Some(Served { is_namespaced: true, has_crd: false });
+    let Ok((bundle, source)) = render::chart::content(&order, manifests, &served) else { return };
+    let scope = &Scope::supposed("operators", Targets::All);
+    let site = Site { scope, config: &Config::default(), mirrors: &Mirrors::default() };
+    let objects = render::chart::objects(&bundle, &source, site).objects;
+    let (old, new) = objects.split_at(objects.len() / 2);
+    drop(changes::objects(old, new));
+    changes::write_diff(&mut String::new(), old, new);
+}
+
+/// A CRD, its next version, and then stored objects.
+pub fn schemas(input: &[u8]) {
+    let Ok(documents) = document::parse(input) else { return };
+    let [old, new, objects @ ..] = &documents[..] else { return };
+    if !old.is_object() || !new.is_object() {
+        return;
+    }
+    drop((crate::compare::crd::changes(old, new), crate::compare::crd::retyped(old, new)));
+    let wanted = render::Object::new(crate::api::ObjectId::of(new), render::Part::Crd, new.clone());
+    let (staged, mut shared) = (crd::staged(old, &wanted).body, new.clone());
+    crd::share(&mut shared, old);
+    for risk in [new, &staged, &shared].into_iter().filter_map(|it| Risk::of(old, it, true)) {
+        for version in risk.versions() {
+            objects.iter().for_each(|object| drop(risk.check(version, object)));
+        }
+    }
+}
+
+/// A Subscription, and then objects for its rules of health.
+pub fn subscription(input: &[u8]) {
+    let Ok(documents) = document::parse(input) else { return };
+    let [first, objects @ ..] = &documents[..] else { return };
+    for id in first.items("/spec/upgrade/acceptHazards").iter().filter_map(Value::as_str) {
+        let Ok(id) = id.parse::<HazardId>() else { continue };
+        assert_eq!(id.to_string().parse().as_ref(), Ok(&id));
+    }
+    let Ok(subscription) = serde_json::from_value::<Subscription>(first.clone()) else { return };
+    let Ok(policy) = Policy::of(&subscription) else { return };
+    for rule in &policy.verify.rules {
+        let expression = survey::compile(rule).expect("the policy has checked it");
+        objects.iter().for_each(|object| _ = expression.evaluate(object));
+    }
 }
