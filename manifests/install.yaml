@@ -988,6 +988,12 @@ spec:
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              waitsFor:
+                description: |-
+                  What it takes for Ready to become true: Nothing, Work (under way), Object (missing),
+                  Decision (a person's, the operator's or the clock's), or Remedy (for a fault).
+                nullable: true
+                type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:
@@ -1228,6 +1234,11 @@ spec:
                     message:
                       description: What would happen, and the remedy.
                       type: string
+                    objectCount:
+                      description: How many it would harm, whether or not they are named.
+                      format: uint
+                      minimum: 0.0
+                      type: integer
                     objects:
                       description: |-
                         The stored objects that it would harm, and how. A plan names up to 500 in all, from the

@@ -69,7 +69,20 @@ impl Concealed {
     }
 
     pub fn and_those_of(&self, other: &Self) -> Self {
-        Self::of(self.0.iter().chain(&*other.0).cloned().collect())
+        self.and_exactly(other.0.iter().cloned())
+    }
+
+    pub fn and_exactly(&self, texts: impl IntoIterator<Item = String>) -> Self {
+        Self::of(self.0.iter().cloned().chain(texts).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether `word` is a whole word of a value, as a password is of an address.
+    pub fn has_part(&self, word: &str) -> bool {
+        self.0.iter().any(|it| it.split(|it: char| !it.is_alphanumeric()).any(|it| it == word))
     }
 
     /// Each also as templates tend to write it: encoded, quoted, or indented line by line.

@@ -228,6 +228,11 @@ spec:
                     message:
                       description: What would happen, and the remedy.
                       type: string
+                    objectCount:
+                      description: How many it would harm, whether or not they are named.
+                      format: uint
+                      minimum: 0.0
+                      type: integer
                     objects:
                       description: |-
                         The stored objects that it would harm, and how. A plan names up to 500 in all, from the

@@ -712,6 +712,12 @@ spec:
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              waitsFor:
+                description: |-
+                  What it takes for Ready to become true: Nothing, Work (under way), Object (missing),
+                  Decision (a person's, the operator's or the clock's), or Remedy (for a fault).
+                nullable: true
+                type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:

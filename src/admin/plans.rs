@@ -195,9 +195,9 @@ impl Plan {
     }
 
     /// The version that it would upgrade to, if it waits.
-    pub(super) fn upgrade(&self) -> Option<String> {
+    pub fn upgrade(&self) -> Option<semver::Version> {
         let step = self.own_move.as_ref().filter(|it| it.change().verb == Verb::Upgrade)?;
-        self.state.is_waiting().then(|| step.to.to_string())
+        self.state.is_waiting().then(|| step.to.clone())
     }
 
     pub fn leads_to(&self, version: &semver::Version) -> bool {
@@ -255,7 +255,7 @@ pub async fn review(api: &Api, namespace: &str, name: &str) -> Result<Review> {
     let all = read::permitted(all, &mut Vec::new())?.unwrap_or_default();
     let subscription = all.iter().find(|it| it.spec.package == plan.package);
     let package = OptionFuture::from(subscription.map(|it| package_of(api, it))).await.flatten();
-    let beyond = || Beyond::of(subscription?, package.as_ref()?, &plan.upgrade()?);
+    let beyond = || Beyond::of(subscription?, package.as_ref()?, &plan.upgrade()?.to_string());
     Ok(Review {
         links: package.as_ref().map(Package::upstream).unwrap_or_default(),
         suspended: subscription.is_some_and(|it| it.spec.suspend),

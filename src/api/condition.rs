@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Problem, Reason, Time};
+use super::{Problem, Reason, Time, WaitsFor};
 
 const MAX_MESSAGE_CHARS: usize = 4096;
 
@@ -49,6 +49,15 @@ impl Condition {
     pub fn problem(&self) -> Option<Problem> {
         let reason = Reason::parse(self.reason.as_deref()?)?;
         Some(reason.because(self.message.as_deref().unwrap_or_default()))
+    }
+
+    /// A reason that is not known here is a fault.
+    pub fn waits_for(&self) -> WaitsFor {
+        match self.problem().map(|problem| problem.reason.waits_for()) {
+            _ if self.holds() => WaitsFor::Nothing,
+            None | Some(WaitsFor::Nothing) => WaitsFor::Remedy,
+            Some(cause) => cause,
+        }
     }
 
     pub fn holds(&self) -> bool {

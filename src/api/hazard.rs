@@ -22,6 +22,24 @@ pub struct Hazard {
     /// operator's own namespace and its targets.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<String>,
+    /// How many it would harm, whether or not they are named.
+    #[serde(default, rename = "objectCount", skip_serializing_if = "is_zero")]
+    pub object_count: usize,
+}
+
+impl Hazard {
+    pub fn new(id: HazardId, message: &str) -> Self {
+        let message = super::cap_message(message);
+        Self { id, message, accepted: false, objects: Vec::new(), object_count: 0 }
+    }
+
+    pub fn unlisted(&self) -> usize {
+        self.object_count.saturating_sub(self.objects.len())
+    }
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// Written `kind:object@version`. With the version, an acceptance left in Git waives nothing later.

@@ -4,7 +4,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Config, Embedded, Reference, Time, VerificationStatus, VerifyPolicy};
+use super::{
+    Condition, Config, Embedded, Reference, Time, VerificationStatus, VerifyPolicy, WaitsFor,
+};
 
 /// Which operator to run and how to upgrade it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -163,6 +165,10 @@ pub struct SubscriptionStatus {
     pub catalog_health: Vec<CatalogHealth>,
     /// Ready says whether the operator runs as the spec demands. The others give detail.
     pub conditions: Vec<Condition>,
+    /// What it takes for Ready to become true: Nothing, Work (under way), Object (missing),
+    /// Decision (a person's, the operator's or the clock's), or Remedy (for a fault).
+    #[schemars(with = "Option<String>")]
+    pub waits_for: Option<WaitsFor>,
     /// The latest installs, upgrades, failures and rollbacks, oldest first.
     pub history: Vec<HistoryEntry>,
     /// What the condition Verified rests on.

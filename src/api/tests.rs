@@ -1,4 +1,4 @@
-//! The manual, its snippets and the alerts against the reasons and the hazards.
+//! The manual and the alerts against the reasons and the hazards.
 
 use std::collections::BTreeSet;
 
@@ -32,17 +32,8 @@ fn waiting_for(causes: &[WaitsFor]) -> BTreeSet<&'static str> {
 }
 
 #[test]
-fn the_snippets_for_argo_cd_and_flux_list_exactly_the_reasons_that_wait() {
-    use WaitsFor::{Decision, Object, Work};
-    assert_eq!(quoted(between(GITOPS, "Progressing = {", "}"), '"'), waiting_for(&[Work, Object]));
-    assert_eq!(quoted(between(GITOPS, "Suspended = {", "}"), '"'), waiting_for(&[Decision]));
-    let flux = quoted(between(GITOPS, "c.reason in [", "]"), '\'');
-    assert_eq!(flux, waiting_for(&[Work, Object, Decision]));
-}
-
-#[test]
 fn the_table_of_waits_has_each_reason_in_its_row_with_its_health() {
-    let rows = Vec::from_iter(between(GITOPS, "| It waits for", "\n\n").lines().skip(2));
+    let rows = Vec::from_iter(between(GITOPS, "| `waitsFor`", "\n\n").lines().skip(2));
     assert_eq!(rows.len(), 3);
     for (row, cause) in rows.iter().zip([WaitsFor::Work, WaitsFor::Object, WaitsFor::Decision]) {
         let cells = Vec::from_iter(row.split('|').map(|cell| quoted(cell, '`')));

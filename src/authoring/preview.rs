@@ -158,7 +158,7 @@ fn of_crd(old: &Value, new: &Value, samples: &[&Value], version: &Version) -> Ve
             "The new schema of {name} can reject stored objects or lose data from them. A cluster \
              that has such an object holds the upgrade."
         );
-        hazards.push(Hazard { id, message, accepted: false, objects: Vec::new() });
+        hazards.push(Hazard::new(id, &message));
     }
     hazards.extend(of_version.changed_scope(name, old, new));
     hazards.extend(of_version.dropped_version(name, old, new));

@@ -31,22 +31,16 @@ pub struct Command {
     hazards: Vec<String>,
     #[command(flatten)]
     destination: Destination,
-    /// Do not ask
-    #[arg(short, long)]
-    yes: bool,
-    /// Only check that the cluster would take the change
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    consent: prompt::Consent,
     #[command(flatten)]
     namespace: NamespaceFlags,
 }
 
 impl Command {
     pub async fn run(self, registry: registry::Options) -> Result<()> {
-        let asks = !self.yes && !self.dry_run;
-        if asks {
-            prompt::require_terminal("--yes");
-        }
+        // A missing terminal is told before any slow work.
+        self.consent.asks();
         let (api, namespace) = self.namespace.open().await?;
         let (subscription, all) =
             match self.destination.path(&api, (&namespace, &self.name), registry).await? {
@@ -78,17 +72,16 @@ impl Command {
         );
         let number = output::count(new.len(), "hazard");
         if new.is_empty() {
-            return output::done("The Subscription accepts those already", self.dry_run);
+            return output::done("The Subscription accepts those already", self.consent.dry_run);
         }
         accepted.extend(new);
         let spec = json!({"upgrade": {"acceptHazards": accepted}});
-        if asks {
-            admin::amend(&api.rehearsing(true), &subscription, spec.clone()).await?;
-            prompt::confirm(&format!("Accept {number}?"))?;
-        }
-        let user = admin::amend(&api.rehearsing(self.dry_run), &subscription, spec).await?;
+        let amend = async |dry_run| {
+            admin::amend(&api.rehearsing(dry_run), &subscription, spec.clone()).await
+        };
+        let user = self.consent.make(&format!("Accept {number}?"), amend).await?;
         output::result("")?;
-        output::done(format_args!("{user} has accepted {number}"), self.dry_run)
+        output::done(format_args!("{user} has accepted {number}"), self.consent.dry_run)
     }
 }
 
@@ -100,8 +93,7 @@ async fn present(api: &Api, namespace: &str, name: &str) -> Result<(Value, Vec<H
     {
         // A config has no plan, so its hazards are known only from this message.
         let (message, ids) = ready.text("/message").rsplit_once(" To go ahead").unwrap_or_default();
-        let hazard =
-            |id| Hazard { id, message: message.into(), accepted: false, objects: Vec::new() };
+        let hazard = |id| Hazard::new(id, message);
         let all = ids.split([' ', ',']).filter_map(|word| word.parse().ok()).map(hazard).collect();
         return Ok((subscription, all));
     }

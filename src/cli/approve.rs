@@ -29,25 +29,18 @@ pub struct Command {
     name: String,
     #[command(flatten)]
     destination: Destination,
-    /// Do not ask
-    #[arg(short, long)]
-    yes: bool,
-    /// Only check that the cluster would take the approval
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    consent: prompt::Consent,
     #[command(flatten)]
     namespace: NamespaceFlags,
 }
 
 impl Command {
     pub async fn run(self, registry: registry::Options) -> Result<()> {
-        let asks = !self.yes && !self.dry_run;
-        if asks {
-            prompt::require_terminal("--yes");
-        }
+        let asks = self.consent.asks();
         let (api, namespace) = self.namespace.open().await?;
         if let Some(path) = self.destination.path(&api, (&namespace, &self.name), registry).await? {
-            return self.approve_path(&api, &path, asks).await;
+            return self.approve_path(&api, &path).await;
         }
         let review = admin::review(&api, &namespace, &self.name).await?;
         let plan = &review.plan;
@@ -62,9 +55,9 @@ impl Command {
                 ensure!(now.rejection == plan.rejection, "it was rejected meanwhile: {rejection}");
             }
         }
-        let user = admin::approve(&api, plan.shown(), self.dry_run).await?;
+        let user = admin::approve(&api, plan.shown(), self.consent.dry_run).await?;
         output::result("")?;
-        output::done(format_args!("{} is approved by {user}", plan.name), self.dry_run)?;
+        output::done(format_args!("{} is approved by {user}", plan.name), self.consent.dry_run)?;
         match &plan.held {
             _ if plan.open_hazards > 0 => output::note(HAZARDS_HOLD),
             Some(held) if plan.rejection.is_none() => {
@@ -75,7 +68,7 @@ impl Command {
         Ok(())
     }
 
-    async fn approve_path(&self, api: &Api, path: &Path, asks: bool) -> Result<()> {
+    async fn approve_path(&self, api: &Api, path: &Path) -> Result<()> {
         let Path { subscription, review, version } = path;
         ensure!(
             subscription["spec"]["installPlanApproval"] == "Manual",
@@ -84,15 +77,15 @@ impl Command {
         );
         path.show()?;
         let spec = json!({"upgrade": {"approve": {"version": version, "digest": path.digest()?}}});
-        if asks {
-            admin::amend(&api.rehearsing(true), subscription, spec.clone()).await?;
-            prompt::confirm(&format!("Approve every upgrade up to {version}?"))?;
-        }
-        let user = admin::amend(&api.rehearsing(self.dry_run), subscription, spec).await?;
+        let amend = async |dry_run| {
+            admin::amend(&api.rehearsing(dry_run), subscription, spec.clone()).await
+        };
+        let user =
+            self.consent.make(&format!("Approve every upgrade up to {version}?"), amend).await?;
         output::result("")?;
         output::done(
             format_args!("{} is approved up to {version} by {user}", review.name),
-            self.dry_run,
+            self.consent.dry_run,
         )?;
         if review.hazards.iter().any(|hazard| !hazard.accepted) {
             output::note(HAZARDS_HOLD);

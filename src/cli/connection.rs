@@ -94,7 +94,13 @@ impl Connection {
 }
 
 fn unusable(error: KubeconfigError) -> anyhow::Error {
-    let KubeconfigError::Parse(error) = error else { return error.into() };
+    let error = match error {
+        KubeconfigError::Parse(error) => error,
+        KubeconfigError::ReadConfig(cause, path) => {
+            return anyhow!("cannot read the kubeconfig {path:?}: {cause}");
+        }
+        other => return other.into(),
+    };
     // The parser's message quotes the lines around, which may hold a token.
     let line = error.location().map(|it| format!(" at line {}", it.line()));
     anyhow!("the kubeconfig is malformed{}", line.unwrap_or_default())

@@ -36,11 +36,15 @@ pub struct Command {
 impl Command {
     pub async fn run(self, registry: registry::Options) -> Result<()> {
         let (api, namespace) = self.namespace.open().await?;
-        if let Some(path) = self.destination.path(&api, (&namespace, &self.name), registry).await? {
+        let operator = (&*namespace, &*self.name);
+        if let Some(path) = self.destination.path(&api, operator, registry.clone()).await? {
             self.output.map_or_else(|| path.show(), |format| format.print(&path.review))?;
             return path.digest().map(drop);
         }
-        let review = admin::review(&api, &namespace, &self.name).await?;
+        let mut review = admin::review(&api, &namespace, &self.name).await?;
+        if let Err(error) = self.destination.list_all_objects(&api, &mut review, registry).await {
+            output::warn(format_args!("not every affected object is listed: {error:#}"));
+        }
         if let Some(format) = self.output {
             output::warn_of(&review.gaps);
             return format.print(&review);

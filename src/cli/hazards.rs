@@ -21,5 +21,7 @@ fn lines(hazard: &Hazard) -> Vec<Span> {
         false => Span(BAD, hazard.id.to_string()),
     };
     let objects = unnamed(hazard).iter().map(|object| format!("    {object}").into());
-    [id, format!("  {}", hazard.message).into()].into_iter().chain(objects).collect()
+    let rest = Some(hazard.unlisted()).filter(|rest| *rest > 0);
+    let rest = rest.map(|rest| format!("    … and {rest} that cannot be listed here").into());
+    [id, format!("  {}", hazard.message).into()].into_iter().chain(objects).chain(rest).collect()
 }

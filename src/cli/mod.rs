@@ -2,6 +2,7 @@
 
 mod accept;
 mod adopt;
+mod advice;
 mod approve;
 mod bundle;
 mod catalog;

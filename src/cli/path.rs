@@ -41,6 +41,36 @@ impl Destination {
         registry: registry::Options,
     ) -> Result<Option<Path>> {
         let Some(version) = self.to.clone() else { return Ok(None) };
+        self.path_to(version, api, (namespace, name), registry).await.map(Some)
+    }
+
+    /// A plan names only so many objects, and only those that all of its readers may see. The rest
+    /// are looked for with the user's own rights.
+    pub async fn list_all_objects(
+        &self,
+        api: &Api,
+        review: &mut admin::Review,
+        registry: registry::Options,
+    ) -> Result<()> {
+        let admin::Review { plan, hazards, .. } = review;
+        let lacks_some = hazards.iter().any(|hazard| hazard.unlisted() > 0);
+        let Some(version) = plan.upgrade().filter(|_| lacks_some) else { return Ok(()) };
+        let path = self.path_to(version, api, (&plan.namespace, &plan.package), registry).await?;
+        for found in path.review.hazards {
+            if let Some(hazard) = hazards.iter_mut().find(|it| it.id == found.id) {
+                (hazard.objects, hazard.object_count) = (found.objects, found.object_count);
+            }
+        }
+        Ok(())
+    }
+
+    async fn path_to(
+        &self,
+        version: Version,
+        api: &Api,
+        (namespace, name): (&str, &str),
+        registry: registry::Options,
+    ) -> Result<Path> {
         let subscription = admin::subscription(api, namespace, name).await?;
         let installed = subscription.text("/status/installedVersion");
         ensure!(
@@ -62,7 +92,7 @@ impl Destination {
         let reviews =
             preview::review(api.clone(), registry, secrets, vec![manifest], output::progress);
         let review = reviews.await?.pop().context("its Subscription is being deleted")?;
-        Ok(Some(Path { subscription, review, version }))
+        Ok(Path { subscription, review, version })
     }
 }
 

@@ -120,7 +120,11 @@ impl Command {
             Some(lines) if lines.is_empty() => vec!["None.".into()],
             Some(lines) => lines.iter().map(|line| diff::permission("", line, PLAIN)).collect(),
         };
-        screen::section("Permissions", lines)
+        let has_choice = channel.install_modes.iter().any(|it| it == "AllNamespaces")
+            && channel.install_modes.len() > 1;
+        let heading =
+            if has_choice { "Permissions if it watches all namespaces" } else { "Permissions" };
+        screen::section(heading, lines)
     }
 
     fn show_chart(

@@ -1,5 +1,7 @@
 //! Carries out what the guard has permitted. The controller changes operators in no other way.
 
+use std::time::Duration;
+
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -10,10 +12,13 @@ use crate::lifecycle::guard::{Manner, Permit, Precondition};
 use crate::lifecycle::{
     Operation, Receipt, Sight, Summary, Write, fields, record_secret, stored_objects,
 };
-use crate::render::{Object, Part};
+use crate::render::{Object, Part, closed_fields};
 
 /// How often an object is read again that others keep changing.
 const ATTEMPTS: usize = 5;
+/// For every API server to take up a CRD's closed fields, and to end the writes that began before.
+/// Kubernetes has no way to ask whether they have.
+const CLOSING: Duration = Duration::from_secs(1);
 /// The field manager of what others had set in an object that was replaced.
 const KEEPER: &str = "keelson-kept";
 
@@ -47,6 +52,9 @@ async fn write(keelson: &Api, permit: &Permit) -> Result<Receipt> {
                 }
                 outcome => outcome?,
             };
+            if marked.object.part == Part::Crd && closed_fields::has_closed(&body) {
+                tokio::time::sleep(CLOSING).await;
+            }
             return Ok(Receipt { objects: vec![(id.clone(), sight)], unknown_fields, ..receipt });
         }
         Operation::Create(object) => Some(match api.create(object).await {

@@ -15,7 +15,7 @@ use crate::content::document::printable;
 use crate::content::property::Gvk;
 use crate::lifecycle::{Account, Packed, View};
 use crate::render::Content;
-use crate::render::chart::{self, Manifests, Order, Refusal, Served};
+use crate::render::chart::{self, Manifests, Order, Refusal, Served, Vocabulary};
 use crate::sources::helm::{self, Failure, Rendering};
 
 const MAX_COMPLAINT_CHARS: usize = 2000;
@@ -130,7 +130,10 @@ fn refusal(order: &Order, complaint: &str) -> Refusal {
     if !unserved.is_empty() {
         return Refusal::Lacks(unserved.into_iter().collect());
     }
-    let words =
-        Vec::from_iter(order.concealed.hide_in(complaint).split_whitespace().map(String::from));
+    let complaint = match order.concealed.is_empty() {
+        true => complaint.into(),
+        false => Vocabulary::of(order).hide_in_complaint(&order.concealed, complaint),
+    };
+    let words = Vec::from_iter(complaint.split_whitespace());
     Refusal::Fault(printable(&format!("{:.MAX_COMPLAINT_CHARS$}", words.join(" "))))
 }

@@ -7,7 +7,7 @@ use super::{Object, leniency, namespace_of, webhook};
 use crate::api::{Csv, CsvSpec, kind};
 use crate::json::Json;
 
-const SCHEMA: &str = "/schema/openAPIV3Schema";
+pub(super) const SCHEMA: &str = "/schema/openAPIV3Schema";
 
 const KEELSONS_GROUPS: [&str; 3] =
     ["operators.coreos.com", "packages.operators.coreos.com", "keelson.dev"];

@@ -90,6 +90,14 @@ fn the_first_catalog_that_has_a_package_serves_it() {
 }
 
 #[test]
+fn a_refusal_that_advises_a_field_names_the_flag_for_it() {
+    let workspace = Workspace::new();
+    workspace.write("catalog/catalog.json", catalog_json(&["app 1.0.0; needs db"]));
+    assert!(workspace.run("resolve --catalog catalog app", 1).stderr.contains("--provided"));
+    assert_eq!(resolved(&workspace, "--provided db app")["install"], json!(["app.v1.0.0"]));
+}
+
+#[test]
 fn failure_exits_1_and_wrong_usage_2_with_the_cause() {
     let workspace = shop();
     for (arguments, code, cause) in [

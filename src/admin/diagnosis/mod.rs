@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub use self::link::{Link, LinkState};
 pub use self::silence::silence;
-use super::{Beyond, Installed, Plan, installed, latest_plan, package_of, read};
+use super::{Beyond, Installed, installed, latest_plan, package_of, read};
 use crate::api::{HOME_NAMESPACE, Health, Reason, Result, Stage, kind};
 use crate::cluster::Api;
 
@@ -74,8 +74,10 @@ pub async fn diagnose(api: &Api, namespace: &str, name: &str) -> Result<Diagnosi
         *link = choice::unmet_spec(operator, &operator.message);
     }
     let mut beyond = None;
-    if let Some((subscription, next)) =
-        sources.subscription.as_ref().zip(open.as_ref().and_then(Plan::upgrade))
+    if let Some((subscription, next)) = sources
+        .subscription
+        .as_ref()
+        .zip(open.as_ref().and_then(|it| Some(it.upgrade()?.to_string())))
     {
         let package = package_of(api, subscription).await;
         beyond = package.and_then(|package| Beyond::of(subscription, &package, &next));

@@ -41,12 +41,8 @@ pub struct Command {
     /// A Secret in the namespace with a login for the repository (repeatable)
     #[arg(long, value_name = "NAME")]
     pull_secret: Vec<String>,
-    /// Do not ask
-    #[arg(short, long)]
-    yes: bool,
-    /// Only say what would be written
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    consent: prompt::Consent,
     /// With --dry-run, print the objects for Git, without the Secret
     #[arg(short, long, value_enum, value_name = "FORMAT", requires = "dry_run")]
     output: Option<Data>,
@@ -58,9 +54,7 @@ pub struct Command {
 
 impl Command {
     pub async fn run(self, options: registry::Options) -> Result<()> {
-        if !self.yes && !self.dry_run {
-            prompt::require_terminal("--yes");
-        }
+        let asks = self.consent.asks();
         let (api, namespace) = self.namespace.open().await?;
         let release = self.find(&api, &namespace).await?;
         let manifests = Manifests::objects(release.manifests.as_bytes());
@@ -87,11 +81,11 @@ impl Command {
         );
         let review = reviews.await?.pop().context("the Subscription was not reviewed")?;
         self.describe(&review)?;
-        if self.dry_run {
+        if self.consent.dry_run {
             secret.iter().for_each(|secret| self.tell_of(&ObjectId::of(secret)));
             return print(self.output, &objects);
         }
-        if !self.yes {
+        if asks {
             prompt::confirm(&format!("Take over {} {}?", release.chart, release.version))?;
         }
         let user = admin::whoami(&api).await?;

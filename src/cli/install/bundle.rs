@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::site::{Site, create, progress};
 use crate::api::{ObjectId, kind};
-use crate::cli::output;
 use crate::cli::waiting::{Progress, condition};
+use crate::cli::{advice, output};
 use crate::cluster::Api;
 use crate::content::bundle::Bundle;
 use crate::json::Json;
@@ -48,7 +48,8 @@ pub async fn install(site: &Site<'_>, reference: &str, options: &registry::Optio
         let attempt = history.find(|it| it["digest"] == *digest);
         progress(subscription, attempt.is_some_and(|it| it["event"] == "Failed"))
     };
-    waiter.follow(&apply(api, &subscription).await?, &judge).await?;
+    let outcome = waiter.follow(&apply(api, &subscription).await?, &judge).await;
+    outcome.map_err(|error| advice::with_flags(error, advice::OF_INSTALL))?;
     output::done(format_args!("{} runs in {namespace}", bundle.name), false)
 }
 

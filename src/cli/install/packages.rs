@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::site::{Site, create, progress};
 use crate::admin::{self, Channel};
 use crate::api::{ObjectId, Reason, kind, labels};
-use crate::cli::output;
 use crate::cli::waiting::{Progress, condition, is_answered, reason};
+use crate::cli::{advice, output};
 use crate::json::Json;
 use crate::render::names;
 use crate::resolve::Request;
@@ -137,7 +137,7 @@ async fn wait_for_all(site: &Site<'_>, subscriptions: &[Value]) -> Result<()> {
             }
             Ok(_) => format!("{0} waits for: keelson approve -n {namespace} {0}", id.name),
             Err(error) => {
-                output::note(format_args!("{error:#}"));
+                output::note(advice::with_flags(error, advice::OF_INSTALL));
                 failed.push(id.name);
                 continue;
             }

@@ -49,12 +49,8 @@ pub struct Command {
     /// How long to wait for each wave. The clusters carry on afterwards
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = parse_duration)]
     timeout: Duration,
-    /// Do not ask
-    #[arg(short, long)]
-    yes: bool,
-    /// Only show what would be approved
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    consent: prompt::Consent,
     /// With --dry-run, print the changed Subscriptions for Git
     #[arg(short, long, value_enum, value_name = "FORMAT", requires = "dry_run")]
     output: Option<Data>,
@@ -64,9 +60,8 @@ pub struct Command {
 
 impl Command {
     pub async fn run(self, registry: registry::Options) -> Result<()> {
-        if !self.yes && !self.dry_run {
-            prompt::require_terminal("--yes");
-        }
+        // A missing terminal is told before any slow work.
+        self.consent.asks();
         let (from, known, order) =
             (&self.from, self.contexts.names()?, fleet::distinct(self.to.clone()));
         for context in order.iter().chain([from]) {
@@ -132,7 +127,7 @@ impl Command {
         }
         output::done(
             format_args!("{package} {version} is promoted to {}", order.join(", ")),
-            self.dry_run,
+            self.consent.dry_run,
         )
     }
 
@@ -141,19 +136,21 @@ impl Command {
         for target in &due {
             target.show(registry).await.with_context(|| format!("context {}", target.context))?;
         }
-        if !due.is_empty() && !self.yes && !self.dry_run {
+        if !due.is_empty() && self.consent.asks() {
             let contexts = Vec::from_iter(due.iter().map(|target| target.context.as_str()));
             prompt::confirm(&format!("Approve it in {}?", contexts.join(", ")))?;
         }
         for target in due {
             target
-                .approve(self.dry_run)
+                .approve(self.consent.dry_run)
                 .await
                 .with_context(|| format!("context {}", target.context))?;
         }
         let patience = Patience { timeout: self.timeout };
-        let verdicts =
-            wave.iter().filter(|_| !self.dry_run).map(|target| target.await_verdict(patience));
+        let verdicts = wave
+            .iter()
+            .filter(|_| !self.consent.dry_run)
+            .map(|target| target.await_verdict(patience));
         let faults = Vec::from_iter(
             join_all(verdicts)
                 .await

@@ -6,7 +6,7 @@ use anyhow::{Error, Result};
 use serde_json::{Value, json};
 
 use super::format::TextOrJson;
-use super::output;
+use super::{advice, output};
 use crate::content::document::printable;
 use crate::resolve::{
     self, Outlook, Problem, Refusal, RefusalKind, Request, Resolution, Step, label,
@@ -57,7 +57,7 @@ fn with_other_slips<'a>(first: Refusal, singly: impl Iterator<Item = Problem<'a>
         let slips = singly.filter_map(|problem| resolve::resolve(&problem).err()).filter(is_slip);
         told.extend(slips.map(|slip| slip.to_string()).filter(|slip| *slip != first.to_string()));
     }
-    Error::msg(told.join("\n"))
+    advice::with_flags(Error::msg(told.join("\n")), advice::OF_RESOLVE)
 }
 
 fn as_json(problem: &Problem, resolution: &Resolution) -> Value {

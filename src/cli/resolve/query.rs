@@ -26,6 +26,9 @@ pub struct Query {
     /// A CSV that is installed already (repeatable). It stays unless its package is asked for
     #[arg(long, value_name = "CSV")]
     installed: Vec<String>,
+    /// A package that is installed by other means, as in spec.provided (repeatable)
+    #[arg(long, value_name = "PACKAGE")]
+    provided: Vec<String>,
     /// The cluster's Kubernetes version. Without it, minKubeVersion is ignored
     #[arg(long, value_name = "VERSION", value_parser = kube_version)]
     kube_version: Option<Version>,
@@ -123,10 +126,11 @@ impl Query {
             overlaps: true,
             relies: true,
         });
+        let request = |it: &Request| Request { provided: self.provided.clone(), ..it.clone() };
         Problem {
             installed: installed.collect(),
             kube_version: self.kube_version.clone(),
-            ..catalogs.problem(&self.requests)
+            ..catalogs.problem(&Vec::from_iter(self.requests.iter().map(request)))
         }
     }
 }

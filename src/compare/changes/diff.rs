@@ -72,7 +72,8 @@ fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, pair: &
             false => differences(value, other),
         };
         for text in shown {
-            let _ = writeln!(diff, "{sign} {}: {}", shorten(path), shorten(&text));
+            let path = pair.concealed.iter().fold(path.to_owned(), |path, it| it.hide_in(&path));
+            let _ = writeln!(diff, "{sign} {}: {}", shorten(&path), shorten(&text));
         }
     }
     for name in old_members.keys().chain(new_members.keys()).collect::<BTreeSet<_>>() {

@@ -62,20 +62,23 @@ pub fn headline(package: &str, from: Option<&Version>, to: &Version) -> String {
     PackageMove::new(package, from, to).change().to_string()
 }
 
-/// An object of the new revision that stays as the cluster has it.
+/// An object of the new revision that the cluster has from elsewhere, and what becomes of it.
 #[derive(Clone)]
-pub struct Kept {
+pub struct Existing {
     pub id: ObjectId,
-    pub why: String,
+    /// If not, it is written over.
+    pub stays: bool,
+    pub detail: String,
 }
 
-impl Kept {
+impl Existing {
     pub fn line(&self) -> String {
         self.change().to_string()
     }
 
     fn change(&self) -> Change {
-        change(Verb::Keep, &self.id, Some(self.why.clone()))
+        let verb = if self.stays { Verb::Keep } else { Verb::Change };
+        change(verb, &self.id, Some(self.detail.clone()))
     }
 }
 
@@ -83,12 +86,12 @@ fn change(verb: Verb, id: &ObjectId, detail: Option<String>) -> Change {
     Change { verb, kind: Some(id.kind.clone()), name: id.name.clone(), detail }
 }
 
-/// `objects` without those that are `kept`, as there is no change to show for them.
-pub fn without<'a>(objects: &'a [Object], kept: &[Kept]) -> Cow<'a, [Object]> {
-    if kept.is_empty() {
+/// `objects` without those that are `existing`, which have lines of their own.
+pub fn without<'a>(objects: &'a [Object], existing: &[Existing]) -> Cow<'a, [Object]> {
+    if existing.is_empty() {
         return objects.into();
     }
-    let moves = |object: &&Object| kept.iter().all(|kept| kept.id != object.id);
+    let moves = |object: &&Object| existing.iter().all(|it| it.id != object.id);
     objects.iter().filter(moves).cloned().collect()
 }
 

@@ -1,8 +1,8 @@
 //! Writes what differs into a plan's status, as lines and as data.
 
 use super::{
-    Kept, MAX_LINES, capped, hooks, lines, object_changes, permission_details, shorten, without,
-    write_diff,
+    Existing, MAX_LINES, capped, hooks, lines, object_changes, permission_details, shorten,
+    without, write_diff,
 };
 use crate::api::{Change, InstallPlanStatus, PackageMove};
 use crate::render::Object;
@@ -15,7 +15,7 @@ pub fn describe(
     diff: &mut String,
     step: PackageMove,
     (old, new): (&[Object], &[Object]),
-    kept: &[Kept],
+    existing: &[Existing],
     events: &[Event],
 ) {
     let permissions = permission_details(old, new);
@@ -25,12 +25,13 @@ pub fn describe(
     status.permission_details.lost.extend(permissions.lost);
     let mut changes = vec![step.change()];
     changes.extend(hooks(old, new, events));
-    let (old, new) = (without(old, kept), without(new, kept));
-    changes.extend(kept.iter().map(Kept::change).chain(object_changes(&old, &new)));
+    changes.extend(existing.iter().map(Existing::change));
+    changes.extend(object_changes(&without(old, existing), &without(new, existing)));
     status.changes.extend(lines(&changes));
     status.change_details.extend(changes);
     status.moves.push(step);
-    write_diff(diff, &old, &new);
+    let staying = Vec::from_iter(existing.iter().filter(|it| it.stays).cloned());
+    write_diff(diff, &without(old, &staying), &without(new, &staying));
 }
 
 /// Bounds the warnings of a status, and what [`describe`] has added to it.

@@ -132,7 +132,7 @@ fn a_status_has_each_line_as_data_too_and_bounds_both() {
     let map = |number| shipped(kind::CONFIG_MAP, &format!("map-{number:03}"), json!({}));
     let new = Vec::from_iter((0..150).map(map).chain([binding("ClusterRole", "admin")]));
     let step = PackageMove::new("app", Some(&Version::new(2, 0, 0)), &Version::new(1, 0, 0));
-    let kept = Kept { id: new[0].id.clone(), why: "x".repeat(1000) };
+    let kept = Existing { id: new[0].id.clone(), stays: true, detail: "x".repeat(1000) };
     let mut status = InstallPlanStatus::default();
 
     describe(&mut status, &mut String::new(), step.clone(), (&[], &new), &[kept], &[]);

@@ -54,9 +54,11 @@ impl PartialEq for Chart {
 
 impl Chart {
     pub fn read(archive: &[u8]) -> Result<Self, String> {
-        let (digest, mut room) = (digest::sha256(archive), MAX_UNPACKED_BYTES);
+        let digest = digest::sha256(archive);
         let mut chart = Self { archive: archive.into(), digest, ..Self::default() };
-        let outcome = chart.take_in(archive, 0, &mut room);
+        let outcome = walk(archive, 0, &mut { MAX_UNPACKED_BYTES }, &mut |depth, path, content| {
+            chart.take_in(depth, path, content)
+        });
         outcome.map_err(|error| printable(&format!("it is no chart's archive: {error}")))?;
         match chart.metadata.text("/name") {
             "" => Err("its Chart.yaml is missing or has no name".into()),
@@ -64,50 +66,37 @@ impl Chart {
         }
     }
 
-    fn take_in(&mut self, archive: &[u8], depth: usize, room: &mut u64) -> io::Result<()> {
-        let too_large = || {
-            let limit = MAX_UNPACKED_BYTES >> 20;
-            io::Error::other(format!("it passes the limit of {limit} MiB unpacked"))
-        };
-        let mut plain = Vec::new();
-        MultiGzDecoder::new(archive).take(*room + 1).read_to_end(&mut plain)?;
-        *room = room.checked_sub(plain.len() as u64).ok_or_else(too_large)?;
-        for entry in tar::Archive::new(&*plain).entries()? {
-            let (mut entry, mut content) = (entry?, Vec::new());
-            // The holes of a sparse file would not have been counted.
-            if !entry.header().entry_type().is_file() {
-                continue;
+    /// With the path and the content of each, those of subcharts included.
+    pub fn each_file(&self, visit: &mut dyn FnMut(&str, &[u8])) {
+        // It has been read once, so this cannot fail.
+        drop(walk(&self.archive, 0, &mut { MAX_UNPACKED_BYTES }, &mut |_, path, content| {
+            visit(&path.join("/"), content);
+            Ok(())
+        }));
+    }
+
+    fn take_in(&mut self, depth: usize, path: &[&str], content: &[u8]) -> io::Result<()> {
+        match *path {
+            [_, "Chart.yaml"] if depth == 0 => {
+                let documents = document::parse(content).map_err(io::Error::other)?;
+                self.metadata = documents.into_iter().next().unwrap_or_default();
             }
-            entry.read_to_end(&mut content)?;
-            let path = String::from_utf8_lossy(&entry.path_bytes()).replace('\\', "/");
-            match Vec::from_iter(path.split('/').filter(|it| !["", "."].contains(it)))[..] {
-                [_, "Chart.yaml"] if depth == 0 => {
-                    let documents = document::parse(&content).map_err(io::Error::other)?;
-                    self.metadata = documents.into_iter().next().unwrap_or_default();
-                }
-                [.., "charts", name] if name.ends_with(".tgz") && depth < MAX_DEPTH => {
-                    self.take_in(&content, depth + 1, room)?;
-                }
-                [.., "charts", name] if name.ends_with(".tgz") => {
-                    return Err(io::Error::other(format!("it nests over {MAX_DEPTH} archives")));
-                }
-                [.., "values.schema.json"] => {
-                    let schema = serde_json::from_slice(&content);
-                    self.has_open_schema |= schema.map_or(!content.is_empty(), |it| is_open(&it));
-                }
-                [_, ref folders @ .., name] => {
-                    if depth == 0 && folders.is_empty() && name == "values.yaml" {
-                        self.default_values = String::from_utf8_lossy(&content).into();
-                    }
-                    match folders.contains(&"crds") && !folders.contains(&"templates") {
-                        true => self.has_crds = true,
-                        false if name.ends_with(".md") => {}
-                        // Any file can be made a template of, with `tpl`.
-                        false => self.note_questions(&content),
-                    }
-                }
-                _ => {}
+            [.., "values.schema.json"] => {
+                let schema = serde_json::from_slice(content);
+                self.has_open_schema |= schema.map_or(!content.is_empty(), |it| is_open(&it));
             }
+            [_, ref folders @ .., name] => {
+                if depth == 0 && folders.is_empty() && name == "values.yaml" {
+                    self.default_values = String::from_utf8_lossy(content).into();
+                }
+                match folders.contains(&"crds") && !folders.contains(&"templates") {
+                    true => self.has_crds = true,
+                    false if name.ends_with(".md") => {}
+                    // Any file can be made a template of, with `tpl`.
+                    false => self.note_questions(content),
+                }
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -138,6 +127,38 @@ impl Chart {
             || subcharts.any(|it| it["name"] == key || it["alias"] == key)
             || lines.any(|it| it.strip_prefix(key).is_some_and(|it| it.starts_with([':', '"'])))
     }
+}
+
+/// Takes how many archives deep a file is, the steps of its path, and its content.
+type Visit<'a> = &'a mut dyn FnMut(usize, &[&str], &[u8]) -> io::Result<()>;
+
+fn walk(archive: &[u8], depth: usize, room: &mut u64, visit: Visit) -> io::Result<()> {
+    let too_large = || {
+        let limit = MAX_UNPACKED_BYTES >> 20;
+        io::Error::other(format!("it passes the limit of {limit} MiB unpacked"))
+    };
+    let mut plain = Vec::new();
+    MultiGzDecoder::new(archive).take(*room + 1).read_to_end(&mut plain)?;
+    *room = room.checked_sub(plain.len() as u64).ok_or_else(too_large)?;
+    for entry in tar::Archive::new(&*plain).entries()? {
+        let (mut entry, mut content) = (entry?, Vec::new());
+        // The holes of a sparse file would not have been counted.
+        if !entry.header().entry_type().is_file() {
+            continue;
+        }
+        entry.read_to_end(&mut content)?;
+        let path = String::from_utf8_lossy(&entry.path_bytes()).replace('\\', "/");
+        match Vec::from_iter(path.split('/').filter(|it| !["", "."].contains(it)))[..] {
+            [.., "charts", name] if name.ends_with(".tgz") && depth < MAX_DEPTH => {
+                walk(&content, depth + 1, room, visit)?;
+            }
+            [.., "charts", name] if name.ends_with(".tgz") => {
+                return Err(io::Error::other(format!("it nests over {MAX_DEPTH} archives")));
+            }
+            ref steps => visit(depth, steps, &content)?,
+        }
+    }
+    Ok(())
 }
 
 fn is_open(schema: &Value) -> bool {

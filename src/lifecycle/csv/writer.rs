@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::api::{Csv, Error, ObjectId, Parsed, Reference, kind, labels};
 use crate::digest;
@@ -230,7 +230,9 @@ impl<'a> Writer<'a> {
                 sharing.filter_map(|it| self.draft.csvs.get(&it.key.namespace, it.revision.csv()));
             owners.extend(csvs.map(|csv| &**csv));
         }
-        if *part == Part::Account && self.is_borrowed(id)? {
+        let may_be_borrowed =
+            *part == Part::Account || (edits::has_defaults(object) && *part != Part::Hook);
+        if may_be_borrowed && self.is_borrowed(id)? {
             marks.annotations.push((labels::SOURCE.into(), labels::BORROWED.into()));
         } else if !edits::has_defaults(object) && !self.author.is_chart() {
             // With an owner, a ConfigMap, Secret or volume would be collected with whatever it holds.
@@ -240,12 +242,17 @@ impl<'a> Writer<'a> {
         Ok(marks)
     }
 
-    /// Admins make an operator's account beforehand to give it a cloud role, and it stays theirs.
-    fn is_borrowed(&self, account: &ObjectId) -> Flow<bool> {
-        if let Some(live) = self.draft.live(account) {
+    /// Admins make an operator's account beforehand to give it a cloud role, and a ConfigMap or Secret
+    /// to give it settings. Those stay theirs.
+    fn is_borrowed(&self, id: &ObjectId) -> Flow<bool> {
+        if let Some(live) = self.draft.live(id) {
             return Ok(live.is_borrowed());
         }
-        let found = self.draft.metadata(account)?;
+        let found = match id.holds_values() {
+            // The guard reads it whole in any case.
+            true => self.draft.object(id)?.map_or(&Value::Null, |it| it.at("/metadata")),
+            false => self.draft.metadata(id)?,
+        };
         let is_adopted = self.author.install.is_some_and(|install| install.is_adopting());
         Ok(!found.is_null() && !labels::mark_an_install(&found["labels"]) && !is_adopted)
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::closing;
 use crate::api::{CsvPhase, Error, ErrorKind, Problem, Reason, labels};
 use crate::compare;
 use crate::json::Json;
@@ -36,7 +37,7 @@ fn differing<'a>(writer: &Writer<'a>, wanted: &Arc<Object>) -> Flow<Option<&'a A
 
 /// The form in which each of `wanted` is to be written before the operator is known to be healthy.
 pub fn for_now(
-    writer: &Writer,
+    writer: &mut Writer,
     record: &Record,
     wanted: &[Arc<Object>],
 ) -> Flow<Progress<Vec<Arc<Object>>>> {
@@ -71,7 +72,7 @@ pub fn for_now(
 
 /// What to write over `live` while the operator of `wanted` rolls out, if anything.
 fn stage(
-    writer: &Writer,
+    writer: &mut Writer,
     key: &Key,
     live: &Arc<Value>,
     wanted: &Object,
@@ -85,7 +86,9 @@ fn stage(
             None => Err(Error::other(format!("{} is being made anew", wanted.id)).into()),
         };
     }
-    widened(writer, key, live, wanted).map(Some)
+    let form = widened(writer, key, live, wanted)?;
+    // It drops no field, but may give one another type.
+    closing::close(writer, live, &form, false).map(|()| Some(form))
 }
 
 fn widened(writer: &Writer, key: &Key, live: &Value, wanted: &Object) -> Flow<Object> {
@@ -220,6 +223,7 @@ pub fn finish(
 }
 
 /// What has come of a CRD.
+#[derive(Clone)]
 enum Form {
     Final,
     /// It keeps what stored objects use, which is no cause for concern.
@@ -262,7 +266,11 @@ fn check(
         Some(earlier) => earlier,
         None => {
             let since = earlier.map_or(now, |earlier| earlier.since);
-            let form = settle(writer, record, wanted, may_rewrite)?;
+            let form = writer
+                .conclude(&format!("form of {id}"), |it| settle(it, record, wanted, may_rewrite))?;
+            if !matches!(form, Form::Migrating(_)) {
+                closing::reopen(writer, wanted)?;
+            }
             let pause = ((now - since) / 10).max(draft.facts.spent * 20);
             let due = Some(now + pause.clamp(SOONEST_RECHECK, LATEST_RECHECK));
             match form {
@@ -328,13 +336,13 @@ fn settle(
         };
         return writer.write(&[Arc::new(crd::staged(live, &form))]).map(|()| left(why, hazards));
     }
-    let unchecked = harms.unchecked_webhook.as_ref().filter(|_| !writer.author.may_accept(name));
-    if let Some(why) = harms.unconverted.as_ref().or(unchecked) {
+    if let Some(why) = writer.author.obstacle_to_conversion(live, harms) {
         let why = format!("Its objects have yet to be converted: {why}");
         let staged = Arc::new(crd::staged(live, &form));
         return writer.write(&[staged]).map(|()| left(why, Vec::new()));
     }
     harms.loses_status().then(|| crd::keep_status(&mut form.body, live));
+    closing::close(writer, live, &form, may_rewrite)?;
     let keeping = Vec::from_iter(crd::version_names(&form.body).map(String::from));
     if may_rewrite
         && (drops_version || crd::stores_other_than(live, crd::storage_version(&form.body)))
@@ -393,7 +401,7 @@ fn migrate(writer: &Writer, live: &Arc<Value>, keeping: Vec<String>) -> Flow<Opt
 }
 
 /// Waits if a rollback to `old` would take away the webhook, which has to convert the objects first,
-/// and that would lose values.
+/// and that could lose values.
 pub fn check_conversion_back(
     snapshot: &Snapshot,
     live: &Arc<Value>,
@@ -403,13 +411,17 @@ pub fn check_conversion_back(
     if !crd::converts_by_webhook(live) || crd::converts_by_webhook(&old.body) {
         return Ok(());
     }
-    let Some(objects) = snapshot.scan(live, &old.body, true, reach)?.lost_in_conversion() else {
-        return Ok(());
+    let (harms, name) = (snapshot.scan(live, &old.body, true, reach)?, &old.id.name);
+    let message = match (harms.lost_in_conversion(), &harms.unchecked_webhook) {
+        (Some(objects), _) => format!(
+            "Converting {name} back would lose data from {objects}. Move or remove those values."
+        ),
+        (None, Some(why)) => format!(
+            "Keelson cannot check that converting {name} back loses nothing: {why}. Let the API \
+             server's proxy reach the webhook, or export and delete the objects."
+        ),
+        (None, None) => return Ok(()),
     };
-    let message = format!(
-        "Converting {} back would lose data from {objects}. Move or remove those values.",
-        old.id.name
-    );
     Err(Reason::ObjectsInTheWay.because(message).into())
 }
 

@@ -5,6 +5,7 @@
 //! should ([`advance`]), and last comes the report.
 
 pub mod adopt;
+mod closing;
 pub mod components;
 pub mod configure;
 pub mod content;

@@ -12,7 +12,7 @@ use crate::api::{
     BundleLookup, Hazard, InstallPlanStatus, ObjectId, PlanStep, Problem, Reason, Reference,
     StepResource, kind,
 };
-use crate::compare::changes::{self, Kept};
+use crate::compare::changes::{self, Existing};
 use crate::lifecycle::chart::adoption;
 use crate::lifecycle::install::content;
 use crate::lifecycle::install::subject::Subject;
@@ -26,7 +26,7 @@ const MAX_STEPS: usize = 1000;
 /// What the checks of one move have found.
 #[derive(Clone, Default)]
 struct Examination {
-    kept: Vec<Kept>,
+    existing: Vec<Existing>,
     /// What a first install would have to wait for.
     unmet: Vec<String>,
     hazards: Vec<Hazard>,
@@ -94,15 +94,15 @@ pub fn run(
     let overwrites = examinations.iter().map(|it| it.overwrites.clone()).collect();
     let is_perishable = examinations.iter().any(|it| it.is_perishable);
     let out_of_reach = examinations.iter().find_map(|it| it.out_of_reach.clone());
-    let (mut diff, mut kept, mut refusal, mut lacks_config) =
+    let (mut diff, mut existing, mut refusal, mut lacks_config) =
         (String::new(), Vec::new(), None, false);
     for ((moving, before), found) in proposal.moves.iter().zip(&running).zip(examinations) {
-        describe(moving, &before.objects, &found.kept, &mut summary, &mut diff);
+        describe(moving, &before.objects, &found.existing, &mut summary, &mut diff);
         lacks_config |= !found.unmet.is_empty();
         summary.warnings.extend(found.unmet.into_iter().chain(found.warnings));
         summary.plan.extend(steps(subject, moving));
         summary.hazards.extend(found.hazards);
-        kept.extend(found.kept);
+        existing.extend(found.existing);
         refusal = refusal.or(found.refusal);
     }
     summary.catalog_sources.sort();
@@ -124,7 +124,7 @@ pub fn run(
         took,
         summary,
         diff,
-        kept,
+        existing,
         overwrites,
         is_perishable,
         lacks_config,
@@ -148,7 +148,8 @@ fn examine(
         ([before, &moving.rendered.objects], moving.from().is_some() && !moving.rollback);
     let edited = subject
         .conclude(key, || values::of(subject, &moving.revision, objects, &foreign, insists))?;
-    found.kept = subject.conclude(key, || hazards::kept_crds(subject, moving, before))?;
+    found.existing =
+        subject.conclude(key, || hazards::existing(subject, moving, before, &foreign))?;
     let harm =
         subject.conclude(key, || hazards::of(subject, moving, proposal, before, &foreign))?;
     (found.hazards, found.warnings) = (harm.hazards, harm.warnings);
@@ -212,7 +213,7 @@ fn catalog_of(moving: &Move) -> ObjectId {
 fn describe(
     moving: &Move,
     before: &[Object],
-    kept: &[Kept],
+    existing: &[Existing],
     summary: &mut InstallPlanStatus,
     diff: &mut String,
 ) {
@@ -222,8 +223,12 @@ fn describe(
     let lasting = || Vec::from_iter(objects.iter().filter(|it| it.part != Part::Crd).cloned());
     match moving.adopts() {
         // All is there already, but for the CRDs that Helm has never upgraded.
-        true => changes::describe(summary, diff, moving.step(), (&lasting(), objects), kept, &[]),
-        false => changes::describe(summary, diff, moving.step(), (before, objects), kept, &events),
+        true => {
+            changes::describe(summary, diff, moving.step(), (&lasting(), objects), existing, &[])
+        }
+        false => {
+            changes::describe(summary, diff, moving.step(), (before, objects), existing, &events)
+        }
     }
     summary.warnings.extend(moving.rendered.warnings.clone());
     let origin = revision.origin.as_ref();

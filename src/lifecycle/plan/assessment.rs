@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::api::{InstallPlanStatus, Problem};
-use crate::compare::changes::Kept;
+use crate::compare::changes::Existing;
 use crate::lifecycle::Overwrite;
 
 const SOONEST_RECHECK: Duration = Duration::from_secs(5);
@@ -20,7 +20,7 @@ pub struct Assessment {
     /// The parts of the plan's status that describe it.
     pub summary: InstallPlanStatus,
     pub diff: String,
-    pub kept: Vec<Kept>,
+    pub existing: Vec<Existing>,
     /// For each move.
     pub overwrites: Vec<Vec<Overwrite>>,
     /// Whether it rests on objects that are not watched, and so a hazard may arise unnoticed.

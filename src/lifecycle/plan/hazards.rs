@@ -10,7 +10,7 @@ use super::proposal::{Move, Proposal};
 use super::{missing, neighbours};
 use crate::api::{Hazard, HazardId, ObjectId, Reason, kind};
 use crate::compare;
-use crate::compare::changes::Kept;
+use crate::compare::changes::Existing;
 use crate::content::catalog::{Entry, Requirement};
 use crate::content::property::Gvk;
 use crate::content::version::Range;
@@ -21,7 +21,7 @@ use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::sharing::Apart;
 use crate::lifecycle::stored_objects::Reach;
 use crate::lifecycle::{Draft, Flow, Snapshot, Topic, authority, claims, gather, sharing};
-use crate::render::{Object, Part, Scope, crd};
+use crate::render::{Object, Part, Scope, containers, crd};
 
 const ELSEWHERE: &str = "An operator in another namespace";
 
@@ -94,31 +94,63 @@ pub fn overwritten<'a>(
     if stays || snapshot.live(id).is_none() { Ok(None) } else { snapshot.object(id) }
 }
 
-/// The CRDs of a move that would stay as the cluster has them.
-pub fn kept_crds(snapshot: &Snapshot, moving: &Move, before: &[Object]) -> Flow<Vec<Kept>> {
-    let present = moving.objects_of(Part::Crd).filter(|it| snapshot.live(&it.id).is_some());
-    let kept = gather(present.map(|definition| {
-        let id = &definition.id;
-        let why = if yields(moving, definition) {
-            Some("another package's copy includes this one".into())
-        } else if let Some(source) = newer_source(snapshot, moving, &id.name) {
-            Some(format!("the cluster has a newer one, from {source}"))
-        } else if !moving.rollback && before.iter().any(|old| old.id == *id) {
-            None
-        } else {
-            match snapshot.object(id)? {
-                Some(live) if moving.rollback => {
-                    crds::harm_of_going_back(snapshot, live, definition, reach(snapshot, moving))?
-                }
-                Some(live) if compare::crd::changes(live, &definition.body).is_empty() => {
-                    Some("the cluster has it already".into())
-                }
-                _ => None,
-            }
-        };
-        Ok(why.map(|why| Kept { id: id.clone(), why }))
+/// The objects of a move that the cluster has already: CRDs that would stay as they are, and what is
+/// `foreign`.
+pub fn existing(
+    snapshot: &Snapshot,
+    moving: &Move,
+    before: &[Object],
+    foreign: &[Foreign],
+) -> Flow<Vec<Existing>> {
+    let all = gather(moving.rendered.objects.iter().map(|object| {
+        let (id, is_crd) = (object.id.clone(), object.part == Part::Crd);
+        let is_foreign = foreign.iter().any(|(it, _)| *it == id);
+        if is_crd && let Some(detail) = why_kept(snapshot, moving, before, object, is_foreign)? {
+            return Ok(Some(Existing { id, stays: true, detail }));
+        }
+        if !is_foreign {
+            return Ok(None);
+        }
+        let mut details = vec!["taken over and overwritten".to_owned()];
+        details.extend(containers(&object.body).map(|it| format!("image {}", it.text("/image"))));
+        if is_crd && let Some(live) = snapshot.object(&id)? {
+            details.extend(compare::crd::changes(live, &object.body));
+        }
+        Ok(Some(Existing {
+            id,
+            stays: false,
+            detail: object.concealed.hide_in(&details.join("; ")),
+        }))
     }))?;
-    Ok(kept.into_iter().flatten().collect())
+    Ok(all.into_iter().flatten().collect())
+}
+
+fn why_kept(
+    snapshot: &Snapshot,
+    moving: &Move,
+    before: &[Object],
+    definition: &Object,
+    is_foreign: bool,
+) -> Flow<Option<String>> {
+    let id = &definition.id;
+    if snapshot.live(id).is_none() {
+        return Ok(None);
+    }
+    if yields(moving, definition) {
+        return Ok(Some("another package's copy includes this one".into()));
+    }
+    if let Some(source) = newer_source(snapshot, moving, &id.name) {
+        return Ok(Some(format!("the cluster has a newer one, from {source}")));
+    }
+    if is_foreign || (!moving.rollback && before.iter().any(|old| old.id == *id)) {
+        return Ok(None);
+    }
+    let Some(live) = snapshot.object(id)? else { return Ok(None) };
+    if moving.rollback {
+        return crds::harm_of_going_back(snapshot, live, definition, reach(snapshot, moving));
+    }
+    let is_same = compare::crd::changes(live, &definition.body).is_empty();
+    Ok(is_same.then(|| "the cluster has it already".into()))
 }
 
 /// Waits if the move could never run: a newer CRD stays, and has dropped a version that it owns.

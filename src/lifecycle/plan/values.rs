@@ -56,11 +56,12 @@ pub fn of(
     }
     let dropped = before.into_keys().filter(|id| !after.contains_key(id));
     for (id, live) in gather(dropped.map(|id| Ok((id, snapshot.object(id)?))))? {
-        if live.is_some_and(|live| edits::has_others_values(live)) {
-            edited
-                .warnings
-                .push(format!("{id} is not removed, as it has values that someone else wrote."));
-        }
+        let why = match live {
+            _ if snapshot.live(id).is_some_and(|it| it.is_borrowed()) => "someone else made it",
+            Some(live) if edits::has_others_values(live) => "it has values that someone else wrote",
+            _ => continue,
+        };
+        edited.warnings.push(format!("{id} is not removed, as {why}."));
     }
     Ok(edited)
 }

@@ -4,7 +4,7 @@ use semver::Version;
 use serde::Serialize;
 
 use crate::api::{Hazard, HazardKind, Parsed, PermissionChanges, Subscription, Verb};
-use crate::compare::changes::{self, Kept};
+use crate::compare::changes::{self, Existing};
 use crate::lifecycle::plan::proposal::Approval;
 use crate::lifecycle::{Considered, Notice, Policy, Record, Same};
 use crate::render::Rendered;
@@ -50,7 +50,7 @@ struct Track {
 pub struct Reviewer {
     review: Review,
     tracks: Vec<Track>,
-    kept: Vec<Kept>,
+    existing: Vec<Existing>,
     /// The hooks of every hop.
     runs: Vec<String>,
     /// The permissions that each hop gains, with its CSV. A later hop may give them up again.
@@ -72,7 +72,7 @@ impl Reviewer {
         Self {
             review,
             tracks: Vec::new(),
-            kept: Vec::new(),
+            existing: Vec::new(),
             runs: Vec::new(),
             gains: Vec::new(),
             plans: 0,
@@ -138,9 +138,11 @@ impl Reviewer {
         warnings.chain(policy.pacing().filter(|_| upgrades)).for_each(|warning| self.warn(warning));
         for (moving, before) in proposal.moves.iter().zip(running) {
             let (package, version) = (&moving.key().package, moving.revision.version());
-            let ships = |kept: &Kept| moving.rendered.objects.iter().any(|it| it.id == kept.id);
-            self.kept.retain(|kept| !ships(kept));
-            self.kept.extend(assessment.kept.iter().filter(|kept| ships(kept)).cloned());
+            let ships =
+                |existing: &Existing| moving.rendered.objects.iter().any(|it| it.id == existing.id);
+            self.existing.retain(|existing| !ships(existing));
+            self.existing
+                .extend(assessment.existing.iter().filter(|existing| ships(existing)).cloned());
             self.review.path.push(PathStep {
                 package: package.clone(),
                 version: version.to_string(),
@@ -185,11 +187,11 @@ impl Reviewer {
     }
 
     pub fn sum_up(self) -> Review {
-        let Self { mut review, tracks, kept, runs, gains, .. } = self;
+        let Self { mut review, tracks, existing, runs, gains, .. } = self;
         for Track { package, versions: [from, to], objects: [before, after] } in &tracks {
             let moved = to.as_ref().filter(|_| to != from);
             review.changes.extend(moved.map(|to| changes::headline(package, from.as_ref(), to)));
-            let [old, new] = [before, after].map(|side| changes::without(&side.objects, &kept));
+            let [old, new] = [before, after].map(|side| changes::without(&side.objects, &existing));
             review.changes.extend(changes::objects(&old, &new));
             let permissions = changes::permissions(&before.objects, &after.objects);
             review.permission_changes.gained.extend(permissions.gained);
@@ -199,7 +201,7 @@ impl Reviewer {
         let passing = gains.iter().filter(|(_, line)| !lasting.contains(line));
         let passing = passing.map(|(csv, line)| format!("{line} (on the way, in {csv})"));
         review.permission_changes.gained.extend(passing);
-        review.changes.extend(kept.iter().map(Kept::line).chain(runs));
+        review.changes.extend(existing.iter().map(Existing::line).chain(runs));
         review
     }
 }

@@ -9,8 +9,7 @@ use serde_json::Value;
 use super::needs::Unmet;
 use super::stored_objects::Reach;
 use crate::api::{
-    Error, ErrorKind, Hazard, HazardId, HazardKind, ObjectId, Problem, Reason, Result, cap_message,
-    labels,
+    Error, ErrorKind, Hazard, HazardId, HazardKind, ObjectId, Problem, Reason, Result, kind, labels,
 };
 use crate::compare::crd::{Finding, Harm, Risk};
 use crate::json::Json;
@@ -147,7 +146,7 @@ impl Harmed {
         let (count, examples) = (self.objects.len(), &self.named[..self.named.len().min(EXAMPLES)]);
         let (plural, more) = (if count == 1 { "" } else { "s" }, count > examples.len());
         let lead = match (examples.is_empty(), more) {
-            (true, _) => " outside this operator's namespaces, which `keelson plan` names",
+            (true, _) => " outside this operator's namespaces, which `keelson diff` names",
             (false, true) => ", among them ",
             (false, false) => ": ",
         };
@@ -157,12 +156,10 @@ impl Harmed {
 
 impl Hazards<'_> {
     fn hazard(self, kind: HazardKind, object: &str, message: String) -> Hazard {
-        Hazard {
-            id: HazardId { kind, object: object.into(), version: self.version.clone() },
-            message: cap_message(&message),
-            accepted: false,
-            objects: Vec::new(),
-        }
+        Hazard::new(
+            HazardId { kind, object: object.into(), version: self.version.clone() },
+            &message,
+        )
     }
 
     pub fn stored_objects(self, crd: &str, harms: &Harms) -> Vec<Hazard> {
@@ -173,13 +170,19 @@ impl Hazards<'_> {
         let lost = (!losses.is_empty()).then(|| {
             let message = losses + "Move or remove those values.";
             let objects = [&harms.lost.named[..], &harms.lost_in_conversion.named].concat();
-            Hazard { objects, ..self.hazard(HazardKind::DataLoss, crd, message) }
+            let object_count = harms.lost.objects.len() + harms.lost_in_conversion.objects.len();
+            Hazard { objects, object_count, ..self.hazard(HazardKind::DataLoss, crd, message) }
         });
         let rejected = harms.rejected.describe().map(|objects| {
             let message =
                 format!("The new schema would reject {objects}. Mend or delete those objects.");
-            let objects = harms.rejected.named.clone();
-            Hazard { objects, ..self.hazard(HazardKind::RejectedObjects, crd, message) }
+            let (objects, object_count) =
+                (harms.rejected.named.clone(), harms.rejected.objects.len());
+            Hazard {
+                objects,
+                object_count,
+                ..self.hazard(HazardKind::RejectedObjects, crd, message)
+            }
         });
         lost.into_iter().chain(rejected).collect()
     }
@@ -278,10 +281,11 @@ impl Hazards<'_> {
 
     /// `manager` completes "is managed by".
     pub fn foreign_object(self, object: &ObjectId, manager: &str) -> Hazard {
-        let is_crd = object.is(crate::api::kind::CRD);
-        let aside = match is_crd {
-            true => " Deleting it instead would delete its objects.",
-            false => " Keelson may then remove it once the operator no longer has it.",
+        let aside = match object {
+            it if it.is(kind::CRD) => " Deleting it instead would delete its objects.",
+            it if it.holds_values() => " Its other keys stay, and Keelson never deletes it.",
+            it if it.is(kind::SERVICE_ACCOUNT) || it.is_storage() => " Keelson never deletes it.",
+            _ => " Keelson then removes it once the operator no longer has it.",
         };
         let message = format!(
             "{object} exists and is managed by {manager}. Accept this hazard to have Keelson \

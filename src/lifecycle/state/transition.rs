@@ -366,7 +366,8 @@ impl Record {
         };
         let crds_left = self.leave(target.plan.as_ref(), crds_left);
         let left = crds_left.iter().map(|(crd, why)| format!("CRD {crd} is not finished. {why}"));
-        let left = left.collect::<Vec<_>>().join(" ");
+        let values = self.changed_values().filter(|_| event == Outcome::Reconfigured);
+        let left = values.into_iter().chain(left).collect::<Vec<_>>().join(" ");
         self.note_target(now, event, &target, Some(left.as_str()).filter(|text| !text.is_empty()));
         let is_other = self.current.iter().all(|it| it.csv() != target.revision.csv());
         match &mut self.verification {
@@ -396,6 +397,16 @@ impl Record {
         self.overwrites.clear();
         self.plan.iter_mut().for_each(|plan| plan.diff = None);
         self.current = Some(revision);
+    }
+
+    /// Names the values of the last change of config, unless other sources may have changed them since.
+    fn changed_values(&self) -> Option<String> {
+        let is_alone = self.config.values_from.is_empty() && self.preset.is_none();
+        let [old, new] =
+            [self.previous_config.as_ref()?, &self.config].map(|it| json!({"values": it.values}));
+        let fields = changes::differing_fields("", &old, &new);
+        (is_alone && !fields.is_empty())
+            .then(|| format!("spec.config changed in {}.", some_of(fields, 8)))
     }
 
     /// Lists the hazards of the CRDs that are `left` in `plan`, and gives them as a revision has them.

@@ -130,6 +130,7 @@ fn report(
     let (blank, generation) = (SubscriptionStatus::default(), subscription.metadata.generation);
     let before = subscription.status.as_ref().unwrap_or(&blank);
     (status.observed_generation, status.last_updated) = (generation, before.last_updated.clone());
+    status.waits_for = Condition::find(&status.conditions, READY).map(Condition::waits_for);
     Condition::stamp(&mut status.conditions, &before.conditions, generation, &snapshot.now());
     if status == *before {
         return None;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Manifests, Order, Refusal, Rendition, Source, hooks};
+use super::{Manifests, Order, Refusal, Rendition, Source, Vocabulary, hooks};
 use crate::api::{ObjectId, kind};
 use crate::content::bundle::{Bundle, crd_apis};
 use crate::content::chart::{self, repository};
@@ -26,8 +26,11 @@ pub fn content(
     manifests: Manifests,
     served: &dyn Fn(&ObjectId) -> Option<Served>,
 ) -> Result<(Bundle, Source), Refusal> {
-    let concealed =
+    let mut concealed =
         order.concealed.and_secrets(manifests.all().filter(|it| it["kind"] == "Secret"));
+    if !concealed.is_empty() {
+        concealed = Vocabulary::of(order).and_derived(&concealed, &manifests);
+    }
     let fault = |why: String| Refusal::Fault(concealed.hide_in(&why));
     manifests.crds().try_for_each(crd::check).map_err(fault)?;
     let own = Vec::from_iter(manifests.crds().flat_map(|crd| {

@@ -6,8 +6,10 @@ pub mod hooks;
 mod manifests;
 mod objects;
 mod order;
+mod vocabulary;
 
 pub use self::content::{Served, content};
 pub use self::manifests::Manifests;
 pub use self::objects::{objects, tests};
 pub use self::order::{Order, Refusal, Rendition, Source};
+pub use self::vocabulary::Vocabulary;

@@ -91,7 +91,7 @@ fn section(title: &str, is_empty: bool, content: Markup) -> Markup {
 }
 
 fn hazards(review: &Review) -> Markup {
-    let hazard = |Hazard { id, message, accepted, objects }: &Hazard| {
+    let hazard = |all @ Hazard { id, message, accepted, objects, .. }: &Hazard| {
         let (tone, title) = match accepted {
             true => (Tone::Quiet, "Accepted."),
             false => (Tone::Bad, "Holds the plan."),
@@ -103,6 +103,9 @@ fn hazards(review: &Review) -> Markup {
                     summary { "The objects" }
                     ul { @for it in objects { li { (it) } } }
                 }
+            }
+            @if all.unlisted() > 0 {
+                small { "Not listed here: " (all.unlisted()) ". keelson diff lists those that you may read." }
             }
             small {
                 @if !accepted {

@@ -56,11 +56,19 @@ fn every_object_of_a_hazard_is_listed_and_a_kind_of_hazard_is_accepted_at_once()
     let names = ["first", "second", "third", "fourth", "fifth"];
     names.iter().for_each(|name| drop(t.apply(widget.object(name, json!({"colour": "red"})))));
     t.apply(gadget.object("sole", json!({"colour": "red"})));
+    t.namespace("unwatched").apply(widget.object("faraway", json!({"colour": "red"})));
     t.amend(&v1, json!({"upgrade": {"acceptHazards": ["data-loss:earlier@0.1.0"]}}));
     t.offer(&[&v1, &v2]);
     t.wait(SUBSCRIPTION, app, |it| it.condition("UpgradeHeld")["reason"] == "Hazard");
 
-    assert_mentions(&admin(&t, &format!("diff {app}")).run(), &names);
+    let shown = admin(&t, &format!("diff {app}")).run();
+    assert_mentions(&shown, &[&names[..], &["faraway"]].concat());
+    let reading =
+        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
+    let (shown, notes) =
+        ending(&mut as_user(&t.user("tenant", reading), &format!("diff {app}")), 0);
+    assert_mentions(&shown, &[&names[..], &["1 that"]].concat());
+    assert!(!shown.contains("faraway") && notes.contains("not every"), "{shown}{notes}");
     ending(&mut admin(&t, &format!("accept {app} data-loss")), 2);
     ending(&mut admin(&t, &format!("accept {app} data-loss foreign-object --yes")), 1);
     on_terminal(&t, &format!("accept {app} data-loss"), "[y/N] ", String::new).unwrap_err();

@@ -47,6 +47,44 @@ fn kubectl_runs_and_completes_the_plugin() {
     assert_eq!(kubectl("__complete keelson uninstall --pu"), "--purge\n:4\n");
 }
 
+/// Zsh completes only at a terminal, so one is made for it. The line is then echoed, not run.
+const ZSH_SESSION: &str = r#"
+zmodload zsh/zpty
+zpty shell zsh -f -i
+zpty -w shell 'autoload compinit; compinit -u -D; source <(keelson completion zsh); bindkey -e; print set""up'
+zpty -r shell seen '*setup*'
+zpty -w shell "$LINE"$'\t\C-aprint "sa"id \C-e "do"ne'
+zpty -r shell seen '*said*done*'
+zpty -d shell
+print -r -- ${${seen##*said }%% done*}
+"#;
+
+#[test]
+#[ignore = "needs a cluster, zsh and fish"]
+fn zsh_and_fish_complete_commands_flags_and_names() {
+    let (t, home) = (Test::bare(Cluster::shared()), tempfile::tempdir().unwrap());
+    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_keelson")).parent().unwrap();
+    let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+    let app = t.bundle("app", "1.0.0");
+    t.subscribe(&app, json!({}));
+    let logs = format!("keelson logs -n {}", t.name);
+
+    for (before, typed, word) in [
+        ("keelson", "unin", "uninstall"),
+        ("keelson diff", "--fu", "--full"),
+        (&logs, "a", &app.package),
+    ] {
+        let run = |shell: &str, script: &str| {
+            let mut shell = t.cluster.command(shell);
+            shell.env("PATH", &path).env("HOME", home.path()).env("TERM", "dumb");
+            shell.env("LINE", format!("{before} {typed}")).args(["-c", script]).run()
+        };
+        assert_eq!(run("zsh", ZSH_SESSION), format!("{before} {word}\n"));
+        let offers = run("fish", "keelson completion fish | source; complete -C $LINE");
+        assert_eq!(offers.split(['\t', '\n']).next(), Some(word));
+    }
+}
+
 #[test]
 fn bash_completes_commands() {
     let script = keelson().args(["completion", "bash"]).run();

@@ -57,6 +57,44 @@ fn bad_values_get_the_schemas_message_and_secret_ones_show_nowhere() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn what_a_template_makes_of_a_secret_shows_nowhere() {
+    let t = Test::new();
+    let derived = r#"
+{{- $part := .Values.password | splitList ":" | last }}
+{{- if eq .Values.greeting "fail" }}{{ fail (print "no use for " $part " or " (b32enc $part)) }}{{ end }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: derived}
+data:
+  part: {{ $part }}
+  encoded: {{ b32enc $part }}
+  hashed: {{ sha256sum $part }}
+  mangled: "--key={{ $part | replace "e" "3" }}"
+  {{ trunc 7 $part }}: as a key
+  open: {{ .Values.greeting | upper }}-v{{ .Chart.Version }}
+"#;
+    let app = chart(&t, "7.0.0", &[("templates/derived.yaml", derived)]);
+    let head = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "values"}});
+    t.apply(merged(head, json!({"stringData": {"values.yaml": "password: 'me:opensesame'"}})));
+    let from = json!([{"secretKeyRef": {"name": "values"}}]);
+
+    install(&t, &app, json!({"config": {"valuesFrom": from, "values": {"greeting": "ahoy"}}}));
+    t.amend_chart(&app, values(json!({"greeting": "fail"})));
+
+    assert!(t.chart_shows(&app, "RenderFailed").says(&["no use for"]));
+    let data = t.get(CONFIG_MAP, "derived")["data"].take();
+    let plan = t.list(PLAN).remove(0);
+    let shown =
+        format!("{}{}{}", t.get(CONFIG_MAP, plan.name()), plan, t.get(SUBSCRIPTION, &app.name));
+    assert_mentions(&shown, &["AHOY-v7.0.0"]);
+    let made = ["encoded", "hashed"].map(|key| data[key].text());
+    for secret in made.into_iter().chain(["openses", "op3ns3sam3"]) {
+        assert!(!shown.contains(secret), "{secret}");
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn templates_that_loop_or_swallow_memory_are_stopped_and_harm_nobody() {
     let (t, other) = (Test::new(), Test::new());
     let endless = "{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}";

@@ -38,6 +38,36 @@ fn objects_are_rewritten_and_stored_versions_trimmed_before_a_version_goes() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn a_field_takes_no_new_value_from_before_the_last_scan_until_it_is_gone() {
+    let t = Test::new();
+    let fields =
+        json!({"colour": {"type": "string"}, "mode": {"type": "string", "default": "slow"}});
+    let (narrow, wide) = (t.crd("Widget"), t.crd("Widget").schema(json!({"properties": fields})));
+    let v1 = t.bundle("app", "1.0.0").owns(wide.clone());
+    let v2 = v1.next("1.1.0").owns(narrow.clone());
+    t.install(&v1);
+    t.apply(wide.object("defaulted", json!({"size": 1})));
+    let crds = t.record(CRD);
+
+    t.offer(&[&v1, &v2]);
+
+    let last =
+        t.wait(CRD, wide.name(), |it| it["spec"]["versions"] == narrow.0["spec"]["versions"]);
+    let forms = crds.through(&last);
+    let before = forms.iter().rfind(|it| it.name() == wide.name() && it["spec"] != last["spec"]);
+    // That form lasts only a second, so it is tried on a twin.
+    let twin = t
+        .crd("Twin")
+        .edit(|it| it["spec"]["versions"] = before.unwrap()["spec"]["versions"].clone());
+    t.apply(twin.0.clone());
+    eventually("the twin", || t.try_apply(twin.object("a", json!({"size": 2}))));
+    for spec in [json!({"colour": "red"}), json!({"mode": "fast"})] {
+        assert_mentions(&t.try_apply(twin.object("a", spec)).unwrap_err(), &["(not)"]);
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn an_upgrade_outlasts_a_client_that_keeps_annotating_and_a_server_that_drops_requests() {
     let t = Test::new();
     let widget = t.crd("Widget");

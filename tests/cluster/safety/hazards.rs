@@ -192,6 +192,9 @@ fn an_object_that_another_tool_manages_is_held_and_once_accepted_adopted() {
     let hazards = t.hazards(&app);
     assert_eq!(ids(&hazards), ["foreign-object:configmap/tuning@1.0.0"]);
     assert_mentions(hazards[0]["message"].text(), &["field manager test"]);
+    let changes = t.plan(&app, "Planning")["status"]["changeDetails"].take();
+    let about_it = changes.items().iter().filter(|it| it["name"] == "tuning");
+    assert_eq!(Vec::from_iter(about_it.map(|it| it["verb"].text())), ["change"]);
     assert_eq!(t.get(CONFIG_MAP, "tuning")["data"]["by"], "admin");
 
     t.upgrade_policy(&app, json!({"acceptHazards": ids(&hazards)}));

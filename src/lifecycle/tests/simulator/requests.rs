@@ -222,6 +222,9 @@ impl World {
         if !matches!(write.operation, Operation::Purge { .. }) {
             self.authorise(id, permit.account())?;
         }
+        if let Some(object) = self.before_next_crd.take_if(|_| id.is(kind::CRD)) {
+            self.put(&object)?;
+        }
         let server = &mut self.server;
         let version = server.get(id).map(|it| it.text("/metadata/resourceVersion").to_owned());
         let is_overtaken = match (permit.precondition(), &write.operation) {

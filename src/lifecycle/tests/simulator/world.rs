@@ -45,6 +45,8 @@ pub struct World {
     pub is_away: bool,
     /// The kinds that a policy refuses, and whether it does so in dry runs too.
     pub refused: BTreeMap<String, bool>,
+    /// What a client writes just before the controller next writes a CRD.
+    pub before_next_crd: Option<Value>,
     /// What a conversion webhook does to an object.
     pub conversion: fn(&mut Value) -> Result<()>,
     /// What befalls the controller after so many more writes.
@@ -107,6 +109,7 @@ impl World {
             steps: 0,
             is_away: false,
             refused: BTreeMap::new(),
+            before_next_crd: None,
             conversion: |_| Ok(()),
             mishap: None,
             writes: Vec::new(),

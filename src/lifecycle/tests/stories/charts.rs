@@ -133,6 +133,7 @@ fn a_change_of_values_is_a_plan_that_waits_for_no_upgrade(t: &mut Story) {
 
     runs(t, "other:1.0.0");
     assert_eq!(t.history(&app()), ["Installed 1.0.0", "Reconfigured 1.0.0"]);
+    assert!(t.subscription(&app())["status"]["history"][1]["message"].text().contains("values."));
     t.plan(&app().next("1.1.0"), "RequiresApproval");
 }
 

@@ -8,6 +8,7 @@ stories! {
     a_rollback_tells_of_a_retyped_field_in_use_until_it_can_go_back,
     repair_keeps_an_admins_field_that_is_in_use_whatever_was_accepted_before,
     a_value_that_comes_during_the_rollout_stays_until_its_loss_is_accepted,
+    a_value_that_comes_just_after_a_scan_stays_and_its_field_opens_again,
     a_dropped_status_field_holds_nothing_and_stays_while_it_is_used,
     a_migration_that_is_refused_holds_up_nothing_and_is_taken_up_again,
     a_long_migration_reports_its_progress_and_goes_on_after_an_outage,
@@ -17,7 +18,7 @@ stories! {
     objects_keep_their_version_while_the_webhook_is_down_or_would_lose_a_value,
     a_rollback_whose_conversion_would_lose_a_value_is_held_until_that_is_gone,
     an_operator_whose_webhook_is_down_can_be_replaced_and_its_crd_waits,
-    a_webhook_that_cannot_be_checked_holds_the_migration_but_not_the_way_back,
+    a_webhook_that_cannot_be_checked_converts_nothing_unasked,
     a_default_does_not_change_unasked_while_the_objects_cannot_be_rewritten,
     a_record_that_cannot_be_read_still_holds_what_it_shares,
 }
@@ -127,6 +128,24 @@ fn a_value_that_comes_during_the_rollout_stays_until_its_loss_is_accepted(t: &mu
     assert!(t.installed(&v2).says(&[id.text()]));
     t.amend(&v1, upgrade(json!({"acceptHazards": [id]})));
     assert!(!has_field(t, "old") && !t.installed(&v2).is("Warning"));
+}
+
+fn a_value_that_comes_just_after_a_scan_stays_and_its_field_opens_again(t: &mut Story) {
+    let widget = crd("Widget").field("old", "integer");
+    let v1 = app().owns(widget.clone());
+    let v2 = v1.next("1.1.0").owns(crd("Widget"));
+    let stored = widget.object("a", json!({"old": 1}));
+    t.install(&v1);
+    t.cut_off_images(true);
+    t.offer(&[&v1, &v2]);
+
+    t.world.before_next_crd =
+        Some(merged(stored.clone(), json!({"metadata": {"namespace": HERE}})));
+    t.cut_off_images(false);
+
+    assert_eq!(t.read(&stored)["spec"], stored["spec"]);
+    assert!(t.installed(&v2).says(&["data-loss:widgets.example.com@1.1.0"]));
+    assert!(has_field(t, "old") && !has_field(t, "not"));
 }
 
 fn a_dropped_status_field_holds_nothing_and_stays_while_it_is_used(t: &mut Story) {
@@ -289,7 +308,7 @@ fn objects_keep_their_version_while_the_webhook_is_down_or_would_lose_a_value(t:
     assert_eq!(stored_versions(t), json!(["v2"]));
 }
 
-fn a_webhook_that_cannot_be_checked_holds_the_migration_but_not_the_way_back(t: &mut Story) {
+fn a_webhook_that_cannot_be_checked_converts_nothing_unasked(t: &mut Story) {
     let (v1, v2) = gaining_a_webhook(t);
     t.world.conversion = |_| Err(crate::api::ErrorKind::Forbidden.because("no certificate"));
 
@@ -301,6 +320,10 @@ fn a_webhook_that_cannot_be_checked_holds_the_migration_but_not_the_way_back(t: 
     t.amend(&v1, upgrade(json!({"acceptHazards": [hazard]})));
     assert_eq!(stored_versions(t), json!(["v2"]));
     t.amend(&v1, json!({"version": "1.0.0"}));
+    assert!(t.shows(&v1, "UpgradeHeld", Reason::ObjectsInTheWay).says(&["no certificate"]));
+    assert_eq!(stored_versions(t), json!(["v2"]));
+    t.world.conversion = |_| Ok(());
+    t.wait(70);
     t.installed(&v1);
     assert_only(t, "v1");
 }

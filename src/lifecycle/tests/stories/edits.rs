@@ -121,6 +121,10 @@ fn config_that_names_a_hand_made_config_map_is_held_and_leaves_its_keys(t: &mut 
     assert_eq!(settings(t)["mode"], "new");
     t.amend(&app(), upgrade(json!({"acceptHazards": [format!("{id}+2")]})));
     assert_eq!(settings(t)["mode"], "given");
+
+    // It stays, though all its keys are now Keelson's.
+    t.amend(&app(), config(Value::Null));
+    assert_eq!(settings(t), json!({"mode": "given"}));
 }
 
 fn replicas_that_are_set_through_scale_stay(t: &mut Story) {

@@ -41,7 +41,10 @@ fn the_command_on_a_page_names_what_is_needed_and_fits_the_reader() {
     browser
         .shows("#install", &["ConfigMap settings", "--preset", "--context", "--target-namespace"]);
     let refusal = run(&t, &browser, "--timeout 1h").unwrap_err();
-    assert_mentions(&refusal, &["which it does not bring", "waits for you"]);
+    assert_mentions(
+        &refusal,
+        &["which it does not bring", "waits for you", "--preset sets spec.preset"],
+    );
     t.config_map("shared", json!({"config": "configMaps: [{data: {A: b}}]"}));
     run(&t, &browser, "--preset shared").unwrap();
 
@@ -49,6 +52,31 @@ fn the_command_on_a_page_names_what_is_needed_and_fits_the_reader() {
     open(&browser, &root, &app.package, 0);
     browser.shows("#install", &["Installed", "keelson status"]);
     run(&t, &browser, "").unwrap();
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn the_command_on_a_page_needs_no_more_than_a_tenants_rights() {
+    let t = Test::new();
+    let app = t.bundle("app", "1.0.0");
+    t.offer(&[&app]);
+    t.wait(PACKAGE_MANIFEST, &app.package, Value::exists);
+    let groups = ["operators.coreos.com", "packages.operators.coreos.com"];
+    let tenant = t.user(
+        "tenant",
+        json!([
+            {"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "watch"]},
+            {"apiGroups": groups, "resources": ["subscriptions"], "verbs": ["create", "patch"]},
+        ]),
+    );
+    let ui = Ui::of(t.cluster.keelson().arg("ui").arg("--kubeconfig").arg(tenant.kubeconfig()));
+    let (browser, root) = entered(&ui);
+
+    open(&browser, &root, &app.package, 0);
+    browser.shows("#install", &[&format!("-n {}", t.name), "--kubeconfig"]);
+    run(&t, &browser, "").unwrap();
+
+    assert_eq!(t.installed(&app)["metadata"]["annotations"]["keelson.dev/changed-by"], tenant.name);
 }
 
 #[test]
