@@ -50,7 +50,7 @@ groups:
         # Holds that somebody chose, that end by themselves or that follow a failure are left out.
         expr: |
           max without (type, instance, pod) (
-            keelson_subscription_condition{type="UpgradeHeld", reason!~"VersionRange|Suspended|RolledBack|Rejected|Soaking|OutsideWindow|FailedBefore|Regressed"}
+            keelson_subscription_condition{type="UpgradeHeld", reason!~"VersionRange|Suspended|RolledBack|Rejected|Soaking|OutsideWindow|FailedBefore|Regressed|Verifying"}
           ) == 1
         for: 1h
         labels: {severity: warning}

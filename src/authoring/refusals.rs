@@ -14,7 +14,7 @@ pub fn check(Object { id, body, .. }: &Object) -> Result<(), String> {
     let is_named_well = match () {
         () if is_rbac || id.is(kind::API_SERVICE) => !id.name.contains(['/', '%']),
         () if id.is(kind::SERVICE) => names::is_package(&id.name),
-        () => is_subdomain(&id.name),
+        () => names::is_subdomain(&id.name),
     };
     let name = (!is_named_well).then(|| "its name is not valid for that kind".to_owned());
     let metadata = ["/metadata", "/spec/template/metadata"].map(|it| metadata_fault(body.at(it)));
@@ -27,21 +27,10 @@ pub fn check(Object { id, body, .. }: &Object) -> Result<(), String> {
         .map_or(Ok(()), |why| Err(format!("{} {}: {why}", id.kind, id.name)))
 }
 
-fn is_subdomain(name: &str) -> bool {
-    // Only the whole is bounded, and not its parts.
-    let is_part = |part: &str| {
-        part.split('-')
-            .all(|it| it.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit()))
-            && !part.is_empty()
-            && part.trim_matches('-') == part
-    };
-    name.len() <= 253 && name.split('.').all(is_part)
-}
-
 fn metadata_fault(metadata: &Value) -> Option<String> {
     let entries = |map: &str| metadata[map].as_object().into_iter().flatten();
     let is_key = |key: &str| match key.split_once('/') {
-        Some((prefix, name)) => is_subdomain(prefix) && names::is_label_value(name),
+        Some((prefix, name)) => names::is_subdomain(prefix) && names::is_label_value(name),
         None => names::is_label_value(key),
     };
     let is_value = |value: &str| value.is_empty() || names::is_label_value(value);
@@ -74,7 +63,7 @@ fn rule_fault(rule: &Value, is_namespaced: bool) -> Option<&'static str> {
 fn webhook_fault(webhook: &Value) -> Option<String> {
     let (name, timeout) = (webhook.text("/name"), webhook["timeoutSeconds"].as_i64());
     let why = match webhook.text("/sideEffects") {
-        _ if !is_subdomain(name) || name.split('.').count() < 3 => {
+        _ if !names::is_subdomain(name) || name.split('.').count() < 3 => {
             "needs a name such as check.example.com"
         }
         _ if timeout.is_some_and(|it| !(1..=30).contains(&it)) => {

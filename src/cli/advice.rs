@@ -23,3 +23,16 @@ pub fn with_flags(error: Error, flags: &Flags) -> Error {
     let hints = named.map(|(field, flag)| format!("\nHere, {flag} sets {}.", field.trim()));
     anyhow!("{message}{}", String::from_iter(hints))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_fields_that_a_message_names_get_their_flags() {
+        let error =
+            anyhow!("fill it from spec.preset, or check spec.sourceNamespace").context("s3");
+        let told = with_flags(error, OF_INSTALL).to_string();
+        assert_eq!(Vec::from_iter(told.lines().skip(1)), ["Here, --preset sets spec.preset."]);
+    }
+}

@@ -99,7 +99,8 @@ fn unusable(error: KubeconfigError) -> anyhow::Error {
         KubeconfigError::ReadConfig(cause, path) => {
             return anyhow!("cannot read the kubeconfig {path:?}: {cause}");
         }
-        other => return other.into(),
+        // Its text has its cause in it already.
+        other => return anyhow!("the kubeconfig cannot be used: {other}"),
     };
     // The parser's message quotes the lines around, which may hold a token.
     let line = error.location().map(|it| format!(" at line {}", it.line()));

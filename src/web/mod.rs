@@ -4,6 +4,7 @@
 //! pass anything else on. [`guard`] decides who is answered at all.
 
 mod address;
+mod command;
 mod fleet;
 mod frame;
 mod graphs;

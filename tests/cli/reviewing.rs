@@ -13,6 +13,7 @@ fn a_fault_in_a_manifest_is_named_by_file_line_and_field() {
         (named("{version: 1.2}"), "spec.version: invalid type"),
         (named("{}").replace("v1alpha1", "v1"), "write apiVersion operators.coreos.com/v1alpha1"),
         (format!("{SUBSCRIPTION}metadata: {{}}"), "metadata.name"),
+        (named("{}").replace("name: a", "name: My Operator"), "metadata.name"),
         (named("{}").replace("Subscription", "Subscription."), "no cluster serves"),
         ("just: text".into(), "this is not a Kubernetes object"),
     ] {

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::api::kind::{self, Kind};
 use crate::api::{SubscriptionSpec, read_strictly};
+use crate::content::bundle::names;
 use crate::content::document::{self, printable};
 use crate::json::{Json, typed};
 use crate::sources::fetch::folder::read_bounded;
@@ -93,8 +94,10 @@ fn collect(mut object: Value, manifests: &mut Vec<Value>) -> Result<(), String> 
     object.set("/apiVersion", known.0);
     object.unset("/status");
     let metadata: kube::api::ObjectMeta = typed("metadata", object.at("/metadata"))?;
-    if metadata.name.is_none_or(|name| name.is_empty()) {
-        return Err(format!("metadata.name: this {} needs a name", known.1));
+    let name = metadata.name.unwrap_or_default();
+    if !names::is_subdomain(&name) {
+        let rule = "of lowercase letters, digits, dots and hyphens";
+        return Err(format!("metadata.name: this {} needs a name {rule}", known.1));
     }
     if known == kind::SUBSCRIPTION {
         let spec: SubscriptionSpec = read_strictly("spec", object.at("/spec"))?;

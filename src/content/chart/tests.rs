@@ -114,10 +114,11 @@ fn later_values_win_and_a_null_stays() {
 }
 
 #[test]
-fn a_fault_in_a_file_of_values_quotes_none_of_it() {
+fn a_fault_in_a_file_of_values_has_its_cause_unless_that_could_quote_a_secret() {
     for text in ["password: \"hunter2\nnext: 1", "hunter2", "a: *hunter2"] {
-        assert!(!values::parse(text.as_bytes()).unwrap_err().contains("hunter2"));
+        assert!(!values::parse_secret(text.as_bytes()).unwrap_err().contains("hunter2"));
     }
+    assert!(values::parse(b"a:\n\tb: 1").unwrap_err().contains("tab"));
     assert_eq!(values::parse(b"# nothing\n"), Ok(json!({})));
 }
 

@@ -5,12 +5,20 @@ use serde_json::{Value, json};
 use crate::content::document;
 use crate::json::Json;
 
-/// The values in a file. The error quotes none of it, as it may be a Secret's.
+/// The values in a file.
 pub fn parse(text: &[u8]) -> Result<Value, String> {
-    let documents = document::parse(text).map_err(|error| match error.line() {
+    merge_all(document::parse(text).map_err(|error| error.to_string())?)
+}
+
+/// Likewise, but the error quotes none of the file.
+pub fn parse_secret(text: &[u8]) -> Result<Value, String> {
+    merge_all(document::parse(text).map_err(|error| match error.line() {
         Some(line) => format!("it is not valid YAML at line {line}"),
         None => "it is not valid YAML".into(),
-    })?;
+    })?)
+}
+
+fn merge_all(documents: Vec<Value>) -> Result<Value, String> {
     documents.iter().try_fold(json!({}), |values, document| match document {
         Value::Object(_) => Ok(merged(values, document)),
         _ => Err("it must be a mapping, such as `replicas: 2`".into()),

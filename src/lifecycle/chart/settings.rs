@@ -89,7 +89,8 @@ fn read(draft: &Draft, id: &ObjectId, reference: &KeyReference) -> Flow<Value> {
             .then(|| json!({}))
             .ok_or(Reason::ValuesNotFound.because(message).into());
     };
-    let parsed = draft.memo.get((id, key), text, |text| values::parse(text));
+    let parse = if id.is(kind::SECRET) { values::parse_secret } else { values::parse };
+    let parsed = draft.memo.get((id, key), text, |text| parse(text));
     Ok(parsed
         .map_err(|why| Reason::ValuesInvalid.because(format!("The key {key} of {id}: {why}.")))?)
 }

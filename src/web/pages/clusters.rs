@@ -1,10 +1,12 @@
 //! Operators against clusters. The pages of each cluster are in a folder with its position as name.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use maud::{Markup, html};
 
 use crate::admin::{self, Installed};
+use crate::api::Health;
 use crate::web::address;
 use crate::web::fleet::{self, Member};
 use crate::web::frame::Page;
@@ -13,7 +15,12 @@ use crate::web::parts::{self, Tone};
 pub async fn page(members: &[Arc<Member>]) -> Page {
     let readings = fleet::read_all(members).await;
     let columns = Vec::from_iter(readings.iter().map(|it| it.as_deref().unwrap_or_default()));
-    let rows = admin::matrix(&columns);
+    let mut rows = admin::matrix(&columns);
+    rows.sort_by_key(|row| {
+        let all = || row.clusters.iter().flatten();
+        let is_failing = all().any(|it| it.health == Health::Failing || it.has_regressed());
+        Reverse((is_failing, all().any(|it| it.waiting_plan.is_some())))
+    });
     let content = html! {
         header.heading { h1 { "Clusters" } }
         div #clusters data-region {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use crate::admin::{self, Plan, PlanState, Review, Shown};
 use crate::api::Result;
 use crate::web::address::{self, ObjectQuery};
+use crate::web::command;
 use crate::web::parts::{self, Tone};
 use crate::web::site::Site;
 
@@ -49,7 +50,7 @@ impl Decision {
     }
 }
 
-pub fn card(review: &Review) -> Markup {
+pub fn card(site: &Site, review: &Review) -> Markup {
     let plan = &review.plan;
     let form = |verdict: &str, fields: Markup| {
         html! {
@@ -71,7 +72,7 @@ pub fn card(review: &Review) -> Markup {
                 @if review.suspended && plan.state.is_waiting() {
                     (parts::notice(Tone::Attention, "Suspended.", "Approved or not, it does not start while spec.suspend is set."))
                 }
-                @if let Some(beyond) = &review.beyond { p.muted { (beyond.advice) } }
+                @if let Some(beyond) = &review.beyond { p.muted { (command::advice(site, &beyond.advice)) } }
             }
             div #verdicts data-region {
                 @if may_approve {

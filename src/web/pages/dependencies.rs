@@ -54,10 +54,14 @@ fn requirements(operators: &[Operator]) -> Markup {
 /// The graph has room for three kinds of a group, and does not fit a phone.
 fn owners(operators: &[Operator]) -> Markup {
     let rows = html! {
-        @for operator in operators { @for (group, kinds) in &operator.owns { tr {
-            td { (operator.label) small { (operator.namespace) } }
-            td.wide { (Vec::from_iter(kinds.iter().map(String::as_str)).join(", ")) small { (group) } }
-        } } }
+        @for operator in operators {
+            @let owner = html! { td { (operator.label) small { (operator.namespace) } } };
+            @if operator.owns.is_empty() { tr { (owner) td.wide.muted { "None" } } }
+            @for (group, kinds) in &operator.owns { tr {
+                (owner)
+                td.wide { (Vec::from_iter(kinds.iter().map(String::as_str)).join(", ")) small { (group) } }
+            } }
+        }
     };
-    html! { @if !rows.0.is_empty() { div #owners { (parts::table(&[&"Owner", &"Kinds"], rows)) } } }
+    html! { div #owners { (parts::table(&[&"Owner", &"Kinds"], rows)) } }
 }

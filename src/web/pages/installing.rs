@@ -5,6 +5,7 @@ use maud::{Markup, html};
 use crate::admin::{self, Channel, Installed, Package};
 use crate::api::{HOME_NAMESPACE, ObjectId};
 use crate::web::address::{self, PackageRef};
+use crate::web::command;
 use crate::web::parts::{self, Tone};
 use crate::web::site::Site;
 
@@ -16,20 +17,6 @@ pub struct Offer<'a> {
     /// Its installs, from whatever catalog.
     pub operators: &'a [Installed],
     pub needs: &'a anyhow::Result<Vec<ObjectId>>,
-}
-
-/// A word that a shell takes as it is, whatever the catalog has put in it.
-fn quoted(word: &str) -> String {
-    let word = word.replace(char::is_control, " ");
-    match word.chars().all(|c| c.is_ascii_alphanumeric() || "-._/".contains(c)) {
-        true => word,
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
-}
-
-fn command(site: &Site, words: &[&str]) -> Markup {
-    let words = words.iter().copied().chain(site.flags.iter().map(String::as_str));
-    html! { pre { code.copyable { "keelson " (Vec::from_iter(words.map(quoted)).join(" ")) } } }
 }
 
 impl Offer<'_> {
@@ -50,7 +37,7 @@ impl Offer<'_> {
                 }
                 @match self.operators.first() {
                     // A second install is refused unless the two watch different namespaces.
-                    Some(it) => (command(site, &["status", &it.name, "-n", &it.namespace])),
+                    Some(it) => (command::block(site, &["status", &it.name, "-n", &it.namespace])),
                     None => { (self.caveats()) (self.install(site)) }
                 }
             }
@@ -87,7 +74,7 @@ impl Offer<'_> {
             words.extend(["--target-namespace", "default"]);
         }
         html! {
-            (command(site, &words))
+            (command::block(site, &words))
             @if needs_target { p.muted { "It watches another namespace than its own. Put yours in place of default." } }
         }
     }
@@ -124,16 +111,5 @@ impl Offer<'_> {
             apis.filter(|it| !provided().any(|api| api.kind == it.kind && api.group == it.group));
         let packages = packages.map(|it| format!("the package {}", it.name));
         packages.chain(apis.map(|it| format!("the API {}.{}", it.kind, it.group))).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::quoted;
-
-    #[test]
-    fn a_channels_name_stays_one_word_of_the_install_command() {
-        assert_eq!(quoted("etcd/stable-1.2"), "etcd/stable-1.2");
-        assert_eq!(quoted("etcd/$(id)';\nid"), r"'etcd/$(id)'\''; id'");
     }
 }

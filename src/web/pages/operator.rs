@@ -5,6 +5,7 @@ use maud::{Markup, html};
 use crate::admin::{self, Happening, Installed, Link, LinkState};
 use crate::api::{Health, Outcome, Result, VerificationStatus};
 use crate::web::address::{self, ObjectQuery, PackageRef};
+use crate::web::command;
 use crate::web::frame::Page;
 use crate::web::parts::{self, Tone, fact};
 use crate::web::site::Site;
@@ -20,7 +21,7 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
     let is_in_chain = |message: &str| diagnosis.links.iter().any(|it| it.message.contains(message));
     let notices = operator.held.iter().chain(&operator.notices);
     let notices = notices.filter(|notice| !is_in_chain(&notice.message));
-    let chain = html! { ol.chain { @for it in &diagnosis.links { (link(it)) } } };
+    let chain = html! { ol.chain { @for it in &diagnosis.links { (link(site, it)) } } };
     let happenings = html! { ul.lines { @for it in history.iter().rev() { (happening(it)) } } };
     let silence = admin::silence(&site.api, Some(namespace), &[]).await;
     let content = html! {
@@ -53,7 +54,7 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
     Ok(Page { title, live: Some(address::operator(namespace, name)), content })
 }
 
-fn link(link: &Link) -> Markup {
+fn link(site: &Site, link: &Link) -> Markup {
     let (tone, state) = match link.state {
         LinkState::Ok => (Tone::Good, "OK"),
         LinkState::Waiting => (Tone::Attention, "Waiting"),
@@ -68,7 +69,7 @@ fn link(link: &Link) -> Markup {
                 strong { (parts::capitalised(&link.stage.to_string())) }
                 @if let Some(object) = &link.object { " " code { (object) } }
                 p.muted { (link.message) }
-                @if let Some(remedy) = &link.remedy { (parts::notice(tone, "What to do:", remedy)) }
+                @if let Some(remedy) = &link.remedy { (parts::notice(tone, "What to do:", command::advice(site, remedy))) }
             }
         }
     }

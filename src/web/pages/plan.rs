@@ -33,7 +33,7 @@ pub async fn page(site: &Site, query: &ObjectQuery) -> Result<Page> {
                 @for (id, section) in sections(&review) { div #(id) data-region { (section) } }
             }
             aside {
-                (decision::card(&review))
+                (decision::card(site, &review))
                 div #bundles data-region {
                     @if !review.links.is_empty() {
                         (parts::card("Upstream", html! { @for it in &review.links {

@@ -19,6 +19,18 @@ pub fn is_label_value(name: &str) -> bool {
     name.len() <= 63 && is_word(name, |c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
+/// Whether `name` is a DNS-1123 subdomain, as the names of most objects must be.
+pub fn is_subdomain(name: &str) -> bool {
+    // Only the whole is bounded, and not its parts.
+    let is_part = |part: &str| {
+        part.split('-')
+            .all(|it| it.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit()))
+            && !part.is_empty()
+            && part.trim_matches('-') == part
+    };
+    name.len() <= 253 && name.split('.').all(is_part)
+}
+
 /// Whether `text` holds only allowed characters, with a letter or digit at each end.
 fn is_word(text: &str, allowed: impl Fn(char) -> bool) -> bool {
     let is_edge = |c: char| c.is_ascii_alphanumeric();

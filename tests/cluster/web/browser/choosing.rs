@@ -41,10 +41,7 @@ fn the_command_on_a_page_names_what_is_needed_and_fits_the_reader() {
     browser
         .shows("#install", &["ConfigMap settings", "--preset", "--context", "--target-namespace"]);
     let refusal = run(&t, &browser, "--timeout 1h").unwrap_err();
-    assert_mentions(
-        &refusal,
-        &["which it does not bring", "waits for you", "--preset sets spec.preset"],
-    );
+    assert_mentions(&refusal, &["which it does not bring", "waits for you"]);
     t.config_map("shared", json!({"config": "configMaps: [{data: {A: b}}]"}));
     run(&t, &browser, "--preset shared").unwrap();
 
@@ -52,6 +49,13 @@ fn the_command_on_a_page_names_what_is_needed_and_fits_the_reader() {
     open(&browser, &root, &app.package, 0);
     browser.shows("#install", &["Installed", "keelson status"]);
     run(&t, &browser, "").unwrap();
+
+    t.amend(&app, json!({"installPlanApproval": "Manual"}));
+    let next = app.next("1.1.0");
+    t.offer(&[&app, &next]);
+    t.plan(&next, "RequiresApproval");
+    browser.open(&format!("{root}operator?namespace={}&name={}", t.name, app.package));
+    browser.shows(".chain .command", &["keelson approve", "--context"]);
 }
 
 #[test]
@@ -65,8 +69,8 @@ fn the_command_on_a_page_needs_no_more_than_a_tenants_rights() {
     let tenant = t.user(
         "tenant",
         json!([
-            {"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "watch"]},
             {"apiGroups": groups, "resources": ["subscriptions"], "verbs": ["create", "patch"]},
+            {"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "watch"]},
         ]),
     );
     let ui = Ui::of(t.cluster.keelson().arg("ui").arg("--kubeconfig").arg(tenant.kubeconfig()));
