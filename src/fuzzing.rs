@@ -178,6 +178,7 @@ pub fn rendering(input: &[u8]) {
         namespace: "operators".into(),
         account: None,
         values: given,
+        open_values: json!({}),
         concealed,
         is_upgrade: false,
         kubernetes: None,

@@ -195,9 +195,15 @@ impl Plan {
     }
 
     /// The version that it would upgrade to, if it waits.
-    pub fn upgrade(&self) -> Option<semver::Version> {
+    pub(super) fn upgrade(&self) -> Option<semver::Version> {
         let step = self.own_move.as_ref().filter(|it| it.change().verb == Verb::Upgrade)?;
         self.state.is_waiting().then(|| step.to.clone())
+    }
+
+    /// The version that it would install or upgrade to, if it waits.
+    pub fn destination(&self) -> Option<semver::Version> {
+        let step = self.own_move.as_ref().filter(|it| it.change().verb == Verb::Install);
+        step.filter(|_| self.state.is_waiting()).map(|it| it.to.clone()).or(self.upgrade())
     }
 
     pub fn leads_to(&self, version: &semver::Version) -> bool {

@@ -48,6 +48,8 @@ pub const CONFIG_HASH: &str = "keelson.dev/config-hash";
 pub const PACKAGE: &str = "keelson.dev/package";
 /// On a Secret in the home namespace, what it stores.
 pub const STORE: &str = "keelson.dev/store";
+/// On a CRD while fields that are about to go take no new values.
+pub const CLOSING: &str = "keelson.dev/closing";
 /// On a CRD that another tool made. The policy that refuses its deletion goes by [`PROTECTED`],
 /// which an admin may remove for good.
 pub const TAKEN_OVER: &str = "keelson.dev/taken-over";

@@ -72,7 +72,7 @@ pub fn upgrade(old: &Bundle, new: &Bundle, samples: &[Value]) -> Result<Preview,
     let mut lines = vec![changes::headline(&to.package, Some(&from.version), &to.version)];
     lines.extend(changes::objects(&before, &after.objects));
     let mut diff = String::new();
-    changes::write_diff(&mut diff, &before, &after.objects);
+    changes::write_whole_diff(&mut diff, &before, &after.objects);
     Ok(Preview {
         changes: lines,
         permission_changes: changes::permissions(&before, &after.objects),

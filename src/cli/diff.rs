@@ -22,7 +22,7 @@ pub struct Command {
     /// The name of a plan, or of an operator for its latest plan
     name: String,
     /// Also show every field that differs
-    #[arg(long, conflicts_with = "to")]
+    #[arg(long)]
     full: bool,
     #[command(flatten)]
     destination: Destination,
@@ -38,18 +38,29 @@ impl Command {
         let (api, namespace) = self.namespace.open().await?;
         let operator = (&*namespace, &*self.name);
         if let Some(path) = self.destination.path(&api, operator, registry.clone()).await? {
-            self.output.map_or_else(|| path.show(), |format| format.print(&path.review))?;
+            match self.output {
+                Some(format) => format.print(&path.review)?,
+                None => {
+                    path.show()?;
+                    hazards::list_objects(&path.review.hazards)?;
+                    screen::section(
+                        "Fields",
+                        path.review.diff.lines().filter(|_| self.full).map(field),
+                    )?;
+                }
+            }
             return path.digest().map(drop);
         }
         let mut review = admin::review(&api, &namespace, &self.name).await?;
-        if let Err(error) = self.destination.list_all_objects(&api, &mut review, registry).await {
-            output::warn(format_args!("not every affected object is listed: {error:#}"));
+        if let Err(error) = self.destination.fill_in(&api, &mut review, self.full, registry).await {
+            output::warn(format_args!("not everything can be listed: {error:#}"));
         }
         if let Some(format) = self.output {
             output::warn_of(&review.gaps);
             return format.print(&review);
         }
         summarise(&review)?;
+        hazards::list_objects(&review.hazards)?;
         match &review.diff {
             _ if !self.full => Ok(()),
             Some(diff) => screen::section("Fields", diff.lines().map(field)),

@@ -9,6 +9,7 @@ use super::{hazards, output, values};
 use crate::admin;
 use crate::api::labels;
 use crate::cluster::Api;
+use crate::compare::changes;
 use crate::controller::preview;
 use crate::json::Json;
 use crate::lifecycle::preview::Review;
@@ -44,18 +45,23 @@ impl Destination {
         self.path_to(version, api, (namespace, name), registry).await.map(Some)
     }
 
-    /// A plan names only so many objects, and only those that all of its readers may see. The rest
-    /// are looked for with the user's own rights.
-    pub async fn list_all_objects(
+    /// A plan has room for only so many objects and fields, and names only the objects that all of its
+    /// readers may see. The rest are worked out with the user's own rights.
+    pub async fn fill_in(
         &self,
         api: &Api,
         review: &mut admin::Review,
+        with_fields: bool,
         registry: registry::Options,
     ) -> Result<()> {
-        let admin::Review { plan, hazards, .. } = review;
-        let lacks_some = hazards.iter().any(|hazard| hazard.unlisted() > 0);
-        let Some(version) = plan.upgrade().filter(|_| lacks_some) else { return Ok(()) };
+        let admin::Review { plan, hazards, diff, .. } = review;
+        let cut = diff.as_mut().filter(|it| with_fields && it.ends_with(changes::CUT_OFF));
+        let lacks_some = cut.is_some() || hazards.iter().any(|hazard| hazard.unlisted() > 0);
+        let Some(version) = plan.destination().filter(|_| lacks_some) else { return Ok(()) };
         let path = self.path_to(version, api, (&plan.namespace, &plan.package), registry).await?;
+        if let Some(diff) = cut.filter(|_| !path.review.diff.is_empty()) {
+            *diff = path.review.diff;
+        }
         for found in path.review.hazards {
             if let Some(hazard) = hazards.iter_mut().find(|it| it.id == found.id) {
                 (hazard.objects, hazard.object_count) = (found.objects, found.object_count);

@@ -12,7 +12,7 @@ use crate::lifecycle::guard::{Manner, Permit, Precondition};
 use crate::lifecycle::{
     Operation, Receipt, Sight, Summary, Write, fields, record_secret, stored_objects,
 };
-use crate::render::{Object, Part, closed_fields};
+use crate::render::{Object, Part};
 
 /// How often an object is read again that others keep changing.
 const ATTEMPTS: usize = 5;
@@ -52,7 +52,7 @@ async fn write(keelson: &Api, permit: &Permit) -> Result<Receipt> {
                 }
                 outcome => outcome?,
             };
-            if marked.object.part == Part::Crd && closed_fields::has_closed(&body) {
+            if body["metadata"]["labels"][labels::CLOSING].is_string() {
                 tokio::time::sleep(CLOSING).await;
             }
             return Ok(Receipt { objects: vec![(id.clone(), sight)], unknown_fields, ..receipt });

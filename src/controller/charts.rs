@@ -130,9 +130,9 @@ fn refusal(order: &Order, complaint: &str) -> Refusal {
     if !unserved.is_empty() {
         return Refusal::Lacks(unserved.into_iter().collect());
     }
-    let complaint = match order.concealed.is_empty() {
-        true => complaint.into(),
-        false => Vocabulary::of(order).hide_in_complaint(&order.concealed, complaint),
+    let complaint = match order.has_secrets() {
+        true => Vocabulary::of(order).hide_in_complaint(&order.concealed, complaint),
+        false => complaint.into(),
     };
     let words = Vec::from_iter(complaint.split_whitespace());
     Refusal::Fault(printable(&format!("{:.MAX_COMPLAINT_CHARS$}", words.join(" "))))

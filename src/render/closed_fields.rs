@@ -1,56 +1,17 @@
-//! The versions of a CRD with some fields closed: the API server keeps what those hold, and refuses a
-//! new value.
+//! Closes fields in a CRD's schema: the API server keeps what those hold, and refuses a new value.
 
 use serde_json::{Value, json};
 
-use super::crd::{self, SCHEMA};
 use crate::json::Json;
 
 /// The API server keeps these whatever the schema says.
 const OWN_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
-/// The versions of `live`, with each field closed that `next` drops or retypes. None if no such field
-/// is open. With `rewrites`, objects are to move to the storage version of `next`.
-pub fn closed(live: &Value, next: &Value, rewrites: bool) -> Option<Value> {
-    let storage = crd::storage_version(next);
-    let moves_as_it_is = rewrites
-        && storage != crd::storage_version(live)
-        && !(crd::converts_by_webhook(live) || crd::converts_by_webhook(next));
-    let mut versions = live.at("/spec/versions").clone();
-    for version in versions.items_mut("").iter_mut().filter(|it| it["served"] == true) {
-        let name = version["name"].clone();
-        let comes_under =
-            |it: &&Value| it["name"] == name || (moves_as_it_is && it["name"] == storage);
-        for new in next.items("/spec/versions").iter().filter(comes_under) {
-            version
-                .pointer_mut(SCHEMA)
-                .into_iter()
-                .for_each(|old| close(old, new.at(SCHEMA), true));
-        }
+pub fn open(schema: &mut Value) {
+    if schema.get("not").is_some_and(|it| *it == ban(schema)) {
+        schema.unset("/not");
     }
-    (versions != *live.at("/spec/versions")).then_some(versions)
-}
-
-/// The versions of `live` with every field open. None if they are.
-pub fn reopened(live: &Value) -> Option<Value> {
-    fn open(schema: &mut Value) {
-        if schema.get("not") == Some(&ban(schema)) {
-            schema.unset("/not");
-        }
-        members(schema).for_each(|(_, member)| open(member));
-    }
-    let mut versions = has_closed(live).then(|| live.at("/spec/versions").clone())?;
-    versions.items_mut("").iter_mut().filter_map(|it| it.pointer_mut(SCHEMA)).for_each(open);
-    Some(versions)
-}
-
-pub fn has_closed(crd: &Value) -> bool {
-    fn is_closed(schema: &Value) -> bool {
-        let fields = schema["properties"].as_object().into_iter().flat_map(|it| it.values());
-        let items = ["items", "additionalProperties"].into_iter().filter_map(|it| schema.get(it));
-        schema.get("not").is_some_and(|it| *it == ban(schema)) || fields.chain(items).any(is_closed)
-    }
-    crd.items("/spec/versions").iter().any(|version| is_closed(version.at(SCHEMA)))
+    members(schema).for_each(|(_, member)| open(member));
 }
 
 /// What must not hold of a closed field. A default is nobody's value, and has to stay valid.
@@ -70,8 +31,8 @@ fn members(schema: &mut Value) -> impl Iterator<Item = (Result<&String, &String>
     })
 }
 
-/// `new` is null if the field goes.
-fn close(old: &mut Value, new: &Value, is_root: bool) {
+/// Closes the fields of `old` that `new` drops or retypes. `new` is null if all of it goes.
+pub fn close(old: &mut Value, new: &Value, is_root: bool) {
     let is_retyped =
         old["type"] != new["type"] && old["type"].is_string() && new["type"].is_string();
     let is_widened = old["type"] == "integer" && new["type"] == "number";
@@ -108,11 +69,8 @@ fn close(old: &mut Value, new: &Value, is_root: bool) {
 mod tests {
     use super::*;
 
-    fn crd(fields: Value) -> Value {
-        let spec = json!({"type": "object", "properties": fields});
-        let schema = json!({"type": "object", "properties": {"spec": spec}});
-        let version = json!({"name": "v1", "served": true, "schema": {"openAPIV3Schema": schema}});
-        json!({"spec": {"versions": [version]}})
+    fn spec(fields: Value) -> Value {
+        json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}})
     }
 
     #[test]
@@ -121,7 +79,7 @@ mod tests {
         let list =
             |fields| json!({"type": "array", "items": {"type": "object", "properties": fields}});
         let fields = |shut: &dyn Fn(Value, Value) -> Value| {
-            crd(json!({
+            spec(json!({
                 "same": text,
                 "wider": {"type": "integer"},
                 "gone": shut(text.clone(), json!({})),
@@ -136,15 +94,16 @@ mod tests {
             field.set("/not", ban);
             field
         });
-        let new = crd(json!({
+        let new = spec(json!({
             "same": text, "wider": number, "retyped": number, "list": list(json!({"same": text})),
         }));
 
-        assert_eq!(closed(&old, &new, false).as_ref(), Some(shut.at("/spec/versions")));
-        assert_eq!(reopened(&shut).as_ref(), Some(old.at("/spec/versions")));
-        assert_eq!(
-            [closed(&shut, &new, false), closed(&old, &old, false), reopened(&old)],
-            [None, None, None]
-        );
+        let mut schema = old.clone();
+        close(&mut schema, &old, true);
+        assert_eq!(schema, old);
+        close(&mut schema, &new, true);
+        assert_eq!(schema, shut);
+        open(&mut schema);
+        assert_eq!(schema, old);
     }
 }

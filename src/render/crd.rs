@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::serving::Certificates;
-use super::{Object, leniency, namespace_of, webhook};
+use super::{Object, closed_fields, leniency, namespace_of, webhook};
 use crate::api::{Csv, CsvSpec, kind};
 use crate::json::Json;
 
-pub(super) const SCHEMA: &str = "/schema/openAPIV3Schema";
+const SCHEMA: &str = "/schema/openAPIV3Schema";
 
 const KEELSONS_GROUPS: [&str; 3] =
     ["operators.coreos.com", "packages.operators.coreos.com", "keelson.dev"];
@@ -113,7 +113,9 @@ pub fn share(crd: &mut Value, other: &Value) {
 pub fn keep_versions(crd: &mut Value, other: &Value) {
     for version in other.items("/spec/versions") {
         if !has_version(crd, version.text("/name")) {
-            crd.list_mut("/spec/versions").push_mut(version.clone()).set("/storage", false);
+            let kept = crd.list_mut("/spec/versions").push_mut(version.clone());
+            kept.set("/storage", false);
+            kept.pointer_mut(SCHEMA).into_iter().for_each(closed_fields::open);
         }
     }
 }
@@ -174,6 +176,38 @@ pub fn staged(live: &Value, wanted: &Object) -> Object {
     staged
 }
 
+/// The versions of `live`, with each field closed that `next` drops or retypes. None if no such field
+/// is open. With `rewrites`, objects are to move to the storage version of `next`.
+pub fn closed(live: &Value, next: &Value, rewrites: bool) -> Option<Value> {
+    let storage = storage_version(next);
+    let moves_as_it_is = rewrites
+        && storage != storage_version(live)
+        && !(converts_by_webhook(live) || converts_by_webhook(next));
+    let mut versions = live.at("/spec/versions").clone();
+    for version in versions.items_mut("").iter_mut().filter(|it| it["served"] == true) {
+        let name = version["name"].clone();
+        let comes_under =
+            |it: &&Value| it["name"] == name || (moves_as_it_is && it["name"] == storage);
+        for new in next.items("/spec/versions").iter().filter(comes_under) {
+            if let Some(old) = version.pointer_mut(SCHEMA) {
+                closed_fields::close(old, new.at(SCHEMA), true);
+            }
+        }
+    }
+    (versions != *live.at("/spec/versions")).then_some(versions)
+}
+
+/// The versions of `live`, with every field open.
+pub fn reopened(live: &Value) -> Value {
+    let mut versions = live.at("/spec/versions").clone();
+    versions
+        .items_mut("")
+        .iter_mut()
+        .filter_map(|it| it.pointer_mut(SCHEMA))
+        .for_each(closed_fields::open);
+    versions
+}
+
 /// Adds to `new` the fields that only `old` has, so that none is pruned from stored objects.
 fn keep_fields(old: &Value, new: &mut Value) {
     const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
@@ -195,7 +229,7 @@ fn keep_fields(old: &Value, new: &mut Value) {
         let fields = new.map_mut("/properties");
         match fields.get_mut(name) {
             Some(kept) => keep_fields(field, kept),
-            None => drop(fields.insert(name.clone(), field.clone())),
+            None => closed_fields::open(fields.entry(name).or_insert(field.clone())),
         }
     }
 }

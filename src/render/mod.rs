@@ -6,7 +6,7 @@
 
 pub mod aggregated;
 pub mod chart;
-pub mod closed_fields;
+mod closed_fields;
 pub mod config;
 pub mod crd;
 mod deployment;

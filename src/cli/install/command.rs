@@ -24,7 +24,7 @@ use crate::resolve::Request;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   keelson install etcd -n etcd
-  keelson install etcd/stable@1.x -n etcd --manual --dry-run -o yaml > etcd.yaml
+  keelson install cert-manager/stable@1.x -n certs --manual --dry-run -o yaml > certs.yaml
   keelson install ack-s3-controller ack-iam-controller -n ack-system --preset aws
   keelson install s3-chart -n ack-system --values s3.yaml --set aws.region=eu-west-1
   keelson install --bundle registry.example/operators/etcd:1.2.0 -n etcd --pull-secret registry")]

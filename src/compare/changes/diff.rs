@@ -13,24 +13,37 @@ use crate::json::Json;
 use crate::render::{Object, Part};
 
 const MAX_DIFF_BYTES: usize = 64 * 1024;
+/// The last line of a diff that has passed its limit.
+pub const CUT_OFF: &str = "… the rest is cut off\n";
 
 /// Appends every field that differs to `diff`, up to its limit. Secrets' values are left out.
 pub fn write_diff(diff: &mut String, old: &[Object], new: &[Object]) {
+    write_up_to(diff, MAX_DIFF_BYTES, old, new);
+}
+
+/// Likewise with no limit, for what is not stored in a cluster.
+pub fn write_whole_diff(diff: &mut String, old: &[Object], new: &[Object]) {
+    write_up_to(diff, usize::MAX, old, new);
+}
+
+fn write_up_to(diff: &mut String, limit: usize, old: &[Object], new: &[Object]) {
     let mut pairs = pairs(old, new);
     // They are long, and must not crowd out the rest.
     pairs.sort_by_key(|pair| pair.id.is(kind::CRD));
     for pair @ Pair { id, old, new, .. } in &pairs {
-        if diff.len() > MAX_DIFF_BYTES {
+        if diff.len() > limit {
             return;
         }
         let _ = writeln!(diff, "=== {}", shorten(&id.to_string()));
         match (old, new) {
             (_, None) => diff.push_str("- (no longer shipped)\n"),
             (None, _) if id.is(kind::CRD) => diff.push_str("+ (new)\n"),
-            (old, Some(new)) => write_fields(diff, "", old.unwrap_or(&Value::Null), new, pair),
+            (old, Some(new)) => {
+                write_fields(diff, limit, "", [old.unwrap_or(&Value::Null), new], pair)
+            }
         }
-        if diff.len() > MAX_DIFF_BYTES {
-            diff.push_str("… the rest is cut off\n");
+        if diff.len() > limit {
+            diff.push_str(CUT_OFF);
         }
     }
 }
@@ -46,12 +59,12 @@ pub fn field_diff(root: &str, old: &Value, new: &Value) -> String {
         concealed: Vec::new(),
         is_of_chart: false,
     };
-    write_fields(&mut diff, root, old, new, &pair);
+    write_fields(&mut diff, MAX_DIFF_BYTES, root, [old, new], &pair);
     diff
 }
 
-fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, pair: &Pair) {
-    if old == new || diff.len() > MAX_DIFF_BYTES {
+fn write_fields(diff: &mut String, limit: usize, path: &str, [old, new]: [&Value; 2], pair: &Pair) {
+    if old == new || diff.len() > limit {
         return;
     }
     let (old_members, new_members) = (members(old), members(new));
@@ -66,6 +79,14 @@ fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, pair: &
     for (sign, value, other, _) in sides.into_iter().filter(|it| it.3.is_empty() && !it.1.is_null())
     {
         let shown = match is_hidden(value) {
+            // One secret among a container's arguments must not hide the others.
+            true if value.is_array() => {
+                let shown =
+                    |item: &Value| if is_hidden(item) { HIDDEN.into() } else { item.to_string() };
+                Vec::from_iter(
+                    value.items("").iter().map(|item| format!("[…, {}, …]", shown(item))),
+                )
+            }
             true => vec![HIDDEN.into()],
             // How far the two agree would tell of the hidden one.
             false if is_hidden(other) => vec![value.to_string()],
@@ -79,7 +100,7 @@ fn write_fields(diff: &mut String, path: &str, old: &Value, new: &Value, pair: &
     for name in old_members.keys().chain(new_members.keys()).collect::<BTreeSet<_>>() {
         let [old, new] = [&old_members, &new_members]
             .map(|side| side.get(name).copied().unwrap_or(&Value::Null));
-        write_fields(diff, &format!("{path}{name}"), old, new, pair);
+        write_fields(diff, limit, &format!("{path}{name}"), [old, new], pair);
     }
 }
 

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use semver::Version;
 use serde_json::Value;
 
-pub use self::diff::{field_diff, write_diff};
+pub use self::diff::{CUT_OFF, field_diff, write_diff, write_whole_diff};
 pub use self::fields::differing_fields;
 pub use self::grants::{permission_details, permissions};
 pub use self::status::{cap, describe};

@@ -151,6 +151,7 @@ fn order(
         namespace: scope.namespace.clone(),
         account: scope.service_account.clone(),
         values: settings.values,
+        open_values: settings.open_values,
         concealed: settings.concealed,
         is_upgrade: before.is_some(),
         kubernetes: None,

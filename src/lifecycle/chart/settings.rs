@@ -19,6 +19,8 @@ const DEFAULT_KEY: &str = "values.yaml";
 pub struct Settings {
     pub release: String,
     pub values: Value,
+    /// Those of them that no Secret has given.
+    pub open_values: Value,
     pub concealed: Concealed,
 }
 
@@ -39,7 +41,12 @@ impl Settings {
             .or(installed)
             .or(draft.view.subscription(key).map(|subscription| subscription.name()));
         let release = release.unwrap_or(&key.package).into();
-        let mut settings = Self { release, values: json!({}), concealed: Concealed::default() };
+        let mut settings = Self {
+            release,
+            values: json!({}),
+            open_values: json!({}),
+            concealed: Concealed::default(),
+        };
         for config in record.preset.iter().map(|preset| &preset.config).chain([&record.config]) {
             settings = settings.with(draft, &key.namespace, config)?;
         }
@@ -51,10 +58,13 @@ impl Settings {
             let found = read(draft, &id, reference)?;
             if id.is(kind::SECRET) {
                 self.concealed = self.concealed.and_values(&found);
+            } else {
+                self.open_values = values::merged(self.open_values, &found);
             }
             self.values = values::merged(self.values, &found);
         }
         self.values = config.values.iter().fold(self.values, values::merged);
+        self.open_values = config.values.iter().fold(self.open_values, values::merged);
         Ok(self)
     }
 

@@ -269,7 +269,7 @@ fn check(
             let form = writer
                 .conclude(&format!("form of {id}"), |it| settle(it, record, wanted, may_rewrite))?;
             if !matches!(form, Form::Migrating(_)) {
-                closing::reopen(writer, wanted)?;
+                closing::reopen(draft, &writer.author, id)?;
             }
             let pause = ((now - since) / 10).max(draft.facts.spent * 20);
             let due = Some(now + pause.clamp(SOONEST_RECHECK, LATEST_RECHECK));

@@ -1,13 +1,14 @@
 //! Removes an operator and its record. CRDs and their objects stay, and so do rejections.
 
-use super::components;
 use super::subject::Subject;
+use super::{closing, components};
 use crate::lifecycle::chart::removal;
 use crate::lifecycle::csv::retire::{retire, sweep};
 use crate::lifecycle::{Flow, Transition, gather};
 
 /// Waits for a chart's hooks.
 pub fn run(subject: &Subject) -> Flow<()> {
+    closing::reopen_leftovers(subject, true)?;
     removal::prepare(subject)?;
     // Once the CSVs are gone, only this would tell the record from one that awaits a restore.
     subject.transit(Transition::Uninstall)?;

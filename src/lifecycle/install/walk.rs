@@ -2,7 +2,7 @@
 //! all this one walk: see to the active revision's CSV, and then [`deploy`] it.
 
 use super::subject::{Readiness, Subject};
-use super::{content, deploy, handover, timeout, uninstall};
+use super::{closing, content, deploy, handover, timeout, uninstall};
 use crate::api::{Csv, CsvPhase, Error, Parsed, Reason, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::csv::verdict::Verdict;
@@ -40,6 +40,7 @@ pub fn run(subject: &Subject) -> Flow<Option<Readiness>> {
             return Ok(None);
         }
     }
+    closing::reopen_leftovers(subject, subject.is_suspended())?;
     let deleted = csvs.iter().filter(|csv| csv.is_deleting() && !subject.is_suspended());
     subject.write(deleted.filter_map(|csv| Write::finalizer(csv, labels::CSV_FINALIZER, false)))?;
     let Some(revision) = record.active().filter(|_| subject.is_open(namespace)) else {

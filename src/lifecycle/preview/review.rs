@@ -27,6 +27,9 @@ pub struct Review {
     pub warnings: Vec<String>,
     /// Why it would get no further, whatever is approved or accepted.
     pub problem: Option<String>,
+    /// Every field that differs.
+    #[serde(skip)]
+    pub diff: String,
 }
 
 #[derive(Serialize)]
@@ -193,6 +196,9 @@ impl Reviewer {
             review.changes.extend(moved.map(|to| changes::headline(package, from.as_ref(), to)));
             let [old, new] = [before, after].map(|side| changes::without(&side.objects, &existing));
             review.changes.extend(changes::objects(&old, &new));
+            let staying = Vec::from_iter(existing.iter().filter(|it| it.stays).cloned());
+            let [old, new] = [before, after].map(|side| changes::without(&side.objects, &staying));
+            changes::write_whole_diff(&mut review.diff, &old, &new);
             let permissions = changes::permissions(&before.objects, &after.objects);
             review.permission_changes.gained.extend(permissions.gained);
             review.permission_changes.lost.extend(permissions.lost);

@@ -168,7 +168,7 @@ impl Hazards<'_> {
             Some(format!("The {cause} would lose data from {}. ", harmed.describe()?))
         }));
         let lost = (!losses.is_empty()).then(|| {
-            let message = losses + "Move or remove those values.";
+            let message = losses + "Move or remove those values, or delete the objects.";
             let objects = [&harms.lost.named[..], &harms.lost_in_conversion.named].concat();
             let object_count = harms.lost.objects.len() + harms.lost_in_conversion.objects.len();
             Hazard { objects, object_count, ..self.hazard(HazardKind::DataLoss, crd, message) }

@@ -28,7 +28,7 @@ pub fn content(
 ) -> Result<(Bundle, Source), Refusal> {
     let mut concealed =
         order.concealed.and_secrets(manifests.all().filter(|it| it["kind"] == "Secret"));
-    if !concealed.is_empty() {
+    if order.has_secrets() || !concealed.is_empty() {
         concealed = Vocabulary::of(order).and_derived(&concealed, &manifests);
     }
     let fault = |why: String| Refusal::Fault(concealed.hide_in(&why));
@@ -92,10 +92,11 @@ pub fn content(
     Ok((bundle, source))
 }
 
-fn warnings(Order { chart, values, .. }: &Order) -> Vec<String> {
+fn warnings(Order { chart, values, open_values, .. }: &Order) -> Vec<String> {
     let keys = values.as_object().into_iter().flat_map(|values| values.keys());
     let unknown = keys
         .filter(|key| !chart.knows(key) && values[key] != Value::Null)
+        .map(|key| if open_values.get(key).is_some() { key } else { "of a key in a Secret" })
         .map(|key| format!("The value {key:.100} may fill nothing: the chart does not name it."));
     let unchecked =
         "The chart's schema refers to other files, so the values are not checked against it.";

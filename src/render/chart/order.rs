@@ -22,6 +22,8 @@ pub struct Order {
     /// The ServiceAccount as which the templates look objects up.
     pub account: Option<String>,
     pub values: Value,
+    /// Those of them that no Secret has given.
+    pub open_values: Value,
     pub concealed: Concealed,
     pub is_upgrade: bool,
     /// The minor and patch version of Kubernetes to suppose, in place of the cluster's.
@@ -29,6 +31,12 @@ pub struct Order {
     /// The manifests of Helm's release, which stand in for what the templates would give.
     pub adopted: Option<String>,
     pub rendition: Rendition,
+}
+
+impl Order {
+    pub fn has_secrets(&self) -> bool {
+        !self.concealed.is_empty() || self.values != self.open_values
+    }
 }
 
 /// What tells one rendering of a chart from another. This is a stored format.

@@ -27,7 +27,7 @@ impl Vocabulary {
         [BUILT_IN, &order.namespace, &order.rendition.release]
             .into_iter()
             .for_each(|it| known.learn(it));
-        known.learn(&order.concealed.hide_in(&order.values.to_string().replace("\\n", " ")));
+        known.learn(&order.open_values.to_string().replace("\\n", " "));
         known
     }
 
@@ -57,14 +57,20 @@ impl Vocabulary {
     pub fn and_derived(mut self, concealed: &Concealed, manifests: &Manifests) -> Concealed {
         // Whoever may list a kind sees the names of its objects.
         manifests.all().for_each(|object| self.learn(&ObjectId::of(object).name));
-        let mut left = Vec::from_iter(manifests.templated.iter().flat_map(|object| {
-            let is_shown = |name: &String| {
-                object["kind"] != "Secret" || !["data", "stringData"].contains(&&**name)
-            };
-            let fields = object.as_object().into_iter().flatten();
-            fields.filter(move |(name, _)| is_shown(name)).map(|(_, field)| field)
-        }));
-        let mut found = Vec::new();
+        let (mut left, mut found) = (Vec::new(), Vec::new());
+        for object in &manifests.templated {
+            for (name, field) in object.as_object().into_iter().flatten() {
+                match field.as_object() {
+                    // Its values are never shown, but its keys are.
+                    Some(data) if object["kind"] == "Secret" && name != "metadata" => {
+                        found.extend(
+                            data.keys().flat_map(|it| self.unknown_in(it)).map(String::from),
+                        );
+                    }
+                    _ => left.push(field),
+                }
+            }
+        }
         while let Some(value) = left.pop() {
             match value {
                 Value::Object(fields) => {

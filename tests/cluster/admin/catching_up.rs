@@ -120,6 +120,24 @@ fn a_change_of_config_is_named_and_undone_and_a_support_archive_has_none_of_its_
 
 #[test]
 #[ignore = "needs a cluster"]
+fn every_field_is_shown_though_the_plan_has_no_room_for_all() {
+    let t = Test::new();
+    let data = Value::from_iter((0..900).map(|it| (format!("key-{it:03}"), "x".repeat(80))));
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "large"}, "data": data});
+    let app = t.bundle("app", "1.0.0").ships(map);
+    t.offer(&[&app]);
+    t.subscribe(&app, json!({"installPlanApproval": "Manual"}));
+    let plan = t.plan(&app, "RequiresApproval");
+    t.wait(SUBSCRIPTION, &app.package, |it| it.is("InstallPlanPending"));
+    assert!(!t.wait(CONFIG_MAP, plan.name(), Value::exists).to_string().contains("key-899"));
+
+    for flags in ["--full", "--full --to 1.0.0"] {
+        assert_mentions(&admin(&t, &format!("diff {} {flags}", app.package)).run(), &["key-899"]);
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn one_account_gets_its_own_annotations() {
     let t = Test::new();
     let other =

@@ -9,6 +9,7 @@ stories! {
     repair_keeps_an_admins_field_that_is_in_use_whatever_was_accepted_before,
     a_value_that_comes_during_the_rollout_stays_until_its_loss_is_accepted,
     a_value_that_comes_just_after_a_scan_stays_and_its_field_opens_again,
+    a_closed_field_opens_again_if_the_operator_is_then_suspended_or_uninstalled,
     a_dropped_status_field_holds_nothing_and_stays_while_it_is_used,
     a_migration_that_is_refused_holds_up_nothing_and_is_taken_up_again,
     a_long_migration_reports_its_progress_and_goes_on_after_an_outage,
@@ -146,6 +147,25 @@ fn a_value_that_comes_just_after_a_scan_stays_and_its_field_opens_again(t: &mut 
     assert_eq!(t.read(&stored)["spec"], stored["spec"]);
     assert!(t.installed(&v2).says(&["data-loss:widgets.example.com@1.1.0"]));
     assert!(has_field(t, "old") && !has_field(t, "not"));
+}
+
+fn a_closed_field_opens_again_if_the_operator_is_then_suspended_or_uninstalled(_: &mut Story) {
+    let interruptions: [fn(&mut Story); 2] =
+        [|t| t.amend(&app(), json!({"suspend": true})), |t| t.delete(SUBSCRIPTION, "app")];
+    for interrupt in interruptions {
+        let (t, v1) = (&mut Story::new(), app().owns(crd("Widget").field("old", "integer")));
+        t.install(&v1);
+        t.amend(&v1, json!({"deletionPolicy": "Uninstall"}));
+        t.world.publish([&v1, &v1.next("1.1.0").owns(crd("Widget"))]);
+        while !has_field(t, "not") {
+            assert!(has_field(t, "old"));
+            t.world.run(POLL, 1);
+        }
+
+        interrupt(t);
+
+        assert!(!has_field(t, "not"));
+    }
 }
 
 fn a_dropped_status_field_holds_nothing_and_stays_while_it_is_used(t: &mut Story) {
