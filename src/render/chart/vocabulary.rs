@@ -39,7 +39,9 @@ impl Vocabulary {
     fn has(&self, word: &str) -> bool {
         let word = word.to_lowercase();
         let mut halves = word.char_indices().take(64).map(|(at, _)| word.split_at(at));
-        word.len() < SHORTEST || halves.any(|(a, b)| self.0.contains(a) && self.0.contains(b))
+        word.len() < SHORTEST
+            || self.0.contains(&word)
+            || halves.any(|(a, b)| self.0.contains(a) && self.0.contains(b))
     }
 
     /// Of each piece of `text` between spaces, the part from its first unknown word to its last.
