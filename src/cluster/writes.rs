@@ -52,7 +52,7 @@ async fn write(keelson: &Api, permit: &Permit) -> Result<Receipt> {
                 }
                 outcome => outcome?,
             };
-            if body["metadata"]["labels"][labels::CLOSING].is_string() {
+            if marked.object.is_closing() {
                 tokio::time::sleep(CLOSING).await;
             }
             return Ok(Receipt { objects: vec![(id.clone(), sight)], unknown_fields, ..receipt });

@@ -8,7 +8,8 @@ use crate::api::{ObjectId, Reason, Reference, kind, labels};
 use crate::lifecycle::fields::Predecessor;
 use crate::lifecycle::guard::{Author, Veto};
 use crate::lifecycle::{
-    Draft, Flow, Live, Marked, Marks, Operation, Topic, Write, edits, fields, fingerprint, gather,
+    Draft, Flow, Live, Marked, Marks, Operation, Topic, Upkeep, Write, edits, fields, fingerprint,
+    gather,
 };
 use crate::render::{Object, Part};
 
@@ -51,6 +52,12 @@ pub fn release(draft: &Draft, id: &ObjectId) {
     draft.memory().objects.remove(&Topic::object(id));
 }
 
+/// Something only if writing the object with that `digest` would be a repair.
+pub fn upkeep(draft: &Draft, id: &ObjectId, digest: Option<&String>) -> Option<Upkeep> {
+    let upkeep = draft.memory().objects.get(&Topic::object(id)).copied();
+    upkeep.filter(|it| Some(it.digest) == digest.map(fingerprint))
+}
+
 pub struct Unwritten {
     /// The objects whose repair has to wait, each with what was done to it.
     pub contested: Vec<(ObjectId, String)>,
@@ -81,8 +88,7 @@ pub fn ensure(
             Some(None) => "changed".into(),
             Some(Some(manager)) => format!("changed by field manager {manager}"),
         };
-        let upkeep = draft.memory().objects.get(&Topic::object(&id)).copied();
-        let upkeep = upkeep.filter(|it| Some(it.digest) == marked.digest.as_ref().map(fingerprint));
+        let upkeep = upkeep(draft, &id, marked.digest.as_ref());
         let delay = upkeep.map(|upkeep| upkeep.delay(draft.clock.elapsed)).unwrap_or_default();
         if !delay.is_zero() {
             draft.wake_in(delay);

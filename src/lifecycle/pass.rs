@@ -215,7 +215,9 @@ impl Pass {
         match &write.operation {
             Operation::Apply { marked, is_repair, .. } => {
                 let answer = marked.digest.as_ref().zip(receipt.objects.first());
-                if let Some((digest, (id, sight))) = answer {
+                // The form that follows is the one to keep up, and counts as the repair.
+                if let Some((digest, (id, sight))) = answer.filter(|_| !marked.object.is_closing())
+                {
                     let upkeep = self.notes.memory.objects.entry(Topic::object(id)).or_default();
                     (upkeep.digest, upkeep.fields) = (fingerprint(digest), sight.owned_fields());
                     is_repair.then(|| upkeep.count_repair(clock.elapsed));

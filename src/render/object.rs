@@ -64,6 +64,11 @@ impl Object {
         Self { id, part, body, concealed: Concealed::default(), is_of_chart: false }
     }
 
+    /// Whether it is a CRD in the passing form in which some fields take no new values.
+    pub fn is_closing(&self) -> bool {
+        self.part == Part::Crd && self.body["metadata"]["labels"][labels::CLOSING].is_string()
+    }
+
     pub fn label(&mut self, key: &str, value: &str) {
         self.body.map_mut("/metadata/labels").insert(key.into(), value.into());
     }

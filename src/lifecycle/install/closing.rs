@@ -1,54 +1,78 @@
 //! A scan takes time, and an object that it has passed may then get a value that the CRD is about to
 //! lose. So such fields are first closed to new values, and the scan that counts comes after that.
-//! They are closed for part of one pass, and no other form of the CRD has them so.
+//! No pass ends with a field closed, unless the controller is killed.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::subject::Subject;
-use crate::api::{ObjectId, kind, labels};
+use crate::api::{kind, labels};
+use crate::digest;
 use crate::json::Json;
 use crate::lifecycle::csv::writer::Writer;
-use crate::lifecycle::guard::Author;
-use crate::lifecycle::{Draft, Flow, Operation, authority};
+use crate::lifecycle::guard::{self, Author};
+use crate::lifecycle::{Flow, Operation, Write, apply, authority};
 use crate::render::{Object, crd};
 
-/// Closes the fields of `live` that `form` would lose. With `rewrites`, its objects are to move to
-/// the storage version of `form`.
-pub fn close(writer: &mut Writer, live: &Arc<Value>, form: &Object, rewrites: bool) -> Flow<()> {
+/// The form of a CRD that the closing prepares.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Next {
+    Staged,
+    /// With `rewrites`, its objects are to move to its storage version.
+    Final {
+        rewrites: bool,
+    },
+}
+
+/// Closes the fields of `live` that `form` would lose.
+pub fn close(writer: &mut Writer, live: &Arc<Value>, form: &Object, next: Next) -> Flow<()> {
+    let (draft, rewrites) = (writer.draft, next == Next::Final { rewrites: true });
     let Some(versions) = crd::closed(live, &form.body, rewrites) else { return Ok(()) };
-    let reach = authority::reach(writer.draft, writer.author.namespace);
-    // A loss that is known is a hazard, and accepting that covers later objects too.
-    if !writer.draft.scan(live, &form.body, rewrites, reach)?.namespaces().is_empty() {
+    let mut form = Arc::new(form.clone());
+    let repair = apply::upkeep(draft, &form.id, writer.edition(&form)?.as_ref());
+    let reach = authority::reach(draft, writer.author.namespace);
+    // Only for a write that is about to be made, and loses nothing so far. A loss that is known is a
+    // hazard, and accepting that covers later objects too.
+    if repair.is_some_and(|it| !it.delay(draft.clock.elapsed).is_zero())
+        || !draft.scan(live, &form.body, rewrites, reach)?.namespaces().is_empty()
+        || guard::permit(draft, Some(&writer.author), Write::apply(Object::clone(&form)))?.is_err()
+    {
         return Ok(());
     }
-    let mut closed = form.clone();
+    let closed = Arc::make_mut(&mut form);
     closed.body.set("/spec/versions", versions);
     closed.body.set("/spec/conversion", live.at("/spec/conversion").clone());
-    closed.body.map_mut("/metadata/labels").insert(labels::CLOSING.into(), "true".into());
-    writer.write(&[Arc::new(closed)])
+    closed.label(
+        labels::CLOSING,
+        &if next == Next::Staged { "staging".into() } else { mark(writer) },
+    );
+    writer.write(&[form])
 }
 
-/// Opens the fields of the CRD `id`, if they are closed and have had to stay.
-pub fn reopen(draft: &Draft, author: &Author, id: &ObjectId) -> Flow<()> {
-    let is_closed = draft.live(id).is_some_and(|it| it.label(labels::CLOSING).is_some());
-    let Some(live) = is_closed.then(|| draft.object(id)).transpose()?.flatten() else {
-        return Ok(());
-    };
-    let version = live.at("/metadata/resourceVersion");
-    let metadata = json!({"resourceVersion": version, "labels": {labels::CLOSING: null}});
-    let patch = json!({"metadata": metadata, "spec": {"versions": crd::reopened(live)}});
-    draft.write_for(Some(author), [Operation::Patch(patch).on(id.clone())]).map(drop)
+fn mark(writer: &Writer) -> String {
+    digest::short(writer.author.csv)
 }
 
-/// Opens what an earlier pass has left closed, and what this one has closed if it `stops` here.
-pub fn reopen_leftovers(subject: &Subject, stops: bool) -> Flow<()> {
+/// Whether this version had got as far as closing `live` for its final form before a restart.
+pub fn is_under_way(writer: &Writer, live: &Value) -> bool {
+    live["metadata"]["labels"][labels::CLOSING] == mark(writer)
+}
+
+/// Opens the fields of the install's CRDs that are closed and have not gone.
+pub fn reopen(subject: &Subject) -> Flow<()> {
     for revision in subject.record.present() {
         let author = Author::of_csv(&subject.key.namespace, revision.csv());
         for id in revision.claims.iter().map(|claim| &claim.object).filter(|id| id.is(kind::CRD)) {
-            if stops || !subject.facts.has_written(id) {
-                reopen(subject, &author, id)?;
+            if subject.live(id).is_some_and(|it| it.label(labels::CLOSING).is_some())
+                && let Some(live) = subject.object(id)?
+            {
+                let version = live.at("/metadata/resourceVersion");
+                let metadata =
+                    json!({"resourceVersion": version, "labels": {labels::CLOSING: null}});
+                let patch =
+                    json!({"metadata": metadata, "spec": {"versions": crd::reopened(live)}});
+                subject.write_for(Some(&author), [Operation::Patch(patch).on(id.clone())])?;
             }
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::closing;
+use super::closing::{self, Next};
 use crate::api::{CsvPhase, Error, ErrorKind, Problem, Reason, labels};
 use crate::compare;
 use crate::json::Json;
@@ -59,6 +59,9 @@ pub fn for_now(
             forms.push(definition.clone());
             continue;
         };
+        if closing::is_under_way(writer, live) {
+            continue;
+        }
         if let Some(progress) = outlast_webhook(writer, record, live, definition)? {
             return Ok(Err(progress));
         }
@@ -88,7 +91,7 @@ fn stage(
     }
     let form = widened(writer, key, live, wanted)?;
     // It drops no field, but may give one another type.
-    closing::close(writer, live, &form, false).map(|()| Some(form))
+    closing::close(writer, live, &form, Next::Staged).map(|()| Some(form))
 }
 
 fn widened(writer: &Writer, key: &Key, live: &Value, wanted: &Object) -> Flow<Object> {
@@ -223,7 +226,6 @@ pub fn finish(
 }
 
 /// What has come of a CRD.
-#[derive(Clone)]
 enum Form {
     Final,
     /// It keeps what stored objects use, which is no cause for concern.
@@ -266,11 +268,7 @@ fn check(
         Some(earlier) => earlier,
         None => {
             let since = earlier.map_or(now, |earlier| earlier.since);
-            let form = writer
-                .conclude(&format!("form of {id}"), |it| settle(it, record, wanted, may_rewrite))?;
-            if !matches!(form, Form::Migrating(_)) {
-                closing::reopen(draft, &writer.author, id)?;
-            }
+            let form = settle(writer, record, wanted, may_rewrite)?;
             let pause = ((now - since) / 10).max(draft.facts.spent * 20);
             let due = Some(now + pause.clamp(SOONEST_RECHECK, LATEST_RECHECK));
             match form {
@@ -342,7 +340,7 @@ fn settle(
         return writer.write(&[staged]).map(|()| left(why, Vec::new()));
     }
     harms.loses_status().then(|| crd::keep_status(&mut form.body, live));
-    closing::close(writer, live, &form, may_rewrite)?;
+    closing::close(writer, live, &form, Next::Final { rewrites: may_rewrite })?;
     let keeping = Vec::from_iter(crd::version_names(&form.body).map(String::from));
     if may_rewrite
         && (drops_version || crd::stores_other_than(live, crd::storage_version(&form.body)))

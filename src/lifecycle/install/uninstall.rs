@@ -8,7 +8,7 @@ use crate::lifecycle::{Flow, Transition, gather};
 
 /// Waits for a chart's hooks.
 pub fn run(subject: &Subject) -> Flow<()> {
-    closing::reopen_leftovers(subject, true)?;
+    closing::reopen(subject)?;
     removal::prepare(subject)?;
     // Once the CSVs are gone, only this would tell the record from one that awaits a restore.
     subject.transit(Transition::Uninstall)?;

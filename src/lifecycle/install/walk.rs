@@ -40,7 +40,6 @@ pub fn run(subject: &Subject) -> Flow<Option<Readiness>> {
             return Ok(None);
         }
     }
-    closing::reopen_leftovers(subject, subject.is_suspended())?;
     let deleted = csvs.iter().filter(|csv| csv.is_deleting() && !subject.is_suspended());
     subject.write(deleted.filter_map(|csv| Write::finalizer(csv, labels::CSV_FINALIZER, false)))?;
     let Some(revision) = record.active().filter(|_| subject.is_open(namespace)) else {
@@ -50,12 +49,14 @@ pub fn run(subject: &Subject) -> Flow<Option<Readiness>> {
         return Ok(None);
     }
     if subject.is_suspended() {
+        closing::reopen(subject)?;
         subject.memory().clock = None;
         return Ok(Some(while_suspended(subject, active.map(|csv| &**csv))));
     }
     verify::follow_waiver(subject)?;
     let outcome = subject.conclude("walk", || converge(subject, revision)).or_wait();
     let outcome = outcome.map(|it| it.unwrap_or_else(Readiness::waiting)).or_fail()?;
+    closing::reopen(subject)?;
     let outcome = outcome.map(|readiness| unless_busy(subject, readiness));
     timeout::keep(subject, &outcome.clone().unwrap_or_else(|error| Readiness::erred(&error)))?;
     Ok(Some(outcome?))

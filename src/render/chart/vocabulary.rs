@@ -41,7 +41,9 @@ impl Vocabulary {
         let mut halves = word.char_indices().take(64).map(|(at, _)| word.split_at(at));
         word.len() < SHORTEST
             || self.0.contains(&word)
-            || halves.any(|(a, b)| self.0.contains(a) && self.0.contains(b))
+            // Any PIN is made of two numbers that a chart has.
+            || (!word.bytes().all(|it| it.is_ascii_digit())
+                && halves.any(|(a, b)| self.0.contains(a) && self.0.contains(b)))
     }
 
     /// Of each piece of `text` between spaces, the part from its first unknown word to its last.

@@ -71,12 +71,14 @@ data:
   hashed: {{ sha256sum $part }}
   mangled: "--key={{ $part | replace "e" "3" }}"
   {{ trunc 7 $part }}: as a key
+  pin: {{ .Values.pin | int64 | toString | trunc 8 | quote }}
+  known: "4711 0815"
   keys: {{ keys .Values.extra | first }}
   open: {{ .Values.greeting | upper }}-v{{ .Chart.Version }}
 "#;
     let app = chart(&t, "7.0.0", &[("templates/derived.yaml", derived)]);
     let head = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "values"}});
-    t.apply(merged(head, json!({"stringData": {"values.yaml": "{password: 'me:opensesame', extra: {TOKEN:Zq9slip}}"}})));
+    t.apply(merged(head, json!({"stringData": {"values.yaml": "{password: 'me:opensesame', pin: 471108159, extra: {TOKEN:Zq9slip}}"}})));
     let from = json!([{"secretKeyRef": {"name": "values"}}]);
 
     install(&t, &app, json!({"config": {"valuesFrom": from, "values": {"greeting": "ahoy"}}}));
@@ -89,7 +91,7 @@ data:
         format!("{}{}{}", t.get(CONFIG_MAP, plan.name()), plan, t.get(SUBSCRIPTION, &app.name));
     assert_mentions(&shown, &["AHOY-v7.0.0"]);
     let made = ["encoded", "hashed"].map(|key| data[key].text());
-    for secret in made.into_iter().chain(["openses", "op3ns3sam3", "Zq9slip"]) {
+    for secret in made.into_iter().chain(["openses", "op3ns3sam3", "Zq9slip", "47110815"]) {
         assert!(!shown.contains(secret), "{secret}");
     }
 }
