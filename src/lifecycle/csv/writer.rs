@@ -11,8 +11,8 @@ use crate::json::Json;
 use crate::lifecycle::fields::{Predecessor, installed_part};
 use crate::lifecycle::guard::{self, Author, Veto};
 use crate::lifecycle::{
-    Draft, Flow, Install, Marks, Operation, Topic, Transition, apply, claims, edits, gather,
-    owner_reference,
+    Draft, Flow, Install, Marked, Marks, Operation, Topic, Transition, apply, claims, edits,
+    gather, owner_reference,
 };
 use crate::render::{Object, Part, Scope, names};
 
@@ -82,6 +82,21 @@ impl<'a> Writer<'a> {
 
     pub fn write(&mut self, objects: &[Arc<Object>]) -> Flow<()> {
         self.try_write(objects).map(drop)
+    }
+
+    /// For a form that lasts only a moment, and so is not worth its room in the memo.
+    pub fn write_passing(&self, object: Object) -> Flow<()> {
+        let marks = self.marks(&object)?;
+        let marked =
+            Marked { digest: Some(marks.digest_with(&object)), marks, object: object.into() };
+        apply::ensure(self.draft, Some(&self.author), vec![marked], None).map(drop)
+    }
+
+    /// Whether repairs of `object` have slowed down, and the next has yet to wait.
+    pub fn is_slowed(&self, object: &Object) -> Flow<bool> {
+        let digest = self.marks(object)?.digest_with(object);
+        let upkeep = apply::upkeep(self.draft, &object.id, Some(&digest));
+        Ok(upkeep.is_some_and(|it| !it.delay(self.draft.clock.elapsed).is_zero()))
     }
 
     /// Returns a veto that only came with the write itself, such as after a scan.

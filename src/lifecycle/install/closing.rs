@@ -12,7 +12,7 @@ use crate::digest;
 use crate::json::Json;
 use crate::lifecycle::csv::writer::Writer;
 use crate::lifecycle::guard::{self, Author};
-use crate::lifecycle::{Flow, Operation, Write, apply, authority};
+use crate::lifecycle::{Flow, Operation, Write, authority};
 use crate::render::{Object, crd};
 
 /// The form of a CRD that the closing prepares.
@@ -26,28 +26,26 @@ pub enum Next {
 }
 
 /// Closes the fields of `live` that `form` would lose.
-pub fn close(writer: &mut Writer, live: &Arc<Value>, form: &Object, next: Next) -> Flow<()> {
+pub fn close(writer: &Writer, live: &Arc<Value>, form: &Object, next: Next) -> Flow<()> {
     let (draft, rewrites) = (writer.draft, next == Next::Final { rewrites: true });
     let Some(versions) = crd::closed(live, &form.body, rewrites) else { return Ok(()) };
-    let mut form = Arc::new(form.clone());
-    let repair = apply::upkeep(draft, &form.id, writer.edition(&form)?.as_ref());
     let reach = authority::reach(draft, writer.author.namespace);
     // Only for a write that is about to be made, and loses nothing so far. A loss that is known is a
     // hazard, and accepting that covers later objects too.
-    if repair.is_some_and(|it| !it.delay(draft.clock.elapsed).is_zero())
+    if writer.is_slowed(form)?
         || !draft.scan(live, &form.body, rewrites, reach)?.namespaces().is_empty()
-        || guard::permit(draft, Some(&writer.author), Write::apply(Object::clone(&form)))?.is_err()
+        || guard::permit(draft, Some(&writer.author), Write::apply(form.clone()))?.is_err()
     {
         return Ok(());
     }
-    let closed = Arc::make_mut(&mut form);
+    let mut closed = form.clone();
     closed.body.set("/spec/versions", versions);
     closed.body.set("/spec/conversion", live.at("/spec/conversion").clone());
     closed.label(
         labels::CLOSING,
         &if next == Next::Staged { "staging".into() } else { mark(writer) },
     );
-    writer.write(&[form])
+    writer.write_passing(closed)
 }
 
 fn mark(writer: &Writer) -> String {

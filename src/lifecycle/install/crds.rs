@@ -37,7 +37,7 @@ fn differing<'a>(writer: &Writer<'a>, wanted: &Arc<Object>) -> Flow<Option<&'a A
 
 /// The form in which each of `wanted` is to be written before the operator is known to be healthy.
 pub fn for_now(
-    writer: &mut Writer,
+    writer: &Writer,
     record: &Record,
     wanted: &[Arc<Object>],
 ) -> Flow<Progress<Vec<Arc<Object>>>> {
@@ -75,7 +75,7 @@ pub fn for_now(
 
 /// What to write over `live` while the operator of `wanted` rolls out, if anything.
 fn stage(
-    writer: &mut Writer,
+    writer: &Writer,
     key: &Key,
     live: &Arc<Value>,
     wanted: &Object,

@@ -195,7 +195,8 @@ impl<'a> Snapshot<'a> {
         reach: Reach,
     ) -> Flow<&'a Harms> {
         static NONE: LazyLock<Harms> = LazyLock::new(Harms::default);
-        let inputs = (Same::of(live), fingerprint(new), rewrites);
+        // Not `live` itself, or the memo would keep each form that a large CRD has been through.
+        let inputs = (fingerprint(live), fingerprint(new), rewrites);
         let is_risky = |_: &_| {
             Risk::of(live, new, rewrites).is_some()
                 || !RoundTrip::all(live, new, rewrites).is_empty()
