@@ -206,6 +206,12 @@ pub fn schemas(input: &[u8]) {
     let wanted = render::Object::new(crate::api::ObjectId::of(new), render::Part::Crd, new.clone());
     let (staged, mut shared) = (crd::staged(old, &wanted).body, new.clone());
     crd::share(&mut shared, old);
+    if let Some(versions) = crd::closed(old, new, true) {
+        let mut closed = old.clone();
+        closed.set("/spec/versions", versions);
+        assert_eq!(crd::closed(&closed, new, true), None, "closing comes to an end");
+        drop(crd::reopened(&closed));
+    }
     for risk in [new, &staged, &shared].into_iter().filter_map(|it| Risk::of(old, it, true)) {
         for version in risk.versions() {
             objects.iter().for_each(|object| drop(risk.check(version, object)));

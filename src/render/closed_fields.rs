@@ -2,107 +2,175 @@
 
 use serde_json::{Value, json};
 
+use crate::api::labels::CLOSING;
 use crate::json::Json;
 
 /// The API server keeps these whatever the schema says.
 const OWN_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
+/// Closes the fields of the schema `old` that `new` drops or retypes.
+pub fn close(old: &mut Value, new: &Value) {
+    match stops_keeping_unknown(old, new) {
+        // With a status subresource, the root may have no `allOf`.
+        true => add_rule(old, "/required", CLOSING.into()),
+        false => close_members(old, new, &[], true),
+    }
+}
+
 pub fn open(schema: &mut Value) {
-    if schema.get("not").is_some_and(|it| *it == ban(schema)) {
-        schema.unset("/not");
+    for (keyword, mark) in [("/required", ""), ("/allOf", "/enum/0")] {
+        let rules = schema.items(keyword);
+        if rules.last().is_some_and(|rule| rule.at(mark) == CLOSING) {
+            match rules.len() {
+                1 => schema.unset(keyword),
+                _ => schema.list_mut(keyword).pop(),
+            };
+        }
     }
     members(schema).for_each(|(_, member)| open(member));
 }
 
-/// What must not hold of a closed field. A default is nobody's value, and has to stay valid.
-fn ban(schema: &Value) -> Value {
-    schema.get("default").map_or(json!({}), |default| json!({"not": {"enum": [default]}}))
-}
-
-/// The schemas within `schema`, each with the name of its field or else the keyword that holds it.
-fn members(schema: &mut Value) -> impl Iterator<Item = (Result<&String, &String>, &mut Value)> {
-    schema.as_object_mut().into_iter().flatten().flat_map(|(keyword, member)| match &**keyword {
-        "properties" => {
-            let fields = member.as_object_mut().into_iter().flatten();
-            Vec::from_iter(fields.map(|(name, field)| (Ok(name), field)))
-        }
-        "items" | "additionalProperties" if member.is_object() => vec![(Err(keyword), member)],
-        _ => Vec::new(),
-    })
-}
-
-/// Closes the fields of `old` that `new` drops or retypes. `new` is null if all of it goes.
-pub fn close(old: &mut Value, new: &Value, is_root: bool) {
+/// `new` is null if the field goes. `defaults` are the values that defaults further up give it.
+fn close_field(old: &mut Value, new: &Value, mut defaults: Vec<Value>) {
+    defaults.extend(old.get("default").cloned());
     let is_retyped =
         old["type"] != new["type"] && old["type"].is_string() && new["type"].is_string();
     let is_widened = old["type"] == "integer" && new["type"] == "number";
-    let is_lost = new.is_null() || (is_retyped && !is_widened);
-    let default = &old["default"];
-    let is_plain = !(default.is_object() || default.is_array());
-    if is_lost && is_plain && !is_root && old.is_object() && old.get("not").is_none() {
-        return old.set("/not", ban(old));
+    if !(new.is_null() || (is_retyped && !is_widened) || stops_keeping_unknown(old, new)) {
+        let is_resource = old["x-kubernetes-embedded-resource"] == true;
+        return close_members(old, new, &defaults, is_resource);
     }
-    // The API server refuses a CRD whose default has a value in a closed field.
-    if !(is_plain || [json!({}), json!([])].contains(default)) {
-        return;
+    // A default is nobody's value, and has to stay valid: as written, and as objects get it.
+    let mut allowed = vec![json!(CLOSING)];
+    for mut default in defaults {
+        allowed.push(default.clone());
+        fill_in(old, &mut default);
+        allowed.push(default);
     }
-    let is_resource = is_root || old["x-kubernetes-embedded-resource"] == true;
-    let keeps_unknown = !is_lost && new["x-kubernetes-preserve-unknown-fields"] == true;
+    allowed.dedup();
+    add_rule(old, "/allOf", json!({"enum": allowed}));
+}
+
+fn add_rule(schema: &mut Value, keyword: &str, rule: Value) {
+    let rules = schema.list_mut(keyword);
+    if rules.last() != Some(&rule) {
+        rules.push(rule);
+    }
+}
+
+fn close_members(old: &mut Value, new: &Value, defaults: &[Value], is_resource: bool) {
     for (step, member) in members(old) {
         let next = match step {
-            // Status is the operator's own report, which it writes afresh.
-            Ok(name) if is_root && name == "status" => continue,
-            Ok(name) if is_resource && OWN_FIELDS.contains(&&**name) => continue,
-            Ok(name) => new["properties"].get(name).unwrap_or(&new["additionalProperties"]),
-            Err(keyword) => &new[keyword],
+            Step::Field(name) if is_resource && OWN_FIELDS.contains(&name) => continue,
+            Step::Field(name) => {
+                new["properties"].get(name).unwrap_or(&new["additionalProperties"])
+            }
+            Step::Each(keyword) => &new[keyword],
         };
-        match (is_lost, next) {
-            (true, _) => close(member, &Value::Null, false),
-            (false, Value::Null) if keeps_unknown => {}
-            (false, Value::Bool(true)) => {}
-            (false, next) => close(member, next, false),
+        if !(*next == true || (next.is_null() && keeps_unknown(new))) {
+            let defaults = defaults.iter().flat_map(|default| match (step, default) {
+                (Step::Field(name), _) => Vec::from_iter(default.get(name)),
+                (Step::Each(_), Value::Object(entries)) => entries.values().collect(),
+                (Step::Each(_), _) => default.items("").iter().collect(),
+            });
+            close_field(member, next, defaults.cloned().collect());
         }
     }
+}
+
+fn keeps_unknown(schema: &Value) -> bool {
+    schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"] == true
+}
+
+/// No rule can name the fields that would then be lost, so the object that has them is closed.
+fn stops_keeping_unknown(old: &Value, new: &Value) -> bool {
+    keeps_unknown(old) && !keeps_unknown(new)
+}
+
+/// Gives `value` the defaults of the fields within it.
+fn fill_in(schema: &Value, value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| fill_in(&schema["items"], item)),
+        Value::Object(fields) => {
+            for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+                if let Some(default) = field.get("default") {
+                    fields.entry(name).or_insert(default.clone());
+                }
+            }
+            for (name, value) in fields {
+                let field = schema["properties"].get(name);
+                fill_in(field.unwrap_or(&schema["additionalProperties"]), value);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// From a schema to one within it.
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Field(&'a str),
+    /// To that of a list's items or a map's values, by its keyword.
+    Each(&'a str),
+}
+
+fn members(schema: &mut Value) -> impl Iterator<Item = (Step<'_>, &mut Value)> {
+    let keywords = schema.as_object_mut().into_iter().flatten();
+    let members = keywords.flat_map(|(keyword, member)| match &**keyword {
+        "properties" => {
+            let fields = member.as_object_mut().into_iter().flatten();
+            Vec::from_iter(fields.map(|(name, field)| (Step::Field(name), field)))
+        }
+        "items" | "additionalProperties" => vec![(Step::Each(keyword), member)],
+        _ => Vec::new(),
+    });
+    members.filter(|(_, member)| member.is_object())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn spec(fields: Value) -> Value {
-        json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}})
+    fn object(fields: Value) -> Value {
+        json!({"type": "object", "properties": fields})
     }
 
     #[test]
     fn exactly_the_fields_that_would_be_lost_are_closed_and_open_again() {
         let [text, number] = ["string", "number"].map(|it| json!({"type": it}));
         let list =
-            |fields| json!({"type": "array", "items": {"type": "object", "properties": fields}});
-        let fields = |shut: &dyn Fn(Value, Value) -> Value| {
-            spec(json!({
+            |fields| json!({"type": "array", "items": object(fields), "default": [{"gone": "b"}]});
+        let defaulted = json!({"type": "string", "default": "a"});
+        let fields = |shut: &dyn Fn(&Value, Value) -> Value| {
+            let preset = json!({"type": "object", "default": {}, "properties": {"a": defaulted}});
+            object(json!({
+                "metadata": {"type": "object"},
                 "same": text,
                 "wider": {"type": "integer"},
-                "gone": shut(text.clone(), json!({})),
-                "retyped": shut(text.clone(), json!({})),
-                "defaulted": shut(json!({"type": "string", "default": "a"}), json!({"not": {"enum": ["a"]}})),
-                "preset": {"type": "object", "default": {"a": "b"}, "properties": {"a": text}},
-                "list": list(json!({"same": text, "gone": shut(text.clone(), json!({}))})),
+                "gone": shut(&json!({"type": "string", "allOf": [{"minLength": 1}]}), json!([CLOSING])),
+                "retyped": shut(&text, json!([CLOSING])),
+                "defaulted": shut(&defaulted, json!([CLOSING, "a"])),
+                "preset": shut(&preset, json!([CLOSING, {}, {"a": "a"}])),
+                "list": list(json!({"same": text, "gone": shut(&text, json!([CLOSING, "b"]))})),
             }))
         };
-        let old = fields(&|field, _| field);
-        let shut = fields(&|mut field, ban| {
-            field.set("/not", ban);
+        let old = fields(&|field, _| field.clone());
+        let shut = fields(&|field, allowed| {
+            let mut field = field.clone();
+            field.list_mut("/allOf").push(json!({"enum": allowed}));
             field
         });
-        let new = spec(json!({
+        let new = object(json!({
             "same": text, "wider": number, "retyped": number, "list": list(json!({"same": text})),
         }));
 
         let mut schema = old.clone();
-        close(&mut schema, &old, true);
+        close(&mut schema, &old);
         assert_eq!(schema, old);
-        close(&mut schema, &new, true);
-        assert_eq!(schema, shut);
+        for _ in 0..2 {
+            close(&mut schema, &new);
+            assert_eq!(schema, shut);
+        }
         open(&mut schema);
         assert_eq!(schema, old);
     }

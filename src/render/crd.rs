@@ -190,7 +190,7 @@ pub fn closed(live: &Value, next: &Value, rewrites: bool) -> Option<Value> {
             |it: &&Value| it["name"] == name || (moves_as_it_is && it["name"] == storage);
         for new in next.items("/spec/versions").iter().filter(comes_under) {
             if let Some(old) = version.pointer_mut(SCHEMA) {
-                closed_fields::close(old, new.at(SCHEMA), true);
+                closed_fields::close(old, new.at(SCHEMA));
             }
         }
     }

@@ -40,13 +40,68 @@ fn objects_are_rewritten_and_stored_versions_trimmed_before_a_version_goes() {
 #[ignore = "needs a cluster"]
 fn a_field_takes_no_new_value_from_before_the_last_scan_until_it_is_gone() {
     let t = Test::new();
-    let fields =
-        json!({"colour": {"type": "string"}, "mode": {"type": "string", "default": "slow"}});
-    let (narrow, wide) = (t.crd("Widget"), t.crd("Widget").schema(json!({"properties": fields})));
+    let text = json!({"type": "string"});
+    let preset = |fields| json!({"type": "object", "default": {}, "properties": fields});
+    let dropped = json!({
+        "colour": text,
+        "mode": {"type": "string", "default": "slow"},
+        "shape": {"type": "string", "not": {"enum": ["square"]}},
+        "zones": {"type": "array", "items": text, "default": ["a"]},
+        "limits": preset(json!({"cpu": {"type": "integer", "default": 1}})),
+        "labels": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+        "port": {"x-kubernetes-int-or-string": true},
+        "tuning": {"type": "object", "default": {"kept": "a"}, "properties": {"kept": text, "gone": text}},
+    });
+    let kept = json!({
+        "labels": {"type": "object", "properties": {"kept": text}},
+        "tuning": {"type": "object", "default": {"kept": "a"}, "properties": {"kept": text}},
+    });
+    let [wide, narrow] = [(dropped, &["id"][..]), (kept, &[])].map(|(fields, status)| {
+        t.crd("Widget").schema(json!({"properties": fields})).status(status)
+    });
+
+    let twin = last_form_between(&t, &wide, &narrow);
+
+    t.apply(twin.object("a", json!({"size": 3, "tuning": {"kept": "b"}})));
+    let values = json!({
+        "colour": "red", "mode": "fast", "shape": "round", "zones": ["a", "a"], "limits": {"cpu": 2},
+        "labels": {"other": "a"}, "port": 80, "tuning": {"gone": "a"},
+    });
+    for (name, value) in values.as_object().unwrap() {
+        let refusal = t.try_apply(twin.object("a", json!({name: value}))).unwrap_err();
+        assert_mentions(&refusal, &[name, CLOSED]);
+    }
+    let reported = merged(twin.object("a", json!({})), json!({"status": {"id": 7}}));
+    assert_mentions(&t.try_apply(reported).unwrap_err(), &["status.id", CLOSED]);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_kind_that_gets_its_first_schema_takes_no_object_from_before_the_last_scan() {
+    let t = Test::new();
+    let with_status = |crd: &mut Value| {
+        crd["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    };
+    let strict = t.crd("Widget").edit(with_status);
+    let loose = strict.edit(|crd| {
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+            json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    });
+
+    let twin = last_form_between(&t, &loose, &strict);
+
+    let refusal = t.try_apply(twin.object("a", json!({"other": 1}))).unwrap_err();
+    assert_mentions(&refusal, &[CLOSED]);
+    t.apply(strict.object("b", json!({"size": 1})));
+}
+
+const CLOSED: &str = "keelson.dev/closing";
+
+/// The form that an upgrade gives a CRD just before `narrow` lasts only a second. This twin keeps it.
+fn last_form_between(t: &Test, wide: &Crd, narrow: &Crd) -> Crd {
     let v1 = t.bundle("app", "1.0.0").owns(wide.clone());
     let v2 = v1.next("1.1.0").owns(narrow.clone());
     t.install(&v1);
-    t.apply(wide.object("defaulted", json!({"size": 1})));
     let crds = t.record(CRD);
 
     t.offer(&[&v1, &v2]);
@@ -55,15 +110,15 @@ fn a_field_takes_no_new_value_from_before_the_last_scan_until_it_is_gone() {
         t.wait(CRD, wide.name(), |it| it["spec"]["versions"] == narrow.0["spec"]["versions"]);
     let forms = crds.through(&last);
     let before = forms.iter().rfind(|it| it.name() == wide.name() && it["spec"] != last["spec"]);
-    // That form lasts only a second, so it is tried on a twin.
-    let twin = t
-        .crd("Twin")
-        .edit(|it| it["spec"]["versions"] = before.unwrap()["spec"]["versions"].clone());
+    let twin = t.crd("Twin").edit(|it| {
+        it["spec"]["versions"] = before.expect("a form before")["spec"]["versions"].clone()
+    });
     t.apply(twin.0.clone());
-    eventually("the twin", || t.try_apply(twin.object("a", json!({"size": 2}))));
-    for spec in [json!({"colour": "red"}), json!({"mode": "fast"})] {
-        assert_mentions(&t.try_apply(twin.object("a", spec)).unwrap_err(), &["(not)"]);
-    }
+    eventually("the twin", || match t.try_apply(twin.object("a", json!({"size": 2}))) {
+        Err(refusal) if !refusal.contains(CLOSED) => Err(refusal),
+        _ => Ok(()),
+    });
+    twin
 }
 
 #[test]
