@@ -80,9 +80,8 @@ impl Concealed {
         self.0.is_empty()
     }
 
-    /// Whether `word` is a whole word of a value, as a password is of an address.
-    pub fn has_part(&self, word: &str) -> bool {
-        self.0.iter().any(|it| it.split(|it: char| !it.is_alphanumeric()).any(|it| it == word))
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
     }
 
     /// Each also as templates tend to write it: encoded, quoted, or indented line by line.

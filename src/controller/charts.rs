@@ -131,7 +131,7 @@ fn refusal(order: &Order, complaint: &str) -> Refusal {
         return Refusal::Lacks(unserved.into_iter().collect());
     }
     let complaint = match order.has_secrets() {
-        true => Vocabulary::of(order).hide_in_complaint(&order.concealed, complaint),
+        true => Vocabulary::of(order, &order.concealed).hide_in_complaint(complaint),
         false => complaint.into(),
     };
     let words = Vec::from_iter(complaint.split_whitespace());

@@ -29,7 +29,7 @@ pub fn content(
     let mut concealed =
         order.concealed.and_secrets(manifests.all().filter(|it| it["kind"] == "Secret"));
     if order.has_secrets() || !concealed.is_empty() {
-        concealed = Vocabulary::of(order).and_derived(&concealed, &manifests);
+        concealed = Vocabulary::of(order, &concealed).and_derived(&manifests);
     }
     let fault = |why: String| Refusal::Fault(concealed.hide_in(&why));
     manifests.crds().try_for_each(crd::check).map_err(fault)?;

@@ -61,7 +61,7 @@ fn what_a_template_makes_of_a_secret_shows_nowhere() {
     let t = Test::new();
     let derived = r#"
 {{- $part := .Values.password | splitList ":" | last }}
-{{- if eq .Values.greeting "fail" }}{{ fail (print "no use for " $part " or " (b32enc $part)) }}{{ end }}
+{{- if eq .Values.greeting "fail" }}{{ fail (print "no use for " $part " or " (b32enc $part) " or " (substr 1 6 $part | replace "e" "u")) }}{{ end }}
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: derived}
@@ -73,12 +73,15 @@ data:
   {{ trunc 7 $part }}: as a key
   pin: {{ .Values.pin | int64 | toString | trunc 8 | quote }}
   known: "4711 0815"
+  short: "<{{ trunc 2 .Values.login }}>"
+  joined: {{ .Values.login | splitList ":" | last }}
+  phrase: --as={{ index (splitList ":" .Values.login) 1 }}
   keys: {{ keys .Values.extra | first }}
   open: {{ .Values.greeting | upper }}-v{{ .Chart.Version }}
 "#;
     let app = chart(&t, "7.0.0", &[("templates/derived.yaml", derived)]);
     let head = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "values"}});
-    t.apply(merged(head, json!({"stringData": {"values.yaml": "{password: 'me:opensesame', pin: 471108159, extra: {TOKEN:Zq9slip}}"}})));
+    t.apply(merged(head, json!({"stringData": {"values.yaml": "{password: 'me:opensesame', login: 'qx:known-derived-part:mangledhashed', pin: 471108159, extra: {TOKEN:Zq9slip}}"}})));
     let from = json!([{"secretKeyRef": {"name": "values"}}]);
 
     install(&t, &app, json!({"config": {"valuesFrom": from, "values": {"greeting": "ahoy"}}}));
@@ -91,7 +94,9 @@ data:
         format!("{}{}{}", t.get(CONFIG_MAP, plan.name()), plan, t.get(SUBSCRIPTION, &app.name));
     assert_mentions(&shown, &["AHOY-v7.0.0"]);
     let made = ["encoded", "hashed"].map(|key| data[key].text());
-    for secret in made.into_iter().chain(["openses", "op3ns3sam3", "Zq9slip", "47110815"]) {
+    let pieces =
+        "openses op3ns3sam3 Zq9slip 47110815 <qx> mangledhashed known-derived derived-part punsu";
+    for secret in made.into_iter().chain(pieces.split(' ')) {
         assert!(!shown.contains(secret), "{secret}");
     }
 }
