@@ -773,6 +773,38 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              configHazards:
+                description: The hazards that hold a change of config, which has no plan.
+                items:
+                  properties:
+                    accepted:
+                      description: Whether the Subscription accepts it.
+                      type: boolean
+                    id:
+                      description: >-
+                        Add this to the Subscription's spec.upgrade.acceptHazards to go ahead
+                        regardless.
+                      type: string
+                    message:
+                      description: What would happen, and the remedy.
+                      type: string
+                    objectCount:
+                      description: How many it would harm, whether or not they are named.
+                      format: uint
+                      minimum: 0.0
+                      type: integer
+                    objects:
+                      description: |-
+                        The stored objects that it would harm, and how. A plan names up to 500 in all, from the
+                        operator's own namespace and its targets.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - id
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               currentCSV:
                 description: The CSV that was last chosen.
                 nullable: true

@@ -28,6 +28,9 @@ pub struct Hazard {
 }
 
 impl Hazard {
+    /// In one status.
+    pub const MOST_LISTED: usize = 50;
+
     pub fn new(id: HazardId, message: &str) -> Self {
         let message = super::cap_message(message);
         Self { id, message, accepted: false, objects: Vec::new(), object_count: 0 }

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Condition, Config, Embedded, Reference, Time, VerificationStatus, VerifyPolicy, WaitsFor,
+    Condition, Config, Embedded, Hazard, Reference, Time, VerificationStatus, VerifyPolicy,
+    WaitsFor,
 };
 
 /// Which operator to run and how to upgrade it.
@@ -155,6 +156,9 @@ pub struct SubscriptionStatus {
     #[schemars(with = "Option<Embedded>")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_config: Option<serde_json::Value>,
+    /// The hazards that hold a change of config, which has no plan.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub config_hazards: Vec<Hazard>,
     /// The latest InstallPlan.
     pub install_plan_ref: Option<Reference>,
     /// The same plan, in an older form.

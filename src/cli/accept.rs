@@ -5,10 +5,9 @@ use serde_json::{Value, json};
 
 use super::connection::NamespaceFlags;
 use super::path::Destination;
-use super::waiting::condition;
 use super::{hazards, output, prompt};
 use crate::admin;
-use crate::api::{Hazard, Reason};
+use crate::api::Hazard;
 use crate::cluster::Api;
 use crate::json::Json;
 use crate::sources::registry;
@@ -88,13 +87,9 @@ impl Command {
 /// The Subscription, and the hazards of a config that is held or else of the plan.
 async fn present(api: &Api, namespace: &str, name: &str) -> Result<(Value, Vec<Hazard>)> {
     if let Ok(subscription) = admin::subscription(api, namespace, name).await
-        && let ready = condition(&subscription, "Ready")
-        && ready["reason"] == Reason::ConfigHeld.name()
+        && let Some(hazards) = subscription.pointer("/status/configHazards")
     {
-        // A config has no plan, so its hazards are known only from this message.
-        let (message, ids) = ready.text("/message").rsplit_once(" To go ahead").unwrap_or_default();
-        let hazard = |id| Hazard::new(id, message);
-        let all = ids.split([' ', ',']).filter_map(|word| word.parse().ok()).map(hazard).collect();
+        let all = serde_json::from_value(hazards.clone())?;
         return Ok((subscription, all));
     }
     let review = admin::review(api, namespace, name).await?;

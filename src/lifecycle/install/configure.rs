@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::subject::Subject;
+use super::subject::{ConfigHold, Subject};
 use super::{content, preset};
 use crate::api::{Hazard, Parsed, Problem, Reason, Subscription, labels};
 use crate::lifecycle::hazards::open_hazards;
@@ -31,9 +31,9 @@ pub fn next(snapshot: &Snapshot, record: &Record, policy: &Policy) -> Flow<Recor
 }
 
 /// Returns what keeps part of the config from taking effect, if anything does.
-pub fn run(subject: &Subject, policy: &Policy) -> Flow<Option<Problem>> {
+pub fn run(subject: &Subject, policy: &Policy) -> Flow<ConfigHold> {
     let (record, Some(subscription)) = (&subject.record, subject.subscription) else {
-        return Ok(None);
+        return Ok(ConfigHold::default());
     };
     let signature = signature(record, subscription);
     if signature != record.signature {
@@ -66,12 +66,13 @@ fn take_up(
     subject: &Subject,
     policy: &Policy,
     preset: Result<Option<Preset>, Problem>,
-) -> Flow<Option<Problem>> {
+) -> Flow<ConfigHold> {
     let record = &subject.record;
     let config = policy.spec.config.clone().unwrap_or_default();
     let new = Configuration { config, preset: preset.clone().unwrap_or(record.preset.clone()) };
+    let of_preset = ConfigHold { problem: preset.err(), hazards: Vec::new() };
     if (&new.config, &new.preset) == (&record.config, &record.preset) {
-        return Ok(preset.err());
+        return Ok(of_preset);
     }
     let revision = record.active().filter(|_| record.current.is_some());
     let (mut overwrites, mut spent) = (Vec::new(), Vec::new());
@@ -94,15 +95,14 @@ fn take_up(
         if subject.is_preview() {
             subject.notice(Notice::Reconfigured([Same(before), Same(after)], hazards));
         } else if let Some(Problem { message, .. }) = open_hazards(&hazards) {
-            // There is no plan to read the others in.
-            let others = hazards.iter().filter(|it| !it.accepted).take(5).skip(1);
-            let others = String::from_iter(others.map(|it| format!("{} ", it.message)));
-            let message = format!("The new config is not in force. {others}{message}");
-            return Ok(Some(Reason::ConfigHeld.because(message)));
+            let message = format!("The new config is not in force. {message}");
+            hazards.retain(|it| !it.accepted);
+            hazards.truncate(Hazard::MOST_LISTED);
+            return Ok(ConfigHold { problem: Some(Reason::ConfigHeld.because(message)), hazards });
         }
     }
     let author = subject.subscription.and_then(|subscription| author(record, subscription));
-    subject.transit(Transition::Reconfigure(new, author, overwrites, spent)).map(|()| preset.err())
+    subject.transit(Transition::Reconfigure(new, author, overwrites, spent)).map(|()| of_preset)
 }
 
 /// The name on `subscription`, with the generation at which it was first seen.

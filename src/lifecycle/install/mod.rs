@@ -35,7 +35,8 @@ pub fn decide(draft: &Draft, key: &Key) -> Flow<()> {
     let outcome = work(&subject, &mut found).or_fail()?;
     let (obstacle, short_of_head) = (found.obstacle.clone(), found.short_of_head.clone());
     if draft.is_preview() {
-        draft.notice(Notice::Stopped { obstacle: obstacle.or(found.config), short_of_head });
+        draft
+            .notice(Notice::Stopped { obstacle: obstacle.or(found.config.problem), short_of_head });
         return Ok(outcome?);
     }
     // With its last finalizer off it is gone, and there is nothing left to report on.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::{
-    Error, InstallPlan, Parsed, PendingPurge, Problem, Reason, Reference, Subscription,
+    Error, Hazard, InstallPlan, Parsed, PendingPurge, Problem, Reason, Reference, Subscription,
 };
 use crate::lifecycle::csv::verdict::Verdict;
 use crate::lifecycle::{Draft, Flow, Install, Key, Plan, Policy, Record, State, Transition};
@@ -29,12 +29,18 @@ pub struct Findings {
     pub waiting: Option<(String, Problem)>,
     /// Why the install stays short of its channel's head.
     pub short_of_head: Option<Problem>,
-    /// Why part of the config has not taken effect.
-    pub config: Option<Problem>,
+    pub config: ConfigHold,
     /// Whether a chart runs with other values than are asked for.
     pub has_other_values: bool,
     pub purge: Option<PendingPurge>,
     pub error: Option<Problem>,
+}
+
+/// Why part of the config has not taken effect, if any has not.
+#[derive(Clone, Default)]
+pub struct ConfigHold {
+    pub problem: Option<Problem>,
+    pub hazards: Vec<Hazard>,
 }
 
 /// How near the active revision is to running as it should.

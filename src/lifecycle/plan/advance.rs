@@ -140,7 +140,7 @@ fn pursue(subject: &Subject, policy: &Policy, settled: &Settled, found: &mut Fin
     let earlier =
         subject.memory().assessment.clone().filter(|it| it.subject == proposal.subject(subject));
     let decide = |assessment: &Assessment| -> Flow<_> {
-        let hold = gate::hold(subject, proposal, assessment, found.config.as_ref());
+        let hold = gate::hold(subject, proposal, assessment, found.config.problem.as_ref());
         Ok((gate::approval(subject, proposal, assessment)?, hold))
     };
     let is_stale = subject.conclusion::<Arc<Assessment>>("assessment").is_none();

@@ -20,7 +20,6 @@ use crate::lifecycle::{Catch, Flow, Overwrite, View};
 use crate::render::chart::hooks::Event;
 use crate::render::{Object, Part, Rendered};
 
-const MAX_HAZARDS: usize = 50;
 const MAX_STEPS: usize = 1000;
 
 /// What the checks of one move have found.
@@ -108,7 +107,7 @@ pub fn run(
     summary.catalog_sources.sort();
     summary.catalog_sources.dedup();
     summary.hazards.sort_by_key(|hazard| hazard.accepted);
-    summary.hazards.truncate(MAX_HAZARDS);
+    summary.hazards.truncate(Hazard::MOST_LISTED);
     if !subject.is_preview() {
         crate::lifecycle::hazards::cap_objects(&mut summary.hazards);
     }

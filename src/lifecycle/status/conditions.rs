@@ -39,7 +39,7 @@ fn check(subject: &Subject, found: &Findings) -> Result<String, Problem> {
             false => Reason::InstallWaiting.because("The install is under way."),
         }));
     };
-    found.config.clone().map_or(Ok(()), Err)?;
+    found.config.problem.clone().map_or(Ok(()), Err)?;
     let (version, demanded) =
         (current.version(), subject.policy.as_ref().and_then(|it| it.demanded(record)));
     let Some(range) = demanded.filter(|range| !range.matches(version)) else {

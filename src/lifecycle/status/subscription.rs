@@ -62,6 +62,7 @@ pub fn of_subscription(
         installed_version,
         kept_versions: record.kept.iter().map(|kept| kept.version().to_string()).collect(),
         previous_config: previous_config(record, subscription),
+        config_hazards: found.config.hazards.clone(),
         history: record.history.clone(),
         purge: found.purge.clone(),
         conditions: vec![ready],

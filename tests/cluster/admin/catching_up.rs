@@ -1,6 +1,7 @@
 //! A whole path at once, hazards, and undoing a change of config.
 
 use super::*;
+use crate::safety::Careful;
 
 #[test]
 #[ignore = "needs a cluster"]
@@ -155,4 +156,26 @@ fn one_account_gets_its_own_annotations() {
     let [webhook, main] = ["webhook", &v1.package].map(annotations);
     assert_eq!([&webhook["role"], &webhook["team"], &main["team"]], ["own", "a", "a"]);
     assert!(!main["role"].exists());
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn every_hazard_of_a_held_config_is_shown_and_accepted_at_once() {
+    let t = Test::new();
+    let names = Vec::from_iter((1..=7).map(|it| format!("VARIABLE{it}")));
+    let args = Vec::from_iter(names.iter().map(|it| format!("$({it})")));
+    let env = Vec::from_iter(names.iter().map(|it| json!({"name": it, "value": "set"})));
+    let app = t.bundle("app", "1.0.0").container(json!({"args": args}));
+    t.offer(&[&app]);
+    t.subscribe(&app, json!({"config": {"env": env}}));
+    t.installed(&app);
+    t.amend(&app, json!({"config": null}));
+    t.shows(&app, "Ready", "ConfigHeld");
+
+    let said = admin(&t, &format!("accept {} missing-config --yes", app.package)).run();
+
+    assert_mentions(&said, &Vec::from_iter(names.iter().map(String::as_str)));
+    t.wait(SUBSCRIPTION, &app.package, |it| {
+        it.is("Ready") && it["status"]["configHazards"].is_null()
+    });
 }
