@@ -1,24 +1,18 @@
-//! What an uninstall does for a chart, besides deleting its objects: it runs the hooks, and lets the
-//! operator see to the chart's own custom resources before it goes.
+//! What an uninstall does for a chart, besides deleting its objects: it runs the hooks.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::hooks;
-use crate::api::{ObjectId, Reason, optional};
-use crate::json::{Json, typed};
+use crate::api::{ObjectId, Reason};
 use crate::lifecycle::csv::retire;
 use crate::lifecycle::csv::writer::Writer;
 use crate::lifecycle::install::content;
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Catch, Flow, HookProgress, Record, Revision, Transition, gather, scope};
+use crate::lifecycle::{Flow, HookProgress, Record, Revision, Transition, gather, scope};
 use crate::render::Part;
 use crate::render::chart::hooks::Event;
 
 const OCCASION: &str = "uninstall";
-/// An operator that does not release them by then may never.
-const FINALIZER_PATIENCE: Duration = Duration::from_secs(120);
-const RECHECK: Duration = Duration::from_secs(2);
 
 /// One Subscription's deletion may be called off, and another's begin.
 fn occasion(subject: &Subject, revision: &Revision) -> String {
@@ -65,19 +59,10 @@ pub fn finish(subject: &Subject) -> Flow<()> {
     };
     gather(revision.claims.iter().map(|claim| subject.watch_kind_if_served(&claim.object)))?;
     let is_hook = |id: &ObjectId| subject.live(id).is_some_and(|live| live.is_hook());
+    // A write to a custom resource may need the operator's pods, to convert it.
     retire::prune(subject, namespace, revision.csv(), &|id| {
-        is_hook(id) || !(id.is_custom() || id.is_webhook())
+        !(id.is_custom() || (id.is_webhook() && !is_hook(id)))
     })?;
-    let custom = revision.claims.iter().map(|claim| &claim.object).filter(|id| id.is_custom());
-    let going = gather(custom.map(|id| {
-        let metadata = optional(subject.metadata(id).or_fail()?)?;
-        let since = metadata.and_then(|it| typed("", it.at("/deletionTimestamp")).ok());
-        Ok(since.filter(|since| subject.age(since) < FINALIZER_PATIENCE).map(|_| id))
-    }))?;
-    if let Some(id) = going.into_iter().flatten().next() {
-        subject.wake_in(RECHECK);
-        return Err(Reason::Purging.because(format!("Waiting for {id} to be deleted.")).into());
-    }
     retire::prune(subject, namespace, revision.csv(), &is_hook)?;
     run_hooks(subject, revision, Event::PostDelete)
 }

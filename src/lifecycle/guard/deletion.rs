@@ -2,7 +2,8 @@
 
 use super::author::Author;
 use super::permit::{Manner, Permit, Ruling, Veto};
-use crate::api::{Reason, Reference, kind};
+use crate::api::{ObjectId, Reason, Reference, kind};
+use crate::content::bundle::kinds;
 use crate::lifecycle::{Flow, Install, Live, Snapshot, Write, edits, letting_go};
 
 pub(super) fn rule(
@@ -38,8 +39,11 @@ pub(super) fn rule(
         () if id.is_storage() => "it may hold data",
         () if live.is_borrowed() => "it was there before the operator had it",
         () if is_kept => "its resource policy says",
+        () if stands_for_data(id) && install.is_some_and(|it| it.active().is_none()) => {
+            "only a purge deletes custom resources"
+        }
         () if install.is_some_and(|it| may_unlock_data(it, live)) => {
-            "it may unlock a volume's data"
+            "it may unlock data that stays"
         }
         () if edits::has_others_values(found) => "it has values that someone else wrote",
         () => return Ok(Ok(Permit::new(write).unless_changed(Some(found)))),
@@ -56,10 +60,19 @@ pub(super) fn rule(
 
 /// A chart may have made up a password, which no later rendering would give again.
 fn may_unlock_data(install: &Install, live: &Live) -> bool {
-    let mut claimed = install.in_force().flat_map(|it| &it.claims).map(|claim| &claim.object);
-    let is_current =
-        install.current.iter().flat_map(|it| &it.claims).any(|it| it.object == *live.id);
-    (live.id.is(kind::SECRET) && !live.is_hook() && is_current)
-        && install.current.iter().any(|current| current.is_chart())
-        && claimed.any(|id| id.is(kind::VOLUME_CLAIM) || id.is(kind::STATEFUL_SET))
+    let uninstalled = install.abandoned.iter().filter(|_| install.active().is_none());
+    let ran = install.current.iter().chain(uninstalled).filter(|it| it.is_chart());
+    let mut claims = install.in_force().chain(ran.clone()).flat_map(|it| &it.claims);
+    let has_data = |id: &ObjectId| {
+        id.is(kind::VOLUME_CLAIM) || id.is(kind::STATEFUL_SET) || stands_for_data(id)
+    };
+    (live.id.is(kind::SECRET) && !live.is_hook())
+        && ran.flat_map(|it| &it.claims).any(|it| it.object == *live.id)
+        && claims.any(|it| has_data(&it.object))
+}
+
+/// A custom resource may be a database or a bucket, unless its kind is known only to serve pods.
+fn stands_for_data(id: &ObjectId) -> bool {
+    let (group, _) = id.group_and_version();
+    id.is_custom() && group != "cert-manager.io" && kinds::lookup(group, &id.kind).is_none()
 }

@@ -77,11 +77,11 @@ fn a_hook_that_fails_leaves_the_old_version_running() {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn an_uninstall_deletes_no_crd_claim_namespace_or_kept_object() {
+fn an_uninstall_deletes_no_crd_custom_resource_claim_password_namespace_or_kept_object() {
     let t = Test::new();
-    let (widgets, home) = (t.crd("Widget"), t.unique("data"));
+    let (widgets, databases, home) = (t.crd("Widget"), t.crd("Database"), t.unique("data"));
     let lasting = format!(
-        "{:#}\n{}---
+        "{:#}\n---\n{:#}\n{}---
 {{apiVersion: v1, kind: Namespace, metadata: {{name: {home} }} }}
 ---
 {{apiVersion: v1, kind: ConfigMap, metadata: {{name: kept, annotations: {{helm.sh/resource-policy: keep}} }} }}
@@ -91,9 +91,14 @@ kind: PersistentVolumeClaim
 metadata: {{name: data, namespace: {home} }}
 spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}} }} }}",
         widgets.0,
+        databases.object("shipped", json!({"size": 2})),
         hook("farewell", "pre-delete", json!({})),
     );
-    let app = chart(&t, "1.0.0", &[("templates/lasting.yaml", &lasting)]);
+    let app = chart(
+        &t,
+        "1.0.0",
+        &[("templates/lasting.yaml", &lasting), ("crds/databases.yaml", &databases.0.to_string())],
+    );
     install(&t, &app, json!({}));
     let (jobs, widget) = (t.record(JOB), t.apply(widgets.object("a", json!({"size": 1}))));
 
@@ -101,13 +106,15 @@ spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}} }}
     t.gone(SUBSCRIPTION, &app.name);
 
     jobs.first(|it| it.name() == "farewell" && it.is("Complete"));
-    [DEPLOYMENT, SECRET].into_iter().for_each(|kind| t.gone(kind, &app.name));
+    t.gone(DEPLOYMENT, &app.name);
     let claim =
         t.cluster.namespace(&home).get(Kind::namespaced("v1", "persistentvolumeclaims"), "data");
     for object in [
         claim,
         t.get(NAMESPACE, &home),
         t.get(CONFIG_MAP, "kept"),
+        t.get(SECRET, &app.name),
+        t.get(databases.kind(), "shipped"),
         t.get(widgets.kind(), widget.name()),
     ] {
         assert!(object.exists() && !object["metadata"]["deletionTimestamp"].exists(), "{object}");

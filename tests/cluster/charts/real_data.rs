@@ -185,11 +185,19 @@ impl Trial {
     fn clear(&self) {
         let (t, name) = (&self.t, &self.versions[0].name);
         admin(t, &format!("uninstall {name} --yes")).run();
-        until("its objects to go", || {
-            self.manifests.iter().all(|it| !t.cluster.api.read(&t.name, it).exists())
-        });
         let own =
             Vec::from_iter(crd_names(t).into_iter().filter(|it| !self.other_crds.contains(it)));
+        let is_custom = |object: &Value| {
+            let group = object["apiVersion"].text().split('/').next();
+            own.iter().any(|crd| crd.split_once('.').map(|(_, group)| group) == group)
+        };
+        let has_data = self.manifests.iter().any(is_custom);
+        let stays = |it: &Value| is_custom(it) || (has_data && it["kind"] == "Secret");
+        until("its objects to go, but for its custom resources and their Secrets", || {
+            self.manifests.iter().all(|it| t.cluster.api.read(&t.name, it).exists() == stays(it))
+        });
+        let secrets = self.manifests.iter().filter(|it| stays(it) && !is_custom(it));
+        secrets.for_each(|it| t.delete(SECRET, it.name()));
         let plain = json!({"conversion": {"strategy": "None", "webhook": null}});
         for name in &own {
             t.patch(
