@@ -3,8 +3,8 @@
 //! A task also runs when its own object changes; see [`View::take_in`].
 
 use crate::api::{Csv, HOME_NAMESPACE, OlmConfig, kind};
-use crate::lifecycle::install::{adopt, components};
-use crate::lifecycle::{Key, Packed, Task, Topic, View, interests, record_id};
+use crate::lifecycle::install::components;
+use crate::lifecycle::{Key, Packed, Task, Topic, View, interests, record_id, unadopted};
 use crate::render::{Scope, names};
 
 /// Nothing if what the task looks after is gone.
@@ -113,7 +113,7 @@ impl Subscriptions<'_> {
             self.add(subscription.latest_plan().map(plan));
         }
         if install.is_none_or(|install| install.active().is_none())
-            && let Some(csv) = adopt::candidate(view, key)
+            && let Some(csv) = unadopted::candidate(view, key)
         {
             self.add([Topic::object(&csv.id())]);
             self.requirements(csv);

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use semver::Version;
 use serde_json::{Value, json};
 
 use super::settings;
@@ -14,7 +15,8 @@ use crate::lifecycle::csv::writer::Writer;
 use crate::lifecycle::fields::Predecessor;
 use crate::lifecycle::hazards::Hazards;
 use crate::lifecycle::{
-    Catch, Draft, Flow, Listing, Operation, Record, Revision, Snapshot, account, gather,
+    Catch, Draft, Flow, Listing, Operation, Record, Revision, Snapshot, View, account, gather,
+    outline, unadopted,
 };
 use crate::render::{Object, Part};
 
@@ -48,6 +50,26 @@ pub fn release(draft: &Draft, record: &Record, name: &str) -> Flow<Option<Releas
         }
         found => Ok(found),
     }
+}
+
+/// Whether that version of the chart is in the cluster with no record, as after a restore of only its
+/// namespace. Its install hooks have run, and a second run might reset its data.
+pub fn runs_unrecorded(view: &View, record: &Record, version: &Version) -> Flow<bool> {
+    let csv = unadopted::candidate(view, &record.key).filter(|_| record.active().is_none());
+    let Some(csv) = csv.filter(|csv| csv.spec.install.strategy == "helm") else { return Ok(false) };
+    let (running, subscription) =
+        (outline::of_csv(csv, "").version, view.subscription(&record.key));
+    let skips_hooks = subscription.and_then(|it| it.annotation(labels::SKIP_HOOKS)) == Some("true");
+    if running == *version || skips_hooks {
+        return Ok(running == *version);
+    }
+    let message = format!(
+        "Version {running} is in the cluster without its record, and the spec leads to {version}. Ask \
+         for {running}, and upgrade afterwards. If the catalog lacks it, the annotation {}=true on the \
+         Subscription installs {version} over it.",
+        labels::SKIP_HOOKS
+    );
+    Err(Reason::CannotAdopt.because(message).into())
 }
 
 /// Whether the object with this `metadata` is part of the release that `revision` takes over. Helm

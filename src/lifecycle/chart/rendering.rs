@@ -129,11 +129,12 @@ fn order(
         // Values that differ from the release's are the next plan.
         settings.values = release.values.clone();
     }
+    let is_adopted = adopted.is_some() || adoption::runs_unrecorded(draft, record, version)?;
     let before = record.current.as_ref();
     let mut rendition = Rendition {
         chart: chart.digest.clone(),
         reconfigures: before.iter().flat_map(|it| &it.chart).any(|it| it.chart == chart.digest),
-        is_adopted: adopted.is_some(),
+        is_adopted,
         ..settings.rendition()
     };
     let inputs = json!([

@@ -7,8 +7,7 @@ use super::verdict::Verdict;
 use super::writer::Writer;
 use super::{admission, conversion, copies, extension, requirements, retire, rollout};
 use crate::api::{Config, Csv, CsvPhase, ObjectId, Parsed, Reason, kind, labels};
-use crate::lifecycle::install::adopt;
-use crate::lifecycle::{Catch, Draft, Flow, Key, Stop, Task, Topic, scope, status};
+use crate::lifecycle::{Catch, Draft, Flow, Key, Stop, Task, Topic, scope, status, unadopted};
 use crate::render::aggregated;
 
 pub fn decide(draft: &Draft, namespace: &str, name: &str) -> Flow<()> {
@@ -75,7 +74,7 @@ fn run(draft: &Draft, csv: &Parsed<Csv>) -> Flow<Option<Verdict>> {
 
 fn is_awaiting_adoption(draft: &Draft, csv: &Parsed<Csv>) -> bool {
     let subscriptions = draft.subscriptions.within(csv.home());
-    let own = subscriptions.filter(|subscription| adopt::belongs_to(draft, csv, subscription));
+    let own = subscriptions.filter(|subscription| unadopted::belongs_to(draft, csv, subscription));
     let mut keys = own.map(|subscription| Key::new(csv.home(), &subscription.spec.package));
     let is_free =
         |key: &Key| draft.install(key).ok().flatten().is_none_or(|it| it.active().is_none());

@@ -9,46 +9,25 @@ use serde_json::{Value, json};
 
 use super::subject::Subject;
 use super::{configure, content};
-use crate::api::{Config, Csv, Error, ObjectId, Parsed, Subscription, kind, labels, optional};
+use crate::api::{Config, Csv, Error, ObjectId, Parsed, kind, labels, optional};
 use crate::content::bundle::{Bundle, kinds};
 use crate::json::Json;
 use crate::lifecycle::csv::requirements;
 use crate::lifecycle::fields::installed_part;
 use crate::lifecycle::{
-    Catch, Flow, Key, Live, Packed, Policy, Topic, Transition, View, Write, gather, interests,
-    outline, scope,
+    Catch, Flow, Key, Live, Packed, Policy, Topic, Transition, Write, gather, interests, outline,
+    scope, unadopted,
 };
 use crate::render::rbac::{Grant, role_in};
 use crate::render::{self, Content, Object, Owner, Part, Scope, Site, names};
-
-pub fn belongs_to(view: &View, csv: &Parsed<Csv>, subscription: &Subscription) -> bool {
-    let spec = &subscription.spec;
-    if let Some(package) = outline::package_of(csv) {
-        return package == spec.package;
-    }
-    let catalog = view.catalog(&kind::CATALOG_SOURCE.id(&spec.source_namespace, &spec.source));
-    let mut served = catalog.into_iter().flat_map(|state| &state.served);
-    csv.labels().contains_key(&names::operator_label(&spec.package, csv.home()))
-        || subscription.status.iter().any(|it| it.installed_csv.as_deref() == Some(csv.name()))
-        || served.any(|served| served.entry(&spec.package, csv.name()).is_some())
-}
-
-/// The newest CSV of the Subscription's package that no record accounts for.
-pub fn candidate<'a>(view: &'a View, key: &Key) -> Option<&'a Arc<Parsed<Csv>>> {
-    let subscription = view.subscription(key)?;
-    let topics = [&*key.package, ""].map(|package| Topic::csvs_of(&key.namespace, package));
-    let all = topics.into_iter().flat_map(|topic| view.csvs_under(topic));
-    let others = all.filter(|csv| !view.is_recorded(csv.home(), csv.name()));
-    let own = others.filter(|csv| !csv.is_deleting() && belongs_to(view, csv, subscription));
-    own.max_by_key(|csv| outline::of_csv(csv, "").version)
-}
 
 pub fn run(subject: &Subject, policy: &Policy) -> Flow<()> {
     if waited_under_olm(subject) {
         subject.transit(Transition::InheritWait(policy.spec.is_manual()))?;
     }
     let key = subject.key;
-    let (Some(csv), Ok(scope)) = (candidate(subject, key), scope::of(subject, &key.namespace))
+    let (Some(csv), Ok(scope)) =
+        (unadopted::candidate(subject, key), scope::of(subject, &key.namespace))
     else {
         return Ok(());
     };

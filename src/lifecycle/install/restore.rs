@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 
-use super::adopt;
 use super::subject::Subject;
 use crate::api::{CsvPhase, HOME_NAMESPACE, Problem, Reason, kind, labels};
-use crate::lifecycle::{Packed, Topic, record_id};
+use crate::lifecycle::{Packed, Topic, record_id, unadopted};
 use crate::render::names;
 
 /// The backup may not hold the record at all.
@@ -19,7 +18,7 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 /// if the rest of the backup is evidently on its way.
 pub fn awaited(subject: &Subject) -> Option<Problem> {
     let key = subject.key;
-    let appeared = match adopt::candidate(subject, key) {
+    let appeared = match unadopted::candidate(subject, key) {
         Some(csv) => {
             let digest = csv.annotation(labels::REVISION)?;
             if matches!(csv.phase(), CsvPhase::Unknown | CsvPhase::Pending)

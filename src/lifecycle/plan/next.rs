@@ -12,10 +12,10 @@ use crate::content::property::{Property, Requirement};
 use crate::content::version::Range;
 use crate::lifecycle::chart::settings::{self, Settings};
 use crate::lifecycle::chart::{adoption, rendering};
+use crate::lifecycle::install::configure;
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::install::{adopt, configure};
 use crate::lifecycle::{
-    Catch, Flow, Intent, Key, Payload, Policy, Revision, Stop, Target, Topic, intent,
+    Catch, Flow, Intent, Key, Payload, Policy, Revision, Stop, Target, Topic, intent, unadopted,
 };
 use crate::render::Scope;
 
@@ -185,7 +185,7 @@ fn choose(
     let (key, own) = (subject.key, catalogs::own(subject, policy)?);
     let (catalogs, is_loading) = catalogs::visible(subject, scope, own);
     let mut request = policy.request(&subject.record, 0);
-    let unadopted = from.is_none().then(|| adopt::candidate(subject, key)).flatten();
+    let unadopted = from.is_none().then(|| unadopted::candidate(subject, key)).flatten();
     let unadopted = unadopted.map(|csv| csv.name().to_owned());
     let listed = unadopted.clone().filter(|csv| own.entry(&key.package, csv).is_some());
     request.starting_csv = listed.or(request.starting_csv);

@@ -431,7 +431,7 @@ impl Record {
         revisions.map(|revision| revision.content.as_str()).chain(prepared)
     }
 
-    /// Whether it is on its way to take over a release of Helm's.
+    /// Whether it is on its way to take over a chart that runs already.
     pub fn is_adopting(&self) -> bool {
         let chart = self.target.as_ref().and_then(|target| target.revision.chart.as_ref());
         self.current.is_none() && chart.is_some_and(|chart| chart.is_adopted)

@@ -243,8 +243,8 @@ impl Hazards<'_> {
 
     pub fn restarted_pods(self, workload: &ObjectId, fields: &[String]) -> Hazard {
         let message = format!(
-            "Taking over {workload} would restart its pods, which differ from Helm's release in {}. \
-             Put that in the values with `helm upgrade` first, or undo it.",
+            "Taking over {workload} would restart its pods, which differ from the chart's in {}. Undo \
+             that, or put it in the values first; for Helm's release, with `helm upgrade`.",
             some_of(fields, 10)
         );
         self.hazard(HazardKind::ChangedSettings, &short_name(workload), message)

@@ -20,6 +20,7 @@ pub mod scope;
 pub mod sharing;
 pub mod stored_objects;
 pub mod survey;
+pub mod unadopted;
 mod verify_policy;
 mod window;
 

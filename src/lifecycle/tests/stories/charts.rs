@@ -25,6 +25,8 @@ stories! {
     hooks_run_once_and_in_order_whenever_the_controller_is_killed,
     a_hook_that_fails_ends_the_upgrade_before_it_changes_anything,
     an_uninstall_runs_its_hooks_and_deletes_nothing_that_may_hold_data,
+    an_uninstall_deletes_secrets_and_monitors_where_no_data_stays,
+    a_chart_that_is_restored_without_its_record_keeps_its_version_and_runs_no_hook,
     a_hook_that_fails_holds_an_uninstall_until_hooks_are_left_out,
     a_chart_that_is_let_go_runs_no_hook_and_loses_nothing_whenever_the_controller_is_killed,
     two_charts_share_a_crd_that_no_bundle_may_then_own,
@@ -299,7 +301,9 @@ fn a_hook_that_fails_ends_the_upgrade_before_it_changes_anything(t: &mut Story) 
 
 fn an_uninstall_runs_its_hooks_and_deletes_nothing_that_may_hold_data(t: &mut Story) {
     let kept = json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}});
-    let widgets = ["plain", "edited"].map(|name| crd("Widget").object(name, json!({"size": 1})));
+    let late = json!({"metadata": {"annotations": {"helm.sh/hook": "post-install"}}});
+    let widget = |name| crd("Widget").object(name, json!({"size": 1}));
+    let widgets = [widget("plain"), widget("edited"), merged(widget("late"), late)];
     let others = [
         crd("Widget").field("extra", "integer").0,
         object(VOLUME_CLAIM, "", "data", json!({})),
@@ -314,11 +318,42 @@ fn an_uninstall_runs_its_hooks_and_deletes_nothing_that_may_hold_data(t: &mut St
     t.delete(SUBSCRIPTION, "app");
 
     assert_eq!(t.world.node.jobs_run, ["before", "after"]);
-    assert!(
-        [SUBSCRIPTION, CSV, DEPLOYMENT, SECRET, JOB].iter().all(|kind| t.list(*kind).is_empty())
-    );
+    assert!([SUBSCRIPTION, CSV, DEPLOYMENT, JOB].iter().all(|kind| t.list(*kind).is_empty()));
     assert!(t.get(VOLUME_CLAIM, "data").exists() && t.get(SERVICE, "kept").exists());
-    assert_eq!(widgets.map(|widget| t.read(&widget).exists()), [false, true]);
+    assert_eq!(widgets.map(|widget| t.read(&widget).exists()), [true; 3]);
+    assert!(t.get(SECRET, "app").exists());
+}
+
+fn an_uninstall_deletes_secrets_and_monitors_where_no_data_stays(t: &mut Story) {
+    let monitors =
+        super::super::simulator::support::Crd::new("monitoring.coreos.com", "PodMonitor");
+    let monitor = monitors.object("app", json!({}));
+    t.apply(monitors.0);
+    install(t, &chart("1.0.0", std::slice::from_ref(&monitor)));
+    assert!(t.read(&monitor).exists());
+
+    t.delete(SUBSCRIPTION, "app");
+
+    assert!(t.list(SECRET).is_empty() && !t.read(&monitor).exists());
+}
+
+fn a_chart_that_is_restored_without_its_record_keeps_its_version_and_runs_no_hook(t: &mut Story) {
+    let more = [hook("initialise", "post-install", json!({}))];
+    let (mut origin, v1, v2) = (Story::new(), chart("1.0.0", &more), chart("2.0.0", &more));
+    install(&mut origin, &v1);
+    offer(t, &[&v1, &v2]);
+    let lost = json!({"uid": null, "resourceVersion": null, "ownerReferences": null, "managedFields": null});
+
+    for object in [CSV, DEPLOYMENT, SECRET, SUBSCRIPTION].iter().flat_map(|it| origin.list(*it)) {
+        let restored = merged(object, json!({"metadata": lost, "status": null}));
+        t.world.server.create(&restored, "velero").expect("its name is free");
+    }
+    t.wait(60);
+
+    runs(t, "app:1.0.0");
+    assert_eq!(t.history(&app()), ["Adopted 1.0.0"]);
+    assert!(t.world.node.jobs_run.is_empty());
+    assert_eq!(t.get(SECRET, "app")["data"], origin.get(SECRET, "app")["data"]);
 }
 
 fn a_hook_that_fails_holds_an_uninstall_until_hooks_are_left_out(t: &mut Story) {
