@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,6 +18,12 @@ const DISTINCT_LENGTH: usize = 8;
 const LONGEST_PASSWORD: usize = 256;
 /// Smaller numbers are counts and no secrets.
 const SMALLEST_SECRET_NUMBER: f64 = 1000.0;
+
+/// The name of a setting whose value is likely to be a secret.
+pub static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)pass(word|wd|phrase)?$|passw|pwd|secret|token|credential|key$|keys$|private|auth$|salt|dsn|licen[cs]e")
+        .expect("it is valid")
+});
 
 /// The longest first, since one may contain another.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -7,11 +7,8 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use crate::api::kind;
+use crate::concealed::SECRET_NAME;
 
-static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)pass(word|wd|phrase)?$|passw|pwd|secret|token|credential|key$|keys$|private|auth$|salt|dsn|licen[cs]e")
-        .expect("it is valid")
-});
 /// A key, an address with a login or a token in it, or a long random string.
 static SECRET_TEXT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(

@@ -1,17 +1,25 @@
 //! Taking an operator over from its Helm chart: what the chart ran it with, and what it leaves behind.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::foreign::Foreign;
 use super::proposal::Move;
 use crate::api::{Hazard, ObjectId, kind};
+use crate::concealed::{HIDDEN, SECRET_NAME};
 use crate::json::Json;
 use crate::lifecycle::csv::leftovers;
 use crate::lifecycle::hazards::Hazards;
 use crate::lifecycle::{Flow, Listing, Snapshot};
 use crate::render::{Object, Part, Scope};
+
+/// A word, a region, or a count with its unit.
+static PLAIN_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^([a-z]{1,12}(-[a-z]{1,12}){0,2}(-\d)?|\d{1,3}[a-z]{0,2})$").expect("it is valid")
+});
 
 /// Returns hazards and warnings, and adds to `foreign` a chart's Deployment that still runs.
 pub fn check(
@@ -44,8 +52,8 @@ pub fn check(
         let old = variables(snapshot, theirs, &id.namespace, &[])?;
         let new = variables(snapshot, ours, &scope.namespace, &moving.rendered.objects)?;
         let kept = flags(ours, &new);
-        differences.extend(flags(theirs, &old).into_iter().filter(|flag| !kept.contains(flag)));
-        // A value may be a secret, unless it is on the command line anyway.
+        differences
+            .extend(flags(theirs, &old).iter().filter(|it| !kept.contains(it)).map(|it| shown(it)));
         let is_flag = |name: &str| theirs["args"].to_string().contains(&format!("$({name})"));
         let lost = old.iter().filter(|(name, value)| {
             !is_flag(name) && !value.is_empty() && new.get(*name) != Some(value)
@@ -103,6 +111,17 @@ fn variables(
         (variable.text("/name").to_owned(), value)
     });
     Ok(given.chain(own).collect())
+}
+
+/// More people read a plan than the other release's Deployment, whose flags may have a password.
+fn shown(flag: &str) -> String {
+    match flag.split_once('=').filter(|_| flag.starts_with('-')) {
+        Some((name, value)) if SECRET_NAME.is_match(name) || !PLAIN_VALUE.is_match(value) => {
+            format!("{name}={HIDDEN}")
+        }
+        None if !flag.starts_with('-') && !PLAIN_VALUE.is_match(flag) => HIDDEN.into(),
+        _ => flag.into(),
+    }
 }
 
 /// Each flag with its value, as `--name=value`. One with an empty value sets nothing.

@@ -23,16 +23,24 @@ fn after_a_chart(t: &mut Story, container: Value) -> Bundle {
 
 fn settings_that_only_the_chart_has_are_a_hazard_until_the_config_has_them(t: &mut Story) {
     let env = json!([{"name": "POLICY", "value": "retain"}, {"name": "TOKEN", "value": "hunter2"}]);
-    let args = ["--level", "info", "--deletion-policy", "$(POLICY)"];
+    let args = [
+        "--level",
+        "info",
+        "--deletion-policy",
+        "$(POLICY)",
+        "--password=hunter2",
+        "--to=db://u:hunter2@h",
+        "hunter2!",
+    ];
 
     let bundle = after_a_chart(t, json!({"args": args, "env": env}));
 
     assert_eq!(hazards(t, &bundle)[1], "changed-settings:deployment/chart@1.0.0");
     let message = t.plan(&bundle, "Planning")["status"]["hazards"][1]["message"].to_string();
-    assert_mentions(&message, &["--deletion-policy=retain", "TOKEN"]);
+    assert_mentions(&message, &["--deletion-policy=retain", "TOKEN", "--password", "--to"]);
     assert!(!message.contains("hunter2") && !message.contains("--level"));
-    let patches = json!([{"container": "operator", "appendArgs": ["--deletion-policy=retain"]}]);
-    t.amend(&bundle, json!({"config": {"patches": patches, "env": [env[1]]}}));
+    let patches = json!([{"container": "operator", "appendArgs": args[2..]}]);
+    t.amend(&bundle, json!({"config": {"patches": patches, "env": env}}));
     assert_eq!(hazards(t, &bundle).len(), 1);
 }
 
