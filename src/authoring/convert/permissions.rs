@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::pool::{Item, Pool, entries, is_home};
 use crate::api::kind;
 use crate::json::Json;
+use crate::wording::some_of;
 
 /// The CSV's `permissions` and `clusterPermissions`.
 pub fn derive(pool: &mut Pool, deployments: &[Item], home: &str) -> [Vec<Value>; 2] {
@@ -42,7 +43,17 @@ pub fn derive(pool: &mut Pool, deployments: &[Item], home: &str) -> [Vec<Value>;
             }
         }
         subjects.retain(|subject| rules.is_none() || !is_ours(subject));
+        let is_stray = |it: &Value| it["kind"] == "ServiceAccount" && !it["namespace"].is_null();
+        let strays = subjects.iter().filter(|it| is_stray(it));
+        let strays =
+            some_of(strays.map(|it| format!("{}/{}", it.text("/namespace"), it.text("/name"))), 3);
         if !subjects.is_empty() {
+            if !strays.is_empty() {
+                pool.warn(
+                    &binding,
+                    &format!("gives rights to {strays}, an account outside the bundle"),
+                );
+            }
             pool.items.push(binding);
         }
     }

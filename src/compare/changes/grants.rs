@@ -39,8 +39,9 @@ fn gathers(role: &Object, member: &Object) -> bool {
 }
 
 /// What the bindings among `objects` allow, and a line for each that refers to a role outside them.
-fn grants(objects: &[Object]) -> (Vec<permissions::Grant>, BTreeSet<String>) {
+fn grants(objects: &[Object], home: Option<&str>) -> (Vec<permissions::Grant>, BTreeSet<String>) {
     let (mut grants, mut outside) = (Vec::new(), BTreeSet::new());
+    let is_away = |namespace: &str| !namespace.is_empty() && home.is_some_and(|it| it != namespace);
     for object in objects.iter().filter(|object| object.part != Part::Condition) {
         let cluster_wide = object.id.namespace.is_empty();
         let mut grant = |subject: String, role: &Object| {
@@ -55,7 +56,16 @@ fn grants(objects: &[Object]) -> (Vec<permissions::Grant>, BTreeSet<String>) {
         }
         let Some(role) = role_of(object) else { continue };
         for subject in object.body.items("/subjects") {
-            let subject = format!("{} {}", subject.text("/kind"), subject.text("/name"));
+            let [kind, namespace, name] =
+                ["/kind", "/namespace", "/name"].map(|it| subject.text(it));
+            let mut subject = match is_away(namespace) {
+                true => format!("{kind} {namespace}/{name}"),
+                false => format!("{kind} {name}"),
+            };
+            // A CSV's own grants are repeated in each target namespace.
+            if object.part == Part::Shipped && is_away(&object.id.namespace) {
+                subject = format!("{subject} (in {})", object.id.namespace);
+            }
             let scope = if cluster_wide { " (cluster-wide)" } else { "" };
             let mut unknown = |roles: String| {
                 outside.insert(format!("{subject}{scope}: whatever {roles} allows"))
@@ -75,7 +85,9 @@ fn grants(objects: &[Object]) -> (Vec<permissions::Grant>, BTreeSet<String>) {
 }
 
 pub fn permission_details(old: &[Object], new: &[Object]) -> PermissionDetails {
-    let ((old, old_outside), (new, new_outside)) = (grants(old), grants(new));
+    let home = old.iter().chain(new).find(|it| it.part == Part::Deployment);
+    let home = home.map(|workload| workload.id.namespace.as_str());
+    let ((old, old_outside), (new, new_outside)) = (grants(old, home), grants(new, home));
     let list = |changes: Vec<permissions::Change>, outside: Difference<String>| {
         let flags = vec![PermissionDetail::EXISTING_ROLE.into()];
         let unknown = |rule: &String| PermissionDetail { rule: rule.clone(), flags: flags.clone() };

@@ -178,3 +178,21 @@ fn a_diff_shows_the_change_however_far_into_a_long_value_it_is() {
         );
     }
 }
+
+#[test]
+fn rights_for_a_namesake_in_another_namespace_or_over_another_namespace_are_a_gain() {
+    let rules = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]});
+    let bound = |place: &str, account: &str| {
+        let subjects = json!([{"kind": "ServiceAccount", "name": "app", "namespace": account}]);
+        let binding = json!({"roleRef": {"kind": "Role", "name": "a"}, "subjects": subjects});
+        [
+            Object::new(kind::DEPLOYMENT.id("home", "app"), Part::Deployment, json!({})),
+            Object::new(kind::ROLE.id(place, "a"), Part::Shipped, rules.clone()),
+            Object::new(kind::ROLE_BINDING.id(place, "a"), Part::Shipped, binding),
+        ]
+    };
+    let gained =
+        |place, account| permissions(&bound("home", "home"), &bound(place, account)).gained;
+    assert_eq!(gained("home", "other"), ["ServiceAccount other/app: get on pods"]);
+    assert_eq!(gained("other", "home"), ["ServiceAccount app (in other): get on pods"]);
+}
