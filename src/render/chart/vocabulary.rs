@@ -20,6 +20,9 @@ const DIGITS_OF_A_COUNT: usize = 2;
 /// A shorter word of Helm's occurs in a secret by chance.
 const DISTINCT_LENGTH: usize = 4;
 
+/// Of a longer piece, the ends tell nothing.
+const LONGEST_PIECE: usize = 64;
+
 /// The parts of Helm's complaint that it has from a template or the values.
 static CITED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?s)execution error at \(.*?\):(.*)|\B("[^"]*"|'[^']*'|`[^`]*`)"#)
@@ -79,8 +82,20 @@ impl<'c> Vocabulary<'c> {
             let unknown = words(piece).filter(|at| !self.has(&piece[at.clone()]));
             let secret = pairs(piece).filter(|at| self.secret_pairs.contains(&piece[at.clone()]));
             let all = unknown.chain(secret).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
-            piece.get(all?)
+            piece.get(self.widened(piece, all?))
         })
+    }
+
+    /// `at`, and the characters around it that go on as in a secret.
+    fn widened(&self, piece: &str, mut at: Range<usize>) -> Range<usize> {
+        let goes_on = |at: Range<usize>| at.len() <= LONGEST_PIECE && self.is_in_secret(&piece[at]);
+        while at.end < piece.len() && goes_on(at.start..piece.ceil_char_boundary(at.end + 1)) {
+            at.end = piece.ceil_char_boundary(at.end + 1);
+        }
+        while at.start > 0 && goes_on(piece.floor_char_boundary(at.start - 1)..at.end) {
+            at.start = piece.floor_char_boundary(at.start - 1);
+        }
+        at
     }
 
     /// What is concealed, and what the templates may have made of it.

@@ -73,6 +73,7 @@ data:
   {{ trunc 7 $part }}: as a key
   pin: {{ .Values.pin | int64 | toString | trunc 8 | quote }}
   known: "4711 0815"
+  cut: {{ trunc 4 .Values.odd | quote }}
   short: "<{{ trunc 2 .Values.login }}>"
   joined: {{ .Values.login | splitList ":" | last }}
   phrase: --as={{ index (splitList ":" .Values.login) 1 }}
@@ -81,7 +82,7 @@ data:
 "#;
     let app = chart(&t, "7.0.0", &[("templates/derived.yaml", derived)]);
     let head = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "values"}});
-    t.apply(merged(head, json!({"stringData": {"values.yaml": "{password: 'me:opensesame', login: 'qx:known-derived-part:mangledhashed', pin: 471108159, extra: {TOKEN:Zq9slip}}"}})));
+    t.apply(merged(head, json!({"stringData": {"values.yaml": "{password: 'me:opensesame', odd: 'Qu!7zGlyph', login: 'qx:known-derived-part:mangledhashed', pin: 471108159, extra: {TOKEN:Zq9slip}}"}})));
     let from = json!([{"secretKeyRef": {"name": "values"}}]);
 
     install(&t, &app, json!({"config": {"valuesFrom": from, "values": {"greeting": "ahoy"}}}));
@@ -94,8 +95,7 @@ data:
         format!("{}{}{}", t.get(CONFIG_MAP, plan.name()), plan, t.get(SUBSCRIPTION, &app.name));
     assert_mentions(&shown, &["AHOY-v7.0.0"]);
     let made = ["encoded", "hashed"].map(|key| data[key].text());
-    let pieces =
-        "openses op3ns3sam3 Zq9slip 47110815 <qx> mangledhashed known-derived derived-part punsu";
+    let pieces = "openses op3ns3sam3 Zq9slip 47110815 <qx> mangledhashed known-derived derived-part punsu !7";
     for secret in made.into_iter().chain(pieces.split(' ')) {
         assert!(!shown.contains(secret), "{secret}");
     }
