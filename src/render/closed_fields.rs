@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::api::labels::CLOSING;
 use crate::json::Json;
 
+/// Marks Keelson's rules, and is what the API server's refusal then says.
+const CLOSED: &str = "(none while Keelson removes or changes this field of the CRD)";
 /// The API server keeps these whatever the schema says.
 const OWN_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
@@ -12,7 +13,7 @@ const OWN_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 pub fn close(old: &mut Value, new: &Value) {
     match stops_keeping_unknown(old, new) {
         // With a status subresource, the root may have no `allOf`.
-        true => add_rule(old, "/required", CLOSING.into()),
+        true => add_rule(old, "/required", CLOSED.into()),
         false => close_members(old, new, &[], true),
     }
 }
@@ -20,7 +21,7 @@ pub fn close(old: &mut Value, new: &Value) {
 pub fn open(schema: &mut Value) {
     for (keyword, mark) in [("/required", ""), ("/allOf", "/enum/0")] {
         let rules = schema.items(keyword);
-        if rules.last().is_some_and(|rule| rule.at(mark) == CLOSING) {
+        if rules.last().is_some_and(|rule| rule.at(mark) == CLOSED) {
             match rules.len() {
                 1 => schema.unset(keyword),
                 _ => schema.list_mut(keyword).pop(),
@@ -41,7 +42,7 @@ fn close_field(old: &mut Value, new: &Value, mut defaults: Vec<Value>) {
         return close_members(old, new, &defaults, is_resource);
     }
     // A default is nobody's value, and has to stay valid: as written, and as objects get it.
-    let mut allowed = vec![json!(CLOSING)];
+    let mut allowed = vec![json!(CLOSED)];
     for mut default in defaults {
         allowed.push(default.clone());
         fill_in(old, &mut default);
@@ -147,11 +148,11 @@ mod tests {
                 "metadata": {"type": "object"},
                 "same": text,
                 "wider": {"type": "integer"},
-                "gone": shut(&json!({"type": "string", "allOf": [{"minLength": 1}]}), json!([CLOSING])),
-                "retyped": shut(&text, json!([CLOSING])),
-                "defaulted": shut(&defaulted, json!([CLOSING, "a"])),
-                "preset": shut(&preset, json!([CLOSING, {}, {"a": "a"}])),
-                "list": list(json!({"same": text, "gone": shut(&text, json!([CLOSING, "b"]))})),
+                "gone": shut(&json!({"type": "string", "allOf": [{"minLength": 1}]}), json!([CLOSED])),
+                "retyped": shut(&text, json!([CLOSED])),
+                "defaulted": shut(&defaulted, json!([CLOSED, "a"])),
+                "preset": shut(&preset, json!([CLOSED, {}, {"a": "a"}])),
+                "list": list(json!({"same": text, "gone": shut(&text, json!([CLOSED, "b"]))})),
             }))
         };
         let old = fields(&|field, _| field.clone());

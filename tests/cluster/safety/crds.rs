@@ -95,7 +95,7 @@ fn a_kind_that_gets_its_first_schema_takes_no_object_from_before_the_last_scan()
     t.apply(strict.object("b", json!({"size": 1})));
 }
 
-const CLOSED: &str = "keelson.dev/closing";
+const CLOSED: &str = "while Keelson removes";
 
 /// The form that an upgrade gives a CRD just before `narrow` lasts only a second. This twin keeps it.
 fn last_form_between(t: &Test, wide: &Crd, narrow: &Crd) -> Crd {

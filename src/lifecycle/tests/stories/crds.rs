@@ -1,7 +1,6 @@
 //! No value in a custom resource goes, by whichever path its CRD comes to be written.
 
 use super::*;
-use crate::api::labels;
 
 stories! {
     a_field_of_a_shared_crd_outlasts_its_package_for_as_long_as_it_is_used,
@@ -147,7 +146,7 @@ fn a_value_that_comes_just_after_a_scan_stays_and_its_field_opens_again(t: &mut 
 
     assert_eq!(t.read(&stored)["spec"], stored["spec"]);
     assert!(t.installed(&v2).says(&["data-loss:widgets.example.com@1.1.0"]));
-    assert!(has_field(t, "old") && !has_field(t, labels::CLOSING));
+    assert!(has_field(t, "old") && !has_field(t, "allOf"));
 }
 
 fn a_closed_field_opens_again_if_the_operator_is_then_suspended_or_uninstalled(_: &mut Story) {
@@ -158,14 +157,14 @@ fn a_closed_field_opens_again_if_the_operator_is_then_suspended_or_uninstalled(_
         t.install(&v1);
         t.amend(&v1, json!({"deletionPolicy": "Uninstall"}));
         t.world.publish([&v1, &v1.next("1.1.0").owns(crd("Widget"))]);
-        while !has_field(t, labels::CLOSING) {
+        while !has_field(t, "allOf") {
             assert!(has_field(t, "old"));
             t.world.run(POLL, 1);
         }
 
         interrupt(t);
 
-        assert!(!has_field(t, labels::CLOSING));
+        assert!(!has_field(t, "allOf"));
     }
 }
 
