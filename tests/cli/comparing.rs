@@ -61,6 +61,9 @@ fn a_dropped_field_is_a_hazard_and_a_sample_shows_the_loss() {
     let loss = "data-loss:lamps.light.example.com@2.0.0";
     assert_eq!(hazards(&space, " --objects samples"), [loss, risk]);
 
+    space.write("samples/kustomization.yaml", "resources: [a.yaml]");
+    assert!(!space.run("bundle diff old new --objects samples", 0).stdout.contains("not checked"));
+
     space.write("samples/a.yaml", sample.replace("Lamp", "lamp"));
     let shown = space.run("bundle diff old new --objects samples", 0).stdout;
     assert!(shown.contains("lamp a (light.example.com/v1) is not checked"), "{shown}");

@@ -90,6 +90,8 @@ impl Diff {
                 }
             }
         }
+        // A folder of samples often has a kustomization too.
+        samples.retain(|it| it.get("resources").is_none() || it.get("metadata").is_some());
         Ok(samples)
     }
 
