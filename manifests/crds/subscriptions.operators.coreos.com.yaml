@@ -557,7 +557,7 @@ spec:
                     event:
                       description: |-
                         Installed, Upgraded, RolledBack, Failed, Untried, Rejected, Superseded, Adopted,
-                        Reconfigured, Verified or Regressed.
+                        Reconfigured, Verified, Regressed or Waived.
                       type: string
                     message:
                       description: Detail, such as why it failed.

@@ -214,7 +214,7 @@ pub struct HistoryEntry {
     /// When it happened.
     pub time: Time,
     /// Installed, Upgraded, RolledBack, Failed, Untried, Rejected, Superseded, Adopted,
-    /// Reconfigured, Verified or Regressed.
+    /// Reconfigured, Verified, Regressed or Waived.
     #[schemars(with = "String")]
     pub event: Outcome,
     /// The version that it happened to.
@@ -249,6 +249,7 @@ pub enum Outcome {
     Untried,
     Verified,
     Regressed,
+    Waived,
 }
 
 impl SubscriptionSpec {

@@ -140,6 +140,9 @@ fn plan(operator: &Installed, status: &SubscriptionStatus, open: Option<PlanStat
                 command("reject")
             ))
         }
+        (Some(hold), ..) if hold.reason == Reason::Regressed.name() => {
+            is(Waiting, "It waits for the running version to pass its verification.")
+        }
         (Some(hold), ..) => {
             let is_refused = Health::of_unready(&hold.reason) == Health::Failing;
             is(if is_refused { Broken } else { Waiting }, &hold.message).remedy(read_it)
@@ -185,5 +188,6 @@ mod tests {
         ] {
             assert_eq!(reasons.map(state_with_hold), [state; 3], "{reasons:?}");
         }
+        assert_eq!(state_with_hold(Reason::Regressed), Waiting);
     }
 }

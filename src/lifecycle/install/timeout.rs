@@ -76,11 +76,12 @@ fn give_up(
     let Some(current) =
         subject.record.current.as_ref().filter(|_| !has_run && target.plan.is_some())
     else {
+        let is_of_values = target.revision.chart.iter().any(|it| it.reconfigures);
+        let tried =
+            format!("Version {version}{}", if is_of_values { " with the new values" } else { "" });
         let why = match problem.reason {
-            Reason::HookFailed => format!("Version {version} has failed. {}", problem.message),
-            _ => {
-                format!("Version {version} was not healthy within {seconds}s. {}", problem.message)
-            }
+            Reason::HookFailed => format!("{tried} has failed. {}", problem.message),
+            _ => format!("{tried} was not healthy within {seconds}s. {}", problem.message),
         };
         return subject.transit(Transition::TimeOut { attempt, why, roll_back });
     };

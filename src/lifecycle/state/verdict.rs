@@ -58,7 +58,7 @@ impl Record {
                 self.note(now, Outcome::Verified, release, Some(&it.praise())).verified_objects =
                     Some(it.judged());
             }
-            Judgement::Waived => {}
+            Judgement::Waived => _ = self.note(now, Outcome::Waived, release, None),
         }
         let (step, baseline) = (VerificationStep::Finishing(now.clone()), Roll::default());
         self.verification = Some(Verification { step, baseline, ..it });

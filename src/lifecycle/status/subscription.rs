@@ -157,6 +157,7 @@ fn news(before: &SubscriptionStatus, status: &SubscriptionStatus) -> Vec<Problem
             Outcome::Reconfigured => Reason::Reconfigured,
             Outcome::Verified => Reason::Verified,
             Outcome::Regressed => Reason::Regressed,
+            Outcome::Waived => Reason::Waived,
         };
         let version = format!("Version {}", entry.version);
         reason.because(match entry.message.as_deref() {

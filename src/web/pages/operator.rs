@@ -98,6 +98,7 @@ fn happening(Happening { entry, .. }: &Happening) -> Markup {
         Outcome::Adopted => "Adopted",
         Outcome::Verified => "Verified",
         Outcome::Regressed => "Regressed:",
+        Outcome::Waived => "Verdict waived:",
         Outcome::Reconfigured => "Reconfigured",
     };
     html! {

@@ -249,6 +249,7 @@ fn a_waiver_or_a_period_of_zero_ends_the_wait(t: &mut Story) {
     t.shows(v2, "Verified", Reason::Regressed);
     t.amend(v1, verify(json!({"waive": "v1.1.0"})));
     t.shows(v2, "Verified", Reason::Waived);
+    assert_eq!(t.history(v2)[2..], ["Regressed 1.1.0", "Waived 1.1.0"]);
     assert!(is_finished(t));
 
     t.amend(v1, merged(verify(json!({"for": "0s"})), json!({"version": "1.x"})));
