@@ -1332,7 +1332,9 @@ spec:
                     items:
                       properties:
                         flags:
-                          description: "What makes it far-reaching: wildcard, secrets, escalate, bind, impersonate, existing role."
+                          description: |-
+                            What makes it far-reaching: wildcard, secrets, escalate, bind, impersonate, host,
+                            existing role.
                           items:
                             type: string
                           type: array
@@ -1346,7 +1348,9 @@ spec:
                     items:
                       properties:
                         flags:
-                          description: "What makes it far-reaching: wildcard, secrets, escalate, bind, impersonate, existing role."
+                          description: |-
+                            What makes it far-reaching: wildcard, secrets, escalate, bind, impersonate, host,
+                            existing role.
                           items:
                             type: string
                           type: array

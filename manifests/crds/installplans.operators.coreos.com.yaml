@@ -294,7 +294,9 @@ spec:
                     items:
                       properties:
                         flags:
-                          description: "What makes it far-reaching: wildcard, secrets, escalate, bind, impersonate, existing role."
+                          description: |-
+                            What makes it far-reaching: wildcard, secrets, escalate, bind, impersonate, host,
+                            existing role.
                           items:
                             type: string
                           type: array
@@ -308,7 +310,9 @@ spec:
                     items:
                       properties:
                         flags:
-                          description: "What makes it far-reaching: wildcard, secrets, escalate, bind, impersonate, existing role."
+                          description: |-
+                            What makes it far-reaching: wildcard, secrets, escalate, bind, impersonate, host,
+                            existing role.
                           items:
                             type: string
                           type: array

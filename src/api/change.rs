@@ -101,13 +101,16 @@ pub struct PermissionDetails {
 pub struct PermissionDetail {
     /// Who may do what, for people.
     pub rule: String,
-    /// What makes it far-reaching: wildcard, secrets, escalate, bind, impersonate, existing role.
+    /// What makes it far-reaching: wildcard, secrets, escalate, bind, impersonate, host,
+    /// existing role.
     pub flags: Vec<String>,
 }
 
 impl PermissionDetail {
     /// The flag of a binding to a role that is not in the bundle, and whose rules are unknown.
     pub const EXISTING_ROLE: &str = "existing role";
+    /// The flag of a pod's reach into its node.
+    pub const HOST: &str = "host";
 }
 
 impl fmt::Display for PermissionDetail {

@@ -15,7 +15,7 @@ mod leniency;
 pub mod names;
 mod object;
 pub mod package_manifest;
-mod pod;
+pub mod pod;
 pub mod rbac;
 mod scope;
 pub mod serving;

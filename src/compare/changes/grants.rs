@@ -1,11 +1,12 @@
 //! The permissions that two revisions hand out, compared.
 
-use std::collections::btree_set::{BTreeSet, Difference};
+use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use serde_json::Value;
 
+use super::pods;
 use crate::api::{PermissionChanges, PermissionDetail, PermissionDetails, kind};
 use crate::compare::permissions;
 use crate::json::{Json, typed};
@@ -48,10 +49,7 @@ fn grants(objects: &[Object], home: Option<&str>) -> (Vec<permissions::Grant>, B
             let rules = rules_of(role, objects);
             grants.push(permissions::Grant { subject, cluster_wide, rules });
         };
-        let labels = object.body.at("/metadata/labels").as_object().into_iter().flatten();
-        let can_aggregate = object.part == Part::Shipped && object.id.is(kind::CLUSTER_ROLE);
-        let roles = labels.filter_map(|(label, _)| label.split_once("aggregate-to-"));
-        for (_, role) in roles.filter(|_| can_aggregate) {
+        for role in aggregated_to(object) {
             grant(format!("holders of role {role}"), object);
         }
         let Some(role) = role_of(object) else { continue };
@@ -65,6 +63,11 @@ fn grants(objects: &[Object], home: Option<&str>) -> (Vec<permissions::Grant>, B
             // A CSV's own grants are repeated in each target namespace.
             if object.part == Part::Shipped && is_away(&object.id.namespace) {
                 subject = format!("{subject} (in {})", object.id.namespace);
+            }
+            let is_hook =
+                |it: &Object| it.part == Part::Hook && (it.id == object.id || it.id == role);
+            if objects.iter().any(is_hook) {
+                subject += " (from a hook)";
             }
             let scope = if cluster_wide { " (cluster-wide)" } else { "" };
             let mut unknown = |roles: String| {
@@ -84,22 +87,70 @@ fn grants(objects: &[Object], home: Option<&str>) -> (Vec<permissions::Grant>, B
     (grants, outside)
 }
 
+/// Roles that the package leaves for admins to bind, which they may have done if `other` has them too.
+fn unbound<'a>(
+    objects: &'a [Object],
+    other: &'a [Object],
+) -> impl Iterator<Item = permissions::Grant> + 'a {
+    let is_role = |it: &&Object| {
+        it.part == Part::Shipped && (it.id.is(kind::ROLE) || it.id.is(kind::CLUSTER_ROLE))
+    };
+    let bound = BTreeSet::from_iter(objects.iter().filter_map(role_of));
+    let roles = objects.iter().filter(is_role).filter(move |role| {
+        aggregated_to(role).next().is_none()
+            && !bound.contains(&role.id)
+            && !objects.iter().any(|it| gathers(it, role))
+            && other.iter().any(|it| it.id == role.id)
+    });
+    roles.map(|role| permissions::Grant {
+        subject: format!("holders of {} {}", role.id.kind, role.id.name),
+        cluster_wide: role.id.namespace.is_empty(),
+        rules: rules_of(role, objects),
+    })
+}
+
+/// The built-in roles that take up the rules of `role`.
+fn aggregated_to(role: &Object) -> impl Iterator<Item = &str> {
+    let labels = role.body.at("/metadata/labels").as_object().into_iter().flatten();
+    let can_aggregate = role.part == Part::Shipped && role.id.is(kind::CLUSTER_ROLE);
+    labels.filter_map(move |(label, _)| {
+        Some(label.split_once("aggregate-to-").filter(|_| can_aggregate)?.1)
+    })
+}
+
+/// What one revision may do.
+struct Side {
+    grants: Vec<permissions::Grant>,
+    outside: BTreeSet<String>,
+    on_host: BTreeSet<String>,
+}
+
 pub fn permission_details(old: &[Object], new: &[Object]) -> PermissionDetails {
     let home = old.iter().chain(new).find(|it| it.part == Part::Deployment);
     let home = home.map(|workload| workload.id.namespace.as_str());
-    let ((old, old_outside), (new, new_outside)) = (grants(old, home), grants(new, home));
-    let list = |changes: Vec<permissions::Change>, outside: Difference<String>| {
-        let flags = vec![PermissionDetail::EXISTING_ROLE.into()];
-        let unknown = |rule: &String| PermissionDetail { rule: rule.clone(), flags: flags.clone() };
+    let side = |own: &[Object], other: &[Object]| {
+        let (mut grants, mut outside) = grants(own, home);
+        grants.extend(unbound(own, other));
+        outside.extend(pods::accounts(own, old.is_empty()));
+        Side { grants, outside, on_host: pods::host_access(own) }
+    };
+    let (old, new) = (side(old, new), side(new, old));
+    let list = |changes: Vec<permissions::Change>, own: &Side, other: &Side| {
+        let flagged = |flag: &'static str| {
+            move |rule: &String| PermissionDetail { rule: rule.clone(), flags: vec![flag.into()] }
+        };
+        let unknown =
+            own.outside.difference(&other.outside).map(flagged(PermissionDetail::EXISTING_ROLE));
+        let on_host = own.on_host.difference(&other.on_host).map(flagged(PermissionDetail::HOST));
         let known = |change: permissions::Change| PermissionDetail {
             rule: change.to_string(),
             flags: change.flags.into_iter().map(Into::into).collect(),
         };
-        outside.map(unknown).chain(changes.into_iter().map(known)).collect()
+        on_host.chain(unknown).chain(changes.into_iter().map(known)).collect()
     };
     PermissionDetails {
-        gained: list(permissions::gained(&old, &new), new_outside.difference(&old_outside)),
-        lost: list(permissions::lost(&old, &new), old_outside.difference(&new_outside)),
+        gained: list(permissions::gained(&old.grants, &new.grants), &new, &old),
+        lost: list(permissions::lost(&old.grants, &new.grants), &old, &new),
     }
 }
 

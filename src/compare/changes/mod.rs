@@ -3,6 +3,7 @@
 mod diff;
 mod fields;
 mod grants;
+mod pods;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -21,7 +22,9 @@ use crate::api::{Change, ObjectId, PackageMove, Verb, kind, labels};
 use crate::compare;
 use crate::concealed::Concealed;
 use crate::json::Json;
+use crate::render::chart::data;
 use crate::render::chart::hooks::{self, Event};
+use crate::render::pod::POD;
 use crate::render::{CONDITION_VARIABLE, Object, Part, containers};
 use crate::wording::some_of;
 
@@ -156,6 +159,7 @@ pub fn objects(old: &[Object], new: &[Object]) -> Vec<String> {
 
 fn object_changes(old: &[Object], new: &[Object]) -> Vec<Change> {
     let mut changes = Vec::new();
+    let has_data = old.iter().chain(new).any(|it| it.is_of_chart && data::may_be_locked(&it.id));
     let pairs = pairs(old, new).into_iter().filter(|pair| pair.part != Part::Hook);
     for Pair { id, old, new, concealed, is_of_chart, .. } in pairs {
         let (verb, details) = match (old, new) {
@@ -169,6 +173,9 @@ fn object_changes(old: &[Object], new: &[Object]) -> Vec<Change> {
             (Some(old), None) if id.is_storage() || (is_of_chart && is_kept(old)) => {
                 (Verb::Keep, vec!["no longer shipped, and never deleted".into()])
             }
+            (Some(_), None) if has_data && is_of_chart && id.is(kind::SECRET) => {
+                (Verb::Keep, vec!["no longer shipped, and may unlock data".into()])
+            }
             (Some(old), Some(new)) if id.is(kind::CRD) => {
                 (Verb::Change, compare::crd::changes(old, new))
             }
@@ -180,6 +187,7 @@ fn object_changes(old: &[Object], new: &[Object]) -> Vec<Change> {
                     .iter()
                     .find(|(kind, path)| id.is(*kind) && old.at(path) != new.at(path));
                 let mut details = container_changes(old, new);
+                details.extend(other_pod_changes(old, new).filter(|_| !details.is_empty()));
                 let field = frozen.map(|(_, path)| path.trim_start_matches('/').replace('/', "."));
                 details.splice(..0, field.map(|field| format!("{field} cannot change in place")));
                 (if frozen.is_some() { Verb::Replace } else { Verb::Change }, details)
@@ -215,6 +223,19 @@ fn annotation_changes(old: &Value, new: &Value) -> Vec<String> {
         _ => None,
     };
     BTreeSet::from_iter(keys).into_iter().filter_map(line).collect()
+}
+
+/// Names the fields of a pod that differ, and that [`container_changes`] does not speak of.
+fn other_pod_changes(old: &Value, new: &Value) -> Option<String> {
+    let is_told = |path: &str| {
+        let (list, rest) = path.split_once(']').unwrap_or_default();
+        let field = rest.trim_start_matches('.').split(['.', '[']).next().unwrap_or_default();
+        (list.starts_with("containers[") || list.starts_with("initContainers["))
+            && ["", "image", "command", "args", "env"].contains(&field)
+    };
+    let mut fields = differing_fields("", old.at(POD), new.at(POD));
+    fields.retain(|path| !is_told(path) && path != "initContainers");
+    (!fields.is_empty()).then(|| format!("pod fields {}", some_of(fields, 5)))
 }
 
 fn container_changes(old: &Value, new: &Value) -> Vec<String> {

@@ -196,3 +196,39 @@ fn rights_for_a_namesake_in_another_namespace_or_over_another_namespace_are_a_ga
     assert_eq!(gained("home", "other"), ["ServiceAccount other/app: get on pods"]);
     assert_eq!(gained("other", "home"), ["ServiceAccount app (in other): get on pods"]);
 }
+
+#[test]
+fn another_account_or_a_reach_into_the_node_is_a_gain_and_a_change() {
+    let running = |pod: Value| {
+        let container = json!({"name": "main", "image": pod.to_string().len().to_string()});
+        let mut body = json!({"spec": {"template": {"spec": pod}}});
+        body.list_mut("/spec/template/spec/containers").push(container);
+        [Object::new(kind::DEPLOYMENT.id("ns", "app"), Part::Deployment, body)]
+    };
+    let old = running(json!({}));
+    for (pod, field, flag) in [
+        (json!({"serviceAccountName": "powerful"}), "serviceAccountName", "existing role"),
+        (json!({"hostPID": true}), "hostPID", "host"),
+        (json!({"volumes": [{"name": "root", "hostPath": {"path": "/"}}]}), "volumes", "host"),
+    ] {
+        let new = running(pod);
+        let gained = permission_details(&old, &new).gained;
+        assert_eq!(Vec::from_iter(gained.iter().flat_map(|it| &it.flags)), [flag], "{field}");
+        assert!(objects(&old, &new)[1].ends_with(field), "{field}");
+        assert_eq!(permissions(&new, &new), Default::default());
+    }
+}
+
+#[test]
+fn a_hooks_binding_that_comes_to_stay_and_a_rule_in_an_unbound_role_are_gains() {
+    let rules = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]});
+    let (role, lasting) = (shipped(kind::ROLE, "a", rules), binding("Role", "a"));
+    let passing = Object { part: Part::Hook, ..lasting.clone() };
+    let gained = permissions(&[role.clone(), passing], &[role.clone(), lasting]).gained;
+    assert_eq!(gained, ["ServiceAccount app: get on pods"]);
+
+    let gained =
+        permissions(&[shipped(kind::ROLE, "a", json!({}))], std::slice::from_ref(&role)).gained;
+    assert_eq!(gained, ["holders of Role a: get on pods"]);
+    assert_eq!(permissions(&[], &[role]), Default::default());
+}

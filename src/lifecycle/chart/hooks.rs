@@ -145,7 +145,7 @@ fn clear_away(
     for hook in due.iter().rev().filter(|hook| is_made(draft, &hook.id, run)) {
         let (id, has_failed) = (&hook.id, state(draft, &hook.id).is_some_and(|it| it.has_failed));
         let is_also_ordinary = objects.iter().any(|it| it.id == *id && it.part != Part::Hook);
-        if hooks::is_deleted_after(hook, has_failed) && !is_also_ordinary {
+        if hooks::is_deleted_after(&hook.body, has_failed) && !is_also_ordinary {
             apply::release(draft, id);
             let uid = draft.live(id).map(|live| live.uid.clone());
             draft.write_for(Some(&writer.author), [Operation::Delete { uid }.on(id.clone())])?;

@@ -117,15 +117,14 @@ impl<'a> Author<'a> {
     }
 
     pub fn accepts(&self, view: &View, crd: &str, id: &HazardId) -> bool {
-        let Some(install) = self.install.filter(|_| self.may_accept(crd)) else { return false };
-        let policy = view.subscription(&install.key).and_then(|it| it.spec.upgrade.as_ref());
-        let finishing = install.finishing().map(|it| &it.accepted);
-        install
-            .target
-            .as_ref()
-            .map(|it| &it.accepted)
-            .or(finishing)
-            .is_some_and(|it| it.contains(id))
-            || policy.is_some_and(|policy| id.is_among(&policy.accept_hazards))
+        self.install.is_some_and(|install| self.may_accept(crd) && is_accepted(view, install, id))
     }
+}
+
+/// By the plan that is being carried out, or by the Subscription.
+pub(super) fn is_accepted(view: &View, install: &Install, id: &HazardId) -> bool {
+    let policy = view.subscription(&install.key).and_then(|it| it.spec.upgrade.as_ref());
+    let finishing = install.finishing().map(|it| &it.accepted);
+    install.target.as_ref().map(|it| &it.accepted).or(finishing).is_some_and(|it| it.contains(id))
+        || policy.is_some_and(|policy| id.is_among(&policy.accept_hazards))
 }

@@ -1,10 +1,11 @@
 //! What becomes of an object that its operator no longer needs.
 
-use super::author::Author;
+use super::author::{self, Author};
 use super::permit::{Manner, Permit, Ruling, Veto};
 use crate::api::{ObjectId, Reason, Reference, kind};
-use crate::content::bundle::kinds;
-use crate::lifecycle::{Flow, Install, Live, Snapshot, Write, edits, letting_go};
+use crate::lifecycle::hazards::Hazards;
+use crate::lifecycle::{Flow, Install, Live, Revision, Snapshot, Write, edits, letting_go};
+use crate::render::chart::data;
 
 pub(super) fn rule(
     snapshot: &Snapshot,
@@ -35,16 +36,17 @@ pub(super) fn rule(
     let Some(found) = may_stay.then(|| snapshot.object(id)).transpose()?.flatten() else {
         return Ok(Ok(Permit::new(write)));
     };
+    let lasting = install.filter(|_| data::is_lasting(found));
     let why = match () {
         () if id.is_storage() => "it may hold data",
         () if live.is_borrowed() => "it was there before the operator had it",
         () if is_kept => "its resource policy says",
-        () if stands_for_data(id) && install.is_some_and(|it| it.active().is_none()) => {
-            "only a purge deletes custom resources"
+        () if data::is_resource(id)
+            && lasting.is_some_and(|it| !is_loss_accepted(snapshot, it, id)) =>
+        {
+            "nobody has accepted its loss"
         }
-        () if install.is_some_and(|it| may_unlock_data(it, live)) => {
-            "it may unlock data that stays"
-        }
+        () if lasting.is_some_and(|it| may_unlock_data(it, id)) => "it may unlock data that stays",
         () if edits::has_others_values(found) => "it has values that someone else wrote",
         () => return Ok(Ok(Permit::new(write).unless_changed(Some(found)))),
     };
@@ -58,21 +60,23 @@ pub(super) fn rule(
     }))
 }
 
+/// Only a way forward has hazards to accept.
+fn is_loss_accepted(snapshot: &Snapshot, install: &Install, id: &ObjectId) -> bool {
+    let is_forward = |revision: &&Revision| {
+        install.target.as_ref().map_or(revision.is_upgrade, |it| !it.rollback)
+    };
+    install.active().filter(is_forward).is_some_and(|revision| {
+        let hazard = Hazards { version: revision.version() }.dropped_resource(id);
+        author::is_accepted(snapshot, install, &hazard.id)
+    })
+}
+
 /// A chart may have made up a password, which no later rendering would give again.
-fn may_unlock_data(install: &Install, live: &Live) -> bool {
+fn may_unlock_data(install: &Install, id: &ObjectId) -> bool {
     let uninstalled = install.abandoned.iter().filter(|_| install.active().is_none());
     let ran = install.current.iter().chain(uninstalled).filter(|it| it.is_chart());
     let mut claims = install.in_force().chain(ran.clone()).flat_map(|it| &it.claims);
-    let has_data = |id: &ObjectId| {
-        id.is(kind::VOLUME_CLAIM) || id.is(kind::STATEFUL_SET) || stands_for_data(id)
-    };
-    (live.id.is(kind::SECRET) && !live.is_hook())
-        && ran.flat_map(|it| &it.claims).any(|it| it.object == *live.id)
-        && claims.any(|it| has_data(&it.object))
-}
-
-/// A custom resource may be a database or a bucket, unless its kind is known only to serve pods.
-fn stands_for_data(id: &ObjectId) -> bool {
-    let (group, _) = id.group_and_version();
-    id.is_custom() && group != "cert-manager.io" && kinds::lookup(group, &id.kind).is_none()
+    id.is(kind::SECRET)
+        && ran.flat_map(|it| &it.claims).any(|it| it.object == *id)
+        && claims.any(|it| data::may_be_locked(&it.object))
 }

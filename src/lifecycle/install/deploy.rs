@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::subject::Subject;
-use super::{crds, handover};
+use super::{crds, handover, restore};
 use crate::api::{Config, CsvPhase, CsvSpec, ErrorKind, ObjectId, Problem, Reason, labels};
 use crate::concealed::Concealed;
 use crate::content::property::Gvk;
@@ -51,6 +51,11 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
     let config = record.effective_config();
     let granted = granted(writer, packed, &config)?;
     writer.warn(granted.warnings.clone());
+    if let Some(problem) =
+        restore::await_data(subject, granted.others.iter().chain(&granted.of_chart))?
+    {
+        return Ok(Verdict::new(CsvPhase::Pending, problem));
+    }
     let is_edited =
         (&granted.spec.install, &granted.spec.webhooks) != (&csv.spec.install, &csv.spec.webhooks);
     if is_edited && chart.is_none() {

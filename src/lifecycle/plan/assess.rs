@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::assessment::Assessment;
 use super::proposal::{Move, Proposal};
-use super::{commit, dry_run, foreign, hazards, missing, succession, tenant, values};
+use super::{chart_data, commit, dry_run, foreign, hazards, missing, succession, tenant, values};
 use crate::api::{
     BundleLookup, Hazard, InstallPlanStatus, ObjectId, PlanStep, Problem, Reason, Reference,
     StepResource, kind,
@@ -153,6 +153,10 @@ fn examine(
         subject.conclude(key, || hazards::of(subject, moving, proposal, before, &foreign))?;
     (found.hazards, found.warnings) = (harm.hazards, harm.warnings);
     found.hazards.extend(edited.hazards.into_iter().chain(of_succession));
+    let (of_data, of_rollback) =
+        subject.conclude(key, || chart_data::check(subject, moving, before))?;
+    found.hazards.extend(of_data);
+    found.warnings.extend(of_rollback);
     if moving.adopts() {
         found.hazards.extend(adoption::hazards(
             subject,

@@ -4,6 +4,7 @@ pub mod advance;
 mod assess;
 pub mod assessment;
 pub mod catalogs;
+mod chart_data;
 pub mod choice;
 pub mod choose;
 pub mod commit;

@@ -232,6 +232,24 @@ impl Hazards<'_> {
         self.hazard(HazardKind::DataLoss, &short_name(object), message)
     }
 
+    pub fn dropped_resource(self, object: &ObjectId) -> Hazard {
+        let message = format!(
+            "The chart no longer has {object}, which would be deleted with whatever it manages. To \
+             keep it, annotate it with {}=keep.",
+            labels::HELM_RESOURCE_POLICY
+        );
+        self.hazard(HazardKind::DataLoss, &short_name(object), message)
+    }
+
+    pub fn renewed_passwords(self, secret: &ObjectId, keys: &[String]) -> Hazard {
+        let message = format!(
+            "The chart would put a new password in {} of {secret}, and its data may open only with the \
+             present one. Give the present one in the chart's values, or save it before you accept.",
+            some_of(keys, 5)
+        );
+        self.hazard(HazardKind::DataLoss, &short_name(secret), message)
+    }
+
     pub fn changed_settings(self, twin: &ObjectId, differences: &[String]) -> Hazard {
         let message = format!(
             "Helm's {twin} runs this operator with settings that the new pods would lack: {}. Put \

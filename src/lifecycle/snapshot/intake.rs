@@ -164,9 +164,14 @@ impl View {
         let update = update.map(|sight| {
             let metadata = sight.summary().metadata;
             let sighting = Sighting::of(&metadata);
-            let ObjectMeta { name, labels, deletion_timestamp, .. } = metadata;
+            let ObjectMeta {
+                name, labels, deletion_timestamp, creation_timestamp: created, ..
+            } = metadata;
             let (name, labels) = (name.unwrap_or_default(), labels.into_iter().flatten().collect());
-            (sighting, Namespace { name, labels, terminating: deletion_timestamp.is_some() })
+            (
+                sighting,
+                Namespace { name, labels, terminating: deletion_timestamp.is_some(), created },
+            )
         });
         for (before, after) in self.namespaces.update(update) {
             self.note_namespace([before.as_deref(), after.as_deref()], changes);

@@ -10,7 +10,7 @@ use semver::Version;
 use crate::api::kind::Kind;
 use crate::api::{
     CatalogSource, Csv, Error, HOME_NAMESPACE, InstallPlan, LabelSet, ObjectId, OlmConfig,
-    OperatorCondition, OperatorGroup, Parsed, Result, Subscription, kind, labels,
+    OperatorCondition, OperatorGroup, Parsed, Result, Subscription, Time, kind, labels,
 };
 use crate::content::property::Gvk;
 use crate::lifecycle::claims::{self, Holder};
@@ -29,6 +29,7 @@ pub struct Namespace {
     pub name: String,
     pub labels: Box<[(String, String)]>,
     pub terminating: bool,
+    pub created: Option<Time>,
 }
 
 impl Namespace {

@@ -76,7 +76,7 @@ pub fn of<T: Borrow<Object>>(objects: &[T], event: Event) -> Vec<&T> {
 }
 
 /// Whether `hook` is to be deleted once it has ended so.
-pub fn is_deleted_after(hook: &Object, has_failed: bool) -> bool {
+pub fn is_deleted_after(hook: &Value, has_failed: bool) -> bool {
     let policy = if has_failed { "hook-failed" } else { "hook-succeeded" };
-    words(&hook.body, DELETE_POLICY).any(|word| word == policy)
+    words(hook, DELETE_POLICY).any(|word| word == policy)
 }

@@ -2,6 +2,7 @@
 //! so that random values stay as they are and no later step needs Helm or a registry.
 
 mod content;
+pub mod data;
 pub mod hooks;
 mod manifests;
 mod objects;

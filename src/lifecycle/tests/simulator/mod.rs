@@ -23,7 +23,7 @@ mod tenants;
 mod world;
 
 /// The builders that the tests on a real cluster use too.
-#[allow(dead_code)]
+#[expect(dead_code, reason = "the stories need only some of them")]
 #[path = "../../../../tests/support"]
 pub mod support {
     mod bundle;

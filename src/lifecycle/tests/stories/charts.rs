@@ -1,4 +1,4 @@
-//! Helm charts: values, one rendering, hooks, what is never deleted, and taking over a release.
+//! Helm charts: values, one rendering, hooks, and taking over a release.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -8,7 +8,6 @@ use flate2::write::GzEncoder;
 
 use super::super::simulator::charts;
 use super::*;
-use crate::api::ObjectId;
 use crate::content::chart::Chart;
 
 stories! {
@@ -19,14 +18,10 @@ stories! {
     a_version_that_is_tried_again_with_the_same_pods_fails_again,
     an_approval_of_versions_covers_no_change_of_values,
     a_release_keeps_its_name,
-    a_secret_that_leaves_a_chart_stays_beside_the_data_that_it_may_unlock,
     a_major_step_needs_approval,
     a_rejected_version_is_not_brought_by_other_values,
     hooks_run_once_and_in_order_whenever_the_controller_is_killed,
     a_hook_that_fails_ends_the_upgrade_before_it_changes_anything,
-    an_uninstall_runs_its_hooks_and_deletes_nothing_that_may_hold_data,
-    an_uninstall_deletes_secrets_and_monitors_where_no_data_stays,
-    a_chart_that_is_restored_without_its_record_keeps_its_version_and_runs_no_hook,
     a_hook_that_fails_holds_an_uninstall_until_hooks_are_left_out,
     a_chart_that_is_let_go_runs_no_hook_and_loses_nothing_whenever_the_controller_is_killed,
     two_charts_share_a_crd_that_no_bundle_may_then_own,
@@ -43,40 +38,40 @@ fn pods(image: &str) -> Value {
     json!({"spec": {"selector": {"matchLabels": {"app": "app"}}, "template": template}})
 }
 
-fn chart(version: &str, more: &[Value]) -> Arc<Chart> {
-    let key = object(SECRET, "", "app", json!({"stringData": {"key": "{{random}}"}}));
+pub(super) fn chart(version: &str, more: &[Value]) -> Arc<Chart> {
+    let key = object(SECRET, "", "app", json!({"stringData": {"key": "BEGIN KEY {{random}}"}}));
     let deployment = object(DEPLOYMENT, "", "app", pods("registry.example/{{image}}:{{version}}"));
     charts::chart("app", version, &[&[key, deployment], more].concat())
 }
 
-fn hook(name: &str, events: &str, more: Value) -> Value {
+pub(super) fn hook(name: &str, events: &str, more: Value) -> Value {
     let annotations = merged(json!({"helm.sh/hook": events}), more);
     object(JOB, "", name, merged(pods(name), json!({"metadata": {"annotations": annotations}})))
 }
 
-fn offer(t: &mut Story, charts: &[&Arc<Chart>]) {
+pub(super) fn offer(t: &mut Story, charts: &[&Arc<Chart>]) {
     t.world.charts = charts.iter().copied().cloned().collect();
     t.apply(charts::source());
     t.await_poll();
 }
 
-fn values(values: Value) -> Value {
+pub(super) fn values(values: Value) -> Value {
     json!({"config": {"values": values}})
 }
 
-fn subscribe(t: &mut Story, spec: Value) {
+pub(super) fn subscribe(t: &mut Story, spec: Value) {
     let usual = merged(json!({"source": "charts"}), values(json!({"image": "app"})));
     t.subscribe(&app(), merged(usual, spec));
 }
 
-fn install(t: &mut Story, chart: &Arc<Chart>) {
+pub(super) fn install(t: &mut Story, chart: &Arc<Chart>) {
     offer(t, &[chart]);
     subscribe(t, json!({"deletionPolicy": "Uninstall"}));
     runs(t, "app:1.0.0");
 }
 
 #[track_caller]
-fn runs(t: &Story, image: &str) {
+pub(super) fn runs(t: &Story, image: &str) {
     t.shows(&app(), "Ready", Reason::InstallSucceeded);
     assert_eq!(t.get(DEPLOYMENT, "app").container()["image"], format!("registry.example/{image}"));
 }
@@ -216,17 +211,6 @@ fn a_release_keeps_its_name(t: &mut Story) {
     runs(t, "app:1.0.0");
 }
 
-fn a_secret_that_leaves_a_chart_stays_beside_the_data_that_it_may_unlock(t: &mut Story) {
-    let password = object(SECRET, "", "{{image}}-db", json!({"stringData": {"a": "{{random}}"}}));
-    install(t, &chart("1.0.0", &[password, object(VOLUME_CLAIM, "", "{{image}}", json!({}))]));
-    let before = t.get(SECRET, "app-db")["data"].clone();
-
-    t.amend(&app(), values(json!({"image": "other"})));
-
-    runs(t, "other:1.0.0");
-    assert!(before.exists() && t.get(SECRET, "app-db")["data"] == before);
-}
-
 fn a_major_step_needs_approval(t: &mut Story) {
     let all = ["1.0.0", "1.1.0", "2.0.0"].map(|version| chart(version, &[]));
     install(t, &all[0]);
@@ -297,63 +281,6 @@ fn a_hook_that_fails_ends_the_upgrade_before_it_changes_anything(t: &mut Story) 
     t.amend(&app(), upgrade(json!({"retry": "1"})));
     runs(t, "app:1.1.0");
     assert_eq!(t.world.node.jobs_run, ["migrate"; 2]);
-}
-
-fn an_uninstall_runs_its_hooks_and_deletes_nothing_that_may_hold_data(t: &mut Story) {
-    let kept = json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}});
-    let late = json!({"metadata": {"annotations": {"helm.sh/hook": "post-install"}}});
-    let widget = |name| crd("Widget").object(name, json!({"size": 1}));
-    let widgets = [widget("plain"), widget("edited"), merged(widget("late"), late)];
-    let others = [
-        crd("Widget").field("extra", "integer").0,
-        object(VOLUME_CLAIM, "", "data", json!({})),
-        object(SERVICE, "", "kept", kept),
-        hook("before", "pre-delete", json!({})),
-        hook("after", "post-delete", json!({})),
-    ];
-    install(t, &chart("1.0.0", &[&others[..], &widgets].concat()));
-    let edited = ObjectId::of(&widgets[1]).sibling(HERE, "edited");
-    t.world.server.patch(&edited, &json!({"spec": {"extra": 2}}), USER).expect("it exists");
-
-    t.delete(SUBSCRIPTION, "app");
-
-    assert_eq!(t.world.node.jobs_run, ["before", "after"]);
-    assert!([SUBSCRIPTION, CSV, DEPLOYMENT, JOB].iter().all(|kind| t.list(*kind).is_empty()));
-    assert!(t.get(VOLUME_CLAIM, "data").exists() && t.get(SERVICE, "kept").exists());
-    assert_eq!(widgets.map(|widget| t.read(&widget).exists()), [true; 3]);
-    assert!(t.get(SECRET, "app").exists());
-}
-
-fn an_uninstall_deletes_secrets_and_monitors_where_no_data_stays(t: &mut Story) {
-    let monitors =
-        super::super::simulator::support::Crd::new("monitoring.coreos.com", "PodMonitor");
-    let monitor = monitors.object("app", json!({}));
-    t.apply(monitors.0);
-    install(t, &chart("1.0.0", std::slice::from_ref(&monitor)));
-    assert!(t.read(&monitor).exists());
-
-    t.delete(SUBSCRIPTION, "app");
-
-    assert!(t.list(SECRET).is_empty() && !t.read(&monitor).exists());
-}
-
-fn a_chart_that_is_restored_without_its_record_keeps_its_version_and_runs_no_hook(t: &mut Story) {
-    let more = [hook("initialise", "post-install", json!({}))];
-    let (mut origin, v1, v2) = (Story::new(), chart("1.0.0", &more), chart("2.0.0", &more));
-    install(&mut origin, &v1);
-    offer(t, &[&v1, &v2]);
-    let lost = json!({"uid": null, "resourceVersion": null, "ownerReferences": null, "managedFields": null});
-
-    for object in [CSV, DEPLOYMENT, SECRET, SUBSCRIPTION].iter().flat_map(|it| origin.list(*it)) {
-        let restored = merged(object, json!({"metadata": lost, "status": null}));
-        t.world.server.create(&restored, "velero").expect("its name is free");
-    }
-    t.wait(60);
-
-    runs(t, "app:1.0.0");
-    assert_eq!(t.history(&app()), ["Adopted 1.0.0"]);
-    assert!(t.world.node.jobs_run.is_empty());
-    assert_eq!(t.get(SECRET, "app")["data"], origin.get(SECRET, "app")["data"]);
 }
 
 fn a_hook_that_fails_holds_an_uninstall_until_hooks_are_left_out(t: &mut Story) {

@@ -28,6 +28,7 @@ macro_rules! stories {
 mod approval;
 mod by_hand;
 mod catalogs;
+mod chart_data;
 mod charts;
 mod choosing;
 mod config;
@@ -123,7 +124,14 @@ fn all_seen() -> impl Iterator<Item = &'static Seen> {
         .into_iter()
         .chain(rest)
         .chain(more)
-        .chain([charts::seen, cost::seen, handover::seen, renaming::seen, tenants::seen])
+        .chain([
+            chart_data::seen,
+            charts::seen,
+            cost::seen,
+            handover::seen,
+            renaming::seen,
+            tenants::seen,
+        ])
         .chain([verification::seen as fn() -> _])
         .flat_map(|seen| seen())
 }

@@ -365,6 +365,7 @@ fn a_charts_tests_have_to_succeed_and_its_old_objects_stay_until_then(t: &mut St
     let policy = verify(json!({"chartTests": true, "onRegression": "Rollback"}));
     t.subscribe(&app(), merged(json!({"source": "charts"}), policy));
     let before = t.read(&own);
+    t.amend(&app(), upgrade(json!({"acceptHazards": ["data-loss:widget/own@1.1.0"]})));
     t.world.node.crashing.insert("test".into());
 
     t.world.charts.push(charts::chart("app", "1.1.0", &[widgets().0, test, operator]));

@@ -1,0 +1,182 @@
+//! The volumes, custom resources and passwords that a chart brings are not lost.
+
+use super::super::simulator::support::Crd;
+use super::charts::{chart, hook, install, offer, runs, subscribe, values};
+use super::*;
+use crate::api::ObjectId;
+
+stories! {
+    a_secret_that_leaves_a_chart_stays_beside_the_data_that_it_may_unlock,
+    an_uninstall_runs_its_hooks_and_deletes_nothing_that_may_hold_data,
+    an_uninstall_deletes_secrets_and_monitors_where_no_data_stays,
+    a_chart_that_is_restored_without_its_record_keeps_its_version_and_runs_no_hook,
+    a_custom_resource_that_leaves_a_chart_is_deleted_only_once_that_is_accepted,
+    a_rollback_deletes_no_custom_resource,
+    a_password_that_is_made_up_anew_beside_data_is_a_hazard_in_a_change_and_a_reinstall,
+    what_a_restore_has_yet_to_bring_is_not_made_anew,
+}
+
+fn restored(object: Value) -> Value {
+    let lost = json!({"uid": null, "resourceVersion": null, "ownerReferences": null, "managedFields": null});
+    merged(object, json!({"metadata": lost, "status": null}))
+}
+
+fn database(name: &str) -> Value {
+    crd("Widget").object(name, json!({"size": 1}))
+}
+
+fn open_hazards(t: &Story) -> Vec<String> {
+    let plans = t.list(INSTALL_PLAN).into_iter().filter(|it| it["status"]["phase"] == "Planning");
+    let hazards = plans.flat_map(|it| it["status"]["hazards"].items().to_vec());
+    hazards.map(|it| it["id"].text().to_owned()).collect()
+}
+
+fn a_secret_that_leaves_a_chart_stays_beside_the_data_that_it_may_unlock(t: &mut Story) {
+    let password = object(SECRET, "", "{{image}}-db", json!({"stringData": {"a": "{{random}}"}}));
+    install(t, &chart("1.0.0", &[password, object(VOLUME_CLAIM, "", "{{image}}", json!({}))]));
+    let before = t.get(SECRET, "app-db")["data"].clone();
+
+    t.amend(&app(), values(json!({"image": "other"})));
+
+    runs(t, "other:1.0.0");
+    assert!(before.exists() && t.get(SECRET, "app-db")["data"] == before);
+}
+
+fn an_uninstall_runs_its_hooks_and_deletes_nothing_that_may_hold_data(t: &mut Story) {
+    let kept = json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}});
+    let late = json!({"metadata": {"annotations": {"helm.sh/hook": "post-install"}}});
+    let widget = |name| crd("Widget").object(name, json!({"size": 1}));
+    let widgets = [widget("plain"), widget("edited"), merged(widget("late"), late)];
+    let others = [
+        crd("Widget").field("extra", "integer").0,
+        object(VOLUME_CLAIM, "", "data", json!({})),
+        object(SERVICE, "", "kept", kept),
+        hook("before", "pre-delete", json!({})),
+        hook("after", "post-delete", json!({})),
+    ];
+    install(t, &chart("1.0.0", &[&others[..], &widgets].concat()));
+    let edited = ObjectId::of(&widgets[1]).sibling(HERE, "edited");
+    t.world.server.patch(&edited, &json!({"spec": {"extra": 2}}), USER).expect("it exists");
+
+    t.delete(SUBSCRIPTION, "app");
+
+    assert_eq!(t.world.node.jobs_run, ["before", "after"]);
+    assert!([SUBSCRIPTION, CSV, DEPLOYMENT, JOB].iter().all(|kind| t.list(*kind).is_empty()));
+    assert!(t.get(VOLUME_CLAIM, "data").exists() && t.get(SERVICE, "kept").exists());
+    assert_eq!(widgets.map(|widget| t.read(&widget).exists()), [true; 3]);
+    assert!(t.get(SECRET, "app").exists());
+}
+
+fn an_uninstall_deletes_secrets_and_monitors_where_no_data_stays(t: &mut Story) {
+    let monitors = Crd::new("monitoring.coreos.com", "PodMonitor");
+    let monitor = monitors.object("app", json!({}));
+    t.apply(monitors.0);
+    install(t, &chart("1.0.0", std::slice::from_ref(&monitor)));
+    assert!(t.read(&monitor).exists());
+
+    t.delete(SUBSCRIPTION, "app");
+
+    assert!(t.list(SECRET).is_empty() && !t.read(&monitor).exists());
+}
+
+fn a_chart_that_is_restored_without_its_record_keeps_its_version_and_runs_no_hook(t: &mut Story) {
+    let more = [hook("initialise", "post-install", json!({}))];
+    let (mut origin, v1, v2) = (Story::new(), chart("1.0.0", &more), chart("2.0.0", &more));
+    install(&mut origin, &v1);
+    offer(t, &[&v1, &v2]);
+
+    for object in [CSV, DEPLOYMENT, SECRET, SUBSCRIPTION].iter().flat_map(|it| origin.list(*it)) {
+        t.world.server.create(&restored(object), "velero").expect("its name is free");
+    }
+    t.wait(60);
+
+    runs(t, "app:1.0.0");
+    assert_eq!(t.history(&app()), ["Adopted 1.0.0"]);
+    assert!(t.world.node.jobs_run.is_empty());
+    assert_eq!(t.get(SECRET, "app")["data"], origin.get(SECRET, "app")["data"]);
+}
+
+fn a_custom_resource_that_leaves_a_chart_is_deleted_only_once_that_is_accepted(t: &mut Story) {
+    let v1 = chart("1.0.0", &[crd("Widget").0, database("orders")]);
+    install(t, &v1);
+
+    offer(t, &[&v1, &chart("1.0.1", &[crd("Widget").0])]);
+
+    let hazards = open_hazards(t);
+    assert_eq!(hazards, ["data-loss:widget/orders@1.0.1"]);
+    assert!(t.read(&database("orders")).exists());
+    t.amend(&app(), upgrade(json!({"acceptHazards": hazards})));
+    runs(t, "app:1.0.1");
+    assert!(!t.read(&database("orders")).exists());
+}
+
+fn a_rollback_deletes_no_custom_resource(t: &mut Story) {
+    let v1 = chart("1.0.0", &[crd("Widget").0]);
+    install(t, &v1);
+    offer(t, &[&v1, &chart("1.0.1", &[crd("Widget").0, database("orders")])]);
+    runs(t, "app:1.0.1");
+
+    t.amend(&app(), json!({"version": "1.0.0"}));
+
+    runs(t, "app:1.0.0");
+    assert!(t.read(&database("orders")).exists());
+}
+
+fn a_password_that_is_made_up_anew_beside_data_is_a_hazard_in_a_change_and_a_reinstall(
+    t: &mut Story,
+) {
+    let password = json!({"stringData": {"password": "{{password}}"}});
+    let once = json!({"metadata": {"annotations": {"helm.sh/hook": "pre-install"}}});
+    let objects = [
+        object(SECRET, "", "db", password.clone()),
+        object(SECRET, "", "once", merged(password, once)),
+        object(VOLUME_CLAIM, "", "data", json!({"spec": {"accessModes": ["ReadWriteOnce"]}})),
+    ];
+    let passwords = |t: &Story| ["db", "once"].map(|it| t.get(SECRET, it)["data"].take());
+    let made_up = |text: &str| values(json!({"password": text}));
+    offer(t, &[&chart("1.0.0", &objects)]);
+    subscribe(t, merged(made_up("first-aaaa"), json!({"deletionPolicy": "Uninstall"})));
+    let before = passwords(t);
+
+    t.amend(&app(), made_up("second-bbb"));
+    assert_eq!(open_hazards(t), ["data-loss:secret/db@1.0.0"]);
+    t.delete(SUBSCRIPTION, "app");
+    subscribe(t, made_up("third-cccc"));
+    assert_eq!(open_hazards(t), ["data-loss:secret/db@1.0.0", "data-loss:secret/once@1.0.0"]);
+
+    assert!(before.iter().all(Object::exists) && passwords(t) == before);
+    t.amend(&app(), made_up("first-aaaa"));
+    runs(t, "app:1.0.0");
+}
+
+fn what_a_restore_has_yet_to_bring_is_not_made_anew(_: &mut Story) {
+    let mut origin = Story::new();
+    install(&mut origin, &chart("1.0.0", &[object(VOLUME_CLAIM, "", "data", json!({}))]));
+    let late = [origin.get(VOLUME_CLAIM, "data"), origin.get(SECRET, "app")];
+    let is_early = |id: &ObjectId| id.name.starts_with("keelson-") && id.is(SECRET);
+    for has_data in [true, false] {
+        let t = &mut Story::new();
+        t.wait(3600);
+        t.delete(NAMESPACE, HERE);
+        let stored = origin
+            .world
+            .server
+            .all()
+            .filter(|(id, _)| is_early(id))
+            .map(|(_, it)| Value::clone(it));
+        let others = [CSV, DEPLOYMENT, SUBSCRIPTION].into_iter().flat_map(|it| origin.list(it));
+        for object in [origin.get(NAMESPACE, HERE)].into_iter().chain(stored).chain(others) {
+            t.world.server.create(&restored(object), "velero").expect("its name is free");
+        }
+        offer(t, &[&origin.world.charts[0]]);
+
+        t.shows(&app(), "Ready", Reason::WaitingForRestore);
+        for object in late.iter().filter(|_| has_data) {
+            t.world.server.create(&restored(object.clone()), "velero").expect("its name is free");
+        }
+        t.wait(if has_data { 1 } else { 300 });
+
+        runs(t, "app:1.0.0");
+        assert!(t.get(VOLUME_CLAIM, "data").exists());
+    }
+}
