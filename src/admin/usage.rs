@@ -14,6 +14,7 @@ use crate::api::{ApiDescription, Csv, Error, ObjectId, Result, Subscription, kin
 use crate::cluster::Api;
 use crate::json::Json;
 use crate::lifecycle::pods;
+use crate::render::names;
 
 const REQUESTS_AT_ONCE: usize = 8;
 /// With operators in more namespaces than this, all pods are listed in one go.
@@ -141,10 +142,51 @@ struct Owned<'a> {
     fallback: BTreeSet<&'a str>,
 }
 
+impl<'a> Owned<'a> {
+    fn add(
+        &mut self,
+        row: usize,
+        api: &'a ApiDescription,
+        home: &'a str,
+        targets: Option<BTreeSet<&'a str>>,
+    ) {
+        self.versions.push(api);
+        self.fallback.extend(targets.clone().unwrap_or_else(|| [home].into()));
+        self.owners.insert(row, targets);
+    }
+}
+
+/// A chart's CSV names no CRDs, so they are found by the install's label.
+async fn apis_of_chart(api: &Api, operator: &Sources) -> Result<Vec<ApiDescription>> {
+    let mut apis = Vec::new();
+    if operator.csvs.iter().any(|csv| csv.spec.install.strategy == "helm") {
+        let label = names::operator_label(&operator.summary.package, &operator.summary.namespace);
+        let mut add = |crd: Value| {
+            let served = crd.items("/spec/versions").iter().filter(|it| it["served"] == true);
+            apis.extend(served.map(|version| ApiDescription {
+                name: crd.text("/metadata/name").into(),
+                kind: crd.text("/spec/names/kind").into(),
+                version: version.text("/name").into(),
+                ..Default::default()
+            }));
+        };
+        api.each(&kind::CRD.id("", ""), &label, &mut add).await?;
+    }
+    Ok(apis)
+}
+
 async fn add_resources(api: &Api, operators: &[Sources], usage: &mut Usage) {
+    let mut shipped = Vec::new();
+    for operator in operators {
+        let apis = apis_of_chart(api, operator).await;
+        shipped.push(apis.map_err(|error| usage.gaps.push(error.message)).unwrap_or_default());
+    }
     let mut crds = BTreeMap::<&str, Owned>::new();
     for (row, operator) in operators.iter().enumerate() {
         let home = operator.summary.namespace.as_str();
+        for described in &shipped[row] {
+            crds.entry(&described.name).or_default().add(row, described, home, None);
+        }
         for csv in &operator.csvs {
             // A CSV that no OperatorGroup has admitted serves nobody.
             let Some(targets) = csv.annotation(labels::TARGET_NAMESPACES) else {
@@ -152,10 +194,7 @@ async fn add_resources(api: &Api, operators: &[Sources], usage: &mut Usage) {
             };
             let targets = (!targets.is_empty()).then(|| BTreeSet::from_iter(targets.split(',')));
             for described in &csv.spec.crds.owned {
-                let owned = crds.entry(&described.name).or_default();
-                owned.versions.push(described);
-                owned.fallback.extend(targets.clone().unwrap_or_else(|| [home].into()));
-                owned.owners.insert(row, targets.clone());
+                crds.entry(&described.name).or_default().add(row, described, home, targets.clone());
             }
         }
     }

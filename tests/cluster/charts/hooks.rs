@@ -120,3 +120,18 @@ spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}} }}
         assert!(object.exists() && !object["metadata"]["deletionTimestamp"].exists(), "{object}");
     }
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_purge_counts_the_objects_of_a_charts_crds_before_it_deletes_them() {
+    let t = Test::new();
+    let widgets = t.crd("Widget");
+    let app = chart(&t, "1.0.0", &[("crds/widgets.yaml", &widgets.0.to_string())]);
+    install(&t, &app, json!({}));
+    t.apply(widgets.object("a", json!({"size": 1})));
+
+    let said = admin(&t, &format!("uninstall {} --purge --confirm-purge", app.name)).run();
+
+    assert_mentions(&said, &[&format!("1 of {}", widgets.name())]);
+    t.gone(CRD, widgets.name());
+}
