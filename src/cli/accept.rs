@@ -49,12 +49,9 @@ impl Command {
         let names = |word: &str, it: &Hazard| {
             [it.id.to_string(), it.id.kind.to_string()].contains(&word.into())
         };
+        ensure!(!all.is_empty(), "{} has no hazards", self.name);
         for word in &self.hazards {
-            let known = if all.is_empty() {
-                "none".into()
-            } else {
-                some_of(all.iter().map(|it| &it.id), 20)
-            };
+            let known = some_of(all.iter().map(|it| &it.id), 20);
             ensure!(
                 all.iter().any(|it| names(word, it)),
                 "{} has no hazard {word}; it has {known}",

@@ -26,7 +26,7 @@ pub async fn config(api: &Api, subscription: &Value, asks: bool, dry_run: bool) 
         .lines()
         .filter(|line| !line.ends_with(" config: {}"))
         .map(|line| Span(if line.starts_with('+') { GOOD } else { BAD }, line.into()));
-    screen::section("Going back would change", lines)?;
+    screen::section("Going back would remove (-) and set (+)", lines)?;
     if asks {
         prompt::confirm("Put the earlier config back?")?;
     }
