@@ -1,8 +1,9 @@
-//! The custom resources that a chart's move would delete, and the passwords that it would replace.
+//! The custom resources that a chart's move would delete, and the values that it would replace.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use super::foreign;
 use super::proposal::Move;
 use crate::api::{Hazard, kind};
 use crate::json::Json;
@@ -33,6 +34,15 @@ pub fn check(
         let keys = live.map(|live| renewed_passwords(live, &secret.body)).unwrap_or_default();
         hazards.extend((!keys.is_empty()).then(|| of_version.renewed_passwords(&secret.id, &keys)));
     }
+    for (hook, live) in gather(resource_hooks(moving).map(|it| {
+        let is_served = foreign::is_served(snapshot, moving, &it.id);
+        Ok((it, is_served.then(|| snapshot.object(&it.id)).transpose()?.flatten()))
+    }))? {
+        let is_undone = live.is_some_and(|it| {
+            edits::has_others_values(it) && overrides(&hook.body["spec"], &it["spec"])
+        });
+        hazards.extend(is_undone.then(|| of_version.undone_edit(&hook.id)));
+    }
     Ok((hazards, Vec::new()))
 }
 
@@ -56,16 +66,34 @@ fn dropped<'a>(
     Ok(found.into_iter().flatten().collect())
 }
 
-/// The Secrets that the move writes, if it has data that one may unlock.
+/// The chart's objects that the move writes, and that are then to stay.
+fn written(moving: &Move) -> impl Iterator<Item = &Object> {
+    let events = Event::around(moving.from().is_some(), false);
+    let runs = move |hook: &Object| {
+        !moving.adopts() && hooks::events(&hook.body).any(|it| events.contains(&it))
+    };
+    let objects =
+        moving.rendered.objects.iter().filter(|it| it.is_of_chart && data::is_lasting(&it.body));
+    objects.filter(move |it| it.part != Part::Hook || runs(it))
+}
+
+/// None unless there is data that one may unlock.
 fn secrets(moving: &Move) -> impl Iterator<Item = &Object> {
-    let (objects, events) =
-        (&moving.rendered.objects, Event::around(moving.from().is_some(), false));
-    let has_data = objects.iter().any(|it| it.is_of_chart && data::may_be_locked(&it.id));
-    objects.iter().filter(move |it| {
-        let runs = || !moving.adopts() && hooks::events(&it.body).any(|it| events.contains(&it));
-        (has_data && it.id.is(kind::SECRET) && data::is_lasting(&it.body))
-            && (it.part != Part::Hook || runs())
-    })
+    let has_data = moving.rendered.objects.iter().any(|it| data::may_be_locked(&it.id));
+    written(moving).filter(move |it| has_data && it.id.is(kind::SECRET))
+}
+
+/// Nothing repairs a hook, so an edit of one has lasted and may be relied on.
+fn resource_hooks(moving: &Move) -> impl Iterator<Item = &Object> {
+    written(moving).filter(|it| it.part == Part::Hook && data::is_resource(&it.id))
+}
+
+/// Whether applying `new` would replace a value in `live`.
+fn overrides(new: &Value, live: &Value) -> bool {
+    match new.as_object() {
+        Some(fields) => fields.iter().any(|(name, field)| overrides(field, &live[name])),
+        None => !live.is_null() && new != live,
+    }
 }
 
 /// The keys in which one word gives way to another of its length, as from `randAlphaNum`.

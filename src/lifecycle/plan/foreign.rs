@@ -41,7 +41,7 @@ pub fn among<'a>(
 }
 
 /// A kind that comes with the move has no objects yet.
-fn is_served(view: &View, moving: &Move, id: &ObjectId) -> bool {
+pub fn is_served(view: &View, moving: &Move, id: &ObjectId) -> bool {
     moving.definition_of(id).is_none_or(|crd| {
         let live = view.live(&crd.id).and_then(|live| live.as_crd());
         live.is_some_and(|crd| crd.apis().any(|api| api.version == id.group_and_version().1))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::foreign::Foreign;
+use super::foreign::{self, Foreign};
 use super::proposal::{Move, Proposal};
 use super::{missing, neighbours};
 use crate::api::{Hazard, HazardId, ObjectId, Reason, kind};
@@ -94,8 +94,8 @@ pub fn overwritten<'a>(
     if stays || snapshot.live(id).is_none() { Ok(None) } else { snapshot.object(id) }
 }
 
-/// The objects of a move that the cluster has already: CRDs that would stay as they are, and what is
-/// `foreign`.
+/// The objects of a move that the cluster has already: CRDs that would stay as they are, what is
+/// `foreign`, and what was let go.
 pub fn existing(
     snapshot: &Snapshot,
     moving: &Move,
@@ -109,7 +109,9 @@ pub fn existing(
             return Ok(Some(Existing { id, stays: true, detail }));
         }
         if !is_foreign {
-            return Ok(None);
+            let detail = "it has stayed from before, and is taken up again".into();
+            let has_stayed = has_stayed(snapshot, moving, before, object)?;
+            return Ok(has_stayed.then_some(Existing { id, stays: false, detail }));
         }
         let mut details = vec!["taken over and overwritten".to_owned()];
         details.extend(containers(&object.body).map(|it| format!("image {}", it.text("/image"))));
@@ -123,6 +125,21 @@ pub fn existing(
         }))
     }))?;
     Ok(all.into_iter().flatten().collect())
+}
+
+/// Whether a chart's data is there from an earlier install or version, which has let it go.
+fn has_stayed(
+    snapshot: &Snapshot,
+    moving: &Move,
+    before: &[Object],
+    object: &Object,
+) -> Flow<bool> {
+    let id = &object.id;
+    let may_have = (object.is_of_chart && object.part == Part::Shipped && !moving.adopts())
+        && (id.is_storage() || id.holds_values() || id.is_custom())
+        && before.iter().all(|old| !old.id.is_same_object(id))
+        && (snapshot.live(id).is_none() && foreign::is_served(snapshot, moving, id));
+    Ok(may_have && !snapshot.metadata(id)?.is_null())
 }
 
 fn why_kept(

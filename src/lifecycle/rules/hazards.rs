@@ -241,6 +241,14 @@ impl Hazards<'_> {
         self.hazard(HazardKind::DataLoss, &short_name(object), message)
     }
 
+    pub fn undone_edit(self, hook: &ObjectId) -> Hazard {
+        let message = format!(
+            "Someone has edited {hook}, and the chart's hook would write other values over that. Put \
+             the present ones in the chart's values."
+        );
+        self.hazard(HazardKind::DataLoss, &short_name(hook), message)
+    }
+
     pub fn renewed_passwords(self, secret: &ObjectId, keys: &[String]) -> Hazard {
         let message = format!(
             "The chart would put a new password in {} of {secret}, and its data may open only with the \

@@ -12,6 +12,7 @@ stories! {
     a_chart_that_is_restored_without_its_record_keeps_its_version_and_runs_no_hook,
     a_custom_resource_that_leaves_a_chart_is_deleted_only_once_that_is_accepted,
     a_rollback_deletes_no_custom_resource,
+    a_hook_that_would_undo_an_edit_of_a_custom_resource_is_a_hazard,
     a_password_that_is_made_up_anew_beside_data_is_a_hazard_in_a_change_and_a_reinstall,
     what_a_restore_has_yet_to_bring_is_not_made_anew,
 }
@@ -122,6 +123,23 @@ fn a_rollback_deletes_no_custom_resource(t: &mut Story) {
     assert!(t.read(&database("orders")).exists());
 }
 
+fn a_hook_that_would_undo_an_edit_of_a_custom_resource_is_a_hazard(t: &mut Story) {
+    let events =
+        json!({"metadata": {"annotations": {"helm.sh/hook": "post-install,post-upgrade"}}});
+    let definition = crd("Widget").field("extra", "integer").0;
+    install(t, &chart("1.0.0", &[definition, merged(database("orders"), events)]));
+    let id = ObjectId::of(&database("orders")).sibling(HERE, "orders");
+
+    for (spec, image) in [(json!({"extra": 2}), "other"), (json!({"size": 9}), "third")] {
+        t.world.server.patch(&id, &json!({"spec": spec}), USER).expect("it exists");
+        t.amend(&app(), values(json!({"image": image})));
+    }
+
+    assert_eq!(open_hazards(t), ["data-loss:widget/orders@1.0.0"]);
+    assert_eq!(t.get(DEPLOYMENT, "app").container()["image"], "registry.example/other:1.0.0");
+    assert_eq!(t.read(&database("orders"))["spec"], json!({"size": 9, "extra": 2}));
+}
+
 fn a_password_that_is_made_up_anew_beside_data_is_a_hazard_in_a_change_and_a_reinstall(
     t: &mut Story,
 ) {
@@ -144,6 +162,11 @@ fn a_password_that_is_made_up_anew_beside_data_is_a_hazard_in_a_change_and_a_rei
     subscribe(t, made_up("third-cccc"));
     assert_eq!(open_hazards(t), ["data-loss:secret/db@1.0.0", "data-loss:secret/once@1.0.0"]);
 
+    let changes = t.plan(&app(), "Planning")["status"]["changeDetails"].take();
+    let verb = |name: &str| {
+        changes.items().iter().find(|it| it["name"] == name).map(|it| it["verb"].text())
+    };
+    assert_eq!(["db", "data"].map(verb), [Some("change"); 2]);
     assert!(before.iter().all(Object::exists) && passwords(t) == before);
     t.amend(&app(), made_up("first-aaaa"));
     runs(t, "app:1.0.0");
