@@ -189,7 +189,9 @@ impl Trial {
             Vec::from_iter(crd_names(t).into_iter().filter(|it| !self.other_crds.contains(it)));
         let is_custom = |object: &Value| {
             let group = object["apiVersion"].text().split('/').next();
-            own.iter().any(|crd| crd.split_once('.').map(|(_, group)| group) == group)
+            let serves_pods = ["ServiceMonitor", "PrometheusRule"].contains(&object["kind"].text());
+            !serves_pods
+                && own.iter().any(|crd| crd.split_once('.').map(|(_, group)| group) == group)
         };
         let has_data = self.manifests.iter().any(is_custom);
         let stays = |it: &Value| is_custom(it) || (has_data && it["kind"] == "Secret");
