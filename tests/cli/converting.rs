@@ -75,6 +75,24 @@ fn what_cannot_be_carried_over_is_named() {
 }
 
 #[test]
+fn a_binding_to_an_account_outside_the_bundle_fails_a_strict_conversion() {
+    let space = Workspace::new();
+    let account = json!({"kind": "ServiceAccount", "name": "scraper", "namespace": "monitoring"});
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding",
+        "metadata": {"name": "scraping"}, "subjects": [account],
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"},
+    });
+    space.write("lamp.yaml", format!("{MANIFESTS}\n---\n{binding}"));
+
+    let said = space.run(&format!("{INIT} --strict"), 1).stderr;
+
+    let line = said.lines().find(|line| line.contains("ClusterRoleBinding scraping"));
+    assert!(line.is_some_and(|it| it.contains("monitoring/scraper")), "{said}");
+    assert!(!said.contains("lamp-system/lamp"), "{said}");
+}
+
+#[test]
 fn a_conversion_webhook_moves_to_the_csv() {
     let space = Workspace::new();
     let conversion = "  scope: Namespaced\n  conversion: {strategy: Webhook, webhook: \
