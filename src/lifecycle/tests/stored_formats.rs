@@ -8,13 +8,14 @@ use crate::lifecycle::record::encoding::{decompress, secret_field};
 use crate::lifecycle::{StoredRecord, record_id};
 use crate::render::Content;
 
-const SAMPLES: [&str; 7] = [
+const SAMPLES: [&str; 8] = [
     include_str!("../../../tests/stored/format-1/at-rest.json"),
     include_str!("../../../tests/stored/format-1/in-motion.json"),
     include_str!("../../../tests/stored/format-2/records.json"),
     include_str!("../../../tests/stored/format-2/rare.json"),
     include_str!("../../../tests/stored/format-2/charts.json"),
     include_str!("../../../tests/stored/format-2/verdicts.json"),
+    include_str!("../../../tests/stored/format-2/waiver.json"),
     include_str!("../../../tests/stored/format-2/config.json"),
 ];
 
@@ -41,7 +42,7 @@ fn assert_nothing_lost(path: &str, stored: &Value, read: &Value) {
 #[test]
 fn every_record_is_read_whole_and_looked_for_under_its_name() {
     let records = secrets_with("record");
-    assert_eq!(records.len(), 31);
+    assert_eq!(records.len(), 32);
     for (secret, stored) in records {
         let install = StoredRecord::read(&secret).install.expect("it can be read");
         let (name, stored) = (secret.text("/metadata/name"), serde_json::from_slice(&stored));
