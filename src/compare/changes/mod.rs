@@ -65,7 +65,7 @@ pub fn headline(package: &str, from: Option<&Version>, to: &Version) -> String {
     PackageMove::new(package, from, to).change().to_string()
 }
 
-/// An object of the new revision that the cluster has from elsewhere, and what becomes of it.
+/// An object whose fate depends on what the cluster has, not only on the two revisions.
 #[derive(Clone)]
 pub struct Existing {
     pub id: ObjectId,

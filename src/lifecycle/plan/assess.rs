@@ -153,10 +153,9 @@ fn examine(
         subject.conclude(key, || hazards::of(subject, moving, proposal, before, &foreign))?;
     (found.hazards, found.warnings) = (harm.hazards, harm.warnings);
     found.hazards.extend(edited.hazards.into_iter().chain(of_succession));
-    let (of_data, of_rollback) =
-        subject.conclude(key, || chart_data::check(subject, moving, before))?;
+    let (of_data, kept) = subject.conclude(key, || chart_data::check(subject, moving, before))?;
     found.hazards.extend(of_data);
-    found.warnings.extend(of_rollback);
+    found.existing.extend(kept);
     if moving.adopts() {
         found.hazards.extend(adoption::hazards(
             subject,

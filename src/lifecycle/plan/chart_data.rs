@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::foreign;
 use super::proposal::Move;
 use crate::api::{Hazard, kind};
+use crate::compare::changes::Existing;
 use crate::json::Json;
 use crate::lifecycle::hazards::Hazards;
 use crate::lifecycle::{Flow, Snapshot, edits, gather};
@@ -15,17 +16,17 @@ use crate::render::{Object, Part};
 
 const SHORTEST_PASSWORD: usize = 8;
 
-/// Returns hazards and warnings.
+/// Returns hazards, and what stays although the new version does not ship it.
 pub fn check(
     snapshot: &Snapshot,
     moving: &Move,
     before: &[Object],
-) -> Flow<(Vec<Hazard>, Vec<String>)> {
+) -> Flow<(Vec<Hazard>, Vec<Existing>)> {
     let dropped = dropped(snapshot, before, &moving.rendered.objects)?;
     if moving.rollback {
-        let warning =
-            |it: &Object| format!("{} is not removed, as a rollback deletes no data.", it.id);
-        return Ok((Vec::new(), dropped.into_iter().map(warning).collect()));
+        let detail = "no longer shipped, and a rollback deletes no data";
+        let kept = |it: &Object| Existing { id: it.id.clone(), stays: true, detail: detail.into() };
+        return Ok((Vec::new(), dropped.into_iter().map(kept).collect()));
     }
     let of_version = Hazards { version: moving.revision.version() };
     let mut hazards =

@@ -144,8 +144,9 @@ impl Reviewer {
             let ships =
                 |existing: &Existing| moving.rendered.objects.iter().any(|it| it.id == existing.id);
             self.existing.retain(|existing| !ships(existing));
-            self.existing
-                .extend(assessment.existing.iter().filter(|existing| ships(existing)).cloned());
+            let is_its =
+                |it: &&Existing| ships(it) || before.objects.iter().any(|old| old.id == it.id);
+            self.existing.extend(assessment.existing.iter().filter(is_its).cloned());
             self.review.path.push(PathStep {
                 package: package.clone(),
                 version: version.to_string(),

@@ -116,11 +116,18 @@ fn a_rollback_deletes_no_custom_resource(t: &mut Story) {
     install(t, &v1);
     offer(t, &[&v1, &chart("1.0.1", &[crd("Widget").0, database("orders")])]);
     runs(t, "app:1.0.1");
+    let back = merged(t.subscription(&app()), json!({"spec": {"version": "1.0.0"}}));
+    let foreseen = t.review(vec![back]).remove(0).changes;
+    let foreseen = Vec::from_iter(foreseen.iter().filter(|line| line.contains("orders")));
+    assert!(matches!(foreseen[..], [line] if line.starts_with("keep ")), "{foreseen:?}");
 
     t.amend(&app(), json!({"version": "1.0.0"}));
 
     runs(t, "app:1.0.0");
     assert!(t.read(&database("orders")).exists());
+    let changes = t.plan(&app(), "Complete")["status"]["changeDetails"].take();
+    let of_database = changes.items().iter().filter(|it| it["name"] == "orders");
+    assert_eq!(Vec::from_iter(of_database.map(|it| it["verb"].text())), ["keep"]);
 }
 
 fn a_hook_that_would_undo_an_edit_of_a_custom_resource_is_a_hazard(t: &mut Story) {
