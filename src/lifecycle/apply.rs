@@ -8,8 +8,8 @@ use crate::api::{ObjectId, Reason, Reference, kind, labels};
 use crate::lifecycle::fields::Predecessor;
 use crate::lifecycle::guard::{Author, Veto};
 use crate::lifecycle::{
-    Draft, Flow, Live, Marked, Marks, Operation, Topic, Upkeep, Write, edits, fields, fingerprint,
-    gather,
+    Address, Draft, Flow, Live, Marked, Marks, Operation, Topic, Upkeep, Write, edits, fields,
+    fingerprint, gather,
 };
 use crate::render::{Object, Part};
 
@@ -18,8 +18,8 @@ pub fn marked(draft: &Draft, object: Arc<Object>, marks: Marks) -> Marked {
         // There may be one for each of thousands of namespaces.
         Part::Copy => marks.digest_with(&object),
         _ => {
-            let inputs = (object.clone(), marks.clone());
-            draft.memo.get(&object.id, inputs, |(object, marks)| marks.digest_with(object))
+            let inputs = (Address::of(&object), marks.clone());
+            draft.memo.get(&object.id, inputs, |(_, marks)| marks.digest_with(&object))
         }
     };
     Marked { object, marks, digest: Some(digest) }

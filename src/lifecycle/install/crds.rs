@@ -68,9 +68,17 @@ pub fn for_now(
         if let Some(progress) = store_defaults(writer, live, definition, target)? {
             return Ok(Err(progress));
         }
-        forms.extend(stage(writer, &record.key, live, definition, target)?.map(Arc::new));
+        if let Some(form) = stage(writer, &record.key, live, definition, target)? {
+            forms.extend(if_due(writer, form)?);
+        }
     }
     Ok(Ok(forms))
+}
+
+/// A form that the cluster has already is dropped at once, as all of them together are large.
+fn if_due(writer: &Writer, form: Object) -> Flow<Option<Arc<Object>>> {
+    let form = Arc::new(form);
+    Ok(writer.is_due(&form)?.then_some(form))
 }
 
 /// What to write over `live` while the operator of `wanted` rolls out, if anything.
@@ -113,7 +121,7 @@ pub fn until_verdict(writer: &Writer, key: &Key, wanted: &[Arc<Object>]) -> Flow
         if crd::converts_by_webhook(&definition.body) {
             form.body.set("/spec/conversion", definition.body.at("/spec/conversion").clone());
         }
-        Ok((!changes_scope(live, definition)).then(|| Arc::new(form)))
+        if changes_scope(live, definition) { Ok(None) } else { if_due(writer, form) }
     }))?;
     Ok(forms.into_iter().flatten().collect())
 }

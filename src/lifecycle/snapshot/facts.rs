@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
-use crate::api::{ObjectId, Result};
+use crate::api::{ObjectId, Result, kind};
 use crate::lifecycle::{Answer, Operation, Query, Topic, Write};
 
 #[derive(Default)]
@@ -70,10 +70,14 @@ impl Facts {
     }
 
     pub fn wrote(&mut self, Write { id, operation, .. }: &Write, outcome: Result<()>) {
-        // A scan counts only just before the write that rests on it.
-        self.answers
-            .values_mut()
-            .for_each(|facts| facts.retain(|it| !matches!(it.query, Query::Scan(..))));
+        let is_spent = |query: &Query| match query {
+            // A scan counts only just before the write that rests on it.
+            Query::Scan(..) => true,
+            // The forms that CRDs have been through would be the process's peak of memory.
+            Query::Object(read, _) => read == id && id.is(kind::CRD) && outcome.is_ok(),
+            _ => false,
+        };
+        self.answers.values_mut().for_each(|facts| facts.retain(|it| !is_spent(&it.query)));
         // These show in the view at once, and the next of their kind is another.
         if outcome.is_err() || !matches!(operation, Operation::Save { .. } | Operation::Serve(_)) {
             let written =

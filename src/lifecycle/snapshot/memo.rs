@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crate::lifecycle::fingerprint;
 
@@ -44,6 +44,21 @@ impl Memo {
         results.truncate(KEPT_PER_SUBJECT - 1);
         results.insert(0, Box::new((inputs, value.clone())));
         value
+    }
+}
+
+/// Stands for an input without keeping it in memory. No other gets its address meanwhile.
+pub struct Address<T>(Weak<T>);
+
+impl<T> Address<T> {
+    pub fn of(shared: &Arc<T>) -> Self {
+        Self(Arc::downgrade(shared))
+    }
+}
+
+impl<T> PartialEq for Address<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
     }
 }
 
