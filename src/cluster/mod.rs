@@ -12,6 +12,7 @@ mod lease;
 mod lookups;
 mod migration;
 mod named;
+mod pacing;
 mod picture;
 mod reads;
 mod revisions;

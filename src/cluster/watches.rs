@@ -11,7 +11,6 @@ use futures::StreamExt;
 use kube::Resource;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::core::DynamicResourceScope;
-use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -20,6 +19,7 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
+use super::pacing::paced;
 use super::picture::Continuity;
 use super::{Api, Picture};
 use crate::api::{Error, ObjectId, Result, kind, optional};
@@ -144,8 +144,7 @@ impl Watch {
         let ((progress, listed), kind) = (watch::channel(Ok(false)), resource.kind.clone());
         let continuity = picture.continuity.clone();
         let follow = async move {
-            let start =
-                || watcher::watcher(source.clone(), config.clone()).default_backoff().boxed();
+            let start = || paced(watcher::watcher(source.clone(), config.clone())).boxed();
             let mut events = start();
             loop {
                 let event = tokio::select! {
@@ -165,6 +164,12 @@ impl Watch {
                         take_in(Update::Listed);
                         progress.send_modify(|listed| *listed = Ok(true));
                     }
+                    // Its CRD has been deleted, and may come back.
+                    Err(error)
+                        if status_of(&error) == Some(404) && *progress.borrow() == Ok(true) =>
+                    {
+                        tracing::debug!(kind, "no longer served");
+                    }
                     Err(error) => {
                         tracing::warn!(kind, %error, "watch failed; trying again");
                         let is_away = matches!(
@@ -172,7 +177,8 @@ impl Watch {
                             watcher::Error::WatchStartFailed(kube::Error::Service(_))
                         );
                         continuity.was_away.fetch_or(is_away, Relaxed);
-                        if is_hopeless(&error) && *progress.borrow() != Ok(true) {
+                        let is_hopeless = matches!(status_of(&error), Some(401 | 403 | 404));
+                        if is_hopeless && *progress.borrow() != Ok(true) {
                             progress.send_modify(|listed| *listed = Err(error.to_string()));
                         }
                     }
@@ -194,9 +200,13 @@ impl Watch {
     }
 }
 
-fn is_hopeless(error: &watcher::Error) -> bool {
-    matches!(error, watcher::Error::InitialListFailed(kube::Error::Api(status))
-        if matches!(status.code, 401 | 403 | 404))
+fn status_of(error: &watcher::Error) -> Option<u16> {
+    match error {
+        watcher::Error::InitialListFailed(kube::Error::Api(status))
+        | watcher::Error::WatchStartFailed(kube::Error::Api(status))
+        | watcher::Error::WatchError(status) => Some(status.code),
+        _ => None,
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
