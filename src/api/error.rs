@@ -32,6 +32,8 @@ pub enum ErrorKind {
     Unavailable,
     /// Likewise, as the webhook that converts a custom resource has failed.
     Unconverted,
+    /// What Keelson has stored is lost, damaged or of a newer Keelson. A person has to mend that.
+    Unreadable,
 }
 
 impl ErrorKind {

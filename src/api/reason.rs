@@ -198,6 +198,7 @@ reasons! {
         MigrationDeferred: Remedy, Warning;
         NeedsAttention: Remedy, Warning;
         OwnerConflict: Remedy, Warning;
+        RecordUnreadable: Remedy, Warning;
         RequirementsNotMet: Work, Normal;
         Retrying: Work, Warning;
         UnknownField: Remedy, Warning;

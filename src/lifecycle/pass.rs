@@ -186,12 +186,13 @@ impl Pass {
     ) -> Changes {
         let (write, mut changes) = (permit.write(), Changes::default());
         // An answer from before a restore of etcd would seem newer than all that follows it.
-        let outcome = outcome.and_then(|receipt| match view.relistings == self.relistings {
-            false if !receipt.objects.is_empty() => Err(Error::other(format!(
-                "the cluster was listed anew while {} was written",
-                write.id
-            ))),
-            _ => Ok(receipt),
+        let outcome = outcome.and_then(|receipt| {
+            match receipt.objects.iter().find(|(id, _)| view.has_relisted(id, self.relistings)) {
+                Some((id, _)) => {
+                    Err(Error::other(format!("its kind was listed anew while {id} was written")))
+                }
+                None => Ok(receipt),
+            }
         });
         let migration = self.notes.memory.migrations.get_mut(&write.id.name);
         if let Some(migration) =

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::subject::Subject;
-use crate::api::{Config, Csv, Error, Time, optional};
+use crate::api::{Config, Csv, Error, ErrorKind, Time, optional};
 use crate::content::bundle::Bundle;
 use crate::content::property::Gvk;
 use crate::lifecycle::plan::catalogs;
@@ -26,7 +26,7 @@ pub fn of<'a>(subject: &Subject<'a>, revision: &Revision) -> Flow<&'a Packed> {
     let Some(packed) = packed.filter(|packed| packed.digest == revision.content) else {
         let remedy = remedy_for_loss(&record_id(subject.key));
         let message = format!("{error}, and the catalog does not supply the same {csv}. {remedy}");
-        return Err(Error { message, ..error }.into());
+        return Err(Error { kind: ErrorKind::Unreadable, message, ..error }.into());
     };
     let notices =
         vec![Notice::Trouble(format!("stored the revision again, from its catalog: {error}"))];

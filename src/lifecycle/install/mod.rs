@@ -26,7 +26,7 @@ mod walk;
 use kube::ResourceExt;
 
 use self::subject::{Findings, Readiness, Subject};
-use crate::api::{Reason, labels};
+use crate::api::labels;
 use crate::lifecycle::plan::{advance, commit, objects, rejection};
 use crate::lifecycle::{Catch, Draft, Flow, Key, Notice, State, status};
 
@@ -45,7 +45,7 @@ pub fn decide(draft: &Draft, key: &Key) -> Flow<()> {
         let is_gone = it.is_deleting() && outcome.is_ok() && obstacle.is_none() && is_released;
         !is_gone && draft.is_open(&key.namespace)
     });
-    found.error = outcome.as_ref().err().map(|error| Reason::Retrying.because(error.to_string()));
+    found.error = outcome.as_ref().err().map(subject::problem_of);
     draft.close(outcome);
     draft.write(reported.into_iter().flat_map(|it| status::of_subscription(&subject, it, &found)))
 }

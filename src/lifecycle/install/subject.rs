@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::api::{
-    Error, Hazard, InstallPlan, Parsed, PendingPurge, Problem, Reason, Reference, Subscription,
+    Error, ErrorKind, Hazard, InstallPlan, Parsed, PendingPurge, Problem, Reason, Reference,
+    Subscription,
 };
 use crate::lifecycle::csv::verdict::Verdict;
 use crate::lifecycle::{Draft, Flow, Install, Key, Plan, Policy, Record, State, Transition};
@@ -107,6 +108,13 @@ impl<'a> Subject<'a> {
     }
 }
 
+/// For a pass that has failed, and runs again.
+pub fn problem_of(error: &Error) -> Problem {
+    let is_unreadable = error.kind == ErrorKind::Unreadable;
+    let reason = if is_unreadable { Reason::RecordUnreadable } else { Reason::Retrying };
+    reason.because(error.to_string())
+}
+
 impl Findings {
     /// What keeps the active revision from being ready.
     pub fn problem(&self) -> Option<&Problem> {
@@ -120,9 +128,11 @@ impl Readiness {
     }
 
     pub fn erred(error: &Error) -> Self {
-        let reason =
-            if error.is_refusal() { Reason::InstallComponentFailed } else { Reason::Retrying };
-        Self { is_excused: !error.is_refusal(), ..Self::waiting(reason.because(error.to_string())) }
+        let problem = match error.is_refusal() {
+            true => Reason::InstallComponentFailed.because(error.to_string()),
+            false => problem_of(error),
+        };
+        Self { is_excused: !error.is_refusal(), ..Self::waiting(problem) }
     }
 
     pub fn of(verdict: &Verdict, warnings: Vec<String>) -> Self {

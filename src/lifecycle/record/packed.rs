@@ -127,7 +127,7 @@ impl Packed {
             let missing = format!("{id}, which holds a stored revision, is missing");
             let secret = read(id.clone()).await?.ok_or(ErrorKind::NotFound.because(missing))?;
             if is_newer(&secret, FORMAT) {
-                return Err(Error::other(format!("{id} cannot be read: {NEWER}")));
+                return Err(ErrorKind::Unreadable.because(format!("{id} cannot be read: {NEWER}")));
             }
             parts = String::from_utf8_lossy(&secret_field(&secret, "parts")).parse().unwrap_or(1);
             bytes.extend(secret_field(&secret, "content"));

@@ -90,7 +90,10 @@ impl View {
     pub fn take_in(&mut self, feed: &Feed, update: Update<Sight>, changes: &mut Changes) {
         let is_listed = matches!(update, Update::Listed);
         let is_new = matches!(feed, Feed::Managed(id) if !self.watches_kind_of(id));
-        self.relistings += u64::from(matches!(update, Update::Listing) && !is_new);
+        if matches!(update, Update::Listing) && !is_new {
+            self.relistings += 1;
+            self.relisted.insert_mut(feed.clone(), self.relistings);
+        }
         match feed {
             Feed::Own(kind::SUBSCRIPTION) => self.own(|it| &mut it.subscriptions, update, changes),
             Feed::Own(kind::INSTALL_PLAN) => self.own(|it| &mut it.plans, update, changes),

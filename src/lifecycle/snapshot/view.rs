@@ -9,13 +9,13 @@ use semver::Version;
 
 use crate::api::kind::Kind;
 use crate::api::{
-    CatalogSource, Csv, Error, HOME_NAMESPACE, InstallPlan, LabelSet, ObjectId, OlmConfig,
+    CatalogSource, Csv, ErrorKind, HOME_NAMESPACE, InstallPlan, LabelSet, ObjectId, OlmConfig,
     OperatorCondition, OperatorGroup, Parsed, Result, Subscription, Time, kind, labels,
 };
 use crate::content::property::Gvk;
 use crate::lifecycle::claims::{self, Holder};
 use crate::lifecycle::{
-    CatalogState, Install, Key, Live, Packed, Record, Revision, StoredRecord, Table, Topic,
+    CatalogState, Feed, Install, Key, Live, Packed, Record, Revision, StoredRecord, Table, Topic,
     record_id,
 };
 use crate::render::{Owner, names};
@@ -80,11 +80,18 @@ pub struct View {
     pub era: u64,
     /// How often a watch has started over.
     pub relistings: u64,
+    /// That count at each watch's latest new start.
+    pub(super) relisted: HashTrieMapSync<Feed, u64>,
 }
 
 impl View {
     pub fn kube_version(&self) -> Option<&Version> {
         self.kube_version.as_ref()
+    }
+
+    /// Whether a watch that may deliver `id` has started over since [`Self::relistings`] was `then`.
+    pub fn has_relisted(&self, id: &ObjectId, then: u64) -> bool {
+        Feed::of(id).any(|feed| self.relisted.get(&feed).is_some_and(|count| *count > then))
     }
 
     /// Whether `namespace` exists and is not being deleted, so that objects can be made in it.
@@ -133,7 +140,7 @@ impl View {
             && let Some(stored) = self.records.get(HOME_NAMESPACE, &record_id(key).name)
             && let Err(fault) = &stored.install
         {
-            return Err(Error::other(fault));
+            return Err(ErrorKind::Unreadable.because(fault));
         }
         Ok(self.installs.get(key))
     }

@@ -1,11 +1,17 @@
 //! Drift, damage and failures of the machinery.
 
+use std::time::Duration;
+
 use super::*;
+use crate::api::{ObjectId, kind};
+use crate::lifecycle::{Feed, Update};
 
 stories! {
     drift_is_repaired_unless_the_subscription_is_suspended,
     an_operator_that_breaks_is_reported_and_nothing_is_rolled_back,
     a_record_that_cannot_be_read_is_never_written_over,
+    a_revision_that_is_lost_with_its_bundle_needs_a_person,
+    a_watch_that_keeps_starting_over_holds_up_no_write_of_another_kind,
     objects_that_are_restored_ahead_of_their_record_wait_for_it,
     a_record_that_is_restored_long_after_its_revision_is_waited_for,
     a_backup_that_lacks_the_record_is_adopted_on_request,
@@ -50,10 +56,44 @@ fn a_record_that_cannot_be_read_is_never_written_over(t: &mut Story) {
     t.patch(SECRET, &name, json!({"data": {"record": "AAAA"}}));
     t.offer(&[&v1, &v2]);
 
-    assert!(t.shows(&v1, "Ready", Reason::Retrying).says(&["cannot be read", "backup"]));
+    assert!(t.shows(&v1, "Ready", Reason::RecordUnreadable).says(&["cannot be read", "backup"]));
+    assert_eq!(t.subscription(&v1)["status"]["waitsFor"], "Remedy");
     assert_eq!(t.get(SECRET, &name)["data"]["record"], "AAAA");
     t.patch(SECRET, &name, json!({"data": intact}));
     t.installed(&v2);
+}
+
+fn a_revision_that_is_lost_with_its_bundle_needs_a_person(t: &mut Story) {
+    t.install(&app());
+    let packed = t.world.registry.offered[0].fetched.packed().expect("it is a bundle");
+    let secret = packed.secrets().next().expect("it has one");
+    t.offer(&[&Bundle::new("other", "1.0.0")]);
+
+    t.world.server.delete(&ObjectId::of(&secret), None);
+    t.world.restart();
+    t.rest();
+
+    t.shows(&app(), "Ready", Reason::RecordUnreadable);
+    t.world.server.apply(&secret, "velero").expect("it is valid");
+    t.wait(60);
+    t.installed(&app());
+}
+
+/// So does the watch of a kind whose CRD is gone, or whose conversion webhook is down.
+fn a_watch_that_keeps_starting_over_holds_up_no_write_of_another_kind(t: &mut Story) {
+    let feed = Feed::Managed(kind::API_SERVICE.id("", ""));
+    t.offer(&[&app()]);
+
+    t.world.put(&subscription(HERE, "app", json!({}))).expect("it is valid");
+    for _ in 0..1000 {
+        let world = &mut t.world;
+        world.process.change(world.now, |view, out| view.take_in(&feed, Update::Listing, out));
+        world.end_step();
+        world.run(Duration::from_millis(100), 1);
+    }
+
+    t.installed(&app());
+    assert!(!t.world.seen.reasons.contains(&Reason::Retrying));
 }
 
 fn objects_that_are_restored_ahead_of_their_record_wait_for_it(t: &mut Story) {
