@@ -71,7 +71,8 @@ impl Named {
                 }
             };
             let config = watcher::Config::default().fields(&format!("metadata.name={}", id.name));
-            let watch = Watch::start((&self.api, &resource, id, &self.picture), config, take_in);
+            let watch =
+                Watch::start((&self.api, &resource, id, &self.picture, false), config, take_in);
             (Arc::new(NamedWatch { watch, object }), true)
         };
         let named = {

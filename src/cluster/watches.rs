@@ -22,7 +22,7 @@ use tokio::task::AbortHandle;
 use super::pacing::paced;
 use super::picture::Continuity;
 use super::{Api, Picture};
-use crate::api::{Error, ObjectId, Result, kind, optional};
+use crate::api::{ErrorKind, ObjectId, Result, kind, optional};
 use crate::json::Json;
 use crate::lifecycle::{Feed, OWN_KINDS, Sight, Summary, Update};
 
@@ -60,7 +60,8 @@ impl Watches {
             let (picture, own) = (self.picture.clone(), feed.clone());
             let take_in =
                 move |update| picture.change(|view, changes| view.take_in(&own, update, changes));
-            let source = (&self.api, &resource, &collection, &*self.picture);
+            let may_end = Feed::initial().all(|initial| initial != feed);
+            let source = (&self.api, &resource, &collection, &*self.picture, may_end);
             Arc::new(if feed.reads_whole() {
                 Watch::start(source, config, move |update| take_in(update.map(whole)))
             } else if feed.reads_only_metadata() {
@@ -71,7 +72,11 @@ impl Watches {
                 })
             })
         };
-        let watch = self.running.lock().entry(feed.clone()).or_insert_with(start).clone();
+        let watch = {
+            let mut running = self.running.lock();
+            running.retain(|_, watch| *watch.listed.borrow() != Progress::Unserved);
+            running.entry(feed.clone()).or_insert_with(start).clone()
+        };
         watch.listed().await
     }
 }
@@ -113,11 +118,20 @@ fn whole(DynamicObject { metadata, mut data, .. }: DynamicObject) -> Sight {
     Sight::Whole(data)
 }
 
+/// Of a watch's first list.
+#[derive(Clone, PartialEq)]
+enum Progress {
+    Listing,
+    Listed,
+    Refused(String),
+    /// The watch has ended, as the cluster no longer serves its kind.
+    Unserved,
+}
+
 /// It ends when it is dropped.
 pub(super) struct Watch {
     kind: String,
-    /// Whether the first list is complete, or why not.
-    listed: watch::Receiver<Result<bool, String>>,
+    listed: watch::Receiver<Progress>,
     follower: AbortHandle,
 }
 
@@ -128,8 +142,15 @@ impl Drop for Watch {
 }
 
 impl Watch {
+    /// Unless it `may_end`, it waits for a kind that is not served to come back.
     pub fn start<W>(
-        (api, resource, collection, picture): (&Api, &ApiResource, &ObjectId, &Picture),
+        (api, resource, collection, picture, may_end): (
+            &Api,
+            &ApiResource,
+            &ObjectId,
+            &Picture,
+            bool,
+        ),
         config: watcher::Config,
         mut take_in: impl FnMut(Update<W>) + Send + 'static,
     ) -> Self
@@ -141,7 +162,7 @@ impl Watch {
             "" => kube::Api::<W>::all_with(api.client(), resource),
             namespace => kube::Api::namespaced_with(api.client(), namespace, resource),
         };
-        let ((progress, listed), kind) = (watch::channel(Ok(false)), resource.kind.clone());
+        let ((progress, listed), kind) = (watch::channel(Progress::Listing), resource.kind.clone());
         let continuity = picture.continuity.clone();
         let follow = async move {
             let start = || paced(watcher::watcher(source.clone(), config.clone())).boxed();
@@ -162,13 +183,15 @@ impl Watch {
                     Ok(Event::Delete(object)) => take_in(Update::Gone(object)),
                     Ok(Event::InitDone) => {
                         take_in(Update::Listed);
-                        progress.send_modify(|listed| *listed = Ok(true));
+                        progress.send_modify(|listed| *listed = Progress::Listed);
                     }
-                    // Its CRD has been deleted, and may come back.
-                    Err(error)
-                        if status_of(&error) == Some(404) && *progress.borrow() == Ok(true) =>
-                    {
-                        tracing::debug!(kind, "no longer served");
+                    // Whoever needs the kind once it is back starts another watch.
+                    Err(error) if may_end && status_of(&error) == Some(404) => {
+                        // At once, so that nobody takes this watch for a running one.
+                        return progress.send_modify(|listed| {
+                            *listed = Progress::Unserved;
+                            take_in(Update::Unserved);
+                        });
                     }
                     Err(error) => {
                         tracing::warn!(kind, %error, "watch failed; trying again");
@@ -178,8 +201,10 @@ impl Watch {
                         );
                         continuity.was_away.fetch_or(is_away, Relaxed);
                         let is_hopeless = matches!(status_of(&error), Some(401 | 403 | 404));
-                        if is_hopeless && *progress.borrow() != Ok(true) {
-                            progress.send_modify(|listed| *listed = Err(error.to_string()));
+                        if is_hopeless && *progress.borrow() != Progress::Listed {
+                            progress.send_modify(|listed| {
+                                *listed = Progress::Refused(error.to_string())
+                            });
                         }
                     }
                 }
@@ -191,12 +216,15 @@ impl Watch {
     pub async fn listed(&self) -> Result<()> {
         let mut listed = self.listed.clone();
         let settled =
-            tokio::time::timeout(LIST_TIMEOUT, listed.wait_for(|it| *it != Ok(false))).await;
-        let outcome = match settled {
-            Ok(Ok(listed)) => listed.clone().map(drop),
-            _ => Err("the API server did not answer in time".into()),
+            tokio::time::timeout(LIST_TIMEOUT, listed.wait_for(|it| *it != Progress::Listing))
+                .await;
+        let (kind, cause) = match settled.ok().and_then(Result::ok).as_deref() {
+            Some(Progress::Listed) => return Ok(()),
+            Some(Progress::Unserved) => (ErrorKind::NotFound, "it is not served".into()),
+            Some(Progress::Refused(why)) => (ErrorKind::Unavailable, why.clone()),
+            _ => (ErrorKind::Unavailable, "the API server did not answer in time".into()),
         };
-        outcome.map_err(|cause| Error::other(format!("cannot watch kind {}: {cause}", self.kind)))
+        Err(kind.because(format!("cannot watch kind {}: {cause}", self.kind)))
     }
 }
 

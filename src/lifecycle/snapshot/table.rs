@@ -18,6 +18,8 @@ pub enum Update<T> {
     /// The watch starts over, and will show every object again.
     Listing,
     Listed,
+    /// The cluster no longer serves the kind, and the watch has ended.
+    Unserved,
     Seen(T),
     Gone(T),
     /// The answer to a write.
@@ -31,6 +33,7 @@ impl<T> Update<T> {
         match self {
             Self::Listing => Update::Listing,
             Self::Listed => Update::Listed,
+            Self::Unserved => Update::Unserved,
             Self::Seen(object) => Update::Seen(convert(object)),
             Self::Gone(object) => Update::Gone(convert(object)),
             Self::Written(object) => Update::Written(convert(object)),
@@ -129,6 +132,12 @@ impl<T: PartialEq> Table<T> {
                 let gone = self.watch.unconfirmed.take().unwrap_or_default();
                 return gone.iter().filter_map(|name| self.set(name, None)).collect();
             }
+            Update::Unserved => {
+                self.update(Update::Listing);
+                let gone = self.update(Update::Listed);
+                self.watch = WatchState::default();
+                return gone;
+            }
             Update::Seen((sighting, object)) => self.record(sighting, Some(object), true),
             Update::Gone((sighting, _)) => self.record(sighting, None, true),
             Update::Written((sighting, object)) => self.record(sighting, Some(object), false),
@@ -205,6 +214,17 @@ mod tests {
         let lagging = [Update::Seen(at(5, "older")), Update::Gone(at(6, "older"))];
         let updates = [Update::Written(at(7, "written"))].into_iter().chain(lagging);
         assert_eq!(after(updates.collect()), Some("written"));
+    }
+
+    #[test]
+    fn a_kind_that_is_no_longer_served_has_no_objects_and_needs_a_new_watch() {
+        let mut table = Table::default();
+        for update in [Update::Listing, Update::Seen(at(5, "known")), Update::Listed] {
+            table.update(update);
+        }
+
+        assert_eq!(table.update(Update::Unserved), [(Some(Arc::new("known")), None)]);
+        assert!(!table.is_listed() && table.all().next().is_none());
     }
 
     #[test]
