@@ -136,11 +136,13 @@ fn spare_conversion(body: &mut Value, live: &Value) {
 }
 
 fn spare_values(body: &mut Value, live: &Value, overwritten: &[&String]) {
+    // An edit stays its author's though a version ships the same value, or a rollback would undo it.
+    let is_taking_over = !fields::has_keelsons(&live["metadata"]);
     for entry in edited(live).filter(|entry| overwritten.iter().all(|key| *key != entry.key)) {
         if entry.is_ours {
             // Leaving it out would remove it.
             body.map_mut(&format!("/{}", entry.map)).insert(entry.key.into(), entry.value.clone());
-        } else if entry.value_in(body) != entry.value {
+        } else if !is_taking_over || entry.value_in(body) != entry.value {
             for map in MAPS {
                 body.get_mut(map).and_then(|map| map.as_object_mut()?.remove(entry.key));
             }

@@ -7,6 +7,7 @@ stories! {
     an_edited_value_stays_and_a_missing_one_is_restored,
     a_new_default_for_an_edited_key_is_a_hazard_whose_acceptance_counts_once,
     an_annotation_keeps_an_edited_key_and_lets_the_upgrade_go_on,
+    an_edit_that_a_new_version_ships_too_outlasts_its_rollback,
     an_object_with_anothers_key_is_let_go_and_taken_up_again_with_it,
     config_that_names_a_hand_made_config_map_is_held_and_leaves_its_keys,
     replicas_that_are_set_through_scale_stay,
@@ -66,6 +67,21 @@ fn a_new_default_for_an_edited_key_is_a_hazard_whose_acceptance_counts_once(t: &
 
     assert_eq!(settings(t)["mode"], "better");
     t.patch(CONFIG_MAP, "settings", json!({"data": {"mode": "mine"}}));
+    assert_eq!(settings(t)["mode"], "mine");
+}
+
+/// A chart does so when it looks up a password that has been rotated.
+fn an_edit_that_a_new_version_ships_too_outlasts_its_rollback(t: &mut Story) {
+    let v1 = with_settings(&app(), json!({"mode": "usual"}));
+    let v2 = with_settings(&v1.next("1.1.0"), json!({"mode": "mine"}));
+    t.install(&v1);
+    t.patch(CONFIG_MAP, "settings", json!({"data": {"mode": "mine"}}));
+    t.offer(&[&v1, &v2]);
+    t.installed(&v2);
+
+    t.amend(&v1, json!({"version": "1.0.0"}));
+
+    t.installed(&v1);
     assert_eq!(settings(t)["mode"], "mine");
 }
 
