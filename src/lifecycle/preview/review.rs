@@ -3,11 +3,11 @@
 use semver::Version;
 use serde::Serialize;
 
-use crate::api::{Hazard, HazardKind, Parsed, PermissionChanges, Subscription, Verb};
+use crate::api::{Hazard, HazardKind, Parsed, PermissionChanges, Subscription, Verb, kind};
 use crate::compare::changes::{self, Existing};
-use crate::lifecycle::plan::proposal::Approval;
+use crate::lifecycle::plan::proposal::{Approval, Proposal};
 use crate::lifecycle::{Considered, Notice, Policy, Record, Same};
-use crate::render::Rendered;
+use crate::render::{Rendered, crd};
 
 /// What would come of one Subscription. This is the JSON that `keelson plan` prints.
 #[derive(Default, Serialize)]
@@ -130,7 +130,8 @@ impl Reviewer {
         self.runs.extend(runs.map(ToString::to_string));
         self.review.problem = refusal.map(|problem| problem.message);
         // The stored objects are as they are now at every hop, so a harm is found again and again.
-        for hazard in &assessment.summary.hazards {
+        let is_outdated = |it: &&Hazard| self.plans > 0 && has_migrated(it, &proposal, &running);
+        for hazard in assessment.summary.hazards.iter().filter(|it| !is_outdated(it)) {
             if !self.review.hazards.iter().any(|known| cause(known) == cause(hazard)) {
                 self.review.hazards.push(hazard.clone());
             }
@@ -211,6 +212,17 @@ impl Reviewer {
         review.changes.extend(existing.iter().map(Existing::line).chain(runs));
         review
     }
+}
+
+/// Whether the hazard is of a stored version that the hop before, to `running`, will have moved on from.
+fn has_migrated(hazard: &Hazard, proposal: &Proposal, running: &[Same<Rendered>]) -> bool {
+    let id = kind::CRD.id("", &hazard.id.object);
+    let old = running.iter().flat_map(|it| &it.objects).find(|it| it.id == id);
+    let new = proposal.moves.iter().flat_map(|it| &it.rendered.objects).find(|it| it.id == id);
+    hazard.id.kind == HazardKind::DroppedVersion
+        && old
+            .zip(new)
+            .is_some_and(|(old, new)| crd::has_version(&new.body, crd::storage_version(&old.body)))
 }
 
 /// A hazard, but for the version that it belongs to.

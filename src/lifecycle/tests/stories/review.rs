@@ -5,6 +5,7 @@ use super::*;
 stories! {
     a_review_foretells_the_path_that_the_controller_then_takes,
     a_review_lists_a_hazard_and_goes_on_past_it,
+    a_version_that_an_earlier_hop_migrates_from_is_dropped_with_no_hazard,
 }
 
 fn path(t: &mut Story, manifest: &Value) -> Vec<String> {
@@ -41,4 +42,20 @@ fn a_review_lists_a_hazard_and_goes_on_past_it(t: &mut Story) {
     assert_eq!(hazards, ["data-loss:widgets.example.com@1.1.0"]);
     assert_eq!(review.path.len(), 2);
     assert_eq!(review.changes[0], "upgrade app 1.0.0 → 1.2.0");
+}
+
+fn a_version_that_an_earlier_hop_migrates_from_is_dropped_with_no_hazard(t: &mut Story) {
+    let widgets = |versions| crd("Widget").versions(versions);
+    let v1 = app().owns(widgets(&["v1"]));
+    let v2 = v1.next("1.1.0").owns(widgets(&["v1", "v2"]));
+    let v3 = v2.next("1.2.0").owns(widgets(&["v2"]));
+    behind(t, &[&v1, &v2, &v3]);
+    t.apply(widgets(&["v1"]).object("a", json!({})));
+
+    let review = t.review(vec![subscription(HERE, "app", json!({}))]).remove(0);
+
+    assert_eq!((review.hazards, review.path.len()), (Vec::new(), 2));
+    t.amend(&v1, json!({"version": null, "installPlanApproval": null}));
+    t.wait(300);
+    t.installed(&v3);
 }
