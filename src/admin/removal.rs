@@ -14,6 +14,8 @@ use crate::render::Scope;
 
 #[derive(Debug, Default)]
 pub struct Removal {
+    /// It is subscribed to, and its first install has not begun.
+    pub is_absent: bool,
     /// The operators that keep it from going, as `CSV in NAMESPACE`.
     pub required_by: Vec<String>,
     /// The Subscriptions that Keelson made for its dependencies, and that go with it.
@@ -32,6 +34,9 @@ pub async fn removal(api: &Api, operator: &Installed) -> Result<Removal> {
         Some(everywhere) => everywhere,
         None => installed::gather(api, Some(namespace)).await?,
     };
+    let is_it =
+        |it: &&Sources| (&it.summary.namespace, &it.summary.name) == (namespace, &operator.name);
+    removal.is_absent = sources.iter().find(is_it).is_some_and(|it| it.csvs.is_empty());
     let groups = read::list(api, kind::OPERATOR_GROUP, None, "").await;
     let groups = read::permitted(groups, &mut Vec::new())?.unwrap_or_default();
     for gap in &mut removal.gaps {

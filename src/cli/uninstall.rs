@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::connection::NamespaceFlags;
 use super::waiting::{Patience, Progress, Waiter, condition, is_answered, reason};
 use super::{output, prompt, screen};
-use crate::admin::{self, Installed};
+use crate::admin::{self, Installed, Removal};
 use crate::api::{DeletionPolicy, ObjectId, PendingPurge, Reason, kind, labels};
 use crate::cluster::Api;
 use crate::json::{Json, typed};
@@ -44,7 +44,7 @@ pub struct Command {
 }
 
 impl Command {
-    pub async fn run(self) -> Result<()> {
+    pub async fn run(mut self) -> Result<()> {
         let (is_sure, flag) = match self.purge {
             true => (self.confirm_purge, "--confirm-purge"),
             false => (self.yes, "--yes"),
@@ -68,7 +68,15 @@ impl Command {
             if operator.subscribed { kind::SUBSCRIPTION } else { kind::CSV }.id(&namespace, name);
         let uid = api.get_metadata(&id).await?.unwrap_or_default().text("/metadata/uid").to_owned();
         self.delete(&api.rehearsing(true), &id, &uid).await?;
-        let counted = self.describe(&api, &operator).await?;
+        let removal = admin::removal(&api, &operator).await?;
+        if self.purge && removal.is_absent {
+            output::warn(format!(
+                "{name} is not installed, so nothing is purged; to purge what an earlier install \
+                 has left, install it first"
+            ));
+            self.purge = false;
+        }
+        let counted = self.describe(&api, &operator, &removal).await?;
         match (asks, self.purge) {
             (true, true) => ask_for_name(name)?,
             (true, false) => prompt::confirm(&format!("Uninstall {name}?"))?,
@@ -83,13 +91,12 @@ impl Command {
     }
 
     /// Says what goes and what stays. Returns how many custom resources it named.
-    async fn describe(&self, api: &Api, operator: &Installed) -> Result<u64> {
+    async fn describe(&self, api: &Api, operator: &Installed, removal: &Removal) -> Result<u64> {
         let Installed { name, namespace, .. } = operator;
         let fate = if self.purge { "are deleted" } else { "stay" };
         screen::title(&format!(
             "{name} is to be removed from {namespace}. Its CRDs and their objects {fate}."
         ))?;
-        let removal = admin::removal(api, operator).await?;
         output::warn_of(&removal.gaps);
         screen::section("Dependencies that go with it, whose CRDs stay", &removal.dependencies)?;
         if !removal.required_by.is_empty() {

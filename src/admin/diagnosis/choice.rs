@@ -49,7 +49,11 @@ fn catalog(operator: &Installed, status: &SubscriptionStatus) -> Link {
 }
 
 pub fn unmet_spec(operator: &Installed, message: &str) -> Link {
-    let Installed { namespace, name, .. } = operator;
+    let Installed { namespace, name, reason, .. } = operator;
+    // No edit of the spec helps, and the message has the remedy.
+    if Reason::parse(reason) == Some(Reason::RecordUnreadable) {
+        return Stage::Resolution.is(Broken, message);
+    }
     Stage::Resolution.is(Broken, message).remedy(format!(
         "Supply what is missing, or ask for something else: kubectl -n {namespace} edit subscription {name}"
     ))

@@ -156,6 +156,7 @@ pub fn progress(subscription: &Value, is_ours: bool) -> Progress {
         Reason::DuplicateSubscription,
         Reason::HookFailed,
         Reason::InvalidSpec,
+        Reason::RecordUnreadable,
         Reason::RenderFailed,
         Reason::UnsupportedOperatorGroup,
         Reason::ValuesInvalid,

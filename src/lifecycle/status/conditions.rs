@@ -121,7 +121,10 @@ pub fn troubles(subject: &Subject, found: &Findings) -> impl Iterator<Item = Con
     warnings.extend(
         odd.map(|odd| format!("spec.installPlanApproval is {odd:?}, which counts as Automatic.")),
     );
-    warnings.extend(found.error.iter().map(|error| format!("{}; trying again.", error.message)));
+    warnings.extend(found.error.iter().map(|error| match error.reason {
+        Reason::Retrying => format!("{}; trying again.", error.message),
+        _ => error.message.clone(),
+    }));
     let warning = (!warnings.is_empty())
         .then(|| ("Warning", Reason::NeedsAttention.because(warnings.join("\n"))));
     [obstacle, held, warning]
