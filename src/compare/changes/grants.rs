@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use serde_json::Value;
 
-use super::pods;
+use super::{pods, webhooks};
 use crate::api::{PermissionChanges, PermissionDetail, PermissionDetails, kind};
 use crate::compare::permissions;
 use crate::json::{Json, typed};
@@ -123,6 +123,7 @@ struct Side {
     grants: Vec<permissions::Grant>,
     outside: BTreeSet<String>,
     on_host: BTreeSet<String>,
+    intercepted: BTreeSet<String>,
 }
 
 pub fn permission_details(old: &[Object], new: &[Object]) -> PermissionDetails {
@@ -132,7 +133,9 @@ pub fn permission_details(old: &[Object], new: &[Object]) -> PermissionDetails {
         let (mut grants, mut outside) = grants(own, home);
         grants.extend(unbound(own, other));
         outside.extend(pods::accounts(own, old.is_empty()));
-        Side { grants, outside, on_host: pods::host_access(own) }
+        // A first install lists each of its webhooks as a change.
+        let intercepted = if old.is_empty() { BTreeSet::new() } else { webhooks::reach(own) };
+        Side { grants, outside, on_host: pods::host_access(own), intercepted }
     };
     let (old, new) = (side(old, new), side(new, old));
     let list = |changes: Vec<permissions::Change>, own: &Side, other: &Side| {
@@ -146,7 +149,10 @@ pub fn permission_details(old: &[Object], new: &[Object]) -> PermissionDetails {
             rule: change.to_string(),
             flags: change.flags.into_iter().map(Into::into).collect(),
         };
-        on_host.chain(unknown).chain(changes.into_iter().map(known)).collect()
+        let intercepted = own.intercepted.difference(&other.intercepted);
+        let intercepted =
+            intercepted.map(|rule| PermissionDetail { rule: rule.clone(), flags: Vec::new() });
+        on_host.chain(unknown).chain(intercepted).chain(changes.into_iter().map(known)).collect()
     };
     PermissionDetails {
         gained: list(permissions::gained(&old.grants, &new.grants), &new, &old),

@@ -7,6 +7,7 @@ mod pods;
 mod status;
 #[cfg(test)]
 mod tests;
+mod webhooks;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -75,6 +76,11 @@ pub struct Existing {
 }
 
 impl Existing {
+    pub fn dropped(id: &ObjectId, why_it_stays: &str) -> Self {
+        let detail = format!("no longer shipped, and stays as {why_it_stays}");
+        Self { id: id.clone(), stays: true, detail }
+    }
+
     pub fn line(&self) -> String {
         self.change().to_string()
     }

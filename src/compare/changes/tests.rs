@@ -232,3 +232,17 @@ fn a_hooks_binding_that_comes_to_stay_and_a_rule_in_an_unbound_role_are_gains() 
     assert_eq!(gained, ["holders of Role a: get on pods"]);
     assert_eq!(permissions(&[], &[role]), Default::default());
 }
+
+#[test]
+fn a_webhook_on_kinds_of_others_is_a_gain() {
+    let own = shipped(kind::CRD, "lamps.example.com", json!({"spec": {"group": "example.com"}}));
+    let hook = |group: &str, resource: &str| {
+        let rules = json!([{"apiGroups": [group], "resources": [resource]}]);
+        [own.clone(), shipped(kind::MUTATING_WEBHOOK, "a", json!({"webhooks": [{"rules": rules}]}))]
+    };
+    let (on_own, on_secrets) = (hook("example.com", "lamps"), hook("", "secrets"));
+
+    assert_eq!(permissions(std::slice::from_ref(&own), &on_own), Default::default());
+    assert_eq!(permissions(&on_own, &on_secrets).gained, ["webhooks: change secrets"]);
+    assert_eq!(permissions(&[], &on_secrets), Default::default());
+}

@@ -32,7 +32,7 @@ pub(super) fn rule(
     }
     let is_bundle = install.is_some_and(|it| !it.present().any(|revision| revision.is_chart()));
     let is_kept = live.is_kept && !is_bundle;
-    let may_stay = is_kept || id.is_storage() || id.holds_values() || id.is_custom();
+    let may_stay = is_kept || (id.holds_data() && !id.is(kind::CRD));
     let Some(found) = may_stay.then(|| snapshot.object(id)).transpose()?.flatten() else {
         return Ok(Ok(Permit::new(write)));
     };
@@ -41,13 +41,15 @@ pub(super) fn rule(
         () if id.is_storage() => "it may hold data",
         () if live.is_borrowed() => "it was there before the operator had it",
         () if is_kept => "its resource policy says",
-        () if data::is_resource(id)
+        () if edits::has_others_values(found) => "it has values that someone else wrote",
+        () if data::takes_data_along(id, found)
             && lasting.is_some_and(|it| !is_loss_accepted(snapshot, it, id)) =>
         {
             "nobody has accepted its loss"
         }
-        () if lasting.is_some_and(|it| may_unlock_data(it, id)) => "it may unlock data that stays",
-        () if edits::has_others_values(found) => "it has values that someone else wrote",
+        () if lasting.map(|it| may_unlock_data(snapshot, it, id)).transpose()? == Some(true) => {
+            "it may unlock data that stays"
+        }
         () => return Ok(Ok(Permit::new(write).unless_changed(Some(found)))),
     };
     let subscription = install.and_then(|install| snapshot.subscription(&install.key));
@@ -66,17 +68,17 @@ fn is_loss_accepted(snapshot: &Snapshot, install: &Install, id: &ObjectId) -> bo
         install.target.as_ref().map_or(revision.is_upgrade, |it| !it.rollback)
     };
     install.active().filter(is_forward).is_some_and(|revision| {
-        let hazard = Hazards { version: revision.version() }.dropped_resource(id);
+        let hazard = Hazards { version: revision.version() }.dropped_data(id);
         author::is_accepted(snapshot, install, &hazard.id)
     })
 }
 
 /// A chart may have made up a password, which no later rendering would give again.
-fn may_unlock_data(install: &Install, id: &ObjectId) -> bool {
+fn may_unlock_data(snapshot: &Snapshot, install: &Install, id: &ObjectId) -> Flow<bool> {
     let uninstalled = install.abandoned.iter().filter(|_| install.active().is_none());
     let ran = install.current.iter().chain(uninstalled).filter(|it| it.is_chart());
     let mut claims = install.in_force().chain(ran.clone()).flat_map(|it| &it.claims);
-    id.is(kind::SECRET)
+    Ok(id.is(kind::SECRET)
         && ran.flat_map(|it| &it.claims).any(|it| it.object == *id)
-        && claims.any(|it| data::may_be_locked(&it.object))
+        && (claims.any(|it| data::may_be_locked(&it.object)) || snapshot.has_volume_beside(id)?))
 }

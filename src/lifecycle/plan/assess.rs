@@ -153,8 +153,11 @@ fn examine(
         subject.conclude(key, || hazards::of(subject, moving, proposal, before, &foreign))?;
     (found.hazards, found.warnings) = (harm.hazards, harm.warnings);
     found.hazards.extend(edited.hazards.into_iter().chain(of_succession));
-    let (of_data, kept) = subject.conclude(key, || chart_data::check(subject, moving, before))?;
+    let (of_data, kept) =
+        subject.conclude(key, || chart_data::check(subject, moving, before, &foreign))?;
     found.hazards.extend(of_data);
+    let of_values = edited.kept.into_iter().filter(|it| kept.iter().all(|other| other.id != it.id));
+    found.existing.extend(of_values);
     found.existing.extend(kept);
     if moving.adopts() {
         found.hazards.extend(adoption::hazards(
@@ -163,7 +166,7 @@ fn examine(
             &moving.rendered.objects,
         )?);
     }
-    found.warnings.extend(edited.warnings.into_iter().chain(warnings));
+    found.warnings.extend(warnings);
     found.overwrites = edited.overwrites;
     let changes_values =
         |it: &Object| it.id.holds_values() && it.part == Part::Shipped && !before.contains(it);

@@ -1,75 +1,92 @@
-//! The custom resources that a chart's move would delete, and the values that it would replace.
+//! The data that a chart's move would delete or write over, and the data that it leaves behind.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::foreign;
+use super::foreign::{self, Foreign};
+use super::passwords;
 use super::proposal::Move;
 use crate::api::{Hazard, kind};
 use crate::compare::changes::Existing;
-use crate::json::Json;
 use crate::lifecycle::hazards::Hazards;
-use crate::lifecycle::{Flow, Snapshot, edits, gather};
+use crate::lifecycle::{Flow, Snapshot, edits, fields, gather};
 use crate::render::chart::data;
 use crate::render::chart::hooks::{self, Event};
 use crate::render::{Object, Part};
 
-const SHORTEST_PASSWORD: usize = 8;
+/// What becomes of an object that the chart no longer has.
+enum Fate {
+    /// The two revisions are enough to tell.
+    Plain,
+    Stays(&'static str),
+    GoesWithData,
+}
 
 /// Returns hazards, and what stays although the new version does not ship it.
 pub fn check(
     snapshot: &Snapshot,
     moving: &Move,
     before: &[Object],
+    foreign: &[Foreign],
 ) -> Flow<(Vec<Hazard>, Vec<Existing>)> {
-    let dropped = dropped(snapshot, before, &moving.rendered.objects)?;
-    if moving.rollback {
-        let detail = "no longer shipped, and a rollback deletes no data";
-        let kept = |it: &Object| Existing { id: it.id.clone(), stays: true, detail: detail.into() };
-        return Ok((Vec::new(), dropped.into_iter().map(kept).collect()));
+    let (of_version, after) =
+        (Hazards { version: moving.revision.version() }, &moving.rendered.objects);
+    let (mut hazards, mut kept) = (Vec::new(), Vec::new());
+    let dropped = before.iter().filter(|old| {
+        (old.is_of_chart && old.part != Part::Hook)
+            && after.iter().all(|new| !new.id.is_same_object(&old.id))
+    });
+    for (old, fate) in gather(dropped.map(|old| Ok((old, fate(snapshot, moving, old)?))))? {
+        match fate {
+            Fate::Plain => {}
+            Fate::Stays(why) => kept.push(Existing::dropped(&old.id, why)),
+            Fate::GoesWithData => hazards.push(of_version.dropped_data(&old.id)),
+        }
     }
-    let of_version = Hazards { version: moving.revision.version() };
-    let mut hazards =
-        Vec::from_iter(dropped.into_iter().map(|it| of_version.dropped_resource(&it.id)));
-    for (secret, live) in gather(secrets(moving).map(|it| Ok((it, snapshot.object(&it.id)?))))? {
-        let keys = live.map(|live| renewed_passwords(live, &secret.body)).unwrap_or_default();
-        hazards.extend((!keys.is_empty()).then(|| of_version.renewed_passwords(&secret.id, &keys)));
-    }
-    for (hook, live) in gather(resource_hooks(moving).map(|it| {
-        let is_served = foreign::is_served(snapshot, moving, &it.id);
-        Ok((it, is_served.then(|| snapshot.object(&it.id)).transpose()?.flatten()))
-    }))? {
-        let is_undone = live.is_some_and(|it| {
-            edits::has_others_values(it) && overrides(&hook.body["spec"], &it["spec"])
-        });
-        hazards.extend(is_undone.then(|| of_version.undone_edit(&hook.id)));
-    }
-    Ok((hazards, Vec::new()))
+
+    let has_data = data::has_locked(after);
+    let may_harm = |new: &&Object| {
+        // Nothing repairs a hook, so an edit of one lasts though the chart sets that field.
+        let is_news = || new.part == Part::Hook || !before.contains(new);
+        let is_own = || foreign.iter().all(|(id, _)| *id != new.id);
+        (has_data && new.id.is(kind::SECRET))
+            || (data::deletes_claims(&new.body, "whenScaled") && is_news())
+            || (data::is_resource(&new.id) && is_news() && is_own())
+    };
+    let found = gather(written(moving).filter(may_harm).map(|new| {
+        let is_served = foreign::is_served(snapshot, moving, &new.id);
+        let live = is_served.then(|| snapshot.object(&new.id)).transpose()?.flatten();
+        Ok(live.and_then(|live| harm_of_writing(snapshot, of_version, new, live)))
+    }))?;
+    hazards.extend(found.into_iter().flatten());
+    Ok((hazards, kept))
 }
 
-/// Those that exist, and that nothing else keeps.
-fn dropped<'a>(
-    snapshot: &Snapshot,
-    before: &'a [Object],
-    after: &[Object],
-) -> Flow<Vec<&'a Object>> {
-    let is_dropped = |old: &&Object| {
-        (old.is_of_chart && data::is_resource(&old.id) && data::is_lasting(&old.body))
-            && after.iter().all(|new| !new.id.is_same_object(&old.id))
-    };
-    let found = gather(before.iter().filter(is_dropped).map(|old| {
-        snapshot.watch_kind_if_served(&old.id)?;
-        let is_deletable =
-            snapshot.live(&old.id).is_some_and(|it| !it.is_kept && !it.is_borrowed());
-        let live = is_deletable.then(|| snapshot.object(&old.id)).transpose()?.flatten();
-        Ok(live.filter(|live| !edits::has_others_values(live)).map(|_| old))
-    }))?;
-    Ok(found.into_iter().flatten().collect())
+/// Foretells the guard's ruling on the deletion of `old`.
+fn fate(snapshot: &Snapshot, moving: &Move, old: &Object) -> Flow<Fate> {
+    if old.id.is(kind::SECRET) && snapshot.has_volume_beside(&old.id)? {
+        return Ok(Fate::Stays("it may unlock data"));
+    }
+    if !old.id.holds_data() || old.id.is(kind::CRD) || old.id.is_storage() {
+        return Ok(Fate::Plain);
+    }
+    snapshot.watch_kind_if_served(&old.id)?;
+    let Some(known) = snapshot.live(&old.id) else { return Ok(Fate::Plain) };
+    let Some(live) = snapshot.object(&old.id)? else { return Ok(Fate::Plain) };
+    Ok(match () {
+        () if known.is_borrowed() => Fate::Stays("someone else made it"),
+        () if known.is_kept => Fate::Stays("its resource policy says so"),
+        () if edits::has_others_values(live) => {
+            Fate::Stays("it has values that someone else wrote")
+        }
+        () if !data::takes_data_along(&old.id, live) => Fate::Plain,
+        () if moving.rollback => Fate::Stays("a rollback deletes no data"),
+        () => Fate::GoesWithData,
+    })
 }
 
 /// The chart's objects that the move writes, and that are then to stay.
 fn written(moving: &Move) -> impl Iterator<Item = &Object> {
-    let events = Event::around(moving.from().is_some(), false);
+    let events = Event::around(moving.from().is_some(), moving.rollback);
     let runs = move |hook: &Object| {
         !moving.adopts() && hooks::events(&hook.body).any(|it| events.contains(&it))
     };
@@ -78,41 +95,23 @@ fn written(moving: &Move) -> impl Iterator<Item = &Object> {
     objects.filter(move |it| it.part != Part::Hook || runs(it))
 }
 
-/// None unless there is data that one may unlock.
-fn secrets(moving: &Move) -> impl Iterator<Item = &Object> {
-    let has_data = moving.rendered.objects.iter().any(|it| data::may_be_locked(&it.id));
-    written(moving).filter(move |it| has_data && it.id.is(kind::SECRET))
-}
-
-/// Nothing repairs a hook, so an edit of one has lasted and may be relied on.
-fn resource_hooks(moving: &Move) -> impl Iterator<Item = &Object> {
-    written(moving).filter(|it| it.part == Part::Hook && data::is_resource(&it.id))
-}
-
-/// Whether applying `new` would replace a value in `live`.
-fn overrides(new: &Value, live: &Value) -> bool {
-    match new.as_object() {
-        Some(fields) => fields.iter().any(|(name, field)| overrides(field, &live[name])),
-        None => !live.is_null() && new != live,
+fn harm_of_writing(
+    snapshot: &Snapshot,
+    of_version: Hazards,
+    new: &Object,
+    live: &Value,
+) -> Option<Hazard> {
+    let id = &new.id;
+    if id.is(kind::SECRET) {
+        let keys = passwords::replaced(live, &new.body);
+        (!keys.is_empty()).then(|| of_version.renewed_passwords(id, &keys))
+    } else if id.is(kind::STATEFUL_SET) {
+        let [from, to] = [live, &new.body].map(|it| it["spec"]["replicas"].as_i64());
+        let is_spared = snapshot.live(id).is_some_and(|it| it.is_scaled);
+        let (from, to) = (from?, to?);
+        (to < from && !is_spared).then(|| of_version.scaled_down(id, [from, to]))
+    } else {
+        let fields = fields::overridden(&new.body, live);
+        (!fields.is_empty()).then(|| of_version.undone_edit(id, &fields))
     }
-}
-
-/// The keys in which one word gives way to another of its length, as from `randAlphaNum`.
-fn renewed_passwords(live: &Value, new: &Value) -> Vec<String> {
-    let word = |value: &Value| {
-        let bytes = BASE64_STANDARD.decode(value.text("")).ok()?;
-        // A bcrypt hash has a new salt each time, and stands for the same password.
-        let is_hash =
-            bytes.windows(4).any(|it| [b"$2a$", b"$2b$", b"$2y$"].iter().any(|mark| it == *mark));
-        let is_word =
-            bytes.len() >= SHORTEST_PASSWORD && !bytes.iter().any(u8::is_ascii_whitespace);
-        (is_word && !is_hash).then_some(bytes)
-    };
-    let is_renewed = |(key, value): &(&String, &Value)| {
-        let words = word(&live["data"][key]).zip(word(value));
-        words.is_some_and(|(old, new)| old != new && old.len() == new.len())
-            && edits::edited(live).all(|entry| entry.key != *key)
-    };
-    let values = new["data"].as_object().into_iter().flatten();
-    values.filter(is_renewed).map(|(key, _)| key.clone()).collect()
 }

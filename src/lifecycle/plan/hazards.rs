@@ -136,7 +136,7 @@ fn has_stayed(
 ) -> Flow<bool> {
     let id = &object.id;
     let may_have = (object.is_of_chart && object.part == Part::Shipped && !moving.adopts())
-        && (id.is_storage() || id.holds_values() || id.is_custom())
+        && (id.holds_data() && !id.is(kind::CRD))
         && before.iter().all(|old| !old.id.is_same_object(id))
         && (snapshot.live(id).is_none() && foreign::is_served(snapshot, moving, id));
     Ok(may_have && !snapshot.metadata(id)?.is_null())

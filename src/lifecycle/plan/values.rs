@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::foreign::{self, Foreign};
 use crate::api::{Hazard, ObjectId};
+use crate::compare::changes::Existing;
 use crate::json::Json;
 use crate::lifecycle::hazards::Hazards;
 use crate::lifecycle::{Flow, Overwrite, Revision, Snapshot, edits, gather};
@@ -14,7 +15,8 @@ pub struct Edited {
     pub hazards: Vec<Hazard>,
     /// What accepting them all allows.
     pub overwrites: Vec<Overwrite>,
-    pub warnings: Vec<String>,
+    /// What is no longer shipped, and stays.
+    pub kept: Vec<Existing>,
 }
 
 /// Of a shipped ConfigMap that the config adds to, the shipped one has both.
@@ -61,7 +63,7 @@ pub fn of(
             Some(live) if edits::has_others_values(live) => "it has values that someone else wrote",
             _ => continue,
         };
-        edited.warnings.push(format!("{id} is not removed, as {why}."));
+        edited.kept.push(Existing::dropped(id, why));
     }
     Ok(edited)
 }

@@ -82,6 +82,38 @@ fn identifies(member: &str, item: &Value) -> bool {
     }
 }
 
+/// The paths in `spec` at which applying `new` would replace a value that only others have set.
+pub fn overridden(new: &Value, live: &Value) -> Vec<String> {
+    fn walk(path: String, [new, live, ours, others]: [&Value; 4], found: &mut Vec<String>) {
+        let Some(members) = others.as_object().filter(|_| new != live && !new.is_null()) else {
+            return;
+        };
+        if members.is_empty() && ours.is_null() {
+            return found.push(path);
+        }
+        for (member, others) in members {
+            let (path, [new, live]) = match member.strip_prefix("f:") {
+                Some(name) => (format!("{path}.{name}"), [&new[name], &live[name]]),
+                None => {
+                    let items = [new, live].map(|list| {
+                        let item = list.items("").iter().find(|it| identifies(member, it));
+                        item.unwrap_or(&Value::Null)
+                    });
+                    (format!("{path}[]"), items)
+                }
+            };
+            walk(path, [new, live, &ours[member], others], found);
+        }
+    }
+    let ([ours, others], mut found) = (by_writer(live), Vec::new());
+    walk(
+        "spec".into(),
+        [&new["spec"], &live["spec"], &ours["f:spec"], &others["f:spec"]],
+        &mut found,
+    );
+    found
+}
+
 /// The fields that OLM or Keelson set, and the entries of all other managers.
 fn split_managers(object: &Value) -> (Value, Vec<Value>) {
     split_with(object, Predecessor::Olm)

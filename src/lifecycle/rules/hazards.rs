@@ -232,26 +232,37 @@ impl Hazards<'_> {
         self.hazard(HazardKind::DataLoss, &short_name(object), message)
     }
 
-    pub fn dropped_resource(self, object: &ObjectId) -> Hazard {
+    pub fn dropped_data(self, object: &ObjectId) -> Hazard {
+        let data =
+            if object.is_custom() { "whatever it manages" } else { "its PersistentVolumeClaims" };
         let message = format!(
-            "The chart no longer has {object}, which would be deleted with whatever it manages. To \
-             keep it, annotate it with {}=keep.",
+            "The chart no longer has {object}, which would be deleted with {data}. To keep it, \
+             annotate it with {}=keep.",
             labels::HELM_RESOURCE_POLICY
         );
         self.hazard(HazardKind::DataLoss, &short_name(object), message)
     }
 
-    pub fn undone_edit(self, hook: &ObjectId) -> Hazard {
+    pub fn scaled_down(self, set: &ObjectId, [from, to]: [i64; 2]) -> Hazard {
         let message = format!(
-            "Someone has edited {hook}, and the chart's hook would write other values over that. Put \
-             the present ones in the chart's values."
+            "{set} would go from {from} replicas to {to}, and its retention policy deletes the \
+             PersistentVolumeClaims of the pods that go. To keep those, first set whenScaled to Retain."
         );
-        self.hazard(HazardKind::DataLoss, &short_name(hook), message)
+        self.hazard(HazardKind::DataLoss, &short_name(set), message)
+    }
+
+    pub fn undone_edit(self, object: &ObjectId, fields: &[String]) -> Hazard {
+        let message = format!(
+            "Someone has set {} in {object}, and the chart would write other values over that. Put \
+             the present ones in the chart's values.",
+            some_of(fields, 5)
+        );
+        self.hazard(HazardKind::DataLoss, &short_name(object), message)
     }
 
     pub fn renewed_passwords(self, secret: &ObjectId, keys: &[String]) -> Hazard {
         let message = format!(
-            "The chart would put a new password in {} of {secret}, and its data may open only with the \
+            "The chart would put another password or key in {} of {secret}, and its data may open only with the \
              present one. Give the present one in the chart's values, or save it before you accept.",
             some_of(keys, 5)
         );

@@ -181,6 +181,11 @@ impl<'a> Snapshot<'a> {
         Ok(*answer!(self, Query::AnyObject(collection.clone()), Flag))
     }
 
+    /// Whether the namespace of `id` has a PersistentVolumeClaim, whoever has made it.
+    pub fn has_volume_beside(&self, id: &ObjectId) -> Flow<bool> {
+        self.has_objects_in(&kind::VOLUME_CLAIM.id(&id.namespace, ""))
+    }
+
     pub fn census(&self, collection: &ObjectId, reach: Reach) -> Flow<&'a Census> {
         Ok(answer!(self, Query::Census(collection.clone(), reach), Census))
     }

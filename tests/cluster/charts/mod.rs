@@ -2,6 +2,7 @@
 
 mod adopting;
 mod commands;
+mod data;
 mod hooks;
 mod real_data;
 mod sources;

@@ -68,7 +68,9 @@ impl Node {
         let generations =
             [before, after].map(|it| it.as_ref().map(|it| &it["metadata"]["generation"]));
         let is_tended =
-            [kind::DEPLOYMENT, kind::JOB, kind::CRD, kind::API_SERVICE].iter().any(|it| id.is(*it));
+            [kind::DEPLOYMENT, kind::STATEFUL_SET, kind::JOB, kind::CRD, kind::API_SERVICE]
+                .iter()
+                .any(|it| id.is(*it));
         match after {
             Some(object)
                 if is_tended && generations[0] != generations[1]
@@ -112,6 +114,9 @@ impl Node {
             self.jobs_run.push(id.name.clone());
             let has_failed = self.crashing.contains(image(&object));
             json!({"conditions": condition(if has_failed { "Failed" } else { "Complete" }, true)})
+        } else if id.is(kind::STATEFUL_SET) {
+            let (seen, all) = (&object["metadata"]["generation"], replicas(&object));
+            json!({"observedGeneration": seen, "updatedReplicas": all, "availableReplicas": all})
         } else if id.is(kind::DEPLOYMENT) {
             let (old, new) = self.roll_out(server, &id, &object, now);
             let replicas = replicas(&object);

@@ -1,9 +1,10 @@
 //! The volumes, custom resources and passwords that a chart brings are not lost.
 
 use super::super::simulator::support::Crd;
-use super::charts::{chart, hook, install, offer, runs, subscribe, values};
+use super::charts::{chart, hook, install, offer, pods, runs, subscribe, values};
 use super::*;
 use crate::api::ObjectId;
+use crate::api::kind::STATEFUL_SET;
 
 stories! {
     a_secret_that_leaves_a_chart_stays_beside_the_data_that_it_may_unlock,
@@ -14,6 +15,11 @@ stories! {
     a_rollback_deletes_no_custom_resource,
     a_hook_that_would_undo_an_edit_of_a_custom_resource_is_a_hazard,
     a_password_that_is_made_up_anew_beside_data_is_a_hazard_in_a_change_and_a_reinstall,
+    a_password_of_another_length_is_a_hazard_in_a_rollback_and_for_a_claim_that_is_only_mounted,
+    a_chart_that_comes_to_set_an_admins_field_in_a_custom_resource_is_a_hazard,
+    an_edited_custom_resource_that_leaves_a_chart_is_listed_as_kept,
+    a_stateful_set_takes_its_claims_along_only_once_that_is_accepted,
+    secrets_stay_beside_a_claim_that_is_not_the_charts,
     what_a_restore_has_yet_to_bring_is_not_made_anew,
 }
 
@@ -30,6 +36,14 @@ fn open_hazards(t: &Story) -> Vec<String> {
     let plans = t.list(INSTALL_PLAN).into_iter().filter(|it| it["status"]["phase"] == "Planning");
     let hazards = plans.flat_map(|it| it["status"]["hazards"].items().to_vec());
     hazards.map(|it| it["id"].text().to_owned()).collect()
+}
+
+/// What the latest plan does to the objects of that name.
+fn verbs(t: &Story, name: &str) -> Vec<String> {
+    let plans = t.list(INSTALL_PLAN).into_iter();
+    let plan = plans.max_by_key(|it| it["spec"]["generation"].as_i64()).unwrap_or_default();
+    let changes = plan["status"]["changeDetails"].items().iter().filter(|it| it["name"] == name);
+    changes.map(|it| it["verb"].text().to_owned()).collect()
 }
 
 fn a_secret_that_leaves_a_chart_stays_beside_the_data_that_it_may_unlock(t: &mut Story) {
@@ -125,9 +139,7 @@ fn a_rollback_deletes_no_custom_resource(t: &mut Story) {
 
     runs(t, "app:1.0.0");
     assert!(t.read(&database("orders")).exists());
-    let changes = t.plan(&app(), "Complete")["status"]["changeDetails"].take();
-    let of_database = changes.items().iter().filter(|it| it["name"] == "orders");
-    assert_eq!(Vec::from_iter(of_database.map(|it| it["verb"].text())), ["keep"]);
+    assert_eq!(verbs(t, "orders"), ["keep"]);
 }
 
 fn a_hook_that_would_undo_an_edit_of_a_custom_resource_is_a_hazard(t: &mut Story) {
@@ -169,14 +181,108 @@ fn a_password_that_is_made_up_anew_beside_data_is_a_hazard_in_a_change_and_a_rei
     subscribe(t, made_up("third-cccc"));
     assert_eq!(open_hazards(t), ["data-loss:secret/db@1.0.0", "data-loss:secret/once@1.0.0"]);
 
-    let changes = t.plan(&app(), "Planning")["status"]["changeDetails"].take();
-    let verb = |name: &str| {
-        changes.items().iter().find(|it| it["name"] == name).map(|it| it["verb"].text())
-    };
-    assert_eq!(["db", "data"].map(verb), [Some("change"); 2]);
+    assert_eq!(["db", "data"].map(|name| verbs(t, name)), [["change"]; 2]);
     assert!(before.iter().all(Object::exists) && passwords(t) == before);
     t.amend(&app(), made_up("first-aaaa"));
     runs(t, "app:1.0.0");
+}
+
+fn a_password_of_another_length_is_a_hazard_in_a_rollback_and_for_a_claim_that_is_only_mounted(
+    t: &mut Story,
+) {
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "mine"}}]);
+    let pod = json!({"containers": [{"name": "backup", "image": "backup"}], "volumes": volumes});
+    let job = json!({"spec": {"template": {"spec": pod}}});
+    let version = |version, password: &str| {
+        let secret = object(SECRET, "", "db", json!({"stringData": {"password": password}}));
+        chart(version, &[secret, object(JOB, "", "backup", job.clone())])
+    };
+    let (v1, v2) = (version("1.0.0", "short"), version("1.0.1", "a-longer-one"));
+    install(t, &v1);
+
+    offer(t, &[&v1, &v2]);
+    assert_eq!(open_hazards(t), ["data-loss:secret/db@1.0.1"]);
+    t.amend(&app(), upgrade(json!({"acceptHazards": open_hazards(t)})));
+    runs(t, "app:1.0.1");
+    let present = t.get(SECRET, "db")["data"].take();
+    t.amend(&app(), json!({"version": "1.0.0"}));
+
+    assert_eq!(open_hazards(t), ["data-loss:secret/db@1.0.0"]);
+    assert_eq!(t.get(SECRET, "db")["data"], present);
+    t.amend(&app(), upgrade(json!({"acceptHazards": open_hazards(t)})));
+    runs(t, "app:1.0.0");
+    assert_ne!(t.get(SECRET, "db")["data"], present);
+}
+
+/// Installs a chart with the custom resource `orders`, in which an admin then sets `extra`.
+fn install_and_edit(t: &mut Story) -> Value {
+    let definition = crd("Widget").field("extra", "integer").0;
+    install(t, &chart("1.0.0", &[definition.clone(), database("orders")]));
+    let id = ObjectId::of(&database("orders")).sibling(HERE, "orders");
+    t.world.server.patch(&id, &json!({"spec": {"extra": 2}}), USER).expect("it exists");
+    definition
+}
+
+fn a_chart_that_comes_to_set_an_admins_field_in_a_custom_resource_is_a_hazard(t: &mut Story) {
+    let definition = install_and_edit(t);
+    let with = |version, spec| {
+        chart(version, &[definition.clone(), merged(database("orders"), json!({"spec": spec}))])
+    };
+
+    offer(t, &[&with("1.0.1", json!({"size": 5}))]);
+    runs(t, "app:1.0.1");
+    offer(t, &[&with("1.0.2", json!({"size": 5, "extra": 3}))]);
+
+    assert_eq!(open_hazards(t), ["data-loss:widget/orders@1.0.2"]);
+    assert_eq!(t.read(&database("orders"))["spec"], json!({"size": 5, "extra": 2}));
+}
+
+fn an_edited_custom_resource_that_leaves_a_chart_is_listed_as_kept(t: &mut Story) {
+    let definition = install_and_edit(t);
+
+    offer(t, &[&chart("1.0.1", &[definition])]);
+
+    runs(t, "app:1.0.1");
+    assert!(t.read(&database("orders")).exists());
+    assert_eq!(verbs(t, "orders"), ["keep"]);
+}
+
+fn a_stateful_set_takes_its_claims_along_only_once_that_is_accepted(t: &mut Story) {
+    let set = |name: &str, replicas: u8, policy: Value| {
+        let spec = json!({
+            "replicas": replicas, "persistentVolumeClaimRetentionPolicy": policy,
+            "volumeClaimTemplates": [{"metadata": {"name": "data"}}],
+        });
+        merged(object(STATEFUL_SET, "", name, pods("database")), json!({"spec": spec}))
+    };
+    let doomed = |name| set(name, 1, json!({"whenDeleted": "Delete"}));
+    let scaled = |replicas| set("scaled", replicas, json!({"whenScaled": "Delete"}));
+    let v1 = [doomed("dropped"), doomed("left"), scaled(2), set("plain", 1, json!({}))];
+    install(t, &chart("1.0.0", &v1));
+
+    offer(t, &[&chart("1.0.1", &[doomed("left"), scaled(1)])]);
+
+    let hazards = open_hazards(t);
+    assert_eq!(
+        hazards,
+        ["dropped", "scaled"].map(|it| format!("data-loss:statefulset/{it}@1.0.1"))
+    );
+    t.amend(&app(), upgrade(json!({"acceptHazards": hazards})));
+    runs(t, "app:1.0.1");
+    t.delete(SUBSCRIPTION, "app");
+    assert_eq!(Vec::from_iter(t.list(STATEFUL_SET).iter().map(|it| it.name())), ["left"]);
+}
+
+fn secrets_stay_beside_a_claim_that_is_not_the_charts(t: &mut Story) {
+    t.apply(object(VOLUME_CLAIM, HERE, "mine", json!({})));
+    install(t, &chart("1.0.0", &[object(SECRET, "", "db", json!({"stringData": {"a": "b"}}))]));
+
+    offer(t, &[&chart("1.0.1", &[])]);
+    runs(t, "app:1.0.1");
+    assert_eq!(verbs(t, "db"), ["keep"]);
+    t.delete(SUBSCRIPTION, "app");
+
+    assert!(t.get(SECRET, "db").exists() && t.get(SECRET, "app").exists());
 }
 
 fn what_a_restore_has_yet_to_bring_is_not_made_anew(_: &mut Story) {

@@ -30,7 +30,7 @@ stories! {
     a_tenants_values_are_read_only_as_far_as_its_account_may,
 }
 
-fn pods(image: &str) -> Value {
+pub(super) fn pods(image: &str) -> Value {
     let container =
         json!({"name": "operator", "image": image, "args": ["--password={{password}}"]});
     let template =

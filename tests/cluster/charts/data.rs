@@ -1,0 +1,81 @@
+//! A chart's passwords and custom resources.
+
+use super::*;
+
+const SHORT: &str = "c2hvcnQ=";
+
+/// A chart with a CRD and one object of it, whose spec is the value `spec`.
+fn with_widget(t: &Test, widget: &Crd) -> Chart {
+    let object = widget.object("main", json!("SPEC")).to_string();
+    let object = object.replace(r#""SPEC""#, "{{ toJson .Values.spec }}");
+    let files = [("crds/widget.yaml", &*widget.0.to_string()), ("templates/widget.yaml", &object)];
+    let operator = OPERATOR.replace("  fresh: {{ randAlphaNum 20 | b64enc }}\n", "");
+    chart(t, "1.0.0", &[&files[..], &[("templates/operator.yaml", &operator)]].concat())
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_rotated_password_outlasts_an_upgrade_that_looks_it_up_and_the_rollback() {
+    let t = Test::new();
+    let [v1, v2] = ["1.0.0", "1.0.1"].map(|version| chart(&t, version, &[]));
+    install(&t, &v1, json!({}));
+    t.patch(SECRET, &v1.name, json!({"data": {"kept": SHORT}}));
+    t.offer_charts(&[&v1, &v2]);
+    t.runs_chart(&v2);
+
+    admin(&t, &format!("rollback {}", v1.name)).run();
+
+    t.runs_chart(&v1);
+    assert_eq!(t.get(SECRET, &v1.name)["data"]["kept"], SHORT);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn values_that_would_replace_an_admins_item_are_held_and_others_are_not() {
+    let t = Test::new();
+    let item = json!({"type": "object", "required": ["name"], "properties": {"name": {"type": "string"}, "role": {"type": "string"}}});
+    let users = json!({"type": "array", "items": item, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]});
+    let widget = t.crd("Widget").field("users", "array").edit(|crd| {
+        let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        schema["properties"]["spec"]["properties"]["users"] = users;
+    });
+    let app = with_widget(&t, &widget);
+    let user = |name: &str, role: &str| json!({"users": [{"name": name, "role": role}]});
+    let users = || t.get(widget.kind(), "main")["spec"]["users"].take();
+    install(&t, &app, values(json!({"spec": {"size": 1}})));
+    t.patch(widget.kind(), "main", json!({"spec": user("auditor", "reader")}));
+
+    t.amend_chart(&app, values(json!({"spec": user("app", "writer")})));
+    t.wait(widget.kind(), "main", |it| it["spec"]["users"].items().len() == 2);
+    t.runs_chart(&app);
+    let before = users();
+    t.amend_chart(&app, values(json!({"spec": user("auditor", "writer")})));
+
+    let plan = t.find(PLAN, |it| it["status"]["hazards"][0].exists());
+    assert_eq!(plan["status"]["hazards"][0]["id"], "data-loss:widget/main@1.0.0");
+    assert_eq!(users(), before);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_kind_that_has_gone_is_watched_again_and_only_an_installed_chart_is_purged() {
+    let t = Test::new();
+    let widget = t.crd("Widget");
+    let (app, spec) = (with_widget(&t, &widget), values(json!({"spec": {"size": 1}})));
+    let purge = format!("uninstall {} --purge --confirm-purge", app.name);
+    install(&t, &app, spec.clone());
+    admin(&t, &format!("uninstall {} --yes", app.name)).run();
+    t.subscribe_chart(&app, merged(spec.clone(), json!({"installPlanApproval": "Manual"})));
+    t.chart_shows(&app, "RequiresApproval");
+
+    assert!(admin(&t, &purge).run().trim_end().ends_with("is uninstalled"));
+    assert!(t.get(widget.kind(), "main").exists());
+    install(&t, &app, spec.clone());
+    admin(&t, &purge).run();
+    t.gone(CRD, widget.name());
+    install(&t, &app, spec);
+
+    let deleted = t.get(widget.kind(), "main");
+    t.delete(widget.kind(), "main");
+    t.wait(widget.kind(), "main", |it| it.exists() && it.uid() != deleted.uid());
+}
