@@ -74,15 +74,19 @@ pub enum HazardKind {
 }
 
 impl HazardId {
-    /// The first of `self`, `…@1.0.0+2`, `…@1.0.0+3` and so on that is not among `spent`.
+    /// The first of its [`Self::repetitions`] that is not among `spent`.
     pub fn unspent(&self, spent: &[Self]) -> Self {
+        self.repetitions().find(|id| !spent.contains(id)).unwrap_or_else(|| self.clone())
+    }
+
+    /// `self`, `…@1.0.0+2`, `…@1.0.0+3` and so on.
+    pub fn repetitions(&self) -> impl Iterator<Item = Self> {
         let numbered = |number: usize| {
             let build = format!("{}.{number}", self.version.build);
             let build = build.trim_start_matches('.').parse().unwrap_or_default();
             Self { version: Version { build, ..self.version.clone() }, ..self.clone() }
         };
-        let mut all = [self.clone()].into_iter().chain((2..).map(numbered));
-        all.find(|id| !spent.contains(id)).unwrap_or_else(|| self.clone())
+        [self.clone()].into_iter().chain((2..).map(numbered))
     }
 
     /// `accepted` is as a user wrote it. An entry that is no id matches nothing.

@@ -69,7 +69,8 @@ fn is_loss_accepted(snapshot: &Snapshot, install: &Install, id: &ObjectId) -> bo
     };
     install.active().filter(is_forward).is_some_and(|revision| {
         let hazard = Hazards { version: revision.version() }.dropped_data(id);
-        author::is_accepted(snapshot, install, &hazard.id)
+        let mut ids = hazard.id.repetitions().take(install.spent.len() + 1);
+        ids.any(|id| author::is_accepted(snapshot, install, &id))
     })
 }
 
@@ -78,7 +79,9 @@ fn may_unlock_data(snapshot: &Snapshot, install: &Install, id: &ObjectId) -> Flo
     let uninstalled = install.abandoned.iter().filter(|_| install.active().is_none());
     let ran = install.current.iter().chain(uninstalled).filter(|it| it.is_chart());
     let mut claims = install.in_force().chain(ran.clone()).flat_map(|it| &it.claims);
+    let is_of = |it: &Revision| it.is_chart() && it.claims.iter().any(|it| it.object == *id);
+    let has_data = ran.clone().any(is_of) && claims.any(|it| data::may_be_locked(&it.object));
+    // Even a version that has failed may have set up a volume with it.
     Ok(id.is(kind::SECRET)
-        && ran.flat_map(|it| &it.claims).any(|it| it.object == *id)
-        && (claims.any(|it| data::may_be_locked(&it.object)) || snapshot.has_volume_beside(id)?))
+        && (has_data || (install.present().any(is_of) && snapshot.has_volume_beside(id)?)))
 }

@@ -152,13 +152,13 @@ fn examine(
     let harm =
         subject.conclude(key, || hazards::of(subject, moving, proposal, before, &foreign))?;
     (found.hazards, found.warnings) = (harm.hazards, harm.warnings);
-    found.hazards.extend(edited.hazards.into_iter().chain(of_succession));
-    let (of_data, kept) =
-        subject.conclude(key, || chart_data::check(subject, moving, before, &foreign))?;
-    found.hazards.extend(of_data);
-    let of_values = edited.kept.into_iter().filter(|it| kept.iter().all(|other| other.id != it.id));
-    found.existing.extend(of_values);
-    found.existing.extend(kept);
+    let of_data = || chart_data::check(subject, moving, before, &foreign);
+    let losses = edited.and(subject.conclude((key, "data"), of_data)?);
+    // A chart has a plan for each change of values, and each loss needs an acceptance of its own.
+    let spent = moving.record.used_acceptances();
+    let unspent = losses.hazards.into_iter().map(|it| Hazard { id: it.id.unspent(&spent), ..it });
+    found.hazards.extend(unspent.chain(of_succession));
+    found.existing.extend(losses.kept);
     if moving.adopts() {
         found.hazards.extend(adoption::hazards(
             subject,
@@ -167,7 +167,7 @@ fn examine(
         )?);
     }
     found.warnings.extend(warnings);
-    found.overwrites = edited.overwrites;
+    found.overwrites = losses.overwrites;
     let changes_values =
         |it: &Object| it.id.holds_values() && it.part == Part::Shipped && !before.contains(it);
     found.is_perishable =

@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use super::foreign::{self, Foreign};
-use super::passwords;
 use super::proposal::Move;
+use super::values::Losses;
 use crate::api::{Hazard, kind};
 use crate::compare::changes::Existing;
 use crate::lifecycle::hazards::Hazards;
-use crate::lifecycle::{Flow, Snapshot, edits, fields, gather};
+use crate::lifecycle::{Flow, Snapshot, edits, fields, gather, passwords, scaling};
 use crate::render::chart::data;
 use crate::render::chart::hooks::{self, Event};
 use crate::render::{Object, Part};
@@ -21,16 +21,15 @@ enum Fate {
     GoesWithData,
 }
 
-/// Returns hazards, and what stays although the new version does not ship it.
 pub fn check(
     snapshot: &Snapshot,
     moving: &Move,
     before: &[Object],
     foreign: &[Foreign],
-) -> Flow<(Vec<Hazard>, Vec<Existing>)> {
+) -> Flow<Losses> {
     let (of_version, after) =
         (Hazards { version: moving.revision.version() }, &moving.rendered.objects);
-    let (mut hazards, mut kept) = (Vec::new(), Vec::new());
+    let Losses { mut hazards, mut overwrites, mut kept } = Losses::default();
     let dropped = before.iter().filter(|old| {
         (old.is_of_chart && old.part != Part::Hook)
             && after.iter().all(|new| !new.id.is_same_object(&old.id))
@@ -49,16 +48,20 @@ pub fn check(
         let is_news = || new.part == Part::Hook || !before.contains(new);
         let is_own = || foreign.iter().all(|(id, _)| *id != new.id);
         (has_data && new.id.is(kind::SECRET))
-            || (data::deletes_claims(&new.body, "whenScaled") && is_news())
+            || (scaling::deletes_claims(new) && is_news())
             || (data::is_resource(&new.id) && is_news() && is_own())
     };
     let found = gather(written(moving).filter(may_harm).map(|new| {
         let is_served = foreign::is_served(snapshot, moving, &new.id);
         let live = is_served.then(|| snapshot.object(&new.id)).transpose()?.flatten();
-        Ok(live.and_then(|live| harm_of_writing(snapshot, of_version, new, live)))
+        Ok(live
+            .and_then(|live| Some((new, live, harm_of_writing(snapshot, of_version, new, live)?))))
     }))?;
-    hazards.extend(found.into_iter().flatten());
-    Ok((hazards, kept))
+    for (new, live, hazard) in found.into_iter().flatten() {
+        hazards.push(hazard);
+        overwrites.extend(scaling::deletes_claims(new).then(|| scaling::leave(new, live)));
+    }
+    Ok(Losses { hazards, overwrites, kept })
 }
 
 /// Foretells the guard's ruling on the deletion of `old`.
@@ -103,13 +106,12 @@ fn harm_of_writing(
 ) -> Option<Hazard> {
     let id = &new.id;
     if id.is(kind::SECRET) {
-        let keys = passwords::replaced(live, &new.body);
-        (!keys.is_empty()).then(|| of_version.renewed_passwords(id, &keys))
+        let keys = passwords::lost(live, &new.body);
+        (!keys.is_empty() && !edits::keeps_values(live))
+            .then(|| of_version.lost_passwords(id, &keys))
     } else if id.is(kind::STATEFUL_SET) {
-        let [from, to] = [live, &new.body].map(|it| it["spec"]["replicas"].as_i64());
-        let is_spared = snapshot.live(id).is_some_and(|it| it.is_scaled);
-        let (from, to) = (from?, to?);
-        (to < from && !is_spared).then(|| of_version.scaled_down(id, [from, to]))
+        let pods = scaling::dropped_pods(snapshot.live(id)?, live, &new.body);
+        (pods > 0).then(|| of_version.dropped_pods(id, pods))
     } else {
         let fields = fields::overridden(&new.body, live);
         (!fields.is_empty()).then(|| of_version.undone_edit(id, &fields))

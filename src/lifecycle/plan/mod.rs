@@ -17,7 +17,6 @@ pub mod missing;
 pub mod neighbours;
 mod next;
 pub mod objects;
-mod passwords;
 pub mod proposal;
 mod propose;
 pub mod rejection;

@@ -10,13 +10,24 @@ use crate::lifecycle::hazards::Hazards;
 use crate::lifecycle::{Flow, Overwrite, Revision, Snapshot, edits, gather};
 use crate::render::{Object, Part};
 
+/// What a change would do to values and data.
 #[derive(Clone, Default)]
-pub struct Edited {
+pub struct Losses {
     pub hazards: Vec<Hazard>,
     /// What accepting them all allows.
     pub overwrites: Vec<Overwrite>,
     /// What is no longer shipped, and stays.
     pub kept: Vec<Existing>,
+}
+
+impl Losses {
+    pub fn and(mut self, other: Self) -> Self {
+        self.kept.retain(|own| other.kept.iter().all(|it| it.id != own.id));
+        self.kept.extend(other.kept);
+        self.hazards.extend(other.hazards);
+        self.overwrites.extend(other.overwrites);
+        self
+    }
 }
 
 /// Of a shipped ConfigMap that the config adds to, the shipped one has both.
@@ -32,9 +43,9 @@ pub fn of(
     [before, after]: [&[Object]; 2],
     foreign: &[Foreign],
     insists: bool,
-) -> Flow<Edited> {
-    let (before, after, mut edited) =
-        (with_defaults(before), with_defaults(after), Edited::default());
+) -> Flow<Losses> {
+    let (before, after, mut losses) =
+        (with_defaults(before), with_defaults(after), Losses::default());
     let is_foreign = |id: &ObjectId| foreign.iter().any(|(it, _)| it == id);
     let changed = after
         .values()
@@ -51,9 +62,9 @@ pub fn of(
         let keys = Vec::from_iter(lost.map(|entry| entry.key.to_owned()));
         if !keys.is_empty() {
             let hazard = Hazards { version: revision.version() }.edited_values(&new.id, &keys);
-            edited.hazards.extend(Some(hazard).filter(|_| !is_foreign(&new.id)));
+            losses.hazards.extend(Some(hazard).filter(|_| !is_foreign(&new.id)));
             let version = live.text("/metadata/resourceVersion").into();
-            edited.overwrites.push(Overwrite { object: new.id.clone(), version, keys });
+            losses.overwrites.push(Overwrite { object: new.id.clone(), version, keys });
         }
     }
     let dropped = before.into_keys().filter(|id| !after.contains_key(id));
@@ -63,9 +74,9 @@ pub fn of(
             Some(live) if edits::has_others_values(live) => "it has values that someone else wrote",
             _ => continue,
         };
-        edited.kept.push(Existing::dropped(id, why));
+        losses.kept.push(Existing::dropped(id, why));
     }
-    Ok(edited)
+    Ok(losses)
 }
 
 /// Likewise for a change of config, which may also name another's ConfigMap.
@@ -73,7 +84,7 @@ pub fn of_config(
     snapshot: &Snapshot,
     revision: &Revision,
     [before, after]: [&[Object]; 2],
-) -> Flow<Edited> {
+) -> Flow<Losses> {
     let added = after
         .iter()
         .filter(|new| new.part == Part::Config && before.iter().all(|old| old.id != new.id));
@@ -81,8 +92,8 @@ pub fn of_config(
         added.map(|new| Ok(foreign::tool(snapshot, &new.id)?.map(|tool| (new.id.clone(), tool)))),
     )?;
     let foreign = Vec::from_iter(found.into_iter().flatten());
-    let mut edited = of(snapshot, revision, [before, after], &foreign, true)?;
+    let mut losses = of(snapshot, revision, [before, after], &foreign, true)?;
     let of_version = Hazards { version: revision.version() };
-    edited.hazards.extend(foreign.iter().map(|(id, tool)| of_version.foreign_object(id, tool)));
-    Ok(edited)
+    losses.hazards.extend(foreign.iter().map(|(id, tool)| of_version.foreign_object(id, tool)));
+    Ok(losses)
 }

@@ -71,7 +71,7 @@ pub struct Record {
     pub made: Option<BTreeSet<ObjectId>>,
     /// Others' values that an accepted hazard lets Keelson write over.
     pub overwrites: Vec<Overwrite>,
-    /// Acceptances that have been used at the current version, and so let no config overwrite more.
+    /// Acceptances that have been used at the current version, and so cover no further loss.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spent: Vec<HazardId>,
     pub rejections: Vec<Rejection>,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::fields;
+use super::{fields, passwords, scaling};
 use crate::api::{ObjectId, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::{Flow, Overwrite, Snapshot};
@@ -74,9 +74,15 @@ pub fn spare(
     overwrites: &[Overwrite],
 ) -> Flow<Option<Object>> {
     let (id, known) = (&object.id, snapshot.live(&object.id));
-    if known.is_some_and(|live| live.is_scaled) {
+    if let Some(known) = known.filter(|it| it.is_scaled || scaling::deletes_claims(object)) {
         let mut spared = object.clone();
-        return Ok(spared.body.unset("/spec/replicas").map(|_| spared));
+        if scaling::deletes_claims(object)
+            && let Some(live) = snapshot.object(id)?
+        {
+            scaling::spare(&mut spared, known, live, overwrites);
+        }
+        known.is_scaled.then(|| spared.body.unset("/spec/replicas"));
+        return Ok((spared != *object).then_some(spared));
     }
     if object.part == Part::Account {
         return spare_account(snapshot, object);
@@ -100,6 +106,11 @@ pub fn spare(
         let version = live.text("/metadata/resourceVersion");
         let granted = overwrites.iter().filter(|it| it.object == *id && it.version == version);
         spare_values(&mut spared.body, live, &Vec::from_iter(granted.flat_map(|it| &it.keys)));
+        if object.is_of_chart && id.is(kind::SECRET) && keeps_values(live) {
+            for key in passwords::lost(live, &object.body) {
+                spared.body.map_mut("/data").insert(key.clone(), live["data"][&key].clone());
+            }
+        }
     }
     Ok((spared != *object).then_some(spared))
 }

@@ -226,7 +226,7 @@ impl Hazards<'_> {
         let message = format!(
             "Someone has set {} in {object}, and the change brings other values for that. To take \
              those, remove the keys. To keep yours, annotate it with {}=true.",
-            some_of(keys, 5),
+            keys_named(keys),
             labels::KEEP_VALUES
         );
         self.hazard(HazardKind::DataLoss, &short_name(object), message)
@@ -243,10 +243,11 @@ impl Hazards<'_> {
         self.hazard(HazardKind::DataLoss, &short_name(object), message)
     }
 
-    pub fn scaled_down(self, set: &ObjectId, [from, to]: [i64; 2]) -> Hazard {
+    pub fn dropped_pods(self, set: &ObjectId, pods: i64) -> Hazard {
         let message = format!(
-            "{set} would go from {from} replicas to {to}, and its retention policy deletes the \
-             PersistentVolumeClaims of the pods that go. To keep those, first set whenScaled to Retain."
+            "{set} would lose {pods} of its pods, and its retention policy deletes their \
+             PersistentVolumeClaims. To keep those, set whenScaled to Retain in the chart's values \
+             or with spec.config.patches."
         );
         self.hazard(HazardKind::DataLoss, &short_name(set), message)
     }
@@ -260,11 +261,12 @@ impl Hazards<'_> {
         self.hazard(HazardKind::DataLoss, &short_name(object), message)
     }
 
-    pub fn renewed_passwords(self, secret: &ObjectId, keys: &[String]) -> Hazard {
+    pub fn lost_passwords(self, secret: &ObjectId, keys: &[String]) -> Hazard {
         let message = format!(
-            "The chart would put another password or key in {} of {secret}, and its data may open only with the \
-             present one. Give the present one in the chart's values, or save it before you accept.",
-            some_of(keys, 5)
+            "The chart would replace or drop {} in {secret}, and its data may open only with the \
+             present value. Give that in the chart's values, or annotate the Secret with {}=true.",
+            keys_named(keys),
+            labels::KEEP_VALUES
         );
         self.hazard(HazardKind::DataLoss, &short_name(secret), message)
     }
@@ -330,6 +332,10 @@ impl Hazards<'_> {
         );
         self.hazard(HazardKind::ForeignObject, &short_name(object), message)
     }
+}
+
+fn keys_named(keys: &[String]) -> String {
+    format!("the key{} {}", if keys.len() == 1 { "" } else { "s" }, some_of(keys, 5))
 }
 
 fn short_name(object: &ObjectId) -> String {

@@ -257,6 +257,12 @@ impl Record {
         entry.changed_by = target.changed_by.clone();
     }
 
+    /// Those that cover no further loss, with the ones of the move that is under way.
+    pub fn used_acceptances(&self) -> Vec<HazardId> {
+        let of_target = self.target.iter().flat_map(Target::spent_acceptances);
+        self.spent.iter().cloned().chain(of_target).collect()
+    }
+
     /// Sets out for `target`, giving up any other.
     fn begin(&mut self, now: &Time, mut target: Target) {
         self.overwrites = std::mem::take(&mut target.overwrites);
@@ -270,6 +276,7 @@ impl Record {
         let Some(target) = self.target.take() else {
             return;
         };
+        self.spent.extend(target.spent_acceptances());
         if target.plan.as_ref().is_some_and(|plan| self.outcome_of(plan).is_none()) {
             self.note_target(now, Outcome::Superseded, &target, Some(why));
         }
@@ -377,7 +384,7 @@ impl Record {
             _ => {}
         }
         self.spent.retain(|id| id.version.cmp_precedence(target.revision.version()).is_eq());
-        self.spent.extend(target.accepted.iter().filter(|id| id.object.contains('/')).cloned());
+        self.spent.extend(target.spent_acceptances());
         let revision = Revision {
             since: now.clone(),
             crds_left,
@@ -462,5 +469,12 @@ impl Configuration {
 
     pub fn effective(&self) -> Config {
         self.preset.as_ref().map_or_else(|| self.config.clone(), |it| self.config.over(&it.config))
+    }
+}
+
+impl Target {
+    /// An acceptance for a CRD lasts, as that may be finished long afterwards.
+    fn spent_acceptances(&self) -> impl Iterator<Item = HazardId> {
+        self.accepted.iter().filter(|id| id.object.contains('/')).cloned()
     }
 }

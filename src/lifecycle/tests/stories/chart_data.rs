@@ -19,6 +19,10 @@ stories! {
     a_chart_that_comes_to_set_an_admins_field_in_a_custom_resource_is_a_hazard,
     an_edited_custom_resource_that_leaves_a_chart_is_listed_as_kept,
     a_stateful_set_takes_its_claims_along_only_once_that_is_accepted,
+    an_acceptance_covers_one_change_of_values,
+    replicas_that_are_left_out_and_other_ordinals_are_a_hazard,
+    a_failed_version_leaves_the_claims_and_the_secret_that_it_has_brought,
+    an_annotation_keeps_a_password_that_the_chart_replaces_or_drops,
     secrets_stay_beside_a_claim_that_is_not_the_charts,
     what_a_restore_has_yet_to_bring_is_not_made_anew,
 }
@@ -271,6 +275,87 @@ fn a_stateful_set_takes_its_claims_along_only_once_that_is_accepted(t: &mut Stor
     runs(t, "app:1.0.1");
     t.delete(SUBSCRIPTION, "app");
     assert_eq!(Vec::from_iter(t.list(STATEFUL_SET).iter().map(|it| it.name())), ["left"]);
+}
+
+/// A StatefulSet whose claims go with its pods.
+fn scaled(spec: Value) -> Value {
+    let usual = json!({
+        "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"},
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}}],
+    });
+    merged(object(STATEFUL_SET, "", "db", pods("database")), json!({"spec": merged(usual, spec)}))
+}
+
+fn an_acceptance_covers_one_change_of_values(t: &mut Story) {
+    let password = object(SECRET, "", "db", json!({"stringData": {"password": "{{random}}"}}));
+    let brief = database("{{image}}");
+    install(t, &chart("1.0.0", &[crd("Widget").0, password, brief]));
+
+    for (image, dropped, used) in
+        [("other", "app", ""), ("app", "other", "+2"), ("other", "app", "+3")]
+    {
+        let before = t.get(SECRET, "db")["data"].take();
+        t.amend(&app(), values(json!({"image": image})));
+        let hazards = open_hazards(t);
+        assert!(hazards.contains(&format!("data-loss:secret/db@1.0.0{used}")), "{hazards:?}");
+        assert_eq!(t.get(SECRET, "db")["data"], before);
+        t.amend(&app(), upgrade(json!({"acceptHazards": hazards})));
+        runs(t, &format!("{image}:1.0.0"));
+        assert!(!t.read(&database(dropped)).exists());
+    }
+}
+
+fn replicas_that_are_left_out_and_other_ordinals_are_a_hazard(t: &mut Story) {
+    install(t, &chart("1.0.0", &[scaled(json!({"replicas": 3}))]));
+
+    let shifted = json!({"replicas": 3, "ordinals": {"start": 1}});
+    for (version, spec) in [("1.0.1", json!({})), ("1.0.2", shifted)] {
+        offer(t, &[&chart(version, &[scaled(spec)])]);
+        assert_eq!(open_hazards(t), [format!("data-loss:statefulset/db@{version}")]);
+    }
+
+    t.amend(&app(), upgrade(json!({"acceptHazards": open_hazards(t)})));
+    runs(t, "app:1.0.2");
+    assert_eq!(t.get(STATEFUL_SET, "db")["spec"]["ordinals"]["start"], 1);
+}
+
+fn a_failed_version_leaves_the_claims_and_the_secret_that_it_has_brought(t: &mut Story) {
+    let password = object(SECRET, "", "new", json!({"stringData": {"password": "{{random}}"}}));
+    install(t, &chart("1.0.0", &[scaled(json!({"replicas": 1}))]));
+    t.apply(object(VOLUME_CLAIM, HERE, "data-db-0", json!({})));
+    t.world.node.crashing.insert("registry.example/app:1.0.1".into());
+
+    offer(t, &[&chart("1.0.1", &[scaled(json!({"replicas": 3})), password])]);
+    t.wait(700);
+
+    assert_eq!(t.get(DEPLOYMENT, "app").container()["image"], "registry.example/app:1.0.0");
+    assert_eq!(t.get(STATEFUL_SET, "db")["spec"]["replicas"], 3);
+    assert!(t.get(SECRET, "new").exists());
+    t.shows(&app(), "Ready", Reason::InstallSucceeded);
+}
+
+fn an_annotation_keeps_a_password_that_the_chart_replaces_or_drops(t: &mut Story) {
+    let version = |version, data: Value| {
+        let secret = object(SECRET, "", "db", json!({"stringData": data}));
+        chart(version, &[secret, object(VOLUME_CLAIM, "", "data", json!({}))])
+    };
+    install(
+        t,
+        &version("1.0.0", json!({"password": "{{random}}", "token": "{{random}}", "level": "a"})),
+    );
+    let before = t.get(SECRET, "db")["data"].take();
+    offer(t, &[&version("1.0.1", json!({"password": "{{random}}", "level": "b"}))]);
+    assert_eq!(open_hazards(t), ["data-loss:secret/db@1.0.1"]);
+
+    t.patch(
+        SECRET,
+        "db",
+        json!({"metadata": {"annotations": {"keelson.dev/keep-values": "true"}}}),
+    );
+    t.wait(70);
+
+    runs(t, "app:1.0.1");
+    assert_eq!(t.get(SECRET, "db")["data"], merged(before, json!({"level": "Yg=="})));
 }
 
 fn secrets_stay_beside_a_claim_that_is_not_the_charts(t: &mut Story) {
