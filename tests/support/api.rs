@@ -30,6 +30,7 @@ pub const DEPLOYMENT: Kind = Kind::namespaced("apps/v1", "deployments");
 pub const JOB: Kind = Kind::namespaced("batch/v1", "jobs");
 pub const NAMESPACE: Kind = Kind::global("v1", "namespaces");
 pub const POD: Kind = Kind::namespaced("v1", "pods");
+pub const VOLUME_CLAIM: Kind = Kind::namespaced("v1", "persistentvolumeclaims");
 pub const PACKAGE_MANIFEST: Kind =
     Kind::namespaced("packages.operators.coreos.com/v1", "packagemanifests");
 pub const EVENT: Kind = Kind::namespaced("v1", "events");

@@ -201,7 +201,7 @@ fn object_changes(old: &[Object], new: &[Object]) -> Vec<Change> {
             _ => (Verb::Remove, Vec::new()),
         };
         let fields = old.zip(new).filter(|_| details.is_empty() && !id.is(kind::CRD));
-        let fields = fields.map(|(old, new)| some_of(differing_fields("", old, new), 5));
+        let fields = fields.map(|(old, new)| some_of(fields_of_note(old, new), 5));
         let details = Vec::from_iter(details.into_iter().chain(fields));
         if details.is_empty() {
             changes.push(change(verb, id, None));
@@ -210,6 +210,16 @@ fn object_changes(old: &[Object], new: &[Object]) -> Vec<Change> {
         changes.extend(details.into_iter().map(|detail| change(verb, id, Some(shown(detail)))));
     }
     changes
+}
+
+fn fields_of_note(old: &Value, new: &Value) -> Vec<String> {
+    let mut fields = differing_fields("", old, new);
+    fields.retain(|field| !field.ends_with(labels::DEPLOYMENT_HASH));
+    if let [Some(from), Some(to)] = [old, new].map(|it| it["spec"]["replicas"].as_i64()) {
+        let replicas = fields.iter_mut().filter(|field| *field == "spec.replicas");
+        replicas.for_each(|field| *field += &format!(" {from} → {to}"));
+    }
+    fields
 }
 
 fn is_kept(manifest: &Value) -> bool {

@@ -246,3 +246,16 @@ fn a_webhook_on_kinds_of_others_is_a_gain() {
     assert_eq!(permissions(&on_own, &on_secrets).gained, ["webhooks: change secrets"]);
     assert_eq!(permissions(&[], &on_secrets), Default::default());
 }
+
+#[test]
+fn replicas_are_given_in_numbers_and_keelsons_own_hash_is_left_out() {
+    let [old, new] = [3, 1].map(|replicas| {
+        let hash = json!({"labels": {labels::DEPLOYMENT_HASH: format!("h{replicas}")}});
+        [shipped(
+            kind::STATEFUL_SET,
+            "db",
+            json!({"metadata": hash, "spec": {"replicas": replicas}}),
+        )]
+    });
+    assert_eq!(objects(&old, &new), ["change StatefulSet db: spec.replicas 3 → 1"]);
+}

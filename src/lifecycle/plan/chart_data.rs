@@ -48,7 +48,7 @@ pub fn check(
         let is_news = || new.part == Part::Hook || !before.contains(new);
         let is_own = || foreign.iter().all(|(id, _)| *id != new.id);
         (has_data && new.id.is(kind::SECRET))
-            || (scaling::deletes_claims(new) && is_news())
+            || scaling::deletes_claims(new)
             || (data::is_resource(&new.id) && is_news() && is_own())
     };
     let found = gather(written(moving).filter(may_harm).map(|new| {
@@ -110,7 +110,7 @@ fn harm_of_writing(
         (!keys.is_empty() && !edits::keeps_values(live))
             .then(|| of_version.lost_passwords(id, &keys))
     } else if id.is(kind::STATEFUL_SET) {
-        let pods = scaling::dropped_pods(snapshot.live(id)?, live, &new.body);
+        let pods = scaling::dropped_pods(snapshot, new, live);
         (pods > 0).then(|| of_version.dropped_pods(id, pods))
     } else {
         let fields = fields::overridden(&new.body, live);

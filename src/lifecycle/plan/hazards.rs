@@ -135,7 +135,7 @@ fn has_stayed(
     object: &Object,
 ) -> Flow<bool> {
     let id = &object.id;
-    let may_have = (object.is_of_chart && object.part == Part::Shipped && !moving.adopts())
+    let may_have = (object.is_of_chart && object.part != Part::Hook && !moving.adopts())
         && (id.holds_data() && !id.is(kind::CRD))
         && before.iter().all(|old| !old.id.is_same_object(id))
         && (snapshot.live(id).is_none() && foreign::is_served(snapshot, moving, id));

@@ -7,7 +7,7 @@ use crate::api::{Hazard, HazardKind, Parsed, PermissionChanges, Subscription, Ve
 use crate::compare::changes::{self, Existing};
 use crate::lifecycle::plan::proposal::{Approval, Proposal};
 use crate::lifecycle::{Considered, Notice, Policy, Record, Same};
-use crate::render::{Rendered, crd};
+use crate::render::{Object, Rendered, crd};
 
 /// What would come of one Subscription. This is the JSON that `keelson plan` prints.
 #[derive(Default, Serialize)]
@@ -132,7 +132,8 @@ impl Reviewer {
         // The stored objects are as they are now at every hop, so a harm is found again and again.
         let is_outdated = |it: &&Hazard| self.plans > 0 && has_migrated(it, &proposal, &running);
         for hazard in assessment.summary.hazards.iter().filter(|it| !is_outdated(it)) {
-            if !self.review.hazards.iter().any(|known| cause(known) == cause(hazard)) {
+            let is_known = self.review.hazards.iter().any(|known| cause(known) == cause(hazard));
+            if !is_known || is_of_a_changed_secret(hazard, &proposal, &running) {
                 self.review.hazards.push(hazard.clone());
             }
         }
@@ -223,6 +224,19 @@ fn has_migrated(hazard: &Hazard, proposal: &Proposal, running: &[Same<Rendered>]
         && old
             .zip(new)
             .is_some_and(|(old, new)| crd::has_version(&new.body, crd::storage_version(&old.body)))
+}
+
+/// A chart may make up another password at every hop.
+fn is_of_a_changed_secret(
+    hazard: &Hazard,
+    proposal: &Proposal,
+    running: &[Same<Rendered>],
+) -> bool {
+    let Some(name) = hazard.id.object.strip_prefix("secret/") else { return false };
+    let is_it = |it: &&Object| it.is_of_chart && it.id.is(kind::SECRET) && it.id.name == name;
+    let old = running.iter().flat_map(|it| &it.objects).find(is_it);
+    let new = proposal.moves.iter().flat_map(|it| &it.rendered.objects).find(is_it);
+    old.zip(new).is_some_and(|(old, new)| old.body["data"] != new.body["data"])
 }
 
 /// A hazard, but for the version that it belongs to.

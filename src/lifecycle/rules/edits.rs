@@ -74,14 +74,15 @@ pub fn spare(
     overwrites: &[Overwrite],
 ) -> Flow<Option<Object>> {
     let (id, known) = (&object.id, snapshot.live(&object.id));
-    if let Some(known) = known.filter(|it| it.is_scaled || scaling::deletes_claims(object)) {
+    let is_scaled = known.is_some_and(|live| live.is_scaled);
+    if is_scaled || scaling::deletes_claims(object) {
         let mut spared = object.clone();
         if scaling::deletes_claims(object)
             && let Some(live) = snapshot.object(id)?
         {
-            scaling::spare(&mut spared, known, live, overwrites);
+            scaling::spare(snapshot, &mut spared, live, overwrites);
         }
-        known.is_scaled.then(|| spared.body.unset("/spec/replicas"));
+        is_scaled.then(|| spared.body.unset("/spec/replicas"));
         return Ok((spared != *object).then_some(spared));
     }
     if object.part == Part::Account {

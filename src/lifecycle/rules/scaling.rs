@@ -4,45 +4,47 @@ use serde_json::Value;
 
 use super::fields;
 use crate::json::Json;
-use crate::lifecycle::{Live, Overwrite};
+use crate::lifecycle::{Overwrite, View};
 use crate::render::Object;
 use crate::render::chart::data;
 
+const WHEN_SCALED: &str = "whenScaled";
+
 pub fn deletes_claims(set: &Object) -> bool {
-    data::deletes_claims(&set.body, "whenScaled")
+    data::deletes_claims(&set.body, WHEN_SCALED)
 }
 
-/// How many pods applying `new` would take from the StatefulSet `live`.
-pub fn dropped_pods(known: &Live, live: &Value, new: &Value) -> i64 {
+/// How many pods applying `set` would take from the StatefulSet `live`.
+pub fn dropped_pods(view: &View, set: &Object, live: &Value) -> i64 {
     let start = |set: &Value| set.at("/spec/ordinals/start").as_i64().unwrap_or(0);
-    let had = live["spec"]["replicas"].as_i64().unwrap_or(1);
+    let asked = live["spec"]["replicas"].as_i64().unwrap_or(1);
+    // The claims of pods that are still on their way out would go too.
+    let running = live["status"]["replicas"].as_i64();
+    let had = running.filter(|_| !data::deletes_claims(live, WHEN_SCALED)).unwrap_or(0).max(asked);
     let [ours, others] = fields::by_writer(live).map(|it| !it["f:spec"]["f:replicas"].is_null());
-    let will_have = match new["spec"]["replicas"].as_i64() {
-        _ if known.is_scaled => had,
+    let will_have = match set.body["spec"]["replicas"].as_i64() {
+        _ if view.live(&set.id).is_some_and(|it| it.is_scaled) => asked,
         Some(replicas) => replicas,
         // A field that its only owner leaves out goes back to its default.
         None if ours && !others => 1,
-        None => had,
+        None => asked,
     };
-    let end = start(live).saturating_add(had).min(start(new).saturating_add(will_have));
-    had - end.saturating_sub(start(live).max(start(new))).max(0)
+    let [old, new] = [live, &set.body].map(start);
+    let end = old.saturating_add(had).min(new.saturating_add(will_have));
+    had - end.saturating_sub(old.max(new)).max(0)
 }
 
-/// What lets the next write to `live` drop pods. Its status changes its resource version, and so its
-/// generation stands for that.
+/// What lets the next write to `live` delete claims. Its status changes its resource version, and so
+/// its generation stands for that.
 pub fn leave(set: &Object, live: &Value) -> Overwrite {
     let version = live["metadata"]["generation"].to_string();
     Overwrite { object: set.id.clone(), version, keys: vec!["replicas".into()] }
 }
 
-/// Makes `set` keep the pods of `live`, unless a plan has leave to drop them.
-pub fn spare(set: &mut Object, known: &Live, live: &Value, overwrites: &[Overwrite]) {
-    if dropped_pods(known, live, &set.body) > 0 && !overwrites.contains(&leave(set, live)) {
-        for field in ["/spec/replicas", "/spec/ordinals"] {
-            match live.at(field) {
-                Value::Null => drop(set.body.unset(field)),
-                value => set.body.set(field, value.clone()),
-            }
-        }
+/// Makes `set` retain the claims of the pods that it drops, unless a plan has leave to delete them.
+pub fn spare(view: &View, set: &mut Object, live: &Value, overwrites: &[Overwrite]) {
+    if dropped_pods(view, set, live) > 0 && !overwrites.contains(&leave(set, live)) {
+        set.body
+            .set(&format!("/spec/persistentVolumeClaimRetentionPolicy/{WHEN_SCALED}"), "Retain");
     }
 }

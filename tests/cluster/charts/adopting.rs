@@ -10,7 +10,6 @@ fn adopt(t: &Test, chart: &Chart, flags: &str) -> Command {
 #[ignore = "needs a cluster"]
 fn a_release_is_adopted_unchanged_and_can_go_back_to_helm() {
     let t = Test::new();
-    let claims = Kind::namespaced("v1", "persistentvolumeclaims");
     let claim = json!({
         "apiVersion": "v1",
         "kind": "PersistentVolumeClaim",
@@ -49,8 +48,8 @@ fn a_release_is_adopted_unchanged_and_can_go_back_to_helm() {
     t.kubectl(&format!("delete subscription {}", v1.name)).run();
     t.kubectl(&format!("delete secret --selector owner=keelson,name={}", v1.name)).run();
     t.helm_on("install --take-ownership --no-hooks", &v2, &given);
-    assert!(t.get(claims, "data")["metadata"]["deletionTimestamp"].is_null());
-    assert!(t.get(claims, "data").exists());
+    assert!(t.get(VOLUME_CLAIM, "data")["metadata"]["deletionTimestamp"].is_null());
+    assert!(t.get(VOLUME_CLAIM, "data").exists());
     let after = t.get(DEPLOYMENT, &v1.name);
     assert_eq!((after.uid(), &after["spec"]), (deployment.uid(), &deployment["spec"]));
     assert!(t.list(SUBSCRIPTION).is_empty() && t.list(CSV).is_empty());

@@ -1,15 +1,17 @@
-//! A chart's passwords and custom resources.
+//! A chart's passwords, volumes and custom resources.
 
 use super::*;
 
 const SHORT: &str = "c2hvcnQ=";
+/// Beside data, this line of the usual chart would hold every plan.
+const FRESH: &str = "  fresh: {{ randAlphaNum 20 | b64enc }}\n";
 
 /// A chart with a CRD and one object of it, whose spec is the value `spec`.
 fn with_widget(t: &Test, widget: &Crd) -> Chart {
     let object = widget.object("main", json!("SPEC")).to_string();
     let object = object.replace(r#""SPEC""#, "{{ toJson .Values.spec }}");
     let files = [("crds/widget.yaml", &*widget.0.to_string()), ("templates/widget.yaml", &object)];
-    let operator = OPERATOR.replace("  fresh: {{ randAlphaNum 20 | b64enc }}\n", "");
+    let operator = OPERATOR.replace(FRESH, "");
     chart(t, "1.0.0", &[&files[..], &[("templates/operator.yaml", &operator)]].concat())
 }
 
@@ -78,4 +80,61 @@ fn a_kind_that_has_gone_is_watched_again_and_only_an_installed_chart_is_purged()
     let deleted = t.get(widget.kind(), "main");
     t.delete(widget.kind(), "main");
     t.wait(widget.kind(), "main", |it| it.exists() && it.uid() != deleted.uid());
+}
+
+const DATABASE: &str = r#"
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db}
+spec:
+  replicas: {{ .Values.size }}
+  persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}
+  selector: {matchLabels: {app: db}}
+  template:
+    metadata: {labels: {app: db}}
+    spec: {containers: [{name: db, image: registry.example/db:1}]}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: check, annotations: {helm.sh/hook: post-upgrade}}
+spec:
+  backoffLimit: 0
+  template:
+    spec: {restartPolicy: Never, containers: [{name: check, image: "check:{{ .Values.size }}"}]}
+"#;
+
+#[test]
+#[ignore = "needs a cluster"]
+fn claims_outlast_a_failed_scale_up_and_a_scale_down_that_is_patched_to_retain_them() {
+    let t = Test::new();
+    let operator = OPERATOR.replace(FRESH, "");
+    let files = [("templates/operator.yaml", &*operator), ("templates/db.yaml", DATABASE)];
+    let app = chart(&t, "1.0.0", &files);
+    let crash = json!({"metadata": {"annotations": {"stand-in.keelson.dev/crash": "check:3"}}});
+    t.patch(NAMESPACE, &t.name, crash);
+    let has_claims = |count: usize| {
+        let claims = t.list(VOLUME_CLAIM);
+        let is_safe = |it: &Value| {
+            !it["metadata"]["deletionTimestamp"].exists()
+                && !it["metadata"]["ownerReferences"].exists()
+        };
+        assert!(claims.len() == count && claims.iter().all(is_safe), "{claims:?}");
+    };
+    install(&t, &app, values(json!({"size": 2})));
+
+    t.amend_chart(&app, values(json!({"size": 3})));
+    t.wait(SUBSCRIPTION, &app.name, |it| it.is("InstallPlanFailed"));
+    t.gone(POD, "db-2");
+    has_claims(3);
+
+    t.amend_chart(&app, values(json!({"size": 1})));
+    t.chart_shows(&app, "Hazard");
+    let retain = json!({"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Retain"}});
+    t.amend_chart(&app, json!({"config": {"patches": [{"deployment": "db", "merge": retain}]}}));
+    t.runs_chart(&app);
+    t.gone(POD, "db-1");
+    has_claims(3);
 }

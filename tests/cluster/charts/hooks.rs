@@ -107,8 +107,7 @@ spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}} }}
 
     jobs.first(|it| it.name() == "farewell" && it.is("Complete"));
     t.gone(DEPLOYMENT, &app.name);
-    let claim =
-        t.cluster.namespace(&home).get(Kind::namespaced("v1", "persistentvolumeclaims"), "data");
+    let claim = t.cluster.namespace(&home).get(VOLUME_CLAIM, "data");
     for object in [
         claim,
         t.get(NAMESPACE, &home),

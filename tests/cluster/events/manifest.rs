@@ -2,8 +2,6 @@
 
 use super::*;
 
-const CLAIM: Kind = Kind::namespaced("v1", "persistentvolumeclaims");
-
 /// The container's arguments, with the receiver's URL and with each volume in a part of `folder`.
 fn arguments(pod: &Value, folder: &Folder, receiver: &Receiver) -> Vec<String> {
     let container = &pod["spec"]["containers"][0];
@@ -38,7 +36,7 @@ fn the_example_is_admitted_and_its_account_may_do_all_that_the_stream_needs_and_
         read(project("examples/events/stream.yaml")).replace("keelson-events", &home.name);
     home.kubectl("apply --validate=strict --warnings-as-errors -f -").run_with(&manifest);
     // No controller runs here that would take this finalizer off.
-    home.patch(CLAIM, "checkpoint", json!({"metadata": {"finalizers": null}}));
+    home.patch(VOLUME_CLAIM, "checkpoint", json!({"metadata": {"finalizers": null}}));
     let pod = home.find(POD, |_| true);
     let account = home.account(pod["spec"]["serviceAccountName"].text());
     let may =

@@ -80,6 +80,11 @@ impl World {
         text = text.replace("{{random}}", &format!("random-{}", self.random.u64(..)));
         text = text.replace("{{version}}", &order.version.to_string());
         for (name, value) in order.values.as_object().into_iter().flatten() {
+            let as_number = format!("\"{{{{{name}}}}}\"");
+            if name == "replicas" && value.is_number() {
+                text = text.replace(&as_number, &value.to_string());
+                continue;
+            }
             let refusal =
                 || Refusal::Fault(order.concealed.hide_in(&format!("{value} is no string")));
             text = text.replace(&format!("{{{{{name}}}}}"), value.as_str().ok_or_else(refusal)?);

@@ -23,6 +23,9 @@ stories! {
     replicas_that_are_left_out_and_other_ordinals_are_a_hazard,
     a_failed_version_leaves_the_claims_and_the_secret_that_it_has_brought,
     an_annotation_keeps_a_password_that_the_chart_replaces_or_drops,
+    a_stateful_set_that_has_stayed_loses_no_pod_to_a_reinstall,
+    undoing_a_scale_up_that_is_under_way_is_a_hazard,
+    a_review_lists_a_password_at_each_hop_that_replaces_it,
     secrets_stay_beside_a_claim_that_is_not_the_charts,
     what_a_restore_has_yet_to_bring_is_not_made_anew,
 }
@@ -329,7 +332,9 @@ fn a_failed_version_leaves_the_claims_and_the_secret_that_it_has_brought(t: &mut
     t.wait(700);
 
     assert_eq!(t.get(DEPLOYMENT, "app").container()["image"], "registry.example/app:1.0.0");
-    assert_eq!(t.get(STATEFUL_SET, "db")["spec"]["replicas"], 3);
+    let spec = t.get(STATEFUL_SET, "db")["spec"].take();
+    assert_eq!(spec["replicas"], 1);
+    assert_eq!(spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"], "Retain");
     assert!(t.get(SECRET, "new").exists());
     t.shows(&app(), "Ready", Reason::InstallSucceeded);
 }
@@ -356,6 +361,52 @@ fn an_annotation_keeps_a_password_that_the_chart_replaces_or_drops(t: &mut Story
 
     runs(t, "app:1.0.1");
     assert_eq!(t.get(SECRET, "db")["data"], merged(before, json!({"level": "Yg=="})));
+}
+
+fn a_stateful_set_that_has_stayed_loses_no_pod_to_a_reinstall(t: &mut Story) {
+    let policy = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}});
+    let set = |replicas: u8| [scaled(merged(policy.clone(), json!({"replicas": replicas})))];
+    install(t, &chart("1.0.0", &set(3)));
+    t.delete(SUBSCRIPTION, "app");
+
+    offer(t, &[&chart("1.0.1", &set(1))]);
+    subscribe(t, json!({}));
+
+    assert_eq!(open_hazards(t), ["data-loss:statefulset/db@1.0.1"]);
+    assert_eq!(verbs(t, "db"), ["change"]);
+    t.amend(&app(), upgrade(json!({"acceptHazards": open_hazards(t)})));
+    let spec = t.get(STATEFUL_SET, "db")["spec"].take();
+    assert_eq!(spec["replicas"], 1);
+    assert_eq!(spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"], "Delete");
+}
+
+fn undoing_a_scale_up_that_is_under_way_is_a_hazard(t: &mut Story) {
+    offer(t, &[&chart("1.0.0", &[scaled(json!({"replicas": "{{replicas}}"}))])]);
+    subscribe(t, values(json!({"replicas": 1})));
+    t.world.node.crashing.insert("registry.example/slow:1.0.0".into());
+    t.amend(&app(), values(json!({"image": "slow", "replicas": 3})));
+    assert_eq!(t.get(STATEFUL_SET, "db")["spec"]["replicas"], 3);
+
+    t.amend(&app(), values(json!({"image": "other", "replicas": 1})));
+
+    assert_eq!(open_hazards(t), ["data-loss:statefulset/db@1.0.0"]);
+}
+
+fn a_review_lists_a_password_at_each_hop_that_replaces_it(t: &mut Story) {
+    let all = [("1.0.0", "a"), ("1.1.0", "b"), ("1.2.0", "b"), ("1.3.0", "c")].map(
+        |(version, password)| {
+            let secret = object(SECRET, "", "db", json!({"stringData": {"password": password}}));
+            chart(version, &[secret, object(VOLUME_CLAIM, "", "data", json!({}))])
+        },
+    );
+    offer(t, &all.each_ref());
+    subscribe(t, json!({"version": "1.0.0"}));
+
+    let onwards = merged(t.subscription(&app()), json!({"spec": {"version": "1.3.0"}}));
+    let hazards = t.review(vec![onwards]).remove(0).hazards;
+
+    let versions = Vec::from_iter(hazards.iter().map(|it| it.id.version.to_string()));
+    assert_eq!(versions, ["1.1.0", "1.3.0"]);
 }
 
 fn secrets_stay_beside_a_claim_that_is_not_the_charts(t: &mut Story) {
