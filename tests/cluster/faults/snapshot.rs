@@ -59,9 +59,11 @@ pub fn lasting(value: Value) -> Value {
             let kept = fields.into_iter().filter(|(key, _)| !passing.contains(&key.as_str()));
             kept.map(|(key, field)| (key, lasting(field))).collect()
         }
-        // A JSON patch tests for the UID.
+        // A JSON patch tests for the UID, and may name the resource version.
         Value::Array(items) => {
-            items.into_iter().filter(|it| it["op"] != "test").map(lasting).collect()
+            let is_condition =
+                |it: &Value| it["op"] == "test" || it["path"] == "/metadata/resourceVersion";
+            items.into_iter().filter(|it| !is_condition(it)).map(lasting).collect()
         }
         Value::String(text) if text.parse::<jiff::Timestamp>().is_ok() => "a time".into(),
         // What follows is whatever its pods were doing at that moment.
