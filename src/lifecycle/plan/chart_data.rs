@@ -8,7 +8,7 @@ use super::values::Losses;
 use crate::api::{Hazard, kind};
 use crate::compare::changes::Existing;
 use crate::lifecycle::hazards::Hazards;
-use crate::lifecycle::{Flow, Snapshot, edits, fields, gather, passwords, scaling};
+use crate::lifecycle::{Flow, Snapshot, edits, fields, gather, scaling};
 use crate::render::chart::data;
 use crate::render::chart::hooks::{self, Event};
 use crate::render::{Object, Part};
@@ -106,7 +106,7 @@ fn harm_of_writing(
 ) -> Option<Hazard> {
     let id = &new.id;
     if id.is(kind::SECRET) {
-        let keys = passwords::lost(live, &new.body);
+        let keys = edits::lost_passwords(live, &new.body);
         (!keys.is_empty() && !edits::keeps_values(live))
             .then(|| of_version.lost_passwords(id, &keys))
     } else if id.is(kind::STATEFUL_SET) {

@@ -58,6 +58,13 @@ pub fn has_others_values(live: &Value) -> bool {
     }
 }
 
+/// The passwords that applying `new` would take from the Secret `live`. Edited ones stay in any case.
+pub fn lost_passwords(live: &Value, new: &Value) -> Vec<String> {
+    let mut keys = passwords::lost(live, new);
+    keys.retain(|key| edited(live).all(|entry| entry.key != key));
+    keys
+}
+
 /// Whether the values of `object` are mere defaults.
 pub fn has_defaults(object: &Object) -> bool {
     object.id.holds_values() && matches!(object.part, Part::Shipped | Part::Config | Part::Hook)
@@ -108,7 +115,7 @@ pub fn spare(
         let granted = overwrites.iter().filter(|it| it.object == *id && it.version == version);
         spare_values(&mut spared.body, live, &Vec::from_iter(granted.flat_map(|it| &it.keys)));
         if object.is_of_chart && id.is(kind::SECRET) && keeps_values(live) {
-            for key in passwords::lost(live, &object.body) {
+            for key in lost_passwords(live, &object.body) {
                 spared.body.map_mut("/data").insert(key.clone(), live["data"][&key].clone());
             }
         }

@@ -5,14 +5,12 @@ use serde_json::Value;
 
 use crate::concealed::SECRET_NAME;
 use crate::json::Json;
-use crate::lifecycle::edits;
 
 /// How many bytes have to differ: fewer than a password has, as some match by chance, and more than in a
 /// version number.
 const SHORTEST_MADE_UP: usize = 6;
 
-/// The keys of the Secret `live` whose password or key `new` replaces or drops. What someone has edited
-/// is not written over.
+/// The keys of the Secret `live` whose password or key `new` replaces or drops.
 pub fn lost(live: &Value, new: &Value) -> Vec<String> {
     let decoded = |value: &Value| BASE64_STANDARD.decode(value.text("")).unwrap_or_default();
     let values = || live["data"].as_object().into_iter().flatten();
@@ -27,7 +25,7 @@ pub fn lost(live: &Value, new: &Value) -> Vec<String> {
         };
         let mut kept = new["data"].as_object().into_iter().flatten();
         let is_kept = next.map_or_else(|| kept.any(|(_, it)| decoded(it) == old), |it| it == old);
-        is_password && !is_kept && edits::edited(live).all(|entry| entry.key != *key)
+        is_password && !is_kept
     };
     values().filter(is_lost).map(|(key, _)| key.clone()).collect()
 }
@@ -62,11 +60,7 @@ mod tests {
             let values = changes.iter().map(|(key, old, new)| {
                 (*key, BASE64_STANDARD.encode(if is_new { new } else { old }))
             });
-            let owned =
-                Value::from_iter(changes.iter().map(|it| (format!("f:{}", it.0), json!({}))));
-            let entry =
-                json!({"manager": "keelson", "operation": "Apply", "fieldsV1": {"f:data": owned}});
-            json!({"metadata": {"managedFields": [entry]}, "data": Value::from_iter(values)})
+            json!({"data": Value::from_iter(values)})
         };
         lost(&side(false), &side(true))
     }
@@ -98,10 +92,7 @@ mod tests {
 
     #[test]
     fn a_password_that_is_dropped_counts_unless_it_moves_to_another_key() {
-        let entry = json!({"f:data": {"f:password": {}, "f:token": {}, "f:level": {}}});
-        let entry = json!({"manager": "keelson", "operation": "Apply", "fieldsV1": entry});
-        let data = json!({"password": "YQ==", "token": "Yg==", "level": "Yw=="});
-        let live = json!({"metadata": {"managedFields": [entry]}, "data": data});
+        let live = json!({"data": {"password": "YQ==", "token": "Yg==", "level": "Yw=="}});
         assert_eq!(lost(&live, &json!({"data": {"db-password": "YQ=="}})), ["token"]);
     }
 }
