@@ -79,8 +79,21 @@ impl HazardId {
         self.repetitions().find(|id| !spent.contains(id)).unwrap_or_else(|| self.clone())
     }
 
+    /// Whether it is of deleting an object, which is a move's last step, and not of writing one.
+    pub fn is_of_a_deletion(&self) -> bool {
+        let path = Vec::from_iter(self.object.split('/'));
+        self.kind == HazardKind::DataLoss
+            && matches!(path[..], [kind, _] if !["configmap", "secret"].contains(&kind))
+    }
+
+    /// Whether it is one of the repetitions of `first`.
+    pub fn repeats(&self, first: &Self) -> bool {
+        (&self.kind, &self.object) == (&first.kind, &first.object)
+            && self.version.cmp_precedence(&first.version).is_eq()
+    }
+
     /// `self`, `…@1.0.0+2`, `…@1.0.0+3` and so on.
-    pub fn repetitions(&self) -> impl Iterator<Item = Self> {
+    fn repetitions(&self) -> impl Iterator<Item = Self> {
         let numbered = |number: usize| {
             let build = format!("{}.{number}", self.version.build);
             let build = build.trim_start_matches('.').parse().unwrap_or_default();

@@ -198,6 +198,7 @@ reasons! {
         MigrationDeferred: Remedy, Warning;
         NeedsAttention: Remedy, Warning;
         OwnerConflict: Remedy, Warning;
+        PasswordKept: Nothing, Warning;
         RecordUnreadable: Remedy, Warning;
         RequirementsNotMet: Work, Normal;
         Retrying: Work, Warning;

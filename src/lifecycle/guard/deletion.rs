@@ -69,8 +69,10 @@ fn is_loss_accepted(snapshot: &Snapshot, install: &Install, id: &ObjectId) -> bo
     };
     install.active().filter(is_forward).is_some_and(|revision| {
         let hazard = Hazards { version: revision.version() }.dropped_data(id);
-        let mut ids = hazard.id.repetitions().take(install.spent.len() + 1);
-        ids.any(|id| author::is_accepted(snapshot, install, &id))
+        let deferred = install.verification.as_ref().map(|it| &it.accepted);
+        let by_plan = install.target.as_ref().map(|it| &it.accepted).or(deferred);
+        by_plan.into_iter().flatten().any(|it| it.repeats(&hazard.id))
+            || author::is_accepted(snapshot, install, &hazard.id.unspent(&install.spent))
     })
 }
 

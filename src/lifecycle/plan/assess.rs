@@ -106,6 +106,7 @@ pub fn run(
     }
     summary.catalog_sources.sort();
     summary.catalog_sources.dedup();
+    let hazards = summary.hazards.iter().map(|it| it.id.clone()).collect();
     summary.hazards.sort_by_key(|hazard| hazard.accepted);
     summary.hazards.truncate(Hazard::MOST_LISTED);
     if !subject.is_preview() {
@@ -124,6 +125,7 @@ pub fn run(
         summary,
         diff,
         existing,
+        hazards,
         overwrites,
         is_perishable,
         lacks_config,
@@ -155,7 +157,7 @@ fn examine(
     let of_data = || chart_data::check(subject, moving, before, &foreign);
     let losses = edited.and(subject.conclude((key, "data"), of_data)?);
     // A chart has a plan for each change of values, and each loss needs an acceptance of its own.
-    let spent = moving.record.used_acceptances();
+    let spent = moving.record.used_acceptances(&moving.revision.content);
     let unspent = losses.hazards.into_iter().map(|it| Hazard { id: it.id.unspent(&spent), ..it });
     found.hazards.extend(unspent.chain(of_succession));
     found.existing.extend(losses.kept);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::api::{InstallPlanStatus, Problem};
+use crate::api::{HazardId, InstallPlanStatus, Problem};
 use crate::compare::changes::Existing;
 use crate::lifecycle::Overwrite;
 
@@ -21,6 +21,8 @@ pub struct Assessment {
     pub summary: InstallPlanStatus,
     pub diff: String,
     pub existing: Vec<Existing>,
+    /// All of them, though the summary lists only the first.
+    pub hazards: Vec<HazardId>,
     /// For each move.
     pub overwrites: Vec<Vec<Overwrite>>,
     /// Whether it rests on objects that are not watched, and so a hazard may arise unnoticed.

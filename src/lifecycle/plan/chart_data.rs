@@ -1,13 +1,14 @@
 //! The data that a chart's move would delete or write over, and the data that it leaves behind.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::chart_passwords;
 use super::foreign::{self, Foreign};
 use super::proposal::Move;
 use super::values::Losses;
-use crate::api::{Hazard, kind};
+use crate::api::kind;
 use crate::compare::changes::Existing;
-use crate::lifecycle::hazards::Hazards;
+use crate::lifecycle::hazards::{Hazards, Overwriting};
 use crate::lifecycle::{Flow, Snapshot, edits, fields, gather, scaling};
 use crate::render::chart::data;
 use crate::render::chart::hooks::{self, Event};
@@ -29,7 +30,7 @@ pub fn check(
 ) -> Flow<Losses> {
     let (of_version, after) =
         (Hazards { version: moving.revision.version() }, &moving.rendered.objects);
-    let Losses { mut hazards, mut overwrites, mut kept } = Losses::default();
+    let mut losses = Losses::default();
     let dropped = before.iter().filter(|old| {
         (old.is_of_chart && old.part != Part::Hook)
             && after.iter().all(|new| !new.id.is_same_object(&old.id))
@@ -37,31 +38,32 @@ pub fn check(
     for (old, fate) in gather(dropped.map(|old| Ok((old, fate(snapshot, moving, old)?))))? {
         match fate {
             Fate::Plain => {}
-            Fate::Stays(why) => kept.push(Existing::dropped(&old.id, why)),
-            Fate::GoesWithData => hazards.push(of_version.dropped_data(&old.id)),
+            Fate::Stays(why) => losses.kept.push(Existing::dropped(&old.id, why)),
+            Fate::GoesWithData => losses.hazards.push(of_version.dropped_data(&old.id)),
         }
     }
 
-    let has_data = data::has_locked(after);
+    let has_data = data::has_locked(before) || data::has_locked(after);
     let may_harm = |new: &&Object| {
         // Nothing repairs a hook, so an edit of one lasts though the chart sets that field.
         let is_news = || new.part == Part::Hook || !before.contains(new);
         let is_own = || foreign.iter().all(|(id, _)| *id != new.id);
-        (has_data && new.id.is(kind::SECRET))
+        new.id.is(kind::SECRET)
             || scaling::deletes_claims(new)
             || (data::is_resource(&new.id) && is_news() && is_own())
     };
     let found = gather(written(moving).filter(may_harm).map(|new| {
         let is_served = foreign::is_served(snapshot, moving, &new.id);
         let live = is_served.then(|| snapshot.object(&new.id)).transpose()?.flatten();
-        Ok(live
-            .and_then(|live| Some((new, live, harm_of_writing(snapshot, of_version, new, live)?))))
+        let Some(live) = live else { return Ok(Losses::default()) };
+        let writing = Overwriting { of_version, object: &new.id, occasion: occasion(moving, live) };
+        if !new.id.is(kind::SECRET) {
+            return Ok(losses_of_writing(snapshot, &writing, new, live));
+        }
+        let old = before.iter().find(|old| old.id == new.id);
+        chart_passwords::check(snapshot, &writing, (old, live, &new.body), has_data)
     }))?;
-    for (new, live, hazard) in found.into_iter().flatten() {
-        hazards.push(hazard);
-        overwrites.extend(scaling::deletes_claims(new).then(|| scaling::leave(new, live)));
-    }
-    Ok(Losses { hazards, overwrites, kept })
+    Ok(found.into_iter().fold(losses, Losses::and))
 }
 
 /// Foretells the guard's ruling on the deletion of `old`.
@@ -98,22 +100,30 @@ fn written(moving: &Move) -> impl Iterator<Item = &Object> {
     objects.filter(move |it| it.part != Part::Hook || runs(it))
 }
 
-fn harm_of_writing(
+/// An install has no record of the acceptances that an earlier one has used, and so each needs its own.
+fn occasion(moving: &Move, live: &Value) -> Value {
+    let metadata = &live["metadata"];
+    let state = metadata.get("generation").unwrap_or(&metadata["resourceVersion"]);
+    json!(moving.from().is_none().then_some([&metadata["uid"], state]))
+}
+
+/// For a StatefulSet or a custom resource.
+fn losses_of_writing(
     snapshot: &Snapshot,
-    of_version: Hazards,
+    writing: &Overwriting,
     new: &Object,
     live: &Value,
-) -> Option<Hazard> {
-    let id = &new.id;
-    if id.is(kind::SECRET) {
-        let keys = edits::lost_passwords(live, &new.body);
-        (!keys.is_empty() && !edits::keeps_values(live))
-            .then(|| of_version.lost_passwords(id, &keys))
-    } else if id.is(kind::STATEFUL_SET) {
+) -> Losses {
+    let mut losses = Losses::default();
+    if new.id.is(kind::STATEFUL_SET) {
         let pods = scaling::dropped_pods(snapshot, new, live);
-        (pods > 0).then(|| of_version.dropped_pods(id, pods))
+        if !pods.is_empty() {
+            losses.hazards.push(writing.dropped_pods(&pods));
+            losses.overwrites.push(scaling::leave(new, live));
+        }
     } else {
         let fields = fields::overridden(&new.body, live);
-        (!fields.is_empty()).then(|| of_version.undone_edit(id, &fields))
+        losses.hazards.extend((!fields.is_empty()).then(|| writing.undone_edit(&fields)));
     }
+    losses
 }

@@ -55,7 +55,6 @@ pub fn start(
         proposal.moves.iter().try_for_each(|moving| content::restore(subject, &moving.packed))?;
         let waited = subject.record.plan.as_ref().filter(|plan| plan.name == proposal.name);
         let approved_at = waited.and_then(|plan| plan.approved_at.clone()).or(Some(subject.now()));
-        let hazards = Vec::from_iter(assessment.summary.hazards.iter().map(|it| it.id.clone()));
         let target = |(moving, overwrites): (&Move, &Vec<Overwrite>)| Target {
             revision: Revision {
                 partners: proposal.partners_of(moving),
@@ -74,7 +73,7 @@ pub fn start(
             changed_by: author(subject, moving),
             stalled: false,
             timer: Timer::default(),
-            accepted: hazards.clone(),
+            accepted: assessment.hazards.clone(),
             overwrites: overwrites.clone(),
             baseline: None,
         };

@@ -5,6 +5,7 @@ mod assess;
 pub mod assessment;
 pub mod catalogs;
 mod chart_data;
+mod chart_passwords;
 pub mod choice;
 pub mod choose;
 pub mod commit;

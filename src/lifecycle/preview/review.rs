@@ -232,7 +232,7 @@ fn is_of_a_changed_secret(
     proposal: &Proposal,
     running: &[Same<Rendered>],
 ) -> bool {
-    let Some(name) = hazard.id.object.strip_prefix("secret/") else { return false };
+    let ["secret", name, _] = Vec::from_iter(hazard.id.object.split('/'))[..] else { return false };
     let is_it = |it: &&Object| it.is_of_chart && it.id.is(kind::SECRET) && it.id.name == name;
     let old = running.iter().flat_map(|it| &it.objects).find(is_it);
     let new = proposal.moves.iter().flat_map(|it| &it.rendered.objects).find(is_it);

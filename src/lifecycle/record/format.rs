@@ -71,7 +71,7 @@ pub struct Record {
     pub made: Option<BTreeSet<ObjectId>>,
     /// Others' values that an accepted hazard lets Keelson write over.
     pub overwrites: Vec<Overwrite>,
-    /// Acceptances that have been used at the current version, and so cover no further loss.
+    /// Acceptances that have been used, and so cover no further loss. The oldest come first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spent: Vec<HazardId>,
     pub rejections: Vec<Rejection>,
@@ -113,7 +113,8 @@ pub struct HookFailure {
     pub message: String,
 }
 
-/// It holds only for this resource version of the object, and so for one write.
+/// It holds only for this resource version of the object, and so for one write. One with no version is
+/// for a chart's passwords, and has digests of keys and values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Overwrite {
     pub object: ObjectId,
@@ -147,6 +148,9 @@ pub struct Postponed {
     pub tries: u32,
     pub since: Time,
     pub approved_by: Option<String>,
+    /// These hold for the next try too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub accepted: Vec<HazardId>,
     pub message: String,
 }
 

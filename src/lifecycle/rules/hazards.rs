@@ -2,9 +2,10 @@
 //! Git waives nothing later.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use semver::Version;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::needs::Unmet;
 use super::stored_objects::Reach;
@@ -12,6 +13,7 @@ use crate::api::{
     Error, ErrorKind, Hazard, HazardId, HazardKind, ObjectId, Problem, Reason, Result, kind, labels,
 };
 use crate::compare::crd::{Finding, Harm, Risk};
+use crate::digest;
 use crate::json::Json;
 use crate::lifecycle::fingerprint;
 use crate::render::crd;
@@ -243,34 +245,6 @@ impl Hazards<'_> {
         self.hazard(HazardKind::DataLoss, &short_name(object), message)
     }
 
-    pub fn dropped_pods(self, set: &ObjectId, pods: i64) -> Hazard {
-        let message = format!(
-            "{set} would lose {pods} of its pods, and its retention policy deletes their \
-             PersistentVolumeClaims. To keep those, set whenScaled to Retain in the chart's values \
-             or with spec.config.patches."
-        );
-        self.hazard(HazardKind::DataLoss, &short_name(set), message)
-    }
-
-    pub fn undone_edit(self, object: &ObjectId, fields: &[String]) -> Hazard {
-        let message = format!(
-            "Someone has set {} in {object}, and the chart would write other values over that. Put \
-             the present ones in the chart's values.",
-            some_of(fields, 5)
-        );
-        self.hazard(HazardKind::DataLoss, &short_name(object), message)
-    }
-
-    pub fn lost_passwords(self, secret: &ObjectId, keys: &[String]) -> Hazard {
-        let message = format!(
-            "The chart would replace or drop {} in {secret}, and its data may open only with the \
-             present value. Give that in the chart's values, or annotate the Secret with {}=true.",
-            keys_named(keys),
-            labels::KEEP_VALUES
-        );
-        self.hazard(HazardKind::DataLoss, &short_name(secret), message)
-    }
-
     pub fn changed_settings(self, twin: &ObjectId, differences: &[String]) -> Hazard {
         let message = format!(
             "Helm's {twin} runs this operator with settings that the new pods would lack: {}. Put \
@@ -334,7 +308,57 @@ impl Hazards<'_> {
     }
 }
 
-fn keys_named(keys: &[String]) -> String {
+/// Makes the hazards of writing one of a chart's objects. An id has a digest of what would be lost, so
+/// that accepting it accepts no other loss to that object.
+pub struct Overwriting<'a> {
+    pub of_version: Hazards<'a>,
+    pub object: &'a ObjectId,
+    /// Goes into the digest too.
+    pub occasion: Value,
+}
+
+impl Overwriting<'_> {
+    fn hazard(&self, extent: Value, message: String) -> Hazard {
+        let extent = digest::short(json!([extent, self.occasion]).to_string());
+        let part = format!("{}/{extent:.6}", short_name(self.object));
+        self.of_version.hazard(HazardKind::DataLoss, &part, message)
+    }
+
+    pub fn dropped_pods(&self, numbers: &[Range<i64>]) -> Hazard {
+        let pods = numbers.iter().map(|it| it.end.abs_diff(it.start)).fold(0, u64::saturating_add);
+        let message = format!(
+            "{} would lose {pods} of its pods, and its retention policy deletes their \
+             PersistentVolumeClaims. To keep those, set whenScaled to Retain in the chart's values \
+             or with spec.config.patches.",
+            self.object
+        );
+        self.hazard(json!(numbers), message)
+    }
+
+    pub fn undone_edit(&self, fields: &[String]) -> Hazard {
+        let message = format!(
+            "Someone has set {} in {}, and the chart would write other values over that. Put the \
+             present ones in the chart's values.",
+            some_of(fields, 5),
+            self.object
+        );
+        self.hazard(json!(fields), message)
+    }
+
+    pub fn lost_passwords(&self, keys: &[String]) -> Hazard {
+        let message = format!(
+            "The chart would replace or drop a password in {} of {}, and its data may open only with \
+             the present one. Give that in the chart's values, or annotate the Secret with {}=true, \
+             which keeps such a key's whole value.",
+            keys_named(keys),
+            self.object,
+            labels::KEEP_VALUES
+        );
+        self.hazard(json!(keys), message)
+    }
+}
+
+pub fn keys_named(keys: &[String]) -> String {
     format!("the key{} {}", if keys.len() == 1 { "" } else { "s" }, some_of(keys, 5))
 }
 

@@ -1,5 +1,7 @@
 //! StatefulSets that have Kubernetes delete the claims of the pods that they no longer have.
 
+use std::ops::Range;
+
 use serde_json::Value;
 
 use super::fields;
@@ -14,8 +16,8 @@ pub fn deletes_claims(set: &Object) -> bool {
     data::deletes_claims(&set.body, WHEN_SCALED)
 }
 
-/// How many pods applying `set` would take from the StatefulSet `live`.
-pub fn dropped_pods(view: &View, set: &Object, live: &Value) -> i64 {
+/// The numbers of the pods that applying `set` would take from the StatefulSet `live`.
+pub fn dropped_pods(view: &View, set: &Object, live: &Value) -> Vec<Range<i64>> {
     let start = |set: &Value| set.at("/spec/ordinals/start").as_i64().unwrap_or(0);
     let asked = live["spec"]["replicas"].as_i64().unwrap_or(1);
     // The claims of pods that are still on their way out would go too.
@@ -30,8 +32,9 @@ pub fn dropped_pods(view: &View, set: &Object, live: &Value) -> i64 {
         None => asked,
     };
     let [old, new] = [live, &set.body].map(start);
-    let end = old.saturating_add(had).min(new.saturating_add(will_have));
-    had - end.saturating_sub(old.max(new)).max(0)
+    let (old_end, new_end) = (old.saturating_add(had), new.saturating_add(will_have));
+    let ends = [old..new.min(old_end), new_end.max(old)..old_end];
+    ends.into_iter().filter(|pods| !pods.is_empty()).collect()
 }
 
 /// What lets the next write to `live` delete claims. Its status changes its resource version, and so
@@ -43,7 +46,7 @@ pub fn leave(set: &Object, live: &Value) -> Overwrite {
 
 /// Makes `set` retain the claims of the pods that it drops, unless a plan has leave to delete them.
 pub fn spare(view: &View, set: &mut Object, live: &Value, overwrites: &[Overwrite]) {
-    if dropped_pods(view, set, live) > 0 && !overwrites.contains(&leave(set, live)) {
+    if !dropped_pods(view, set, live).is_empty() && !overwrites.contains(&leave(set, live)) {
         set.body
             .set(&format!("/spec/persistentVolumeClaimRetentionPolicy/{WHEN_SCALED}"), "Retain");
     }

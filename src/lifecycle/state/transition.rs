@@ -8,15 +8,16 @@ use serde_json::json;
 use super::verdict::{Judgement, LeftCrd};
 use crate::api::{Config, HazardId, HistoryEntry, ObjectId, Outcome, Time, cap_message};
 use crate::compare::changes;
-use crate::lifecycle::hazards;
 use crate::lifecycle::{
     Failure, HookProgress, Overwrite, Plan, Postponed, Prepared, Preset, Record, Rejection,
     Release, Revision, Roll, Signature, Target, Timer, Verification, VerificationStep,
 };
+use crate::lifecycle::{hazards, rotation};
 use crate::wording::some_of;
 
 const KEPT_REVISIONS: usize = 3;
 const KEPT_HISTORY: usize = 20;
+const KEPT_ACCEPTANCES: usize = 2000;
 
 /// The config that an operator runs with.
 #[derive(Clone, Default, PartialEq)]
@@ -214,7 +215,7 @@ impl Record {
             }
             Transition::Forgive(failure) => next.failed.retain(|other| *other != failure),
             Transition::Reconfigure(configuration, by, overwrites, spent) => {
-                next.spent.extend(spent);
+                next.spend(spent);
                 next.reconfigure(now, configuration, by);
                 next.overwrites.extend(overwrites);
             }
@@ -257,15 +258,27 @@ impl Record {
         entry.changed_by = target.changed_by.clone();
     }
 
-    /// Those that cover no further loss, with the ones of the move that is under way.
-    pub fn used_acceptances(&self) -> Vec<HazardId> {
-        let of_target = self.target.iter().flat_map(Target::spent_acceptances);
-        self.spent.iter().cloned().chain(of_target).collect()
+    /// Those that cover no loss by a move to `content`, with the ones of the move that is under way.
+    pub fn used_acceptances(&self, content: &str) -> Vec<HazardId> {
+        let retried = self.postponed.iter().filter(|it| it.content == content);
+        let spent =
+            self.spent.iter().filter(|id| !retried.clone().any(|it| it.accepted.contains(id)));
+        spent.cloned().chain(self.target.iter().flat_map(Target::acceptances_for_writes)).collect()
+    }
+
+    fn spend(&mut self, acceptances: impl IntoIterator<Item = HazardId>) {
+        for id in acceptances {
+            if !self.spent.contains(&id) {
+                self.spent.push(id);
+            }
+        }
+        self.spent.drain(..self.spent.len().saturating_sub(KEPT_ACCEPTANCES));
     }
 
     /// Sets out for `target`, giving up any other.
     fn begin(&mut self, now: &Time, mut target: Target) {
-        self.overwrites = std::mem::take(&mut target.overwrites);
+        self.overwrites.retain(rotation::is_leave);
+        self.overwrites.append(&mut target.overwrites);
         self.abandon(now, "A newer plan took its place.");
         self.abandoned.retain(|revision| revision.csv() != target.revision.csv());
         self.waited_under_olm = None;
@@ -276,7 +289,7 @@ impl Record {
         let Some(target) = self.target.take() else {
             return;
         };
-        self.spent.extend(target.spent_acceptances());
+        self.spend(target.acceptances_for_writes());
         if target.plan.as_ref().is_some_and(|plan| self.outcome_of(plan).is_none()) {
             self.note_target(now, Outcome::Superseded, &target, Some(why));
         }
@@ -318,6 +331,7 @@ impl Record {
             tries: earlier.map_or(0, |earlier| earlier.tries) + 1,
             since: now.clone(),
             approved_by: target.approved_by,
+            accepted: target.accepted,
             message: cap_message(why),
         });
         self.turn_back(now, why);
@@ -380,11 +394,13 @@ impl Record {
         match &mut self.verification {
             _ if is_other => self.change_verification(verification.map(|it| *it), &target, attempt),
             // Other values, or a way back that was given up, bring other pods.
-            Some(open) if open.step == VerificationStep::Watching => open.since = now.clone(),
+            Some(open) if open.step == VerificationStep::Watching => {
+                open.since = now.clone();
+                open.accepted.extend(target.spent_acceptances());
+            }
             _ => {}
         }
-        self.spent.retain(|id| id.version.cmp_precedence(target.revision.version()).is_eq());
-        self.spent.extend(target.spent_acceptances());
+        self.spend(target.spent_acceptances());
         let revision = Revision {
             since: now.clone(),
             crds_left,
@@ -476,5 +492,10 @@ impl Target {
     /// An acceptance for a CRD lasts, as that may be finished long afterwards.
     fn spent_acceptances(&self) -> impl Iterator<Item = HazardId> {
         self.accepted.iter().filter(|id| id.object.contains('/')).cloned()
+    }
+
+    /// Those that it may have used before it arrives.
+    fn acceptances_for_writes(&self) -> impl Iterator<Item = HazardId> {
+        self.spent_acceptances().filter(|id| !id.is_of_a_deletion())
     }
 }

@@ -32,6 +32,9 @@ impl Record {
         if let Some(entry) = self.history.last_mut().filter(|_| has_passed) {
             entry.verified_objects = Some(0);
         }
+        // These deletions have waited for a verdict that does not come.
+        let unused = self.unproven().map(|it| it.accepted.clone()).unwrap_or_default();
+        self.spent.retain(|id| !(id.is_of_a_deletion() && unused.contains(id)));
         let old = std::mem::replace(&mut self.verification, new).filter(|_| target.rollback);
         let Some((old, current)) = old.zip(self.current.as_ref()) else { return };
         if let Some(why) = old.complaint().filter(|_| old.version == *current.version()) {

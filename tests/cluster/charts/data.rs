@@ -54,7 +54,7 @@ fn values_that_would_replace_an_admins_item_are_held_and_others_are_not() {
     t.amend_chart(&app, values(json!({"spec": user("auditor", "writer")})));
 
     let plan = t.find(PLAN, |it| it["status"]["hazards"][0].exists());
-    assert_eq!(plan["status"]["hazards"][0]["id"], "data-loss:widget/main@1.0.0");
+    assert!(plan["status"]["hazards"][0]["id"].text().starts_with("data-loss:widget/main/"));
     assert_eq!(users(), before);
 }
 
@@ -137,4 +137,44 @@ fn claims_outlast_a_failed_scale_up_and_a_scale_down_that_is_patched_to_retain_t
     t.runs_chart(&app);
     t.gone(POD, "db-1");
     has_claims(3);
+}
+
+const SETTINGS: &str = r#"
+apiVersion: v1
+kind: Secret
+metadata: {name: settings}
+stringData:
+  app.conf: |
+    level {{ .Values.level }}
+    requirepass {{ .Values.password | default (randAlphaNum 16) }}
+  {{- if eq (int .Values.size) 3 }}
+  backup-key: {{ randAlphaNum 16 | quote }}
+  {{- end }}
+"#;
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_password_in_a_file_holds_a_plan_and_a_failed_change_leaves_the_one_that_it_added() {
+    let t = Test::new();
+    let operator = OPERATOR.replace(FRESH, "");
+    let files = [
+        ("templates/operator.yaml", &*operator),
+        ("templates/db.yaml", DATABASE),
+        ("templates/settings.yaml", SETTINGS),
+    ];
+    let app = chart(&t, "1.0.0", &files);
+    let crash = json!({"metadata": {"annotations": {"stand-in.keelson.dev/crash": "check:3"}}});
+    t.patch(NAMESPACE, &t.name, crash);
+    install(&t, &app, values(json!({"size": 1, "level": "info"})));
+    let before = t.get(SECRET, "settings")["data"].take();
+
+    t.amend_chart(&app, values(json!({"size": 3, "level": "debug"})));
+    t.chart_shows(&app, "Hazard");
+    assert_eq!(t.get(SECRET, "settings")["data"], before);
+    admin(&t, &format!("accept {} data-loss --yes", app.name)).run();
+
+    t.wait(SUBSCRIPTION, &app.name, |it| it.is("InstallPlanFailed"));
+    let after = t.wait(SECRET, "settings", |it| it["data"]["app.conf"] == before["app.conf"]);
+    assert!(after["data"]["backup-key"].exists());
+    t.find(EVENT, |it| it["reason"] == "PasswordKept");
 }

@@ -1,4 +1,6 @@
-//! The volumes, custom resources and passwords that a chart brings are not lost.
+//! The volumes and custom resources that a chart brings are not lost.
+
+use regex::Regex;
 
 use super::super::simulator::support::Crd;
 use super::charts::{chart, hook, install, offer, pods, runs, subscribe, values};
@@ -7,26 +9,19 @@ use crate::api::ObjectId;
 use crate::api::kind::STATEFUL_SET;
 
 stories! {
-    a_secret_that_leaves_a_chart_stays_beside_the_data_that_it_may_unlock,
     an_uninstall_runs_its_hooks_and_deletes_nothing_that_may_hold_data,
     an_uninstall_deletes_secrets_and_monitors_where_no_data_stays,
     a_chart_that_is_restored_without_its_record_keeps_its_version_and_runs_no_hook,
     a_custom_resource_that_leaves_a_chart_is_deleted_only_once_that_is_accepted,
     a_rollback_deletes_no_custom_resource,
     a_hook_that_would_undo_an_edit_of_a_custom_resource_is_a_hazard,
-    a_password_that_is_made_up_anew_beside_data_is_a_hazard_in_a_change_and_a_reinstall,
-    a_password_of_another_length_is_a_hazard_in_a_rollback_and_for_a_claim_that_is_only_mounted,
     a_chart_that_comes_to_set_an_admins_field_in_a_custom_resource_is_a_hazard,
     an_edited_custom_resource_that_leaves_a_chart_is_listed_as_kept,
     a_stateful_set_takes_its_claims_along_only_once_that_is_accepted,
-    an_acceptance_covers_one_change_of_values,
     replicas_that_are_left_out_and_other_ordinals_are_a_hazard,
     a_failed_version_leaves_the_claims_and_the_secret_that_it_has_brought,
-    an_annotation_keeps_a_password_that_the_chart_replaces_or_drops,
     a_stateful_set_that_has_stayed_loses_no_pod_to_a_reinstall,
     undoing_a_scale_up_that_is_under_way_is_a_hazard,
-    a_review_lists_a_password_at_each_hop_that_replaces_it,
-    secrets_stay_beside_a_claim_that_is_not_the_charts,
     what_a_restore_has_yet_to_bring_is_not_made_anew,
 }
 
@@ -35,33 +30,36 @@ fn restored(object: Value) -> Value {
     merged(object, json!({"metadata": lost, "status": null}))
 }
 
-fn database(name: &str) -> Value {
+pub(super) fn database(name: &str) -> Value {
     crd("Widget").object(name, json!({"size": 1}))
 }
 
-fn open_hazards(t: &Story) -> Vec<String> {
+pub(super) fn open_hazards(t: &Story) -> Vec<String> {
     let plans = t.list(INSTALL_PLAN).into_iter().filter(|it| it["status"]["phase"] == "Planning");
     let hazards = plans.flat_map(|it| it["status"]["hazards"].items().to_vec());
     hazards.map(|it| it["id"].text().to_owned()).collect()
 }
 
+/// Their ids, without the digest of what would be lost.
+pub(super) fn harms(t: &Story) -> Vec<String> {
+    let digest = Regex::new("/[0-9a-f]{6}@").expect("it is valid");
+    open_hazards(t).iter().map(|id| digest.replace(id, "@").into()).collect()
+}
+
+pub(super) fn accept_all(t: &mut Story) {
+    let hazards = open_hazards(t);
+    assert!(!hazards.is_empty());
+    let accepted = t.subscription(&app())["spec"]["upgrade"]["acceptHazards"].take();
+    let all = accepted.items().iter().map(|it| it.text().to_owned()).chain(hazards);
+    t.amend(&app(), upgrade(json!({"acceptHazards": Vec::from_iter(all)})));
+}
+
 /// What the latest plan does to the objects of that name.
-fn verbs(t: &Story, name: &str) -> Vec<String> {
+pub(super) fn verbs(t: &Story, name: &str) -> Vec<String> {
     let plans = t.list(INSTALL_PLAN).into_iter();
     let plan = plans.max_by_key(|it| it["spec"]["generation"].as_i64()).unwrap_or_default();
     let changes = plan["status"]["changeDetails"].items().iter().filter(|it| it["name"] == name);
     changes.map(|it| it["verb"].text().to_owned()).collect()
-}
-
-fn a_secret_that_leaves_a_chart_stays_beside_the_data_that_it_may_unlock(t: &mut Story) {
-    let password = object(SECRET, "", "{{image}}-db", json!({"stringData": {"a": "{{random}}"}}));
-    install(t, &chart("1.0.0", &[password, object(VOLUME_CLAIM, "", "{{image}}", json!({}))]));
-    let before = t.get(SECRET, "app-db")["data"].clone();
-
-    t.amend(&app(), values(json!({"image": "other"})));
-
-    runs(t, "other:1.0.0");
-    assert!(before.exists() && t.get(SECRET, "app-db")["data"] == before);
 }
 
 fn an_uninstall_runs_its_hooks_and_deletes_nothing_that_may_hold_data(t: &mut Story) {
@@ -124,10 +122,9 @@ fn a_custom_resource_that_leaves_a_chart_is_deleted_only_once_that_is_accepted(t
 
     offer(t, &[&v1, &chart("1.0.1", &[crd("Widget").0])]);
 
-    let hazards = open_hazards(t);
-    assert_eq!(hazards, ["data-loss:widget/orders@1.0.1"]);
+    assert_eq!(open_hazards(t), ["data-loss:widget/orders@1.0.1"]);
     assert!(t.read(&database("orders")).exists());
-    t.amend(&app(), upgrade(json!({"acceptHazards": hazards})));
+    accept_all(t);
     runs(t, "app:1.0.1");
     assert!(!t.read(&database("orders")).exists());
 }
@@ -161,64 +158,9 @@ fn a_hook_that_would_undo_an_edit_of_a_custom_resource_is_a_hazard(t: &mut Story
         t.amend(&app(), values(json!({"image": image})));
     }
 
-    assert_eq!(open_hazards(t), ["data-loss:widget/orders@1.0.0"]);
+    assert_eq!(harms(t), ["data-loss:widget/orders@1.0.0"]);
     assert_eq!(t.get(DEPLOYMENT, "app").container()["image"], "registry.example/other:1.0.0");
     assert_eq!(t.read(&database("orders"))["spec"], json!({"size": 9, "extra": 2}));
-}
-
-fn a_password_that_is_made_up_anew_beside_data_is_a_hazard_in_a_change_and_a_reinstall(
-    t: &mut Story,
-) {
-    let password = json!({"stringData": {"password": "{{password}}"}});
-    let once = json!({"metadata": {"annotations": {"helm.sh/hook": "pre-install"}}});
-    let objects = [
-        object(SECRET, "", "db", password.clone()),
-        object(SECRET, "", "once", merged(password, once)),
-        object(VOLUME_CLAIM, "", "data", json!({"spec": {"accessModes": ["ReadWriteOnce"]}})),
-    ];
-    let passwords = |t: &Story| ["db", "once"].map(|it| t.get(SECRET, it)["data"].take());
-    let made_up = |text: &str| values(json!({"password": text}));
-    offer(t, &[&chart("1.0.0", &objects)]);
-    subscribe(t, merged(made_up("first-aaaa"), json!({"deletionPolicy": "Uninstall"})));
-    let before = passwords(t);
-
-    t.amend(&app(), made_up("second-bbb"));
-    assert_eq!(open_hazards(t), ["data-loss:secret/db@1.0.0"]);
-    t.delete(SUBSCRIPTION, "app");
-    subscribe(t, made_up("third-cccc"));
-    assert_eq!(open_hazards(t), ["data-loss:secret/db@1.0.0", "data-loss:secret/once@1.0.0"]);
-
-    assert_eq!(["db", "data"].map(|name| verbs(t, name)), [["change"]; 2]);
-    assert!(before.iter().all(Object::exists) && passwords(t) == before);
-    t.amend(&app(), made_up("first-aaaa"));
-    runs(t, "app:1.0.0");
-}
-
-fn a_password_of_another_length_is_a_hazard_in_a_rollback_and_for_a_claim_that_is_only_mounted(
-    t: &mut Story,
-) {
-    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "mine"}}]);
-    let pod = json!({"containers": [{"name": "backup", "image": "backup"}], "volumes": volumes});
-    let job = json!({"spec": {"template": {"spec": pod}}});
-    let version = |version, password: &str| {
-        let secret = object(SECRET, "", "db", json!({"stringData": {"password": password}}));
-        chart(version, &[secret, object(JOB, "", "backup", job.clone())])
-    };
-    let (v1, v2) = (version("1.0.0", "short"), version("1.0.1", "a-longer-one"));
-    install(t, &v1);
-
-    offer(t, &[&v1, &v2]);
-    assert_eq!(open_hazards(t), ["data-loss:secret/db@1.0.1"]);
-    t.amend(&app(), upgrade(json!({"acceptHazards": open_hazards(t)})));
-    runs(t, "app:1.0.1");
-    let present = t.get(SECRET, "db")["data"].take();
-    t.amend(&app(), json!({"version": "1.0.0"}));
-
-    assert_eq!(open_hazards(t), ["data-loss:secret/db@1.0.0"]);
-    assert_eq!(t.get(SECRET, "db")["data"], present);
-    t.amend(&app(), upgrade(json!({"acceptHazards": open_hazards(t)})));
-    runs(t, "app:1.0.0");
-    assert_ne!(t.get(SECRET, "db")["data"], present);
 }
 
 /// Installs a chart with the custom resource `orders`, in which an admin then sets `extra`.
@@ -240,7 +182,7 @@ fn a_chart_that_comes_to_set_an_admins_field_in_a_custom_resource_is_a_hazard(t:
     runs(t, "app:1.0.1");
     offer(t, &[&with("1.0.2", json!({"size": 5, "extra": 3}))]);
 
-    assert_eq!(open_hazards(t), ["data-loss:widget/orders@1.0.2"]);
+    assert_eq!(harms(t), ["data-loss:widget/orders@1.0.2"]);
     assert_eq!(t.read(&database("orders"))["spec"], json!({"size": 5, "extra": 2}));
 }
 
@@ -269,43 +211,23 @@ fn a_stateful_set_takes_its_claims_along_only_once_that_is_accepted(t: &mut Stor
 
     offer(t, &[&chart("1.0.1", &[doomed("left"), scaled(1)])]);
 
-    let hazards = open_hazards(t);
     assert_eq!(
-        hazards,
+        harms(t),
         ["dropped", "scaled"].map(|it| format!("data-loss:statefulset/{it}@1.0.1"))
     );
-    t.amend(&app(), upgrade(json!({"acceptHazards": hazards})));
+    accept_all(t);
     runs(t, "app:1.0.1");
     t.delete(SUBSCRIPTION, "app");
     assert_eq!(Vec::from_iter(t.list(STATEFUL_SET).iter().map(|it| it.name())), ["left"]);
 }
 
 /// A StatefulSet whose claims go with its pods.
-fn scaled(spec: Value) -> Value {
+pub(super) fn scaled(spec: Value) -> Value {
     let usual = json!({
         "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"},
         "volumeClaimTemplates": [{"metadata": {"name": "data"}}],
     });
     merged(object(STATEFUL_SET, "", "db", pods("database")), json!({"spec": merged(usual, spec)}))
-}
-
-fn an_acceptance_covers_one_change_of_values(t: &mut Story) {
-    let password = object(SECRET, "", "db", json!({"stringData": {"password": "{{random}}"}}));
-    let brief = database("{{image}}");
-    install(t, &chart("1.0.0", &[crd("Widget").0, password, brief]));
-
-    for (image, dropped, used) in
-        [("other", "app", ""), ("app", "other", "+2"), ("other", "app", "+3")]
-    {
-        let before = t.get(SECRET, "db")["data"].take();
-        t.amend(&app(), values(json!({"image": image})));
-        let hazards = open_hazards(t);
-        assert!(hazards.contains(&format!("data-loss:secret/db@1.0.0{used}")), "{hazards:?}");
-        assert_eq!(t.get(SECRET, "db")["data"], before);
-        t.amend(&app(), upgrade(json!({"acceptHazards": hazards})));
-        runs(t, &format!("{image}:1.0.0"));
-        assert!(!t.read(&database(dropped)).exists());
-    }
 }
 
 fn replicas_that_are_left_out_and_other_ordinals_are_a_hazard(t: &mut Story) {
@@ -314,10 +236,10 @@ fn replicas_that_are_left_out_and_other_ordinals_are_a_hazard(t: &mut Story) {
     let shifted = json!({"replicas": 3, "ordinals": {"start": 1}});
     for (version, spec) in [("1.0.1", json!({})), ("1.0.2", shifted)] {
         offer(t, &[&chart(version, &[scaled(spec)])]);
-        assert_eq!(open_hazards(t), [format!("data-loss:statefulset/db@{version}")]);
+        assert_eq!(harms(t), [format!("data-loss:statefulset/db@{version}")]);
     }
 
-    t.amend(&app(), upgrade(json!({"acceptHazards": open_hazards(t)})));
+    accept_all(t);
     runs(t, "app:1.0.2");
     assert_eq!(t.get(STATEFUL_SET, "db")["spec"]["ordinals"]["start"], 1);
 }
@@ -339,30 +261,6 @@ fn a_failed_version_leaves_the_claims_and_the_secret_that_it_has_brought(t: &mut
     t.shows(&app(), "Ready", Reason::InstallSucceeded);
 }
 
-fn an_annotation_keeps_a_password_that_the_chart_replaces_or_drops(t: &mut Story) {
-    let version = |version, data: Value| {
-        let secret = object(SECRET, "", "db", json!({"stringData": data}));
-        chart(version, &[secret, object(VOLUME_CLAIM, "", "data", json!({}))])
-    };
-    install(
-        t,
-        &version("1.0.0", json!({"password": "{{random}}", "token": "{{random}}", "level": "a"})),
-    );
-    let before = t.get(SECRET, "db")["data"].take();
-    offer(t, &[&version("1.0.1", json!({"password": "{{random}}", "level": "b"}))]);
-    assert_eq!(open_hazards(t), ["data-loss:secret/db@1.0.1"]);
-
-    t.patch(
-        SECRET,
-        "db",
-        json!({"metadata": {"annotations": {"keelson.dev/keep-values": "true"}}}),
-    );
-    t.wait(70);
-
-    runs(t, "app:1.0.1");
-    assert_eq!(t.get(SECRET, "db")["data"], merged(before, json!({"level": "Yg=="})));
-}
-
 fn a_stateful_set_that_has_stayed_loses_no_pod_to_a_reinstall(t: &mut Story) {
     let policy = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}});
     let set = |replicas: u8| [scaled(merged(policy.clone(), json!({"replicas": replicas})))];
@@ -372,9 +270,9 @@ fn a_stateful_set_that_has_stayed_loses_no_pod_to_a_reinstall(t: &mut Story) {
     offer(t, &[&chart("1.0.1", &set(1))]);
     subscribe(t, json!({}));
 
-    assert_eq!(open_hazards(t), ["data-loss:statefulset/db@1.0.1"]);
+    assert_eq!(harms(t), ["data-loss:statefulset/db@1.0.1"]);
     assert_eq!(verbs(t, "db"), ["change"]);
-    t.amend(&app(), upgrade(json!({"acceptHazards": open_hazards(t)})));
+    accept_all(t);
     let spec = t.get(STATEFUL_SET, "db")["spec"].take();
     assert_eq!(spec["replicas"], 1);
     assert_eq!(spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"], "Delete");
@@ -389,36 +287,7 @@ fn undoing_a_scale_up_that_is_under_way_is_a_hazard(t: &mut Story) {
 
     t.amend(&app(), values(json!({"image": "other", "replicas": 1})));
 
-    assert_eq!(open_hazards(t), ["data-loss:statefulset/db@1.0.0"]);
-}
-
-fn a_review_lists_a_password_at_each_hop_that_replaces_it(t: &mut Story) {
-    let all = [("1.0.0", "a"), ("1.1.0", "b"), ("1.2.0", "b"), ("1.3.0", "c")].map(
-        |(version, password)| {
-            let secret = object(SECRET, "", "db", json!({"stringData": {"password": password}}));
-            chart(version, &[secret, object(VOLUME_CLAIM, "", "data", json!({}))])
-        },
-    );
-    offer(t, &all.each_ref());
-    subscribe(t, json!({"version": "1.0.0"}));
-
-    let onwards = merged(t.subscription(&app()), json!({"spec": {"version": "1.3.0"}}));
-    let hazards = t.review(vec![onwards]).remove(0).hazards;
-
-    let versions = Vec::from_iter(hazards.iter().map(|it| it.id.version.to_string()));
-    assert_eq!(versions, ["1.1.0", "1.3.0"]);
-}
-
-fn secrets_stay_beside_a_claim_that_is_not_the_charts(t: &mut Story) {
-    t.apply(object(VOLUME_CLAIM, HERE, "mine", json!({})));
-    install(t, &chart("1.0.0", &[object(SECRET, "", "db", json!({"stringData": {"a": "b"}}))]));
-
-    offer(t, &[&chart("1.0.1", &[])]);
-    runs(t, "app:1.0.1");
-    assert_eq!(verbs(t, "db"), ["keep"]);
-    t.delete(SUBSCRIPTION, "app");
-
-    assert!(t.get(SECRET, "db").exists() && t.get(SECRET, "app").exists());
+    assert_eq!(harms(t), ["data-loss:statefulset/db@1.0.0"]);
 }
 
 fn what_a_restore_has_yet_to_bring_is_not_made_anew(_: &mut Story) {

@@ -39,7 +39,8 @@ pub(super) fn pods(image: &str) -> Value {
 }
 
 pub(super) fn chart(version: &str, more: &[Value]) -> Arc<Chart> {
-    let key = object(SECRET, "", "app", json!({"stringData": {"key": "BEGIN KEY {{random}}"}}));
+    let certificate = "-----BEGIN CERTIFICATE----- {{random}} -----END CERTIFICATE-----";
+    let key = object(SECRET, "", "app", json!({"stringData": {"key": certificate}}));
     let deployment = object(DEPLOYMENT, "", "app", pods("registry.example/{{image}}:{{version}}"));
     charts::chart("app", version, &[&[key, deployment], more].concat())
 }
@@ -76,7 +77,7 @@ pub(super) fn runs(t: &Story, image: &str) {
     assert_eq!(t.get(DEPLOYMENT, "app").container()["image"], format!("registry.example/{image}"));
 }
 
-fn crash(t: &mut Story, images: &[&str]) {
+pub(super) fn crash(t: &mut Story, images: &[&str]) {
     t.world.node.crashing = images.iter().map(ToString::to_string).collect();
 }
 

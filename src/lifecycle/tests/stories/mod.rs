@@ -25,10 +25,12 @@ macro_rules! stories {
     };
 }
 
+mod acceptances;
 mod approval;
 mod by_hand;
 mod catalogs;
 mod chart_data;
+mod chart_passwords;
 mod charts;
 mod choosing;
 mod config;
@@ -125,7 +127,9 @@ fn all_seen() -> impl Iterator<Item = &'static Seen> {
         .chain(rest)
         .chain(more)
         .chain([
+            acceptances::seen,
             chart_data::seen,
+            chart_passwords::seen,
             charts::seen,
             cost::seen,
             handover::seen,
