@@ -8,7 +8,7 @@ use crate::lifecycle::record::encoding::{decompress, secret_field};
 use crate::lifecycle::{StoredRecord, record_id};
 use crate::render::Content;
 
-const SAMPLES: [&str; 8] = [
+const SAMPLES: [&str; 9] = [
     include_str!("../../../tests/stored/format-1/at-rest.json"),
     include_str!("../../../tests/stored/format-1/in-motion.json"),
     include_str!("../../../tests/stored/format-2/records.json"),
@@ -17,6 +17,7 @@ const SAMPLES: [&str; 8] = [
     include_str!("../../../tests/stored/format-2/verdicts.json"),
     include_str!("../../../tests/stored/format-2/waiver.json"),
     include_str!("../../../tests/stored/format-2/config.json"),
+    include_str!("../../../tests/stored/format-2/passwords.json"),
 ];
 
 /// The Secrets that have `key`, each with the JSON in it.
