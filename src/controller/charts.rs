@@ -15,7 +15,7 @@ use crate::content::document::printable;
 use crate::content::property::Gvk;
 use crate::lifecycle::{Account, Packed, View};
 use crate::render::Content;
-use crate::render::chart::{self, Manifests, Order, Refusal, Served, Vocabulary};
+use crate::render::chart::{self, MadeUp, Manifests, Order, Refusal, Served, Vocabulary};
 use crate::sources::helm::{self, Failure, Rendering};
 
 const MAX_COMPLAINT_CHARS: usize = 2000;
@@ -85,7 +85,7 @@ impl Charts {
         let asks =
             chart.asks_cluster || Chart::may_ask_cluster(order.values.to_string().as_bytes());
         if !asks && order.adopted.is_none() {
-            return self.template(&offline, Manifests::parse).await;
+            return self.twice(&offline).await;
         }
         // Which subcharts' CRDs count depends on the values.
         let crds = match chart.has_crds {
@@ -102,10 +102,22 @@ impl Charts {
         let lookups =
             Lookups::start(api, &order.namespace, account.as_ref(), crds, order.kubernetes).await?;
         let online = Rendering { server: Some(&lookups.address), ..offline };
-        let manifests = self.template(&online, Manifests::parse).await?;
+        let manifests = self.twice(&online).await?;
         let manifests = manifests.map_err(|complaint| complaint.replace(&lookups.address, ""));
         order.concealed = order.concealed.and_those_of(&lookups.finish()?);
         Ok(manifests)
+    }
+
+    /// A second rendering shows which of its passwords the first has made up.
+    async fn twice(&self, rendering: &Rendering<'_>) -> Result<Result<Manifests, String>> {
+        let first = match self.template(rendering, Manifests::parse).await? {
+            Ok(first) if first.all().any(|object| object["kind"] == "Secret") => first,
+            other => return Ok(other),
+        };
+        Ok(self.template(rendering, Manifests::parse_secrets).await?.map(|second| Manifests {
+            made_up: MadeUp::between([&first.templated, &second.templated]),
+            ..first
+        }))
     }
 
     async fn template(

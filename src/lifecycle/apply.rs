@@ -73,15 +73,10 @@ pub fn ensure(
     audience: Option<&Reference>,
 ) -> Flow<Unwritten> {
     let (mut writes, mut contested) = (Vec::new(), Vec::new());
-    let overwrites = author.map_or(&[][..], Author::overwrites);
-    let due = gather(objects.into_iter().map(|marked| {
-        if edits::has_password_to_go(draft, &marked.object, overwrites)? {
-            release(draft, &marked.object.id);
-            return Ok(Some(marked));
-        } else if is_in_order(draft, &marked) {
-            return Ok(None);
-        }
-        let spared = author.map(|_| edits::spare(draft, &marked.object, overwrites)).transpose()?;
+    let differing = objects.into_iter().filter(|marked| !is_in_order(draft, marked));
+    let due = gather(differing.map(|marked| {
+        let spared =
+            author.map(|it| edits::spare(draft, &marked.object, it.overwrites())).transpose()?;
         let spared = spared.flatten().map(|it| Marked { object: it.into(), ..marked.clone() });
         Ok(spared.is_none_or(|spared| !is_in_order(draft, &spared)).then_some(marked))
     }))?;

@@ -1,5 +1,6 @@
 //! What rendering is given, and what it gives.
 
+use super::chart::MadeUp;
 use super::{Object, Scope};
 use crate::api::{Config, Csv, ObjectId};
 use crate::content::reference::Mirrors;
@@ -19,6 +20,7 @@ pub struct Rendered {
     /// Shipped objects that are not installed.
     pub skipped: Vec<ObjectId>,
     pub warnings: Vec<String>,
+    pub made_up: MadeUp,
 }
 
 pub fn namespace_of(csv: &Csv) -> String {

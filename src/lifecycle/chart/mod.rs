@@ -3,6 +3,7 @@
 
 pub mod adoption;
 pub mod hooks;
+pub mod keeping;
 pub mod removal;
 pub mod rendering;
 pub mod rollout;

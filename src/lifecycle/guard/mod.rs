@@ -12,13 +12,12 @@ use serde_json::{Value, json};
 pub use self::author::Author;
 use self::permit::Ruling;
 pub use self::permit::{Manner, Permit, Precondition, Veto};
-use crate::api::{Error, HOME_NAMESPACE, ObjectId, Reason, Reference, kind, labels};
+use crate::api::{Error, HOME_NAMESPACE, ObjectId, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::authority::{self, identity, is_written_by_keelson};
-use crate::lifecycle::hazards::keys_named;
 use crate::lifecycle::sharing::Apart;
 use crate::lifecycle::{
-    Flow, OWN_KINDS, Operation, Packed, Snapshot, View, Write, claims, edits, fields, rotation,
+    Flow, OWN_KINDS, Operation, Packed, Snapshot, View, Write, claims, edits, fields,
 };
 use crate::render::rbac::role_of;
 use crate::render::{Object, Part, crd};
@@ -174,7 +173,6 @@ fn applying(
     }
     if let (Some(spared), Operation::Apply { marked, .. }) = (spared, &mut write.operation) {
         marked.object = spared.into();
-        write = telling_of_kept_passwords(snapshot, author, object, write)?;
     }
     // Adoption keeps up what an admin or OLM has put there, and adds nothing to it.
     let global = author.install.and_then(|it| it.active()).is_some_and(|revision| {
@@ -187,28 +185,6 @@ fn applying(
     }
     let manner = if may_replace(snapshot, object)? { Manner::Replacing } else { Manner::Plain };
     Ok(Ok(Permit { manner, ..permit }))
-}
-
-/// The Secret then differs from the chart's, which nobody has asked for.
-fn telling_of_kept_passwords(
-    snapshot: &Snapshot,
-    author: &Author,
-    object: &Object,
-    write: Write,
-) -> Flow<Write> {
-    let live = rotation::applies_to(object).then(|| snapshot.object(&object.id)).transpose()?;
-    let live = live.flatten().filter(|live| !edits::keeps_values(live));
-    let keys = live.map(|live| edits::kept_passwords(live, object, author.overwrites()));
-    let subscription = author.install.and_then(|install| snapshot.subscription(&install.key));
-    let Some((keys, subscription)) = keys.filter(|keys| !keys.is_empty()).zip(subscription) else {
-        return Ok(write);
-    };
-    let news = format!(
-        "{} keeps {}, which may unlock data. To go by the chart instead, remove that from the Secret.",
-        object.id,
-        keys_named(&keys)
-    );
-    Ok(write.announcing(Reference::to(&subscription.object), [Reason::PasswordKept.because(news)]))
 }
 
 /// Whether `object` may be deleted and made anew, if it cannot be changed in place.

@@ -8,8 +8,8 @@ use crate::content::bundle::Bundle;
 use crate::content::property::Gvk;
 use crate::lifecycle::plan::catalogs;
 use crate::lifecycle::{
-    Catch, Claim, Draft, Flow, Notice, Packed, Revision, Snapshot, Write, claims, outline,
-    record_id, remedy_for_loss,
+    Address, Catch, Claim, Draft, Flow, KeptValues, Notice, Packed, Revision, Snapshot, Write,
+    claims, outline, record_id, remedy_for_loss,
 };
 use crate::render::chart::Rendition;
 use crate::render::{self, Rendered, Scope, Site};
@@ -61,6 +61,7 @@ impl Rendering {
             is_upgrade: false,
             partners: Vec::new(),
             chart: self.chart.clone(),
+            kept_values: KeptValues::default(),
         }
     }
 }
@@ -100,5 +101,23 @@ pub fn rendered(
     let Some(revision) = revision else { return Ok(Arc::default()) };
     let packed = optional(snapshot.stored(&revision.content).or_fail()?)?;
     let rendering = packed.map(|packed| render(snapshot, packed, scope, config)).transpose()?;
-    Ok(rendering.and_then(Result::ok).map(|it| it.rendered.clone()).unwrap_or_default())
+    let rendered = rendering.and_then(Result::ok).map(|it| it.rendered.clone());
+    Ok(with_values(snapshot, &rendered.unwrap_or_default(), revision))
+}
+
+/// `rendered`, with the values that its `revision` keeps.
+pub fn with_values(
+    snapshot: &Snapshot,
+    rendered: &Arc<Rendered>,
+    revision: &Revision,
+) -> Arc<Rendered> {
+    if revision.kept_values.is_empty() {
+        return rendered.clone();
+    }
+    let inputs = (Address::of(rendered), revision.kept_values.clone());
+    snapshot.memo.get(&revision.content, inputs, |(_, values)| {
+        let mut rendered = Rendered::clone(rendered);
+        rendered.objects.iter_mut().for_each(|object| values.put_on(object));
+        Arc::new(rendered)
+    })
 }

@@ -7,7 +7,10 @@ use serde_json::json;
 
 use super::assessment::Assessment;
 use super::proposal::{Move, Proposal};
-use super::{chart_data, commit, dry_run, foreign, hazards, missing, succession, tenant, values};
+use super::{
+    chart_data, chart_passwords, commit, dry_run, foreign, hazards, missing, succession, tenant,
+    values,
+};
 use crate::api::{
     BundleLookup, Hazard, InstallPlanStatus, ObjectId, PlanStep, Problem, Reason, Reference,
     StepResource, kind,
@@ -16,7 +19,7 @@ use crate::compare::changes::{self, Existing};
 use crate::lifecycle::chart::adoption;
 use crate::lifecycle::install::content;
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Catch, Flow, Overwrite, View};
+use crate::lifecycle::{Catch, Flow, Overwrite, Undo, View};
 use crate::render::chart::hooks::Event;
 use crate::render::{Object, Part, Rendered};
 
@@ -30,6 +33,7 @@ struct Examination {
     unmet: Vec<String>,
     hazards: Vec<Hazard>,
     overwrites: Vec<Overwrite>,
+    undo: Vec<Undo>,
     is_perishable: bool,
     out_of_reach: Option<Problem>,
     warnings: Vec<String>,
@@ -79,7 +83,7 @@ pub fn run(
             continue;
         }
         let is_held = examinations.iter().flat_map(|it| &it.hazards).any(|it| !it.accepted);
-        let examine = || examine(subject, moving, proposal, &before.objects, is_held);
+        let examine = || examine(subject, moving, proposal, before, is_held);
         examinations.push(subject.conclude(moving.key(), examine)?);
     }
     let account = scope.service_account.as_ref();
@@ -90,7 +94,8 @@ pub fn run(
         attenuated_service_account_ref: account.as_ref().map(Reference::from),
         ..Default::default()
     };
-    let overwrites = examinations.iter().map(|it| it.overwrites.clone()).collect();
+    let overwrites =
+        examinations.iter().map(|it| (it.overwrites.clone(), it.undo.clone())).collect();
     let is_perishable = examinations.iter().any(|it| it.is_perishable);
     let out_of_reach = examinations.iter().find_map(|it| it.out_of_reach.clone());
     let (mut diff, mut existing, mut refusal, mut lacks_config) =
@@ -139,9 +144,10 @@ fn examine(
     subject: &Subject,
     moving: &Move,
     proposal: &Proposal,
-    before: &[Object],
+    running: &Rendered,
     is_held: bool,
 ) -> Flow<Examination> {
+    let before = &*running.objects;
     let (key, scope, mut found) = (moving.key(), &proposal.scope, Examination::default());
     let mut foreign = subject.conclude(key, || foreign::objects(subject, moving))?;
     let (of_succession, warnings) = succession::check(subject, moving, scope, &mut foreign)?;
@@ -154,7 +160,7 @@ fn examine(
     let harm =
         subject.conclude(key, || hazards::of(subject, moving, proposal, before, &foreign))?;
     (found.hazards, found.warnings) = (harm.hazards, harm.warnings);
-    let of_data = || chart_data::check(subject, moving, before, &foreign);
+    let of_data = || chart_data::check(subject, moving, running, &foreign);
     let losses = edited.and(subject.conclude((key, "data"), of_data)?);
     // A chart has a plan for each change of values, and each loss needs an acceptance of its own.
     let spent = moving.record.used_acceptances(&moving.revision.content);
@@ -169,7 +175,8 @@ fn examine(
         )?);
     }
     found.warnings.extend(warnings);
-    found.overwrites = losses.overwrites;
+    (found.overwrites, found.undo) = (losses.overwrites, losses.undo);
+    found.warnings.extend(chart_passwords::kept(&moving.revision));
     let changes_values =
         |it: &Object| it.id.holds_values() && it.part == Part::Shipped && !before.contains(it);
     found.is_perishable =

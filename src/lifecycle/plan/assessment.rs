@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::api::{HazardId, InstallPlanStatus, Problem};
 use crate::compare::changes::Existing;
-use crate::lifecycle::Overwrite;
+use crate::lifecycle::{Overwrite, Undo};
 
 const SOONEST_RECHECK: Duration = Duration::from_secs(5);
 const LATEST_RECHECK: Duration = Duration::from_secs(60);
@@ -24,7 +24,7 @@ pub struct Assessment {
     /// All of them, though the summary lists only the first.
     pub hazards: Vec<HazardId>,
     /// For each move.
-    pub overwrites: Vec<Vec<Overwrite>>,
+    pub overwrites: Vec<(Vec<Overwrite>, Vec<Undo>)>,
     /// Whether it rests on objects that are not watched, and so a hazard may arise unnoticed.
     pub is_perishable: bool,
     /// Whether a first install would have to wait for the admin's config.

@@ -1,18 +1,21 @@
 //! The data that a chart's move would delete or write over, and the data that it leaves behind.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
-use super::chart_passwords;
+use super::chart_passwords::Secrets;
 use super::foreign::{self, Foreign};
 use super::proposal::Move;
 use super::values::Losses;
-use crate::api::kind;
+use crate::api::{ObjectId, kind};
 use crate::compare::changes::Existing;
+use crate::json::Json;
 use crate::lifecycle::hazards::{Hazards, Overwriting};
 use crate::lifecycle::{Flow, Snapshot, edits, fields, gather, scaling};
 use crate::render::chart::data;
 use crate::render::chart::hooks::{self, Event};
-use crate::render::{Object, Part};
+use crate::render::{Object, Part, Rendered};
 
 /// What becomes of an object that the chart no longer has.
 enum Fate {
@@ -25,25 +28,30 @@ enum Fate {
 pub fn check(
     snapshot: &Snapshot,
     moving: &Move,
-    before: &[Object],
+    running: &Rendered,
     foreign: &[Foreign],
 ) -> Flow<Losses> {
-    let (of_version, after) =
-        (Hazards { version: moving.revision.version() }, &moving.rendered.objects);
-    let mut losses = Losses::default();
+    let (before, after) = (&running.objects, &moving.rendered.objects);
+    let of_version = Hazards { version: moving.revision.version() };
+    let (mut losses, secrets) = (Losses::default(), Secrets::new(snapshot, moving, running));
     let dropped = before.iter().filter(|old| {
         (old.is_of_chart && old.part != Part::Hook)
             && after.iter().all(|new| !new.id.is_same_object(&old.id))
     });
-    for (old, fate) in gather(dropped.map(|old| Ok((old, fate(snapshot, moving, old)?))))? {
+    let fates = gather(dropped.map(|old| {
+        let secret = old.id.is(kind::SECRET).then(|| present(snapshot, moving, before, &old.id));
+        Ok((old, fate(snapshot, moving, old)?, secret.transpose()?.flatten()))
+    }))?;
+    for (old, fate, secret) in fates {
         match fate {
             Fate::Plain => {}
             Fate::Stays(why) => losses.kept.push(Existing::dropped(&old.id, why)),
             Fate::GoesWithData => losses.hazards.push(of_version.dropped_data(&old.id)),
         }
+        let writing = Overwriting { of_version, object: &old.id, occasion: Value::Null };
+        losses.hazards.extend(secret.and_then(|live| secrets.leaving(&writing, &live)));
     }
 
-    let has_data = data::has_locked(before) || data::has_locked(after);
     let may_harm = |new: &&Object| {
         // Nothing repairs a hook, so an edit of one lasts though the chart sets that field.
         let is_news = || new.part == Part::Hook || !before.contains(new);
@@ -53,17 +61,51 @@ pub fn check(
             || (data::is_resource(&new.id) && is_news() && is_own())
     };
     let found = gather(written(moving).filter(may_harm).map(|new| {
-        let is_served = foreign::is_served(snapshot, moving, &new.id);
-        let live = is_served.then(|| snapshot.object(&new.id)).transpose()?.flatten();
-        let Some(live) = live else { return Ok(Losses::default()) };
-        let writing = Overwriting { of_version, object: &new.id, occasion: occasion(moving, live) };
-        if !new.id.is(kind::SECRET) {
-            return Ok(losses_of_writing(snapshot, &writing, new, live));
+        let Some(live) = present(snapshot, moving, before, &new.id)? else {
+            return Ok(Losses::default());
+        };
+        let writing =
+            Overwriting { of_version, object: &new.id, occasion: occasion(moving, &live) };
+        match new.id.is(kind::SECRET) {
+            true => secrets.writing(&writing, &live, new),
+            false => Ok(losses_of_writing(snapshot, &writing, new, &live)),
         }
-        let old = before.iter().find(|old| old.id == new.id);
-        chart_passwords::check(snapshot, &writing, (old, live, &new.body), has_data)
     }))?;
     Ok(found.into_iter().fold(losses, Losses::and))
+}
+
+/// The object as the move would find it. A preview has only supposed the hops `before`.
+fn present(
+    snapshot: &Snapshot,
+    moving: &Move,
+    before: &[Object],
+    id: &ObjectId,
+) -> Flow<Option<Arc<Value>>> {
+    let is_served = foreign::is_served(snapshot, moving, id);
+    let live = is_served.then(|| snapshot.object(id)).transpose()?.flatten().cloned();
+    let is_supposed = snapshot.is_preview()
+        && moving
+            .from()
+            .is_some_and(|from| snapshot.csvs.get(&moving.key().namespace, from.csv()).is_none());
+    let old = before.iter().find(|old| is_supposed && old.id == *id && !id.is_custom());
+    let on_upgrade = |hook: &Object| {
+        hooks::events(&hook.body).any(|it| Event::around(true, false).contains(&it))
+    };
+    let Some(old) = old.filter(|old| old.part != Part::Hook || on_upgrade(old)) else {
+        return Ok(live);
+    };
+    let mut supposed = old.body.clone();
+    let keys = old.body["data"].as_object().into_iter().flat_map(|data| data.keys());
+    let own = Value::from_iter(keys.map(|key| (format!("f:{key}"), json!({}))));
+    let own = json!({"manager": fields::FIELD_MANAGER, "operation": "Apply", "fieldsV1": {"f:data": own}});
+    supposed.set("/metadata/managedFields", json!([own]));
+    if let Some(live) = &live {
+        supposed.set("/metadata/annotations", live["metadata"]["annotations"].clone());
+        for entry in edits::edited(live) {
+            supposed.map_mut("/data").remove(entry.key);
+        }
+    }
+    Ok(Some(supposed.into()))
 }
 
 /// Foretells the guard's ruling on the deletion of `old`.

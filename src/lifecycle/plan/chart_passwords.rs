@@ -1,48 +1,120 @@
-//! The passwords that a chart's move would take from a Secret, and its leave to do so and to undo that.
+//! The passwords that a chart's move would take from its Secrets, and what undoing it would have to keep.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::proposal::Move;
 use super::values::Losses;
+use crate::api::{Hazard, labels};
 use crate::json::Json;
+use crate::lifecycle::chart::keeping::secrets;
 use crate::lifecycle::hazards::Overwriting;
-use crate::lifecycle::{Flow, Snapshot, edits, passwords, rotation};
-use crate::render::Object;
+use crate::lifecycle::{Flow, KeptValues, Revision, Snapshot, Undo, edits};
+use crate::render::chart::{data, passwords};
+use crate::render::{Object, Part, Rendered};
+use crate::wording::some_of;
 
-/// For writing `new` over `live`, which the running revision has as `old`.
-pub fn check(
-    snapshot: &Snapshot,
-    writing: &Overwriting,
-    (old, live, new): (Option<&Object>, &Value, &Value),
+pub struct Secrets<'a> {
+    snapshot: &'a Snapshot<'a>,
+    moving: &'a Move,
+    before: &'a Rendered,
     has_data: bool,
-) -> Flow<Losses> {
-    if edits::keeps_values(live) {
-        return Ok(Losses::default());
-    }
-    let (undone, mut lost) = (undone(old, live), edits::lost_passwords(live, new));
-    let is_unset = |secret: &Value, key: &String| secret["data"][key].text("").is_empty();
-    // Even a version that fails may have set up a volume with one of these.
-    let mut added = passwords::lost(new, &undone);
-    added.retain(|key| is_unset(&undone, key));
-    if !has_data {
-        // A volume may be left of a version or of values that did have data.
-        lost.retain(|key| is_unset(new, key));
-        if (lost.is_empty() && added.is_empty()) || !snapshot.has_volume_beside(writing.object)? {
-            (lost, added) = (Vec::new(), Vec::new());
-        }
-    }
-    Ok(Losses {
-        hazards: Vec::from_iter((!lost.is_empty()).then(|| writing.lost_passwords(&lost))),
-        overwrites: Vec::from_iter(rotation::leave(writing.object, [&undone, new], &added)),
-        kept: Vec::new(),
-    })
 }
 
-/// What the Secret may go back to: Keelson's own values as they are now, and else the running revision's.
-fn undone(old: Option<&Object>, live: &Value) -> Value {
-    let (mut secret, edited) = (Value::Null, edits::edited_keys(live));
-    let shipped = old.and_then(|old| old.body["data"].as_object()).into_iter().flatten();
-    let own = live["data"].as_object().into_iter().flatten();
-    let values = shipped.chain(own.filter(|(key, _)| !edited.contains(key.as_str())));
-    secret["data"] = values.map(|(key, value)| (key.clone(), value.clone())).collect();
-    secret
+impl<'a> Secrets<'a> {
+    pub fn new(snapshot: &'a Snapshot, moving: &'a Move, before: &'a Rendered) -> Self {
+        let has_data = [before, &moving.rendered].iter().any(|it| data::has_locked(&it.objects));
+        Self { snapshot, moving, before, has_data }
+    }
+
+    /// For writing `new` over `live`.
+    pub fn writing(&self, writing: &Overwriting, live: &Value, new: &Object) -> Flow<Losses> {
+        let old = secrets(&self.before.objects).find(|old| old.id == new.id);
+        let side = (&new.body, &self.moving.rendered.made_up);
+        let is_unset = |secret: &Value, key: &String| secret["data"][key].text("").is_empty();
+        let mut lost = self.lost(live, &new.body);
+        let mut added = passwords::lost(side, (live, &self.before.made_up), &[]);
+        added.retain(|key| is_unset(live, key) && old.is_some_and(|old| is_unset(&old.body, key)));
+        if !self.has_data {
+            // A volume may be left of a version or of values that did have data.
+            lost.retain(|key| is_unset(&new.body, key));
+            if (lost.is_empty() && added.is_empty()) || !self.snapshot.has_volume_beside(&new.id)? {
+                (lost, added) = (Vec::new(), Vec::new());
+            }
+        }
+        let made_up = passwords::made_up(side);
+        let (unknown, given): (Vec<_>, Vec<_>) =
+            lost.into_iter().partition(|key| made_up.contains(key) || is_unset(&new.body, key));
+        let can_keep = given.is_empty() && !edits::keeps_values(live);
+        let hazard = (!given.is_empty() || !unknown.is_empty())
+            .then(|| writing.lost_passwords([&unknown, &given], can_keep));
+        let replaced = old.map(|old| self.replaced(old, live, new)).unwrap_or_default();
+        let is_hook = new.part == Part::Hook && old.is_some() && live["data"] != new.body["data"];
+        let undo = (is_hook || !added.is_empty() || !replaced.is_empty()).then(|| Undo {
+            secret: new.id.clone(),
+            added,
+            replaced,
+        });
+        Ok(Losses {
+            hazards: Vec::from_iter(hazard),
+            undo: Vec::from_iter(undo),
+            ..Losses::default()
+        })
+    }
+
+    /// For a Secret that the chart no longer has. It stays, but the pods may get a new one in its place.
+    pub fn leaving(&self, writing: &Overwriting, live: &Value) -> Option<Hazard> {
+        let after = &self.moving.rendered;
+        let successor = secrets(&after.objects).find(|new| {
+            self.before.objects.iter().all(|old| old.id != new.id)
+                && !passwords::made_up((&new.body, &after.made_up)).is_empty()
+        });
+        let successor = successor.filter(|_| self.has_data)?;
+        let keys = self.unmoved(live, &Value::Null, Vec::new());
+        (!keys.is_empty()).then(|| writing.superseded_passwords(&keys, &successor.id))
+    }
+
+    /// Edited keys stay, and so a password that someone has copied to one is not lost.
+    fn lost(&self, live: &Value, new: &Value) -> Vec<String> {
+        let edited = edits::edited_keys(live);
+        let staying = json!({"data": Value::from_iter(edited.iter().map(|key| (*key, live["data"][key].clone())))});
+        let mut keys = self.unmoved(live, new, vec![&staying]);
+        keys.retain(|key| !edited.contains(key.as_str()));
+        keys
+    }
+
+    fn unmoved<'v>(&'v self, live: &Value, new: &Value, mut others: Vec<&'v Value>) -> Vec<String> {
+        let after = &self.moving.rendered;
+        others.extend(secrets(&after.objects).map(|secret| &secret.body));
+        passwords::lost((live, &self.before.made_up), (new, &after.made_up), &others)
+    }
+
+    /// The values of `live` that `old` does not have: edits, and those of a hook that ran earlier.
+    fn replaced(&self, old: &Object, live: &Value, new: &Object) -> KeptValues {
+        let is_untouched = self.moving.record.undo().iter().all(|undo| undo.secret != new.id);
+        let (mut values, edited) = (KeptValues::default(), edits::edited_keys(live));
+        for (key, value) in live["data"].as_object().into_iter().flatten() {
+            let next = &new.body["data"][key];
+            let counts = match edited.contains(key.as_str()) {
+                true => !next.is_null() && next != value,
+                false => new.part == Part::Hook && is_untouched,
+            };
+            if counts && *value != old.body["data"][key] {
+                values.set(&new.id, key, value.text(""));
+            }
+        }
+        values
+    }
+}
+
+/// A plan's warning that its Secrets are not as the chart renders them.
+pub fn kept(revision: &Revision) -> Option<String> {
+    let values = &revision.kept_values;
+    let keys = some_of(values.iter().map(|it| format!("{} of {}", it.key, it.secret)), 5);
+    (!values.is_empty()).then(|| {
+        format!(
+            "In place of the chart's, these keys keep a password that is in use, through {} or a \
+             rollback: {keys}.",
+            labels::KEEP_VALUES
+        )
+    })
 }

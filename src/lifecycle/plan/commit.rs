@@ -18,7 +18,8 @@ use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::install::{configure, content};
 use crate::lifecycle::{
     Awaited, Catch, Configuration, Draft, Flow, Key, Notice, Origin, Overwrite, Packed, Plan,
-    Policy, Record, Revision, Target, Timer, Topic, Transition, View, Write, gather, interests,
+    Policy, Record, Revision, Target, Timer, Topic, Transition, Undo, View, Write, gather,
+    interests,
 };
 use crate::render::{Object, Part, names};
 use crate::resolve::ownership::Conflict;
@@ -55,7 +56,7 @@ pub fn start(
         proposal.moves.iter().try_for_each(|moving| content::restore(subject, &moving.packed))?;
         let waited = subject.record.plan.as_ref().filter(|plan| plan.name == proposal.name);
         let approved_at = waited.and_then(|plan| plan.approved_at.clone()).or(Some(subject.now()));
-        let target = |(moving, overwrites): (&Move, &Vec<Overwrite>)| Target {
+        let target = |(moving, (overwrites, undo)): (&Move, &(Vec<Overwrite>, Vec<Undo>))| Target {
             revision: Revision {
                 partners: proposal.partners_of(moving),
                 ..moving.revision.clone()
@@ -75,6 +76,7 @@ pub fn start(
             timer: Timer::default(),
             accepted: assessment.hazards.clone(),
             overwrites: overwrites.clone(),
+            undo: undo.clone(),
             baseline: None,
         };
         let awaited = |it: &Move| Awaited {

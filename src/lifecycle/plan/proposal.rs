@@ -194,6 +194,7 @@ impl Proposal {
         let inputs = self.moves.iter().map(|it| {
             json!([
                 it.revision.content,
+                it.revision.kept_values,
                 it.record.effective_config(),
                 it.policy.upgrade.accept_hazards
             ])

@@ -9,7 +9,7 @@ use super::neighbours;
 use super::next::Destination;
 use super::proposal::{Move, Proposal};
 use crate::api::{Parsed, Reason, Subscription, UpgradePath};
-use crate::lifecycle::chart::rendering;
+use crate::lifecycle::chart::{keeping, rendering};
 use crate::lifecycle::install::subject::Subject;
 use crate::lifecycle::install::{configure, content};
 use crate::lifecycle::{Flow, Key, Origin, Payload, Policy, Revision, Topic, gather};
@@ -23,7 +23,8 @@ pub fn of(
     to: Destination,
 ) -> Flow<Proposal> {
     let prepare = |package: &str, payload: &Payload, version: &Version, origin| {
-        prepare(subject, policy, &scope, package, (payload, version), origin)
+        let moving = prepare(subject, policy, &scope, package, (payload, version), origin)?;
+        with_kept_values(subject, &scope, moving)
     };
     let (moves, notes) = match to {
         // From the store, with no registry.
@@ -112,6 +113,16 @@ fn prepare(
         rollback,
         passes_over: false,
     })
+}
+
+fn with_kept_values(subject: &Subject, scope: &Scope, mut moving: Move) -> Flow<Move> {
+    let (record, content) = (&moving.record, &moving.revision.content);
+    let mut known = record.active().into_iter().chain(&record.current).chain(&record.kept);
+    let known = known.find(|it| it.content == *content).map(|it| it.kept_values.clone());
+    moving.revision.kept_values =
+        keeping::annotated(subject, scope, &moving.rendered, known.unwrap_or_default())?;
+    moving.rendered = content::with_values(subject, &moving.rendered, &moving.revision);
+    Ok(moving)
 }
 
 /// Waits if the resolver could not go by a dependency's Subscription, whose terms would else be passed by.

@@ -7,7 +7,7 @@ use crate::api::{Hazard, ObjectId};
 use crate::compare::changes::Existing;
 use crate::json::Json;
 use crate::lifecycle::hazards::Hazards;
-use crate::lifecycle::{Flow, Overwrite, Revision, Snapshot, edits, gather};
+use crate::lifecycle::{Flow, Overwrite, Revision, Snapshot, Undo, edits, gather};
 use crate::render::{Object, Part};
 
 /// What a change would do to values and data.
@@ -16,6 +16,7 @@ pub struct Losses {
     pub hazards: Vec<Hazard>,
     /// What accepting them all allows.
     pub overwrites: Vec<Overwrite>,
+    pub undo: Vec<Undo>,
     /// What is no longer shipped, and stays.
     pub kept: Vec<Existing>,
 }
@@ -26,6 +27,7 @@ impl Losses {
         self.kept.extend(other.kept);
         self.hazards.extend(other.hazards);
         self.overwrites.extend(other.overwrites);
+        self.undo.extend(other.undo);
         self
     }
 }

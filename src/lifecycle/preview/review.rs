@@ -7,7 +7,7 @@ use crate::api::{Hazard, HazardKind, Parsed, PermissionChanges, Subscription, Ve
 use crate::compare::changes::{self, Existing};
 use crate::lifecycle::plan::proposal::{Approval, Proposal};
 use crate::lifecycle::{Considered, Notice, Policy, Record, Same};
-use crate::render::{Object, Rendered, crd};
+use crate::render::{Rendered, crd};
 
 /// What would come of one Subscription. This is the JSON that `keelson plan` prints.
 #[derive(Default, Serialize)]
@@ -133,7 +133,7 @@ impl Reviewer {
         let is_outdated = |it: &&Hazard| self.plans > 0 && has_migrated(it, &proposal, &running);
         for hazard in assessment.summary.hazards.iter().filter(|it| !is_outdated(it)) {
             let is_known = self.review.hazards.iter().any(|known| cause(known) == cause(hazard));
-            if !is_known || is_of_a_changed_secret(hazard, &proposal, &running) {
+            if !is_known || is_of_one_hop(hazard) {
                 self.review.hazards.push(hazard.clone());
             }
         }
@@ -226,17 +226,9 @@ fn has_migrated(hazard: &Hazard, proposal: &Proposal, running: &[Same<Rendered>]
             .is_some_and(|(old, new)| crd::has_version(&new.body, crd::storage_version(&old.body)))
 }
 
-/// A chart may make up another password at every hop.
-fn is_of_a_changed_secret(
-    hazard: &Hazard,
-    proposal: &Proposal,
-    running: &[Same<Rendered>],
-) -> bool {
-    let ["secret", name, _] = Vec::from_iter(hazard.id.object.split('/'))[..] else { return false };
-    let is_it = |it: &&Object| it.is_of_chart && it.id.is(kind::SECRET) && it.id.name == name;
-    let old = running.iter().flat_map(|it| &it.objects).find(is_it);
-    let new = proposal.moves.iter().flat_map(|it| &it.rendered.objects).find(is_it);
-    old.zip(new).is_some_and(|(old, new)| old.body["data"] != new.body["data"])
+/// A chart's passwords and pods are checked as the hop before leaves them, so each such loss is a new one.
+fn is_of_one_hop(hazard: &Hazard) -> bool {
+    matches!(Vec::from_iter(hazard.id.object.split('/'))[..], ["secret" | "statefulset", _, _])
 }
 
 /// A hazard, but for the version that it belongs to.

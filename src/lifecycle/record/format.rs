@@ -10,7 +10,7 @@ use std::fmt;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{Roll, Verification, VerificationStep};
+use super::{KeptValues, Roll, Undo, Verification, VerificationStep};
 use crate::api::{
     Config, HOME_NAMESPACE, HazardId, HistoryEntry, InstallPlanStatus, ObjectId, Outcome, Time,
     cap_message,
@@ -113,8 +113,7 @@ pub struct HookFailure {
     pub message: String,
 }
 
-/// It holds only for this resource version of the object, and so for one write. One with no version is
-/// for a chart's passwords, and has digests of keys and values.
+/// It holds only for this resource version of the object, and so for one write.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Overwrite {
     pub object: ObjectId,
@@ -190,6 +189,8 @@ pub struct Revision {
     pub partners: Vec<Partner>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chart: Option<Rendition>,
+    #[serde(default, skip_serializing_if = "KeptValues::is_empty")]
+    pub kept_values: KeptValues,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -252,6 +253,9 @@ pub struct Target {
     pub accepted: Vec<HazardId>,
     #[serde(default)]
     pub overwrites: Vec<Overwrite>,
+    /// Also for the moves whose place it has taken, the earliest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undo: Vec<Undo>,
     /// The custom resources that were healthy before its first write, if any were.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Roll>,

@@ -2,8 +2,9 @@
 
 pub(super) mod encoding;
 mod format;
+mod kept_values;
 mod packed;
 mod secret;
 mod verification;
 
-pub use self::{format::*, packed::*, secret::*, verification::*};
+pub use self::{format::*, kept_values::*, packed::*, secret::*, verification::*};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{fields, passwords, rotation, scaling};
+use super::{fields, scaling};
 use crate::api::{ObjectId, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::{Flow, Overwrite, Snapshot};
@@ -64,35 +64,6 @@ pub fn has_others_values(live: &Value) -> bool {
     }
 }
 
-/// The passwords that applying `new` would take from the Secret `live`. Edited ones stay in any case.
-pub fn lost_passwords(live: &Value, new: &Value) -> Vec<String> {
-    let (mut keys, edited) = (passwords::lost(live, new), edited_keys(live));
-    keys.retain(|key| !edited.contains(key.as_str()));
-    keys
-}
-
-/// Those of them that a write of the chart's Secret `new` has to leave.
-pub fn kept_passwords(live: &Value, new: &Object, overwrites: &[Overwrite]) -> Vec<String> {
-    if !rotation::applies_to(new) {
-        return Vec::new();
-    }
-    let overwrites = if keeps_values(live) { &[] } else { overwrites };
-    rotation::without_leave(&new.id, [live, &new.body], lost_passwords(live, &new.body), overwrites)
-}
-
-/// Whether a password that has stayed so far has leave to go, though the chart's Secret is as it was.
-pub fn has_password_to_go(
-    snapshot: &Snapshot,
-    new: &Object,
-    overwrites: &[Overwrite],
-) -> Flow<bool> {
-    if !overwrites.iter().any(|it| it.object == new.id && rotation::is_leave(it)) {
-        return Ok(false);
-    }
-    let goes = |live| lost_passwords(live, &new.body) != kept_passwords(live, new, overwrites);
-    Ok(rotation::applies_to(new) && snapshot.object(&new.id)?.is_some_and(|live| goes(live)))
-}
-
 /// Whether the values of `object` are mere defaults.
 pub fn has_defaults(object: &Object) -> bool {
     object.id.holds_values() && matches!(object.part, Part::Shipped | Part::Config | Part::Hook)
@@ -142,9 +113,6 @@ pub fn spare(
         let version = live.text("/metadata/resourceVersion");
         let granted = overwrites.iter().filter(|it| it.object == *id && it.version == version);
         spare_values(&mut spared.body, live, &Vec::from_iter(granted.flat_map(|it| &it.keys)));
-        for key in kept_passwords(live, object, overwrites) {
-            spared.body.map_mut("/data").insert(key.clone(), live["data"][&key].clone());
-        }
     }
     Ok((spared != *object).then_some(spared))
 }

@@ -345,16 +345,27 @@ impl Overwriting<'_> {
         self.hazard(json!(fields), message)
     }
 
-    pub fn lost_passwords(&self, keys: &[String]) -> Hazard {
+    /// The keys come in two lists: the chart makes up or drops the first, and has values for the second.
+    pub fn lost_passwords(&self, keys: [&[String]; 2], can_keep: bool) -> Hazard {
+        let annotate = format!(", or annotate the Secret with {}=true", labels::KEEP_VALUES);
         let message = format!(
             "The chart would replace or drop a password in {} of {}, and its data may open only with \
-             the present one. Give that in the chart's values, or annotate the Secret with {}=true, \
-             which keeps such a key's whole value.",
-            keys_named(keys),
+             the present one. Give that in the chart's values{}.",
+            keys_named(&keys.concat()),
             self.object,
-            labels::KEEP_VALUES
+            if can_keep { &annotate } else { "" }
         );
         self.hazard(json!(keys), message)
+    }
+
+    pub fn superseded_passwords(&self, keys: &[String], successor: &ObjectId) -> Hazard {
+        let message = format!(
+            "The chart no longer has {}, and makes up a password for {successor}. Its data may open \
+             only with the present one, in {}. Give that in the chart's values.",
+            self.object,
+            keys_named(keys)
+        );
+        self.hazard(json!([keys, successor.name]), message)
     }
 }
 

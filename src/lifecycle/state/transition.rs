@@ -8,11 +8,12 @@ use serde_json::json;
 use super::verdict::{Judgement, LeftCrd};
 use crate::api::{Config, HazardId, HistoryEntry, ObjectId, Outcome, Time, cap_message};
 use crate::compare::changes;
+use crate::lifecycle::hazards;
 use crate::lifecycle::{
-    Failure, HookProgress, Overwrite, Plan, Postponed, Prepared, Preset, Record, Rejection,
-    Release, Revision, Roll, Signature, Target, Timer, Verification, VerificationStep,
+    Failure, HookProgress, KeptValues, Overwrite, Plan, Postponed, Prepared, Preset, Record,
+    Rejection, Release, Revision, Roll, Signature, Target, Timer, Undo, Verification,
+    VerificationStep,
 };
-use crate::lifecycle::{hazards, rotation};
 use crate::wording::some_of;
 
 const KEPT_REVISIONS: usize = 3;
@@ -57,6 +58,8 @@ pub enum Transition {
     /// A chart has been rendered for the next plan.
     Prepare(Prepared),
     RunHooks(HookProgress),
+    /// The way back from a move that was given up leads to these.
+    KeepValues(KeptValues),
     /// The target is healthy and what it replaces is gone.
     Arrive(Arrival),
     /// These custom resources are healthy, and the target has yet to start.
@@ -117,6 +120,7 @@ impl Transition {
             Self::Tick { .. } => "Tick",
             Self::Prepare { .. } => "Prepare",
             Self::RunHooks { .. } => "RunHooks",
+            Self::KeepValues { .. } => "KeepValues",
             Self::Arrive { .. } => "Arrive",
             Self::NoteBaseline { .. } => "NoteBaseline",
             Self::Judge { .. } => "Judge",
@@ -169,6 +173,9 @@ impl Record {
             }
             Transition::Prepare(prepared) => next.rendered = Some(prepared),
             Transition::RunHooks(progress) => next.hooks = Some(progress),
+            Transition::KeepValues(values) => {
+                next.target.iter_mut().for_each(|it| it.revision.kept_values = values.clone());
+            }
             Transition::Arrive(arrival) => next.arrive(now, arrival),
             Transition::NoteBaseline(roll) => {
                 next.target.iter_mut().for_each(|it| it.baseline = Some(roll.clone()));
@@ -266,6 +273,10 @@ impl Record {
         spent.cloned().chain(self.target.iter().flat_map(Target::acceptances_for_writes)).collect()
     }
 
+    pub fn undo(&self) -> &[Undo] {
+        self.target.as_ref().map_or(&[], |target| &target.undo)
+    }
+
     fn spend(&mut self, acceptances: impl IntoIterator<Item = HazardId>) {
         for id in acceptances {
             if !self.spent.contains(&id) {
@@ -277,8 +288,8 @@ impl Record {
 
     /// Sets out for `target`, giving up any other.
     fn begin(&mut self, now: &Time, mut target: Target) {
-        self.overwrites.retain(rotation::is_leave);
-        self.overwrites.append(&mut target.overwrites);
+        self.overwrites = std::mem::take(&mut target.overwrites);
+        target.undo.splice(..0, self.undo().to_vec());
         self.abandon(now, "A newer plan took its place.");
         self.abandoned.retain(|revision| revision.csv() != target.revision.csv());
         self.waited_under_olm = None;
@@ -300,6 +311,7 @@ impl Record {
 
     /// Gives up the target and heads back to the current revision.
     fn turn_back(&mut self, now: &Time, why: &str) {
+        let undo = self.undo().to_vec();
         self.abandon(now, why);
         self.target = self.current.clone().map(|revision| Target {
             revision,
@@ -315,6 +327,7 @@ impl Record {
             timer: Timer::default(),
             accepted: Vec::new(),
             overwrites: Vec::new(),
+            undo,
             baseline: None,
         });
     }

@@ -43,7 +43,7 @@ fn assert_nothing_lost(path: &str, stored: &Value, read: &Value) {
 #[test]
 fn every_record_is_read_whole_and_looked_for_under_its_name() {
     let records = secrets_with("record");
-    assert_eq!(records.len(), 32);
+    assert_eq!(records.len(), 33);
     for (secret, stored) in records {
         let install = StoredRecord::read(&secret).install.expect("it can be read");
         let (name, stored) = (secret.text("/metadata/name"), serde_json::from_slice(&stored));
@@ -55,7 +55,7 @@ fn every_record_is_read_whole_and_looked_for_under_its_name() {
 #[test]
 fn every_revision_is_read_whole_and_keeps_its_digest() {
     let revisions = secrets_with("content");
-    assert_eq!(revisions.len(), 6);
+    assert_eq!(revisions.len(), 7);
     for (_, stored) in revisions {
         let content: Content = serde_json::from_slice(&stored).expect("it can be read");
         // Another digest would make a new plan of the same bundle.

@@ -88,6 +88,7 @@ pub fn content(
         archive: BASE64_STANDARD.encode(&chart.archive),
         concealed,
         warnings: warnings(order),
+        made_up: manifests.made_up,
     };
     Ok((bundle, source))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::MadeUp;
 use crate::api::{ObjectId, kind};
 use crate::content::document;
 use crate::digest;
@@ -17,18 +18,30 @@ pub struct Manifests {
     /// From the folders `crds`, which no value can change.
     pub fixed: Vec<Value>,
     pub templated: Vec<Value>,
+    pub made_up: MadeUp,
 }
 
 impl Manifests {
     /// Reads the output of `helm template --include-crds`.
     pub fn parse(output: &[u8]) -> Result<Self, String> {
         let (fixed, templated) = output.split_at(end_of_fixed(output));
-        Ok(Self { fixed: Self::objects(fixed)?, templated: Self::objects(templated)? })
+        Ok(Self {
+            fixed: Self::objects(fixed)?,
+            templated: Self::objects(templated)?,
+            ..Self::default()
+        })
     }
 
     /// Likewise, without what the templates gave.
     pub fn parse_fixed(output: &[u8]) -> Result<Self, String> {
         Self::parse(&output[..end_of_fixed(output)])
+    }
+
+    /// Likewise, with only the Secrets.
+    pub fn parse_secrets(output: &[u8]) -> Result<Self, String> {
+        let mut templated = Self::objects(&output[end_of_fixed(output)..])?;
+        templated.retain(|object| object["kind"] == "Secret");
+        Ok(Self { templated, ..Self::default() })
     }
 
     /// The objects in `text`, with lists taken apart.

@@ -39,7 +39,7 @@ pub fn objects(bundle: &Bundle, source: &Source, site: Site) -> Rendered {
         object.is_of_chart = true;
     }
     all.sort_by_key(|object| object.part != Part::Crd);
-    Rendered { objects: all, skipped: Vec::new(), warnings }
+    Rendered { objects: all, skipped: Vec::new(), warnings, made_up: source.made_up.clone() }
 }
 
 /// The hooks that `helm test` would run.

@@ -7,6 +7,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::MadeUp;
 use crate::concealed::Concealed;
 use crate::content::chart::Chart;
 use crate::content::property::Gvk;
@@ -82,6 +83,8 @@ pub struct Source {
     pub archive: String,
     pub concealed: Concealed,
     pub warnings: Vec<String>,
+    #[serde(default, skip_serializing_if = "MadeUp::is_empty")]
+    pub made_up: MadeUp,
 }
 
 impl Source {

@@ -37,8 +37,12 @@ fn a_release_is_adopted_unchanged_and_can_go_back_to_helm() {
     t.runs_chart(&v1);
     assert!(t.helm(&format!("uninstall {}", v1.name)).attempt().is_err());
     assert_eq!(state(), before);
+    // The claim stays, and may open only with the password that Helm made up.
+    let keep = json!({"metadata": {"annotations": {"keelson.dev/keep-values": "true"}}});
+    t.patch(SECRET, &v1.name, keep);
     t.approve_next();
     t.runs_chart(&v2);
+    assert_eq!(state().1, before.1);
     assert_eq!(arguments(&t, &v2), json!(["ahoy", password]));
     assert!(!all_shown(&t).contains(&password));
 

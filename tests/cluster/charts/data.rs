@@ -1,5 +1,7 @@
 //! A chart's passwords, volumes and custom resources.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::*;
 
 const SHORT: &str = "c2hvcnQ=";
@@ -177,4 +179,13 @@ fn a_password_in_a_file_holds_a_plan_and_a_failed_change_leaves_the_one_that_it_
     let after = t.wait(SECRET, "settings", |it| it["data"]["app.conf"] == before["app.conf"]);
     assert!(after["data"]["backup-key"].exists());
     t.find(EVENT, |it| it["reason"] == "PasswordKept");
+
+    let keep = json!({"metadata": {"annotations": {"keelson.dev/keep-values": "true"}}});
+    t.patch(SECRET, "settings", keep);
+    t.amend_chart(&app, values(json!({"size": 1, "level": "warn"})));
+    let file =
+        |data: &Value| BASE64_STANDARD.decode(data["app.conf"].text()).expect("it is base64");
+    let expected = [b"level warn", &file(&before)["level info".len()..]].concat();
+    let last = t.wait(SECRET, "settings", |it| file(&it["data"]) == expected);
+    assert_eq!(last["data"]["backup-key"], after["data"]["backup-key"]);
 }

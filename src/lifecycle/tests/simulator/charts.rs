@@ -14,7 +14,7 @@ use crate::content::chart::tests::archive;
 use crate::json::Json;
 use crate::lifecycle::{Fetched, Index, Location, Packed, Payload, fingerprint};
 use crate::render::Content;
-use crate::render::chart::{self, Manifests, Order, Refusal, Served};
+use crate::render::chart::{self, MadeUp, Manifests, Order, Refusal, Served};
 
 pub fn chart(name: &str, version: &str, objects: &[Value]) -> Arc<Chart> {
     let metadata = json!({"name": name, "version": version, "objects": objects}).to_string();
@@ -77,7 +77,6 @@ impl World {
 
     pub fn render(&mut self, order: &Order) -> Result<Packed, Refusal> {
         let mut text = order.chart.metadata["objects"].to_string();
-        text = text.replace("{{random}}", &format!("random-{}", self.random.u64(..)));
         text = text.replace("{{version}}", &order.version.to_string());
         for (name, value) in order.values.as_object().into_iter().flatten() {
             let as_number = format!("\"{{{{{name}}}}}\"");
@@ -89,7 +88,12 @@ impl World {
                 || Refusal::Fault(order.concealed.hide_in(&format!("{value} is no string")));
             text = text.replace(&format!("{{{{{name}}}}}"), value.as_str().ok_or_else(refusal)?);
         }
-        let objects: Vec<Value> = serde_json::from_str(&text).expect("the values are plain");
+        let random = self.random.u64(..);
+        let [objects, again]: [Vec<Value>; 2] = [random, !random].map(|random| {
+            let text = text.replace("{{random}}", &format!("random-{random}"));
+            serde_json::from_str(&text).expect("the values are plain")
+        });
+        let made_up = MadeUp::between([&objects, &again]);
         let (fixed, mut templated) =
             objects.into_iter().partition(|it| it["kind"] == "CustomResourceDefinition");
         if let Some(adopted) = &order.adopted {
@@ -103,7 +107,8 @@ impl World {
                 .ok()
                 .map(|()| Served { is_namespaced, has_crd: id.is_custom() })
         };
-        let (bundle, source) = chart::content(order, Manifests { fixed, templated }, &served)?;
+        let (bundle, source) =
+            chart::content(order, Manifests { fixed, templated, made_up }, &served)?;
         Ok(self
             .renderings
             .push_mut(Packed::of(&Content { chart: Some(source), ..Content::of(bundle) }))

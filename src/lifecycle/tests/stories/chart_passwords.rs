@@ -1,5 +1,7 @@
 //! A chart's passwords are replaced or dropped only by a plan that has seen them.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::chart_data::{accept_all, harms, scaled, verbs};
 use super::charts::{chart, crash, install, offer, runs, subscribe, values};
 use super::*;
@@ -13,7 +15,12 @@ stories! {
     secrets_stay_beside_a_claim_that_is_not_the_charts,
     a_failed_version_leaves_the_password_that_it_has_added_beside_data,
     failed_changes_are_undone_whole_where_there_is_no_data,
-    a_password_that_was_kept_outlasts_its_annotation_a_repair_and_a_failed_change,
+    a_kept_password_outlasts_its_annotation_its_secret_and_a_failed_upgrade,
+    a_failed_upgrade_gives_back_a_password_that_was_rotated_by_hand,
+    a_failed_upgrade_gives_back_a_password_that_a_hook_has_replaced,
+    an_annotation_keeps_only_what_is_made_up_and_does_so_in_every_value,
+    a_password_that_is_made_up_under_another_name_is_a_hazard,
+    the_hazards_that_a_review_finds_along_a_path_are_those_that_its_hops_have,
     a_password_that_is_made_up_anew_inside_a_file_is_a_hazard,
     a_version_that_drops_its_data_and_replaces_the_password_is_a_hazard,
 }
@@ -24,6 +31,7 @@ fn a_secret_that_leaves_a_chart_stays_beside_the_data_that_it_may_unlock(t: &mut
     let before = t.get(SECRET, "app-db")["data"].clone();
 
     t.amend(&app(), values(json!({"image": "other"})));
+    accept_all(t);
 
     runs(t, "other:1.0.0");
     assert!(before.exists() && t.get(SECRET, "app-db")["data"] == before);
@@ -190,8 +198,8 @@ fn failed_changes_are_undone_whole_where_there_is_no_data(t: &mut Story) {
         json!({"token": "{{password}}", "{{image}}-token": "a", "my-token": "{{image}}"});
     offer(t, &[&chart("1.0.0", &[secret(values_of)])]);
     subscribe(t, values(json!({"image": "good"})));
-    let before = stored(t);
     t.patch(SECRET, "db", json!({"data": {"my-token": "bWluZQ=="}}));
+    let before = stored(t);
 
     for image in ["first", "second"] {
         crash(t, &[&format!("registry.example/{image}:1.0.0"), "registry.example/app:1.0.0"]);
@@ -204,25 +212,119 @@ fn failed_changes_are_undone_whole_where_there_is_no_data(t: &mut Story) {
     assert_eq!(stored(t), before);
 }
 
-fn a_password_that_was_kept_outlasts_its_annotation_a_repair_and_a_failed_change(t: &mut Story) {
-    let objects = [secret(json!({"password": "{{password}}"})), claim()];
-    offer(t, &[&chart("1.0.0", &objects)]);
-    subscribe(t, values(json!({"password": "first", "image": "good"})));
+fn a_kept_password_outlasts_its_annotation_its_secret_and_a_failed_upgrade(t: &mut Story) {
+    let objects = [secret(json!({"password": "{{random}}"})), claim()];
+    install(t, &chart("1.0.0", &objects));
     let before = stored(t);
     keep_values(t, Some("true"));
-    t.amend(&app(), values(json!({"password": "second"})));
+    t.amend(&app(), values(json!({"password": "rendered-anew"})));
+    assert_eq!(t.history(&app())[1..], ["Reconfigured 1.0.0"]);
+    assert!(verbs(t, "db").is_empty());
 
     keep_values(t, None);
     cause_a_repair(t);
     assert_eq!(stored(t), before);
-    crash(t, &["registry.example/other:1.0.0", "registry.example/app:1.0.0"]);
-    t.amend(&app(), values(json!({"password": "first", "image": "other"})));
-    roll_back(t);
+    t.delete(SECRET, "db");
+    t.wait(60);
+    assert_eq!(stored(t), before);
+    fail_an_upgrade(t, &objects);
 
     assert_eq!(stored(t), before);
-    t.patch(SECRET, "db", json!({"data": {"password": null}}));
-    t.wait(60);
-    assert_eq!(stored(t)["password"], "c2Vjb25k");
+}
+
+/// To a version with these objects, whose hazards are accepted.
+fn fail_an_upgrade(t: &mut Story, objects: &[Value]) {
+    let before = stored(t);
+    crash(t, &["registry.example/app:1.0.1"]);
+    offer(t, &[&chart("1.0.1", objects)]);
+    accept_all(t);
+    assert_ne!(stored(t), before);
+    roll_back(t);
+}
+
+fn a_failed_upgrade_gives_back_a_password_that_was_rotated_by_hand(t: &mut Story) {
+    let objects = [secret(json!({"password": "{{random}}"})), claim()];
+    install(t, &chart("1.0.0", &objects));
+    t.patch(SECRET, "db", json!({"data": {"password": "bWluZQ=="}}));
+
+    fail_an_upgrade(t, &objects);
+
+    assert_eq!(stored(t), json!({"password": "bWluZQ=="}));
+}
+
+fn a_failed_upgrade_gives_back_a_password_that_a_hook_has_replaced(t: &mut Story) {
+    let as_hook = |events| {
+        let events = json!({"metadata": {"annotations": {"helm.sh/hook": events}}});
+        [merged(secret(json!({"password": "{{random}}"})), events), claim()]
+    };
+    install(t, &chart("1.0.0", &as_hook("pre-install")));
+    t.amend(&app(), values(json!({"password": "rendered-anew"})));
+    let before = stored(t);
+
+    fail_an_upgrade(t, &as_hook("pre-install,pre-upgrade"));
+
+    assert_eq!(stored(t), before);
+}
+
+fn an_annotation_keeps_only_what_is_made_up_and_does_so_in_every_value(t: &mut Story) {
+    let file = "host {{image}}\nlogin {{random}}\n";
+    let usual = json!({"app.conf": file, "token": "{{password}}"});
+    install(t, &chart("1.0.0", &[secret(usual.clone()), claim()]));
+    let read = |t: &Story, key: &str| {
+        let bytes = BASE64_STANDARD.decode(stored(t)[key].text()).expect("it is base64");
+        String::from_utf8(bytes).expect("it is text")
+    };
+    let password = read(t, "app.conf").replace("host app\nlogin ", "").trim().to_owned();
+    keep_values(t, Some("true"));
+
+    let more = merged(usual, json!({"url": "pg://app:{{random}}@db"}));
+    offer(t, &[&chart("1.0.1", &[secret(more), claim()])]);
+    t.amend(&app(), values(json!({"image": "other"})));
+
+    runs(t, "other:1.0.1");
+    assert_eq!(read(t, "app.conf"), format!("host other\nlogin {password}\n"));
+    assert_eq!(read(t, "url"), format!("pg://app:{password}@db"));
+    t.amend(&app(), values(json!({"password": "asked-for"})));
+    accept_all(t);
+    assert_eq!(read(t, "token"), "asked-for");
+}
+
+fn a_password_that_is_made_up_under_another_name_is_a_hazard(t: &mut Story) {
+    install(t, &chart("1.0.0", &[secret(json!({"password": "{{random}}"})), claim()]));
+    keep_values(t, Some("true"));
+    let renamed =
+        merged(secret(json!({"password": "{{random}}"})), json!({"metadata": {"name": "new"}}));
+
+    for (version, new) in [("1.0.1", renamed), ("1.0.2", secret(json!({"pw": "{{random}}"})))] {
+        offer(t, &[&chart(version, &[new, claim()])]);
+        assert_eq!(harms(t), [format!("data-loss:secret/db@{version}")]);
+    }
+
+    let password = stored(t)["password"].take();
+    t.patch(SECRET, "db", json!({"data": {"pw": password}}));
+    t.wait(70);
+    runs(t, "app:1.0.2");
+    assert_eq!(stored(t)["pw"], password);
+}
+
+fn the_hazards_that_a_review_finds_along_a_path_are_those_that_its_hops_have(t: &mut Story) {
+    let password = || secret(json!({"password": "{{random}}"}));
+    let set = |replicas: u8| scaled(json!({"replicas": replicas}));
+    let all = [
+        chart("1.0.0", &[set(2)]),
+        chart("1.1.0", &[set(5), password()]),
+        chart("1.2.0", &[set(4), password()]),
+        chart("1.3.0", &[set(3), password()]),
+    ];
+    offer(t, &all.each_ref());
+    subscribe(t, json!({"version": "1.0.0"}));
+
+    let onwards = merged(t.subscription(&app()), json!({"spec": {"version": "1.3.0"}}));
+    let ids = Vec::from_iter(t.review(vec![onwards]).remove(0).hazards.into_iter().map(|it| it.id));
+    assert_eq!(ids.len(), 4);
+    t.amend(&app(), merged(json!({"version": "1.3.0"}), upgrade(json!({"acceptHazards": ids}))));
+
+    runs(t, "app:1.3.0");
 }
 
 fn a_password_that_is_made_up_anew_inside_a_file_is_a_hazard(t: &mut Story) {

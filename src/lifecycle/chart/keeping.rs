@@ -1,0 +1,108 @@
+//! Chooses the values that a revision keeps in place of its rendering's. They become part of the
+//! revision, so that a plan shows them, and a repair or a later rollback restores them.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::api::{Reason, kind, labels};
+use crate::json::Json;
+use crate::lifecycle::csv::writer::Writer;
+use crate::lifecycle::hazards::keys_named;
+use crate::lifecycle::install::subject::Subject;
+use crate::lifecycle::{Flow, KeptValues, Snapshot, Transition, Undo, edits, gather};
+use crate::render::chart::hooks::{self, Event};
+use crate::render::chart::{MadeUp, Replacements, data, passwords};
+use crate::render::{Object, Part, Rendered, Scope};
+
+pub fn secrets(objects: &[Object]) -> impl Iterator<Item = &Object> {
+    objects
+        .iter()
+        .filter(|it| it.is_of_chart && it.id.is(kind::SECRET) && data::is_lasting(&it.body))
+}
+
+/// Adds the passwords that annotated Secrets have now, where `rendered` makes up others or drops them.
+pub fn annotated(
+    snapshot: &Snapshot,
+    scope: &Scope,
+    rendered: &Rendered,
+    mut kept: KeptValues,
+) -> Flow<KeptValues> {
+    // Nothing has checked yet what a tenant may touch.
+    let may_read =
+        |it: &&Object| scope.service_account.is_none() || it.id.namespace == scope.namespace;
+    let found = secrets(&rendered.objects).filter(may_read);
+    let found = gather(found.map(|new| Ok(snapshot.object(&new.id)?.map(|live| (new, live)))))?;
+    let mut replacements = Replacements::default();
+    for (new, live) in found.into_iter().flatten().filter(|(_, live)| edits::keeps_values(live)) {
+        let side = (&new.body, &rendered.made_up);
+        let lost = passwords::lost((live, &MadeUp::default()), side, &[]);
+        replacements.learn(live, side, &lost);
+        // The key may have been renamed, and then keeping it would only hide that its password is replaced.
+        let has_new = passwords::made_up(side).iter().any(|key| live["data"][key].is_null());
+        let edited = edits::edited_keys(live);
+        let is_dropped =
+            |key: &&String| new.body["data"][key].is_null() && !edited.contains(key.as_str());
+        for key in lost.iter().filter(|key| is_dropped(key) && !has_new) {
+            kept.set(&new.id, key, live["data"][key].text(""));
+        }
+    }
+    for secret in secrets(&rendered.objects) {
+        for (key, value) in replacements.in_secret(&secret.body) {
+            kept.set(&secret.id, &key, &value);
+        }
+    }
+    Ok(kept)
+}
+
+/// The active revision's `objects` with its kept values. The way back from a move that was given up
+/// first adds those that the move has made necessary.
+pub fn objects(subject: &Subject, objects: &[Arc<Object>]) -> Flow<Vec<Arc<Object>>> {
+    let mut objects = objects.to_vec();
+    let Some(revision) = subject.record.active() else { return Ok(objects) };
+    let (mut kept, mut news) = (revision.kept_values.clone(), Vec::new());
+    let found = undoing(subject).iter().rev().map(|it| Ok((it, subject.object(&it.secret)?)));
+    for (Undo { secret, added, replaced }, live) in gather(found)? {
+        let live = live.map_or(&Value::Null, |live| live);
+        let edited = edits::edited_keys(live);
+        for old in replaced.iter().filter(|it| !edited.contains(it.key.as_str())) {
+            kept.set(secret, &old.key, &old.value);
+        }
+        let is_written = |key: &&String| !live["data"][key].text("").is_empty();
+        let added = Vec::from_iter(added.iter().filter(is_written).cloned());
+        added.iter().for_each(|key| kept.set(secret, key, live["data"][key].text("")));
+        news.extend((!added.is_empty()).then(|| {
+            let keys = keys_named(&added);
+            format!("{secret} keeps {keys} of the version that was given up, which may have set up data with that.")
+        }));
+    }
+    if kept != revision.kept_values {
+        for (audience, news) in subject.audience().iter().cycle().zip(news) {
+            subject.event(audience, Reason::PasswordKept.because(news));
+        }
+        subject.transit(Transition::KeepValues(kept.clone()))?;
+    }
+    for object in objects.iter_mut().filter(|object| kept.concern(&object.id)) {
+        kept.put_on(Arc::make_mut(object));
+    }
+    Ok(objects)
+}
+
+/// Puts back the Secrets that the given-up move has written as hooks, unless the rollback runs those too.
+pub fn restore_hooks(subject: &Subject, writer: &mut Writer, objects: &[Arc<Object>]) -> Flow<()> {
+    let events = Event::around(true, true);
+    let due = objects.iter().filter(|it| {
+        undoing(subject).iter().any(|undo| undo.secret == it.id)
+            && objects.iter().all(|other| other.id != it.id || other.part == Part::Hook)
+            && !hooks::events(&it.body).any(|event| events.contains(&event))
+    });
+    writer.write(&Vec::from_iter(due.map(|hook| {
+        let mut hook = Object::clone(hook);
+        hook.label(labels::HOOK_RUN, "undone");
+        Arc::new(hook)
+    })))
+}
+
+fn undoing<'a>(subject: &'a Subject) -> &'a [Undo] {
+    subject.record.target.as_ref().filter(|it| it.plan.is_none()).map_or(&[], |it| &it.undo)
+}

@@ -1,0 +1,57 @@
+//! What a chart's templates make up for its Secrets. It shows as a difference between two renderings.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::secret_text::{Data, data, is_binary, private_keys, words};
+use crate::digest;
+
+/// Two random texts have shorter words in common by chance.
+const DISTINCT_LENGTH: usize = 4;
+
+/// Digests of words, and of the values that are random from end to end. This is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MadeUp(Arc<BTreeSet<String>>);
+
+impl MadeUp {
+    /// Those in the first of two renderings.
+    pub fn between(renderings: [&[Value]; 2]) -> Self {
+        let secrets = |all| <[Value]>::iter(all).filter(|it| it["kind"] == "Secret").map(data);
+        let [first, second] =
+            renderings.map(|it| Vec::from_iter(secrets(it).flat_map(Data::into_values)));
+        let same = HashSet::<_>::from_iter(&second);
+        let constant = HashSet::<_>::from_iter(second.iter().flat_map(|it| words(it)));
+        let mut found = BTreeSet::new();
+        for value in first.iter().filter(|value| !same.contains(value)) {
+            let (fixed, random): (Vec<_>, Vec<_>) =
+                words(value).partition(|it| constant.contains(it));
+            let is_key = value.starts_with(b"-----BEGIN") && private_keys(value).next().is_some();
+            let is_random = !random.is_empty() && fixed.iter().all(|it| it.len() < DISTINCT_LENGTH);
+            if is_key || is_binary(value) || (is_random && !value.windows(3).any(|it| it == b"://"))
+            {
+                found.insert(format!("={}", digest::short(value)));
+            }
+            found.extend(random.into_iter().filter(|_| !is_binary(value)).map(digest::short));
+        }
+        Self(found.into())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn has_word(&self, word: &[u8]) -> bool {
+        !self.is_empty() && self.0.contains(&digest::short(word))
+    }
+
+    pub fn has_whole(&self, value: &[u8]) -> bool {
+        self.0.contains(&format!("={}", digest::short(value)))
+    }
+
+    pub fn is_in(&self, value: &[u8]) -> bool {
+        self.has_whole(value) || words(value).any(|word| self.has_word(word))
+    }
+}
