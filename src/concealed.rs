@@ -21,7 +21,7 @@ const SMALLEST_SECRET_NUMBER: f64 = 1000.0;
 
 /// The name of a setting whose value is likely to be a secret.
 pub static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)pass(word|wd|phrase)?$|passw|pwd|secret|token|credential|key$|keys$|private|auth$|salt|dsn|licen[cs]e")
+    Regex::new(r"(?i)pass(word|wd|phrase)?$|passw|pwd|secret|token|credential|key$|keys$|private|auth$|salt|dsn|cookie$|licen[cs]e")
         .expect("it is valid")
 });
 

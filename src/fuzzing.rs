@@ -2,6 +2,7 @@
 
 use std::io;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
@@ -18,7 +19,9 @@ use crate::content::reference::{Mirror, Mirrors, Reference};
 use crate::content::version::{self, Range};
 use crate::json::Json;
 use crate::lifecycle::{Policy, survey};
-use crate::render::chart::{Manifests, Order, Served};
+use crate::render::chart::{
+    MadeUp, Manifests, Order, Replacements, Served, passwords as chart_passwords,
+};
 use crate::render::{Scope, Site, Targets, crd};
 use crate::resolve::{self, Installed, Problem, Request, Source};
 use crate::sources::registry::Image;
@@ -193,6 +196,22 @@ pub fn rendering(input: &[u8]) {
     let (old, new) = objects.split_at(objects.len() / 2);
     drop(changes::objects(old, new));
     changes::write_diff(&mut String::new(), old, new);
+}
+
+/// A value of a Secret, and then two renderings of its successor.
+pub fn passwords(input: &[u8]) {
+    let parts = parts(input);
+    let [live, first, second] = [0, 1, 2].map(|index| {
+        let value = BASE64_STANDARD.encode(parts.get(index).unwrap_or(&&[][..]));
+        [json!({"kind": "Secret", "data": {"value": value}})]
+    });
+    let (none, made_up) = (MadeUp::default(), MadeUp::between([&first, &second]));
+    let (old, new) = ((&live[0], &none), (&first[0], &made_up));
+    let mut replacements = Replacements::default();
+    replacements.learn(old.0, new, &chart_passwords::lost(old, new, &[]));
+    drop((replacements.in_secret(new.0), chart_passwords::made_up(new)));
+    assert!(MadeUp::between([&first, &first]).is_empty());
+    assert!(chart_passwords::lost(new, new, &[]).is_empty());
 }
 
 /// A CRD, its next version, and then stored objects.

@@ -22,10 +22,11 @@ pub fn secrets(objects: &[Object]) -> impl Iterator<Item = &Object> {
 }
 
 /// Adds the passwords that annotated Secrets have now, where `rendered` makes up others or drops them.
+/// If it `is_past`, it has values that cannot be changed, and so its other passwords give way too.
 pub fn annotated(
     snapshot: &Snapshot,
     scope: &Scope,
-    rendered: &Rendered,
+    (rendered, is_past): (&Rendered, bool),
     mut kept: KeptValues,
 ) -> Flow<KeptValues> {
     // Nothing has checked yet what a tenant may touch.
@@ -37,7 +38,8 @@ pub fn annotated(
     for (new, live) in found.into_iter().flatten().filter(|(_, live)| edits::keeps_values(live)) {
         let side = (&new.body, &rendered.made_up);
         let lost = passwords::lost((live, &MadeUp::default()), side, &[]);
-        replacements.learn(live, side, &lost);
+        let outdated = rendered.made_up.and_passwords(&new.body, if is_past { &lost } else { &[] });
+        replacements.learn(live, (&new.body, &outdated), &lost);
         // The key may have been renamed, and then keeping it would only hide that its password is replaced.
         let has_new = passwords::made_up(side).iter().any(|key| live["data"][key].is_null());
         let edited = edits::edited_keys(live);
@@ -46,6 +48,9 @@ pub fn annotated(
         for key in lost.iter().filter(|key| is_dropped(key) && !has_new) {
             kept.set(&new.id, key, live["data"][key].text(""));
         }
+    }
+    if replacements.would_split(&rendered.objects) {
+        return Ok(kept);
     }
     for secret in secrets(&rendered.objects) {
         for (key, value) in replacements.in_secret(&secret.body) {

@@ -174,7 +174,7 @@ fn examine(
             &moving.rendered.objects,
         )?);
     }
-    found.warnings.extend(warnings);
+    found.warnings.extend(warnings.into_iter().chain(unapplied_replicas(subject, objects)));
     (found.overwrites, found.undo) = (losses.overwrites, losses.undo);
     found.warnings.extend(chart_passwords::kept(&moving.revision));
     let changes_values =
@@ -216,6 +216,16 @@ fn examine(
         Err(refusal) => found.refusal = Some(refusal),
     }
     Ok(found)
+}
+
+/// Warns of each change of replicas that gives way to someone's scaling.
+fn unapplied_replicas(view: &View, [before, after]: [&[Object]; 2]) -> Vec<String> {
+    let scaled = after.iter().filter(|new| view.live(&new.id).is_some_and(|live| live.is_scaled));
+    let replicas = |object: &Object| object.body["spec"]["replicas"].as_i64();
+    let changed = scaled
+        .filter(|new| before.iter().any(|old| old.id == new.id && replicas(old) != replicas(new)));
+    let warn = |new: &Object| format!("Someone has scaled {}, so it keeps its replicas.", new.id);
+    changed.map(warn).collect()
 }
 
 fn catalog_of(moving: &Move) -> ObjectId {

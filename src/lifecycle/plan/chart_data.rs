@@ -11,7 +11,8 @@ use super::values::Losses;
 use crate::api::{ObjectId, kind};
 use crate::compare::changes::Existing;
 use crate::json::Json;
-use crate::lifecycle::hazards::{Hazards, Overwriting};
+use crate::lifecycle::hazards::Hazards;
+use crate::lifecycle::overwriting::Overwriting;
 use crate::lifecycle::{Flow, Snapshot, edits, fields, gather, scaling};
 use crate::render::chart::data;
 use crate::render::chart::hooks::{self, Event};
@@ -100,7 +101,9 @@ fn present(
     let own = json!({"manager": fields::FIELD_MANAGER, "operation": "Apply", "fieldsV1": {"f:data": own}});
     supposed.set("/metadata/managedFields", json!([own]));
     if let Some(live) = &live {
-        supposed.set("/metadata/annotations", live["metadata"]["annotations"].clone());
+        for field in ["annotations", "uid"] {
+            supposed["metadata"][field] = live["metadata"][field].clone();
+        }
         for entry in edits::edited(live) {
             supposed.map_mut("/data").remove(entry.key);
         }

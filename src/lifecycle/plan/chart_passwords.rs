@@ -7,7 +7,7 @@ use super::values::Losses;
 use crate::api::{Hazard, labels};
 use crate::json::Json;
 use crate::lifecycle::chart::keeping::secrets;
-use crate::lifecycle::hazards::Overwriting;
+use crate::lifecycle::overwriting::{Overwriting, Remedy};
 use crate::lifecycle::{Flow, KeptValues, Revision, Snapshot, Undo, edits};
 use crate::render::chart::{data, passwords};
 use crate::render::{Object, Part, Rendered};
@@ -34,19 +34,30 @@ impl<'a> Secrets<'a> {
         let mut lost = self.lost(live, &new.body);
         let mut added = passwords::lost(side, (live, &self.before.made_up), &[]);
         added.retain(|key| is_unset(live, key) && old.is_some_and(|old| is_unset(&old.body, key)));
-        if !self.has_data {
+        if !self.has_data && !edits::keeps_values(live) {
             // A volume may be left of a version or of values that did have data.
             lost.retain(|key| is_unset(&new.body, key));
             if (lost.is_empty() && added.is_empty()) || !self.snapshot.has_volume_beside(&new.id)? {
                 (lost, added) = (Vec::new(), Vec::new());
             }
         }
-        let made_up = passwords::made_up(side);
-        let (unknown, given): (Vec<_>, Vec<_>) =
-            lost.into_iter().partition(|key| made_up.contains(key) || is_unset(&new.body, key));
-        let can_keep = given.is_empty() && !edits::keeps_values(live);
-        let hazard = (!given.is_empty() || !unknown.is_empty())
-            .then(|| writing.lost_passwords([&unknown, &given], can_keep));
+        let hazard = (!lost.is_empty()).then(|| {
+            let (made_up, given) = (passwords::made_up(side), passwords::given(side, &lost));
+            let is_open = |key: &String| made_up.contains(key) || is_unset(&new.body, key);
+            let remedy = match () {
+                () if edits::keeps_values(live) && self.moving.rollback => Remedy::NextPlan,
+                () if edits::keeps_values(live) && lost.iter().any(is_open) => {
+                    Remedy::NotAnnotation
+                }
+                () if edits::keeps_values(live) => Remedy::Values,
+                () if self.moving.rollback => Remedy::Annotation,
+                () if lost.iter().all(is_open) => Remedy::Either,
+                () => Remedy::Values,
+            };
+            // Without the uid, whoever reads the plan could test guesses against its id.
+            let salt = (!given.is_empty()).then_some(&live["metadata"]["uid"]);
+            writing.lost_passwords(&lost, json!([given, salt]), remedy)
+        });
         let replaced = old.map(|old| self.replaced(old, live, new)).unwrap_or_default();
         let is_hook = new.part == Part::Hook && old.is_some() && live["data"] != new.body["data"];
         let undo = (is_hook || !added.is_empty() || !replaced.is_empty()).then(|| Undo {

@@ -119,8 +119,9 @@ fn with_kept_values(subject: &Subject, scope: &Scope, mut moving: Move) -> Flow<
     let (record, content) = (&moving.record, &moving.revision.content);
     let mut known = record.active().into_iter().chain(&record.current).chain(&record.kept);
     let known = known.find(|it| it.content == *content).map(|it| it.kept_values.clone());
+    let is_past = record.kept.iter().any(|it| it.content == *content);
     moving.revision.kept_values =
-        keeping::annotated(subject, scope, &moving.rendered, known.unwrap_or_default())?;
+        keeping::annotated(subject, scope, (&moving.rendered, is_past), known.unwrap_or_default())?;
     moving.rendered = content::with_values(subject, &moving.rendered, &moving.revision);
     Ok(moving)
 }

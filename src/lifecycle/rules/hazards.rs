@@ -2,10 +2,9 @@
 //! Git waives nothing later.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use semver::Version;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::needs::Unmet;
 use super::stored_objects::Reach;
@@ -13,7 +12,6 @@ use crate::api::{
     Error, ErrorKind, Hazard, HazardId, HazardKind, ObjectId, Problem, Reason, Result, kind, labels,
 };
 use crate::compare::crd::{Finding, Harm, Risk};
-use crate::digest;
 use crate::json::Json;
 use crate::lifecycle::fingerprint;
 use crate::render::crd;
@@ -157,7 +155,7 @@ impl Harmed {
 }
 
 impl Hazards<'_> {
-    fn hazard(self, kind: HazardKind, object: &str, message: String) -> Hazard {
+    pub(super) fn hazard(self, kind: HazardKind, object: &str, message: String) -> Hazard {
         Hazard::new(
             HazardId { kind, object: object.into(), version: self.version.clone() },
             &message,
@@ -308,72 +306,11 @@ impl Hazards<'_> {
     }
 }
 
-/// Makes the hazards of writing one of a chart's objects. An id has a digest of what would be lost, so
-/// that accepting it accepts no other loss to that object.
-pub struct Overwriting<'a> {
-    pub of_version: Hazards<'a>,
-    pub object: &'a ObjectId,
-    /// Goes into the digest too.
-    pub occasion: Value,
-}
-
-impl Overwriting<'_> {
-    fn hazard(&self, extent: Value, message: String) -> Hazard {
-        let extent = digest::short(json!([extent, self.occasion]).to_string());
-        let part = format!("{}/{extent:.6}", short_name(self.object));
-        self.of_version.hazard(HazardKind::DataLoss, &part, message)
-    }
-
-    pub fn dropped_pods(&self, numbers: &[Range<i64>]) -> Hazard {
-        let pods = numbers.iter().map(|it| it.end.abs_diff(it.start)).fold(0, u64::saturating_add);
-        let message = format!(
-            "{} would lose {pods} of its pods, and its retention policy deletes their \
-             PersistentVolumeClaims. To keep those, set whenScaled to Retain in the chart's values \
-             or with spec.config.patches.",
-            self.object
-        );
-        self.hazard(json!(numbers), message)
-    }
-
-    pub fn undone_edit(&self, fields: &[String]) -> Hazard {
-        let message = format!(
-            "Someone has set {} in {}, and the chart would write other values over that. Put the \
-             present ones in the chart's values.",
-            some_of(fields, 5),
-            self.object
-        );
-        self.hazard(json!(fields), message)
-    }
-
-    /// The keys come in two lists: the chart makes up or drops the first, and has values for the second.
-    pub fn lost_passwords(&self, keys: [&[String]; 2], can_keep: bool) -> Hazard {
-        let annotate = format!(", or annotate the Secret with {}=true", labels::KEEP_VALUES);
-        let message = format!(
-            "The chart would replace or drop a password in {} of {}, and its data may open only with \
-             the present one. Give that in the chart's values{}.",
-            keys_named(&keys.concat()),
-            self.object,
-            if can_keep { &annotate } else { "" }
-        );
-        self.hazard(json!(keys), message)
-    }
-
-    pub fn superseded_passwords(&self, keys: &[String], successor: &ObjectId) -> Hazard {
-        let message = format!(
-            "The chart no longer has {}, and makes up a password for {successor}. Its data may open \
-             only with the present one, in {}. Give that in the chart's values.",
-            self.object,
-            keys_named(keys)
-        );
-        self.hazard(json!([keys, successor.name]), message)
-    }
-}
-
 pub fn keys_named(keys: &[String]) -> String {
     format!("the key{} {}", if keys.len() == 1 { "" } else { "s" }, some_of(keys, 5))
 }
 
-fn short_name(object: &ObjectId) -> String {
+pub(super) fn short_name(object: &ObjectId) -> String {
     format!("{}/{}", object.kind.to_lowercase(), object.name)
 }
 

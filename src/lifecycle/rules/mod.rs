@@ -13,6 +13,7 @@ pub mod interests;
 pub mod letting_go;
 pub mod needs;
 pub mod outline;
+pub mod overwriting;
 pub mod pods;
 mod policy;
 pub mod reliance;

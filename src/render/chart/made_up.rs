@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::secret_text::{Data, data, is_binary, private_keys, words};
+use super::secret_text::{Data, data, is_binary, is_plain, private_keys, settings, words};
 use crate::digest;
 
 /// Two random texts have shorter words in common by chance.
@@ -32,11 +32,30 @@ impl MadeUp {
             let is_random = !random.is_empty() && fixed.iter().all(|it| it.len() < DISTINCT_LENGTH);
             if is_key || is_binary(value) || (is_random && !value.windows(3).any(|it| it == b"://"))
             {
-                found.insert(format!("={}", digest::short(value)));
+                found.insert(whole(value));
             }
             found.extend(random.into_iter().filter(|_| !is_binary(value)).map(digest::short));
         }
         Self(found.into())
+    }
+
+    /// With the passwords in those `keys` of an earlier revision's `secret`, which may be out of date.
+    pub fn and_passwords(&self, secret: &Value, keys: &[String]) -> Self {
+        let (mut all, values) = (BTreeSet::clone(&self.0), data(secret));
+        for value in keys.iter().filter_map(|key| values.get(&**key)) {
+            all.extend(
+                is_plain(value).then(|| [whole(value), digest::short(value)]).into_iter().flatten(),
+            );
+            all.extend(settings(value).map(digest::short));
+        }
+        Self(all.into())
+    }
+
+    /// The words of `value` that are the same in every rendering.
+    pub fn rest_of(&self, value: &[u8]) -> Vec<String> {
+        let is_whole = self.has_whole(value);
+        let fixed = words(value).filter(|word| !is_whole && !self.has_word(word));
+        fixed.map(|it| String::from_utf8_lossy(it).into()).collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -48,10 +67,14 @@ impl MadeUp {
     }
 
     pub fn has_whole(&self, value: &[u8]) -> bool {
-        self.0.contains(&format!("={}", digest::short(value)))
+        self.0.contains(&whole(value))
     }
 
     pub fn is_in(&self, value: &[u8]) -> bool {
         self.has_whole(value) || words(value).any(|word| self.has_word(word))
     }
+}
+
+fn whole(value: &[u8]) -> String {
+    format!("={}", digest::short(value))
 }

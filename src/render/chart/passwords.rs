@@ -49,6 +49,12 @@ pub fn made_up((secret, made_up): Side) -> Vec<String> {
     found.map(|(key, _)| (*key).into()).collect()
 }
 
+/// What those `keys` of a Secret have in every rendering.
+pub fn given((secret, made_up): Side, keys: &[String]) -> Vec<String> {
+    let all = data(secret);
+    keys.iter().filter_map(|key| all.get(&**key)).flat_map(|it| made_up.rest_of(it)).collect()
+}
+
 /// A key that is renewed along with its certificate only serves connections.
 fn has_certificate(secret: &Data) -> bool {
     secret.values().any(|value| contains(value, "BEGIN CERTIFICATE"))
@@ -140,6 +146,14 @@ pub(super) mod tests {
         assert_eq!(lost_among(&pair, &pair), [""; 0]);
         let (secret, random) = rendered(&[pair[0], pair[1], ("a", "b *"), ("c", "d")], "Aa1b2c3d");
         assert_eq!(made_up((&secret, &random)), ["a"]);
+    }
+
+    #[test]
+    fn the_time_of_rendering_is_no_password() {
+        let [first, second] = ["01.52 +0000 UTC m=+0.021", "02.73 +0000 UTC m=+0.034"].map(|time| {
+            [json!({"kind": "Secret", "stringData": {"a": format!("# 2026-01-05 12:00:{time}")}})]
+        });
+        assert!(MadeUp::between([&first, &second]).is_empty());
     }
 
     #[test]

@@ -12,8 +12,11 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// What looks random and opens nothing. A bcrypt hash has a new salt each time, for the same password.
-static HARMLESS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"BEGIN CERTIFICATE.*?(END CERTIFICATE|$)|\$2[aby]\$[\w$./]+"));
+static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
+    let time = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:[\d.]+)?|m=\+[\d.]+";
+    pattern(&format!(r"BEGIN CERTIFICATE.*?(END CERTIFICATE|$)|{}|{time}", BCRYPT.as_str()))
+});
+pub static BCRYPT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$2[aby]\$[\w$./]+"));
 static PRIVATE_KEY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"PRIVATE KEY-----.*?(END [A-Z ]*PRIVATE KEY|$)"));
 /// A password that is told by what stands before it. A path or a variable is none.
@@ -32,6 +35,8 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
 const NO_PASSWORDS: [&[u8]; 4] = [b"true", b"false", b"null", b"none"];
 /// Base64 and a UUID are one word each.
 pub static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w+/-]+"));
+
+pub static PADDED_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"([\w+/-]+)(={0,2})"));
 
 pub type Data<'a> = BTreeMap<&'a str, Vec<u8>>;
 
@@ -58,6 +63,13 @@ pub fn settings(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 pub fn private_keys(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     PRIVATE_KEY.find_iter(text).map(|it| it.as_bytes())
+}
+
+/// What `word` is the base64 of, if that is a text of several words, such as `user:password`.
+pub fn encoded_text(word: &[u8]) -> Option<Vec<u8>> {
+    let text = BASE64_STANDARD.decode(word).ok().filter(|text| !is_binary(text))?;
+    let is_readable = text.iter().all(|it| !it.is_ascii_control() || it.is_ascii_whitespace());
+    (is_readable && WORD.find_iter(&text).nth(1).is_some()).then_some(text)
 }
 
 pub fn is_binary(value: &[u8]) -> bool {

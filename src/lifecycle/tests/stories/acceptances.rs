@@ -9,7 +9,7 @@ use crate::api::kind::STATEFUL_SET;
 stories! {
     an_acceptance_covers_one_change_of_values,
     an_acceptance_that_was_never_used_covers_no_other_loss,
-    accepting_a_password_from_the_values_does_not_accept_one_that_is_made_up,
+    accepting_one_new_password_accepts_no_other,
     an_acceptance_stays_used_through_a_rollback,
     a_deletion_that_is_accepted_while_a_verdict_is_open_follows_the_verdict,
     each_of_more_acceptances_than_a_plan_lists_is_used_up,
@@ -55,16 +55,17 @@ fn an_acceptance_that_was_never_used_covers_no_other_loss(t: &mut Story) {
     assert_eq!(t.get(STATEFUL_SET, "db")["spec"]["replicas"], 5);
 }
 
-fn accepting_a_password_from_the_values_does_not_accept_one_that_is_made_up(t: &mut Story) {
+fn accepting_one_new_password_accepts_no_other(t: &mut Story) {
     install(t, &chart("1.0.0", &[secret(json!({"password": "{{password}}"})), claim()]));
     t.amend(&app(), values(json!({"password": "given"})));
     let hazards = open_hazards(t);
     t.amend(&app(), values(json!({"password": null})));
     t.amend(&app(), upgrade(json!({"acceptHazards": hazards})));
 
-    t.amend(&app(), values(json!({"password": "{{random}}"})));
-
-    assert!(hazards.len() == 1 && harms(t) == ["data-loss:secret/db@1.0.0"]);
+    for other in ["{{random}}", "mistyped"] {
+        t.amend(&app(), values(json!({"password": other})));
+        assert!(hazards.len() == 1 && harms(t) == ["data-loss:secret/db@1.0.0"]);
+    }
 }
 
 fn an_acceptance_stays_used_through_a_rollback(t: &mut Story) {

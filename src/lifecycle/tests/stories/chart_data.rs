@@ -22,6 +22,7 @@ stories! {
     a_failed_version_leaves_the_claims_and_the_secret_that_it_has_brought,
     a_stateful_set_that_has_stayed_loses_no_pod_to_a_reinstall,
     undoing_a_scale_up_that_is_under_way_is_a_hazard,
+    a_plan_warns_of_replicas_that_give_way_to_an_admins,
     what_a_restore_has_yet_to_bring_is_not_made_anew,
 }
 
@@ -288,6 +289,34 @@ fn undoing_a_scale_up_that_is_under_way_is_a_hazard(t: &mut Story) {
     t.amend(&app(), values(json!({"image": "other", "replicas": 1})));
 
     assert_eq!(harms(t), ["data-loss:statefulset/db@1.0.0"]);
+}
+
+fn a_plan_warns_of_replicas_that_give_way_to_an_admins(t: &mut Story) {
+    let with = |version, replicas: u8| {
+        let spec = json!({"spec": {"replicas": replicas}});
+        chart(
+            version,
+            &[object(
+                DEPLOYMENT,
+                "",
+                "app",
+                merged(pods("registry.example/app:{{version}}"), spec),
+            )],
+        )
+    };
+    install(t, &with("1.0.0", 1));
+    t.scale(&app(), 5);
+
+    offer(t, &[&with("1.0.1", 2)]);
+
+    runs(t, "app:1.0.1");
+    assert_eq!(t.get(DEPLOYMENT, "app")["spec"]["replicas"], 5);
+    let plans = t.list(INSTALL_PLAN);
+    let warnings = Vec::from_iter(plans.iter().flat_map(|it| it["status"]["warnings"].items()));
+    assert!(
+        matches!(warnings[..], [only] if only.text().contains("Deployment ops/app")),
+        "{warnings:?}"
+    );
 }
 
 fn what_a_restore_has_yet_to_bring_is_not_made_anew(_: &mut Story) {

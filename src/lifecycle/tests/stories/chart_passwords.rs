@@ -20,6 +20,8 @@ stories! {
     a_failed_upgrade_gives_back_a_password_that_a_hook_has_replaced,
     an_annotation_keeps_only_what_is_made_up_and_does_so_in_every_value,
     a_password_that_is_made_up_under_another_name_is_a_hazard,
+    an_annotation_holds_a_plan_whose_other_objects_would_get_another_password,
+    an_annotation_takes_the_present_password_along_in_a_rollback,
     the_hazards_that_a_review_finds_along_a_path_are_those_that_its_hops_have,
     a_password_that_is_made_up_anew_inside_a_file_is_a_hazard,
     a_version_that_drops_its_data_and_replaces_the_password_is_a_hazard,
@@ -287,6 +289,38 @@ fn an_annotation_keeps_only_what_is_made_up_and_does_so_in_every_value(t: &mut S
     t.amend(&app(), values(json!({"password": "asked-for"})));
     accept_all(t);
     assert_eq!(read(t, "token"), "asked-for");
+}
+
+fn an_annotation_holds_a_plan_whose_other_objects_would_get_another_password(t: &mut Story) {
+    let password = secret(json!({"password": "{{random}}"}));
+    install(t, &chart("1.0.0", std::slice::from_ref(&password)));
+    keep_values(t, Some("true"));
+    let script =
+        object(CONFIG_MAP, "", "init", json!({"data": {"a": "SET PASSWORD\n{{random}};"}}));
+    let hash = object(SECRET, "", "login", json!({"stringData": {"a": "a:$2a$10$abc"}}));
+
+    for (version, other) in [("1.0.1", script), ("1.0.2", hash)] {
+        offer(t, &[&chart(version, &[password.clone(), other])]);
+        assert_eq!(harms(t), [format!("data-loss:secret/db@{version}")]);
+    }
+}
+
+fn an_annotation_takes_the_present_password_along_in_a_rollback(t: &mut Story) {
+    let file = "version = {{version}}\npassword = {{pw}}\n";
+    let objects = [secret(json!({"password": "{{pw}}", "app.conf": file})), claim()];
+    offer(t, &[&chart("1.0.0", &objects)]);
+    subscribe(t, values(json!({"pw": "first"})));
+    offer(t, &[&chart("1.0.0", &objects), &chart("1.0.1", &objects)]);
+    t.amend(&app(), values(json!({"pw": "second"})));
+    accept_all(t);
+    t.amend(&app(), json!({"version": "1.0.0"}));
+    assert_eq!(harms(t), ["data-loss:secret/db@1.0.0"]);
+
+    keep_values(t, Some("true"));
+
+    runs(t, "app:1.0.0");
+    let file = BASE64_STANDARD.encode("version = 1.0.0\npassword = second\n");
+    assert_eq!(stored(t), json!({"password": "c2Vjb25k", "app.conf": file}));
 }
 
 fn a_password_that_is_made_up_under_another_name_is_a_hazard(t: &mut Story) {
