@@ -173,7 +173,8 @@ pub fn rendering(input: &[u8]) {
     let mut given = values::parse(part(1)).unwrap_or(json!({}));
     let concealed = Concealed::default().and_values(&given);
     drop(values::assign(&mut given, &String::from_utf8_lossy(part(2))));
-    let Ok(manifests) = Manifests::parse(part(0)) else { return };
+    let Ok(mut manifests) = Manifests::parse(part(0)) else { return };
+    manifests.made_up = MadeUp::between([&manifests.templated, &[]]);
     let order = Order {
         chart: Default::default(),
         package: "sample".into(),

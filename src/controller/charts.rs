@@ -110,11 +110,13 @@ impl Charts {
 
     /// A second rendering shows which of its passwords the first has made up.
     async fn twice(&self, rendering: &Rendering<'_>) -> Result<Result<Manifests, String>> {
+        let is_random = rendering.chart.is_random
+            || Chart::may_be_random(rendering.values.to_string().as_bytes());
         let first = match self.template(rendering, Manifests::parse).await? {
-            Ok(first) if first.all().any(|object| object["kind"] == "Secret") => first,
+            Ok(first) if is_random && first.templated.iter().any(MadeUp::may_concern) => first,
             other => return Ok(other),
         };
-        Ok(self.template(rendering, Manifests::parse_secrets).await?.map(|second| Manifests {
+        Ok(self.template(rendering, Manifests::parse_passwords).await?.map(|second| Manifests {
             made_up: MadeUp::between([&first.templated, &second.templated]),
             ..first
         }))

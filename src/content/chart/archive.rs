@@ -18,6 +18,9 @@ const MAX_DEPTH: usize = 8;
 
 static ASKS_CLUSTER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)APIVersions|\blookup\b").expect("it is valid"));
+static IS_RANDOM: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u)\b(rand[A-Z]|gen[A-Z]|uuidv4|shuffle|encryptAES)").expect("it is valid")
+});
 static ASKS_FOR_API: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?-u)APIVersions\.Has\s+"([\w./-]+)""#).expect("it is valid"));
 
@@ -38,6 +41,8 @@ pub struct Chart {
     pub has_crds: bool,
     /// Whether a template may look up objects or ask which APIs are served.
     pub asks_cluster: bool,
+    /// Whether a template may call a function that gives something random.
+    pub is_random: bool,
     /// The APIs that templates ask for by name, as `GROUP/VERSION` or `GROUP/VERSION/KIND`.
     pub asked_apis: BTreeSet<String>,
     /// The top-level values that templates name.
@@ -103,6 +108,7 @@ impl Chart {
 
     fn note_questions(&mut self, text: &[u8]) {
         self.asks_cluster |= Self::may_ask_cluster(text);
+        self.is_random |= Self::may_be_random(text);
         for (names, pattern) in
             [(&mut self.asked_apis, &ASKS_FOR_API), (&mut self.read_values, &READS_VALUE)]
         {
@@ -115,6 +121,10 @@ impl Chart {
     /// Whether `text` would, as a template.
     pub fn may_ask_cluster(text: &[u8]) -> bool {
         ASKS_CLUSTER.is_match(text)
+    }
+
+    pub fn may_be_random(text: &[u8]) -> bool {
+        IS_RANDOM.is_match(text)
     }
 
     /// Whether the chart can have any use for the top-level value `key`.

@@ -117,9 +117,12 @@ pub fn retire_release(writer: &Writer, name: &str) -> Flow<()> {
     draft.write_for(Some(&writer.author), patches).map(drop)
 }
 
-/// Makes Helm's fields Keelson's, so that later versions can remove them.
-pub fn take_fields(Writer { draft, author, .. }: &Writer, objects: &[Arc<Object>]) -> Flow<()> {
-    let own = objects.iter().filter(|object| author.claims(&object.id));
+/// Makes Helm's fields Keelson's, so that later versions can change and remove them.
+pub fn take_fields<'a>(
+    Writer { draft, author, .. }: &Writer,
+    objects: impl Iterator<Item = &'a Arc<Object>>,
+) -> Flow<()> {
+    let own = objects.filter(|object| author.claims(&object.id));
     let writes = own
         .map(|it| Operation::TakeOver(Predecessor::Helm).on(it.id.clone()).in_stage(Part::Shipped));
     draft.write_for(Some(author), writes).map(drop)

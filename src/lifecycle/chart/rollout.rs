@@ -44,7 +44,8 @@ pub fn run(subject: &Subject, writer: &mut Writer, objects: &[Arc<Object>]) -> F
 
     let ordinary = ordinary(subject, objects)?;
     if record.is_adopting() {
-        adoption::take_fields(writer, &ordinary)?;
+        let hooks = objects.iter().filter(|it| it.part == Part::Hook);
+        adoption::take_fields(writer, ordinary.iter().chain(hooks))?;
     }
     // Pods may need what comes after them in order to become healthy.
     let patience = Policy::timeout_of(subject.policy.as_deref()) / 2;

@@ -1,11 +1,16 @@
 //! What becomes of an object that its operator no longer needs.
 
+use serde_json::Value;
+
 use super::author::{self, Author};
 use super::permit::{Manner, Permit, Ruling, Veto};
 use crate::api::{ObjectId, Reason, Reference, kind};
 use crate::lifecycle::hazards::Hazards;
-use crate::lifecycle::{Flow, Install, Live, Revision, Snapshot, Write, edits, letting_go};
+use crate::lifecycle::{
+    Flow, Install, Live, Revision, Snapshot, Write, edits, gather, letting_go, needs,
+};
 use crate::render::chart::data;
+use crate::render::{Object, Part};
 
 pub(super) fn rule(
     snapshot: &Snapshot,
@@ -50,6 +55,9 @@ pub(super) fn rule(
         () if lasting.map(|it| may_unlock_data(snapshot, it, id)).transpose()? == Some(true) => {
             "it may unlock data that stays"
         }
+        () if lasting.map(|it| is_needed(snapshot, it, id)).transpose()? == Some(true) => {
+            "the operator's pods still read it"
+        }
         () => return Ok(Ok(Permit::new(write).unless_changed(Some(found)))),
     };
     let subscription = install.and_then(|install| snapshot.subscription(&install.key));
@@ -74,6 +82,17 @@ fn is_loss_accepted(snapshot: &Snapshot, install: &Install, id: &ObjectId) -> bo
         by_plan.into_iter().flatten().any(|it| it.repeats(&hazard.id))
             || author::is_accepted(snapshot, install, &hazard.id.unspent(&install.spent))
     })
+}
+
+/// A chart leaves out its own ConfigMap or Secret if its values name one, though that is the very same.
+fn is_needed(snapshot: &Snapshot, install: &Install, id: &ObjectId) -> Flow<bool> {
+    let chart = install.active().filter(|it| it.is_chart() && id.holds_values());
+    let claims = chart.into_iter().flat_map(|it| &it.claims).map(|it| &it.object);
+    let found = gather(claims.filter(|it| it.is_service_workload()).map(|workload| {
+        let live = snapshot.object(workload)?;
+        Ok(live.map(|it| Object::new(workload.clone(), Part::Deployment, Value::clone(it))))
+    }))?;
+    Ok(found.iter().flatten().any(|workload| needs::required(workload).contains(id)))
 }
 
 /// A chart may have made up a password, which no later rendering would give again.

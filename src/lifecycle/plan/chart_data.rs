@@ -13,7 +13,7 @@ use crate::compare::changes::Existing;
 use crate::json::Json;
 use crate::lifecycle::hazards::Hazards;
 use crate::lifecycle::overwriting::Overwriting;
-use crate::lifecycle::{Flow, Snapshot, edits, fields, gather, scaling};
+use crate::lifecycle::{Flow, Snapshot, edits, fields, gather, needs, scaling};
 use crate::render::chart::data;
 use crate::render::chart::hooks::{self, Event};
 use crate::render::{Object, Part, Rendered};
@@ -72,7 +72,12 @@ pub fn check(
             false => Ok(losses_of_writing(snapshot, &writing, new, &live)),
         }
     }))?;
-    Ok(found.into_iter().fold(losses, Losses::and))
+    let mut losses = found.into_iter().fold(losses, Losses::and);
+    for new in written(moving).filter(|it| !it.id.is_run()) {
+        let writing = Overwriting { of_version, object: &new.id, occasion: Value::Null };
+        losses.hazards.extend(secrets.in_the_open(&writing, new));
+    }
+    Ok(losses)
 }
 
 /// The object as the move would find it. A preview has only supposed the hops `before`.
@@ -115,6 +120,10 @@ fn present(
 fn fate(snapshot: &Snapshot, moving: &Move, old: &Object) -> Flow<Fate> {
     if old.id.is(kind::SECRET) && snapshot.has_volume_beside(&old.id)? {
         return Ok(Fate::Stays("it may unlock data"));
+    }
+    let mut workloads = moving.rendered.objects.iter().filter(|it| it.id.is_service_workload());
+    if workloads.any(|it| it.part != Part::Hook && needs::required(it).contains(&old.id)) {
+        return Ok(Fate::Stays("the operator's pods still read it"));
     }
     if !old.id.holds_data() || old.id.is(kind::CRD) || old.id.is_storage() {
         return Ok(Fate::Plain);

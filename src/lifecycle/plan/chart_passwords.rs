@@ -84,6 +84,15 @@ impl<'a> Secrets<'a> {
         (!keys.is_empty()).then(|| writing.superseded_passwords(&keys, &successor.id))
     }
 
+    /// For an object that is no Secret.
+    pub fn in_the_open(&self, writing: &Overwriting, new: &Object) -> Option<Hazard> {
+        let made_up = &self.moving.rendered.made_up;
+        let old = self.before.objects.iter().find(|old| old.id == new.id && *old != new);
+        let old = old.filter(|_| self.has_data && !made_up.is_empty())?;
+        let names = passwords::made_up_anew(&old.body, (&new.body, made_up));
+        (!names.is_empty()).then(|| writing.lost_passwords(&names, Value::Null, Remedy::Values))
+    }
+
     /// Edited keys stay, and so a password that someone has copied to one is not lost.
     fn lost(&self, live: &Value, new: &Value) -> Vec<String> {
         let edited = edits::edited_keys(live);

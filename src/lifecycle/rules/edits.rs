@@ -40,7 +40,9 @@ fn entries(live: &Value) -> Vec<Entry<'_>> {
     });
     let entry = |(map, key, value): (&'static str, _, _)| {
         let key = String::as_str(key);
-        let (is_ours, is_others) = (has(&ours, map, key), has(&others, map, key));
+        let is_others = has(&others, map, key);
+        // Helm may have applied it as `stringData` before its fields became Keelson's.
+        let is_ours = has(&ours, map, key) || (has(&ours, "stringData", key) && !is_others);
         Entry { map, key, value, is_ours, is_others, is_disguised: has(&others, "stringData", key) }
     };
     all.map(entry).collect()

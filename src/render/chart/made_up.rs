@@ -1,4 +1,4 @@
-//! What a chart's templates make up for its Secrets. It shows as a difference between two renderings.
+//! What a chart's templates make up as passwords. It shows as a difference between two renderings.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::secret_text::{Data, data, is_binary, is_plain, private_keys, settings, words};
+use super::secret_text::{data, in_the_open, is_binary, is_plain, private_keys, settings, words};
 use crate::digest;
 
 /// Two random texts have shorter words in common by chance.
@@ -17,11 +17,14 @@ const DISTINCT_LENGTH: usize = 4;
 pub struct MadeUp(Arc<BTreeSet<String>>);
 
 impl MadeUp {
+    /// Whether a second rendering could show anything about `object`.
+    pub fn may_concern(object: &Value) -> bool {
+        !values(object).is_empty()
+    }
+
     /// Those in the first of two renderings.
     pub fn between(renderings: [&[Value]; 2]) -> Self {
-        let secrets = |all| <[Value]>::iter(all).filter(|it| it["kind"] == "Secret").map(data);
-        let [first, second] =
-            renderings.map(|it| Vec::from_iter(secrets(it).flat_map(Data::into_values)));
+        let [first, second] = renderings.map(|all| Vec::from_iter(all.iter().flat_map(values)));
         let same = HashSet::<_>::from_iter(&second);
         let constant = HashSet::<_>::from_iter(second.iter().flat_map(|it| words(it)));
         let mut found = BTreeSet::new();
@@ -77,4 +80,11 @@ impl MadeUp {
 
 fn whole(value: &[u8]) -> String {
     format!("={}", digest::short(value))
+}
+
+fn values(object: &Value) -> Vec<Vec<u8>> {
+    match object["kind"] == "Secret" {
+        true => data(object).into_values().collect(),
+        false => in_the_open(object).into_iter().map(|(_, password)| password.into()).collect(),
+    }
 }

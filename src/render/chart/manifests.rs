@@ -37,10 +37,10 @@ impl Manifests {
         Self::parse(&output[..end_of_fixed(output)])
     }
 
-    /// Likewise, with only the Secrets.
-    pub fn parse_secrets(output: &[u8]) -> Result<Self, String> {
+    /// Likewise, with only the objects that may have passwords.
+    pub fn parse_passwords(output: &[u8]) -> Result<Self, String> {
         let mut templated = Self::objects(&output[end_of_fixed(output)..])?;
-        templated.retain(|object| object["kind"] == "Secret");
+        templated.retain(MadeUp::may_concern);
         Ok(Self { templated, ..Self::default() })
     }
 

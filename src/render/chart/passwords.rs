@@ -1,11 +1,13 @@
 //! Tells which values of a Secret may be all that opens a chart's data, and would be lost.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
 use super::MadeUp;
-use super::secret_text::{Data, contains, data, is_plain, private_keys, settings, words};
+use super::secret_text::{
+    Data, contains, data, in_the_open, is_plain, private_keys, settings, words,
+};
 use crate::concealed::SECRET_NAME;
 
 /// One side of a change: a Secret, and what was made up in the rendering that it comes from.
@@ -47,6 +49,15 @@ pub fn made_up((secret, made_up): Side) -> Vec<String> {
     let serves = |value: &[u8]| has_certificate(&all) && private_keys(value).next().is_some();
     let found = all.iter().filter(|(_, value)| made_up.is_in(value) && !serves(value));
     found.map(|(key, _)| (*key).into()).collect()
+}
+
+/// The fields and variables in which an object that is no Secret gets a made-up password for another.
+pub fn made_up_anew(old: &Value, (new, made_up): Side) -> Vec<String> {
+    let [old, new] = [old, new].map(|it| BTreeSet::from_iter(in_the_open(it)));
+    let replaced = BTreeSet::from_iter(old.difference(&new).map(|(name, _)| name));
+    let fresh =
+        new.difference(&old).filter(|(name, it)| replaced.contains(name) && made_up.is_in(it));
+    BTreeSet::from_iter(fresh.map(|(name, _)| String::from(*name))).into_iter().collect()
 }
 
 /// What those `keys` of a Secret have in every rendering.

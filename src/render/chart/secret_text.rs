@@ -7,6 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use regex::bytes::Regex;
 use serde_json::Value;
 
+use crate::api::kind;
+use crate::concealed::SECRET_NAME;
+
 fn pattern(text: &str) -> Regex {
     Regex::new(&format!("(?s-u){text}")).expect("it is valid")
 }
@@ -47,6 +50,31 @@ pub fn data(secret: &Value) -> Data<'_> {
     let decode = |value| BASE64_STANDARD.decode(text(value)).unwrap_or_default();
     let encoded = entries("data").map(|(key, value)| (&**key, decode(value)));
     encoded.chain(entries("stringData").map(|(key, value)| (&**key, text(value).into()))).collect()
+}
+
+/// The passwords of an object that is no Secret, each with the name of its field or variable.
+pub fn in_the_open(object: &Value) -> Vec<(&str, &[u8])> {
+    let is_exempt = object["kind"] == kind::SECRET.1 || object["kind"] == kind::CRD.1;
+    let (mut found, mut left) = (Vec::new(), Vec::from_iter((!is_exempt).then_some(("", object))));
+    while let Some((name, value)) = left.pop() {
+        match value {
+            // Checksums there are named after Secrets.
+            Value::Object(_) if name == "metadata" => {}
+            Value::Object(fields) => left.extend(fields.iter().map(|(key, field)| {
+                let variable = value["name"].as_str().filter(|_| key == "value");
+                (variable.unwrap_or(key), field)
+            })),
+            Value::Array(items) => left.extend(items.iter().map(|item| (name, item))),
+            Value::String(text) => {
+                let text = text.as_bytes();
+                let is_named = SECRET_NAME.is_match(name) && !name.ends_with("Name");
+                let whole = (is_named && is_plain(text)).then_some(text);
+                found.extend(settings(text).chain(whole).map(|password| (name, password)));
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
 /// Outside certificates, private keys and hashes.

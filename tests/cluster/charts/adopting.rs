@@ -63,6 +63,45 @@ fn a_release_is_adopted_unchanged_and_can_go_back_to_helm() {
     t.gone(DEPLOYMENT, &v1.name);
 }
 
+const WRITTEN_BY_HELM: &str = r#"
+apiVersion: v1
+kind: Secret
+metadata: {name: settings}
+stringData: {version: v{{ .Chart.Version }} }
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: made, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}}
+stringData: {password: {{ randAlphaNum 16 | quote }} }
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}
+"#;
+
+#[test]
+#[ignore = "needs a cluster"]
+fn helms_hooks_and_string_data_are_no_strangers_after_an_adoption() {
+    let t = Test::new();
+    let files = [("templates/operator.yaml", WRITTEN_BY_HELM)];
+    let [v1, v2] = ["1.0.0", "1.1.0"].map(|version| chart(&t, version, &files));
+    [&v1, &v2].into_iter().for_each(|chart| t.push_chart(chart));
+    t.helm_on("install", &v1, &json!({}));
+    let password = t.get(SECRET, "made")["data"].take();
+
+    adopt(&t, &v1, "--yes").run();
+
+    let plan = t.find(PLAN, |it| it["status"]["hazards"][0].exists());
+    let ids = Vec::from_iter(plan["status"]["hazards"].items().iter().map(|it| it["id"].text()));
+    assert!(matches!(ids[..], [id] if id.starts_with("data-loss:secret/made/")), "{ids:?}");
+    let keep = json!({"metadata": {"annotations": {"keelson.dev/keep-values": "true"}}});
+    t.patch(SECRET, "made", keep);
+    t.approve_next();
+    t.wait(SECRET, "settings", |it| it["data"]["version"] == "djEuMS4w");
+    assert_eq!(t.get(SECRET, "made")["data"], password);
+}
+
 #[test]
 #[ignore = "needs a cluster"]
 fn a_release_is_not_adopted_while_flux_manages_it() {

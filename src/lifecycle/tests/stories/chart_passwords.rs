@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::chart_data::{accept_all, harms, scaled, verbs};
-use super::charts::{chart, crash, install, offer, runs, subscribe, values};
+use super::charts::{chart, crash, install, offer, pods, runs, subscribe, values};
 use super::*;
 
 stories! {
@@ -20,6 +20,8 @@ stories! {
     a_failed_upgrade_gives_back_a_password_that_a_hook_has_replaced,
     an_annotation_keeps_only_what_is_made_up_and_does_so_in_every_value,
     a_password_that_is_made_up_under_another_name_is_a_hazard,
+    a_password_that_is_made_up_outside_a_secret_is_a_hazard,
+    a_secret_that_leaves_a_chart_stays_if_its_pods_still_need_it,
     an_annotation_holds_a_plan_whose_other_objects_would_get_another_password,
     an_annotation_takes_the_present_password_along_in_a_rollback,
     the_hazards_that_a_review_finds_along_a_path_are_those_that_its_hops_have,
@@ -321,6 +323,44 @@ fn an_annotation_takes_the_present_password_along_in_a_rollback(t: &mut Story) {
     runs(t, "app:1.0.0");
     let file = BASE64_STANDARD.encode("version = 1.0.0\npassword = second\n");
     assert_eq!(stored(t), json!({"password": "c2Vjb25k", "app.conf": file}));
+}
+
+fn a_password_that_is_made_up_outside_a_secret_is_a_hazard(t: &mut Story) {
+    let env = json!([{"name": "DB_PASSWORD", "value": "{{random}}"}]);
+    let pod = json!({"spec": {"containers": [{"name": "db", "image": "db", "env": env}]}});
+    let map = |name, data| object(CONFIG_MAP, "", name, json!({"data": data}));
+    let restarts = json!({"metadata": {"annotations": {"checksum/secret": "{{random}}"}}});
+    let objects = [
+        scaled(json!({"template": pod})),
+        map("key", json!({"password": "{{random}}"})),
+        map("file", json!({"app.ini": "[db]\npassword = {{random}}"})),
+        merged(map("other", json!({"run": "{{random}}", "token": "{{image}}"})), restarts),
+    ];
+    install(t, &chart("1.0.0", &objects));
+
+    t.amend(&app(), values(json!({"image": "other"})));
+
+    let expected = ["statefulset/db", "configmap/key", "configmap/file"];
+    assert_eq!(harms(t), expected.map(|it| format!("data-loss:{it}@1.0.0")));
+    accept_all(t);
+    runs(t, "other:1.0.0");
+}
+
+fn a_secret_that_leaves_a_chart_stays_if_its_pods_still_need_it(t: &mut Story) {
+    let mut operator = object(DEPLOYMENT, "", "app", pods("registry.example/app:{{version}}"));
+    operator["spec"]["template"]["spec"]["volumes"] = json!([
+        {"name": "a", "secret": {"secretName": "db"}},
+        {"name": "b", "configMap": {"name": "extra", "optional": true}},
+    ]);
+    let extra = object(CONFIG_MAP, "", "extra", json!({"data": {"a": "b"}}));
+    install(t, &chart("1.0.0", &[operator.clone(), secret(json!({"a": "{{random}}"})), extra]));
+    let before = stored(t);
+
+    offer(t, &[&chart("1.0.1", &[operator])]);
+
+    runs(t, "app:1.0.1");
+    assert_eq!((stored(t), verbs(t, "db")), (before, vec!["keep".into()]));
+    assert!(!t.get(CONFIG_MAP, "extra").exists());
 }
 
 fn a_password_that_is_made_up_under_another_name_is_a_hazard(t: &mut Story) {
