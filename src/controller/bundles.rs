@@ -21,7 +21,7 @@ use crate::content::chart::repository::{OCI, parse_version};
 use crate::content::document::printable;
 use crate::interrupt::Interrupt;
 use crate::json::Json;
-use crate::lifecycle::{Attempt, Fetched, Index, Packed, Payload, Served, Topic};
+use crate::lifecycle::{Attempt, Fetched, Index, Packed, Payload, Served, Topic, View};
 use crate::render::Content;
 use crate::sources::registry::{self, Registry};
 use crate::sources::{charts, fetch};
@@ -94,9 +94,12 @@ impl Bundles {
                 (catalog.clone(), slot.clone(), self.unpacking.clone());
             let job = tokio::spawn(async move {
                 let ObjectId { namespace, name, .. } = &catalog.source;
+                let has_source = |view: &View| view.sources.get(namespace, name).is_some();
+                // A preview may only suppose the CatalogSource, and then it has not been deleted.
+                let is_real = has_source(&picture.view());
                 tokio::select! {
                     () = refresh((&catalogs.registry, &unpacking), &catalog, &entry, &slot) => {}
-                    () = picture.pointless(|view| view.sources.get(namespace, name).is_none()) => {
+                    () = picture.pointless(|view| !has_source(view)), if is_real => {
                         slot.lock().is_under_way = false;
                     }
                 }

@@ -16,6 +16,8 @@ pub enum Fault {
     Disconnect,
     /// Sends all of a blob but its last bytes, and then nothing until the client gives up.
     HangInBlob,
+    /// Answers one request a second late, as a distant registry would.
+    SlowOnce,
 }
 
 pub struct Proxy {
@@ -91,11 +93,16 @@ fn serve(mut client: TcpStream, registry: &str, state: &Mutex<State>) -> io::Res
                 if request.starts_with("HEAD") { "" } else { body },
             )
         }
-        Some((_, Fault::HangInBlob)) | None => {
+        Some((_, Fault::HangInBlob | Fault::SlowOnce)) | None => {
+            let is_slow = matches!(fault, Some((_, Fault::SlowOnce)));
+            if is_slow {
+                state.lock().fault = None;
+                std::thread::sleep(std::time::Duration::from_secs(1));
+            }
             head.push("Connection: close\r\n\r\n".into());
             let mut upstream = TcpStream::connect(registry)?;
             upstream.write_all(head.join("\r\n").as_bytes())?;
-            if fault.is_none() || !is_blob {
+            if fault.is_none() || is_slow || !is_blob {
                 return io::copy(&mut upstream, &mut client).map(drop);
             }
             let mut answer = Vec::new();

@@ -63,6 +63,22 @@ fn a_release_is_adopted_unchanged_and_can_go_back_to_helm() {
     t.gone(DEPLOYMENT, &v1.name);
 }
 
+#[test]
+#[ignore = "needs a cluster"]
+fn a_slow_pull_is_awaited_though_its_catalog_source_is_only_supposed() {
+    let t = Test::new();
+    let (app, proxy) = (chart(&t, "1.0.0", &[]), Proxy::start(&t.cluster));
+    t.push_chart(&app);
+    t.helm_on("install", &app, &json!({}));
+    proxy.fail("/blobs/", Fault::SlowOnce);
+
+    let repository = t.chart_repository().replace(&t.cluster.registry, &proxy.address);
+    admin(&t, &format!("adopt {} --repository {repository} --dry-run", app.name)).run();
+
+    let pulls = Vec::from_iter(proxy.requests().into_iter().filter(|it| it.contains("/blobs/")));
+    assert_eq!(pulls.len(), 1, "{pulls:?}");
+}
+
 const WRITTEN_BY_HELM: &str = r#"
 apiVersion: v1
 kind: Secret
