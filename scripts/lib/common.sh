@@ -37,13 +37,18 @@ absolute() {
   esac
 }
 
-# A port below the ephemeral range that no socket uses now.
+# A port below the ephemeral range that no socket uses now. Its server needs time to start, so no
+# other call gets the same one for ten minutes.
 free_port() {
-  local used port
+  local used port claims=${TMPDIR:-/tmp}/keelson-ports-$UID
+  mkdir -p "$claims"
+  find "$claims" -mindepth 1 -mmin +10 -delete 2>/dev/null || true
   used=$(ss -Htan 2>/dev/null || netstat -an 2>/dev/null || true)
   while :; do
     port=$((20000 + $(od -An -N2 -tu2 /dev/urandom) % 12000))
-    [[ $used == *[:.]"$port "* ]] || break
+    [[ $used == *[:.]"$port "* ]] && continue
+    mkdir "$claims/$port" 2>/dev/null && break
+    [[ -w $claims ]] || fail "cannot write to $claims"
   done
   echo "$port"
 }

@@ -71,13 +71,14 @@ fn with_json_logs_every_line_is_an_object() {
 #[ignore = "needs a cluster"]
 fn the_probes_answer_over_both_versions_of_ip() {
     use std::io::Write;
-    use std::net::{TcpListener, TcpStream};
+    use std::net::TcpStream;
 
     let cluster = Cluster::private(&[]);
     cluster.start_controller(&[]);
     cluster.stop_controller("TERM");
     assert_mentions(&keelson().args(["controller", "--help"]).run(), &["[::]:8080"]);
-    let port = TcpListener::bind("[::]:0").unwrap().local_addr().unwrap().port();
+    let reserved = Port::reserve();
+    let port = reserved.number;
     let mut controller = cluster.keelson();
     controller
         .args(["controller", "--listen", &format!("[::]:{port}")])

@@ -6,8 +6,8 @@ use super::*;
 #[ignore = "needs a cluster and ansible-rulebook"]
 fn the_rulebook_acts_once_on_each_signed_event_and_on_no_other() {
     let (t, folder) = (Test::new(), Folder::new());
-    let free = std::net::TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
-    let port = free.expect("a port is free").port();
+    let reserved = Port::reserve();
+    let port = reserved.number;
     let variables = json!({"listen_host": "127.0.0.1", "listen_port": port});
     let mut command = Command::new("ansible-rulebook");
     command.arg("--rulebook").arg(project("examples/events/rulebook.yaml"));

@@ -23,8 +23,11 @@ pub struct Browser {
 
 impl Browser {
     pub fn start() -> Self {
-        let driver = Process::start(Command::new("chromedriver").arg("--port=0"));
-        let port = driver.line("ChromeDriver was started successfully on port ");
+        // Left to itself, it takes a port that is free in IPv6, and ends if that is taken in IPv4.
+        let port = Port::reserve();
+        let driver =
+            Process::start(Command::new("chromedriver").arg(format!("--port={}", port.number)));
+        driver.line("ChromeDriver was started successfully");
         let profile = TempDir::new().expect("there is room");
         let mut flags: Vec<String> = FLAGS.split(' ').map(Into::into).collect();
         flags.push(format!("--user-data-dir={}", profile.path().display()));
@@ -32,7 +35,7 @@ impl Browser {
         if profile.path().metadata().expect("it exists").uid() == 0 {
             flags.push("--no-sandbox".into());
         }
-        let session = format!("http://127.0.0.1:{}/session", port.trim_end_matches('.'));
+        let session = format!("http://127.0.0.1:{}/session", port.number);
         let mut browser = Self { session, _driver: driver, _profile: profile };
         let wishes =
             json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
