@@ -1,6 +1,7 @@
 //! Stands in for the API server while Helm renders a chart, which so needs no credentials. It passes on
 //! discovery, and reads of the install's own namespace as its account. Nothing else seems to exist.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::Router;
@@ -38,7 +39,13 @@ struct Site {
     crds: Vec<Value>,
     /// The version of Kubernetes to give, in place of the cluster's.
     kubernetes: Option<[u64; 2]>,
-    seen: Mutex<(Concealed, Option<Error>)>,
+    seen: Mutex<(FoundSecrets, Option<Error>)>,
+}
+
+#[derive(Default)]
+pub struct FoundSecrets {
+    pub names: BTreeSet<String>,
+    pub values: Concealed,
 }
 
 impl Drop for Lookups {
@@ -77,10 +84,10 @@ impl Lookups {
         Ok(Self { address, site, server: tokio::spawn(serve.into_future()).abort_handle() })
     }
 
-    /// The values of the Secrets that were read. Fails if any answer may have been wrong.
-    pub fn finish(self) -> Result<Concealed> {
-        let (concealed, error) = std::mem::take(&mut *self.site.seen.lock());
-        error.map_or(Ok(concealed), Err)
+    /// Fails if any answer may have been wrong.
+    pub fn finish(self) -> Result<FoundSecrets> {
+        let (found, error) = std::mem::take(&mut *self.site.seen.lock());
+        error.map_or(Ok(found), Err)
     }
 }
 
@@ -135,10 +142,13 @@ impl Site {
         }
         let found: Option<Value> = get(&self.account).await?;
         if let Some(found) = found.as_ref().filter(|_| rest.first() == Some(&"secrets")) {
-            let concealed = &mut self.seen.lock().0;
+            let FoundSecrets { names, values } = &mut self.seen.lock().0;
             let secrets = found.items("/items").iter().chain([found]);
-            *concealed =
-                concealed.and_secrets(secrets.filter(|it| it["type"] != "helm.sh/release.v1"));
+            let secrets = secrets.filter(|it| it["type"] != "helm.sh/release.v1");
+            names.extend(
+                secrets.clone().filter_map(|it| it["metadata"]["name"].as_str()).map(Into::into),
+            );
+            *values = values.and_secrets(secrets);
         }
         Ok(found)
     }

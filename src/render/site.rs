@@ -21,6 +21,8 @@ pub struct Rendered {
     pub skipped: Vec<ObjectId>,
     pub warnings: Vec<String>,
     pub made_up: MadeUp,
+    /// The Secrets that a chart's templates have looked up and found.
+    pub found_secrets: Vec<ObjectId>,
 }
 
 pub fn namespace_of(csv: &Csv) -> String {

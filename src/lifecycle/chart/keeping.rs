@@ -8,16 +8,19 @@ use serde_json::Value;
 use crate::api::{Reason, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::csv::writer::Writer;
+use crate::lifecycle::edits::Entry;
 use crate::lifecycle::hazards::keys_named;
 use crate::lifecycle::install::subject::Subject;
-use crate::lifecycle::{Flow, KeptValues, Snapshot, Transition, Undo, edits, gather};
+use crate::lifecycle::{Flow, KeptValues, Revision, Snapshot, Transition, Undo, edits, gather};
 use crate::render::chart::hooks::{self, Event};
 use crate::render::chart::{MadeUp, Replacements, data, passwords};
 use crate::render::{Object, Part, Rendered, Scope};
 
-pub fn secrets(objects: &[Object]) -> impl Iterator<Item = &Object> {
+pub fn secrets<'a>(
+    objects: impl IntoIterator<Item = &'a Object>,
+) -> impl Iterator<Item = &'a Object> {
     objects
-        .iter()
+        .into_iter()
         .filter(|it| it.is_of_chart && it.id.is(kind::SECRET) && data::is_lasting(&it.body))
 }
 
@@ -60,11 +63,48 @@ pub fn annotated(
     Ok(kept)
 }
 
-/// The active revision's `objects` with its kept values. The way back from a move that was given up
-/// first adds those that the move has made necessary.
-pub fn objects(subject: &Subject, objects: &[Arc<Object>]) -> Flow<Vec<Arc<Object>>> {
+/// The active revision's `objects` with its kept values.
+pub fn objects(subject: &Subject, objects: &[Arc<Object>]) -> Vec<Arc<Object>> {
     let mut objects = objects.to_vec();
-    let Some(revision) = subject.record.active() else { return Ok(objects) };
+    if let Some(Revision { kept_values, .. }) = subject.record.active() {
+        for object in objects.iter_mut().filter(|object| kept_values.concern(&object.id)) {
+            kept_values.put_on(Arc::make_mut(object));
+        }
+    }
+    objects
+}
+
+/// Notes what others set in the Secrets of a chart with data, and keeps that once its Secret is deleted.
+/// A repair would else bring back a password that someone has since replaced.
+pub fn edited(subject: &Subject, objects: &[Arc<Object>]) -> Flow<()> {
+    let (noted, all) = (&subject.record.edited_values, objects.iter().map(|it| &**it));
+    let may_be_edited = |it: &&Object| {
+        let has_writer = subject.live(&it.id).is_some_and(|live| live.other_writer.is_some());
+        it.part != Part::Hook && (has_writer || noted.concern(&it.id))
+    };
+    let found =
+        secrets(all.clone()).filter(may_be_edited).filter(|_| data::has_locked(all.clone()));
+    let mut values = Vec::new();
+    for (secret, live) in gather(found.map(|it| Ok((it, subject.object(&it.id)?))))? {
+        let Some(live) = live else {
+            subject.transit(Transition::KeepEdits(secret.id.clone()))?;
+            continue;
+        };
+        // Where the chart has no value, none can be out of date.
+        let has_default = |it: &Entry| !it.value_in(&secret.body).text("").is_empty();
+        let edits = edits::edited(live).filter(has_default);
+        values.extend(edits.map(|it| (&secret.id, it.key, it.value.text(""))));
+    }
+    // Room is limited, and passwords are short.
+    values.sort_by_key(|(.., value)| value.len());
+    let mut now = KeptValues::default();
+    values.into_iter().for_each(|(secret, key, value)| now.set(secret, key, value));
+    if now == *noted { Ok(()) } else { subject.transit(Transition::NoteEdits(now)) }
+}
+
+/// On the way back from a move that was given up, keeps the values that the move has made necessary.
+pub fn undone(subject: &Subject) -> Flow<()> {
+    let Some(revision) = subject.record.active() else { return Ok(()) };
     let (mut kept, mut news) = (revision.kept_values.clone(), Vec::new());
     let found = undoing(subject).iter().rev().map(|it| Ok((it, subject.object(&it.secret)?)));
     for (Undo { secret, added, replaced }, live) in gather(found)? {
@@ -85,12 +125,9 @@ pub fn objects(subject: &Subject, objects: &[Arc<Object>]) -> Flow<Vec<Arc<Objec
         for (audience, news) in subject.audience().iter().cycle().zip(news) {
             subject.event(audience, Reason::PasswordKept.because(news));
         }
-        subject.transit(Transition::KeepValues(kept.clone()))?;
+        subject.transit(Transition::KeepValues(kept))?;
     }
-    for object in objects.iter_mut().filter(|object| kept.concern(&object.id)) {
-        kept.put_on(Arc::make_mut(object));
-    }
-    Ok(objects)
+    Ok(())
 }
 
 /// Puts back the Secrets that the given-up move has written as hooks, unless the rollback runs those too.

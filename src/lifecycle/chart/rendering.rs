@@ -1,5 +1,5 @@
-//! Has a chart rendered for a plan. That happens once: the result is stored and named in the record
-//! before anyone sees it, so random values outlast a restart and an approval.
+//! Has a chart rendered for a plan. The result is stored and named in the record before anyone sees
+//! it, so random values outlast a restart and an approval.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,11 +14,12 @@ use crate::api::{Error, Problem, Reason, kind, optional};
 use crate::content::chart::Chart;
 use crate::content::property::Gvk;
 use crate::digest;
+use crate::json::Json;
 use crate::lifecycle::{
-    Catch, Draft, Flow, Packed, Policy, Prepared, Record, Topic, Transition, View, Write,
+    Catch, Draft, Flow, Packed, Policy, Prepared, Record, Topic, Transition, View, Write, gather,
 };
-use crate::render::Scope;
 use crate::render::chart::{Order, Refusal, Rendition};
+use crate::render::{Content, Scope};
 use crate::wording::some_of;
 
 /// What templates look up is not watched.
@@ -51,8 +52,13 @@ pub fn of(
         |it: &Rendition| it.chart == chart.digest && it.settings() == order.rendition.settings();
     let target =
         record.target.iter().map(|it| &it.revision).filter(|it| it.chart.iter().any(is_it));
-    let prepared = record.rendered.iter().filter(|it| it.inputs == inputs).map(|it| &it.content);
-    for content in target.map(|it| &it.content).chain(prepared) {
+    let mut prepared = record.rendered.as_ref().filter(|it| it.inputs == inputs);
+    if let Some(Prepared { absent_secrets, .. }) = prepared
+        && absent(draft, scope, absent_secrets.iter().map(String::as_str))? != *absent_secrets
+    {
+        prepared = None;
+    }
+    for content in target.map(|it| &it.content).chain(prepared.map(|it| &it.content)) {
         if let Some(packed) = optional(draft.stored(content).or_fail()?)? {
             return Ok(Ok(packed.clone()));
         }
@@ -70,7 +76,8 @@ pub fn of(
             Err(refusal) => (refusal.clone(), now + retry),
             Ok(packed) => {
                 draft.write([Write::store(packed, false)])?;
-                let prepared = Prepared { inputs, content: packed.digest.clone() };
+                let absent_secrets = absent_secrets(draft, scope, packed)?;
+                let prepared = Prepared { inputs, content: packed.digest.clone(), absent_secrets };
                 return draft
                     .transit(key, Transition::Prepare(prepared))
                     .map(|()| Ok(packed.clone()));
@@ -89,6 +96,26 @@ pub fn of(
             Err(Reason::RenderFailed.because(message).into())
         }
     }
+}
+
+/// Of a rendering that has made up passwords. Templates see only their own namespace.
+fn absent_secrets(draft: &Draft, scope: &Scope, packed: &Packed) -> Flow<Vec<String>> {
+    let Content { bundle, chart, .. } = draft.unpack(packed)?;
+    let is_random = chart.is_some_and(|source| !source.made_up.is_empty());
+    let secrets = bundle.objects.iter().filter(|it| is_random && it["kind"] == kind::SECRET.1);
+    absent(draft, scope, secrets.map(|it| it.text("/metadata/name")))
+}
+
+fn absent<'a>(
+    draft: &Draft,
+    scope: &Scope,
+    secrets: impl Iterator<Item = &'a str>,
+) -> Flow<Vec<String>> {
+    let found = gather(secrets.map(|name| {
+        let is_absent = draft.metadata(&kind::SECRET.id(&scope.namespace, name))?.is_null();
+        Ok(is_absent.then(|| name.to_owned()))
+    }))?;
+    Ok(found.into_iter().flatten().collect())
 }
 
 /// Renders for that minor and patch version of Kubernetes, or else for the cluster's own, and stores nothing.

@@ -22,10 +22,13 @@ const WEBHOOK_RETRY: Duration = Duration::from_secs(2);
 pub fn run(subject: &Subject, writer: &mut Writer, objects: &[Arc<Object>]) -> Flow<Verdict> {
     let (record, target) = (&subject.record, subject.record.target.as_ref());
     writer.tally.wanted.extend(objects.iter().map(|object| object.id.clone()));
-    let objects = &writer.conclude("kept values", |writer| {
-        let objects = keeping::objects(subject, objects)?;
-        keeping::restore_hooks(subject, writer, &objects).map(|()| objects)
+    let objects = &keeping::objects(subject, objects);
+    writer.conclude("undoing", |writer| {
+        keeping::undone(subject)?;
+        keeping::restore_hooks(subject, writer, objects)
     })?;
+    // Not concluded, as a Secret may be deleted at any step.
+    keeping::edited(subject, objects)?;
     let occasion = target.map(|it| format!("{} {:?}", record.plans_started, it.plan));
     let events = target.map(|it| Event::around(record.current.is_some(), it.rollback));
     let run_hooks = |writer: &mut Writer, position: usize| match occasion

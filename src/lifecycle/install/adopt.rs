@@ -59,6 +59,7 @@ pub fn run(subject: &Subject, policy: &Policy) -> Flow<()> {
             || claim.object.namespace == key.namespace
             || has(&claim.object)
     });
+    subject.transit(Transition::lapse(&policy.upgrade.accept_hazards, revision.version()))?;
     subject.write([Write::store(&packed, false)])?;
     let content = Topic::revision(Packed::key(&packed.digest));
     subject.locked(interests::of_revision(&revision).into_iter().chain([content]), || {

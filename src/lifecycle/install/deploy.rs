@@ -138,6 +138,13 @@ pub fn run(subject: &Subject, writer: &mut Writer, packed: &Packed) -> Flow<Verd
     copies::write(writer, &verdict)?;
     prune(subject, writer, arrival.as_ref())?;
     if let Some(arrival) = arrival {
+        // After an adoption, the spec's own values are still to come, and it may accept their hazards.
+        if record.current.is_none()
+            && !record.is_adopting()
+            && let Some((policy, first)) = subject.policy.as_ref().zip(record.active())
+        {
+            subject.transit(Transition::lapse(&policy.upgrade.accept_hazards, first.version()))?;
+        }
         // Before the record, so that whoever sees the plan complete sees the CSV succeeded.
         subject.write(status::of_csv(subject, csv, &verdict))?;
         handover::alone(subject, || subject.transit(Transition::Arrive(arrival)))?;

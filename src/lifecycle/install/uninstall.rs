@@ -15,7 +15,8 @@ pub fn run(subject: &Subject) -> Flow<()> {
     removal::finish(subject)?;
     remove_objects(subject)?;
     let components = components::removal(subject)?;
-    if subject.record.rejections.is_empty() || !subject.is_open(&subject.key.namespace) {
+    let has_decisions = !subject.record.rejections.is_empty() || !subject.record.spent.is_empty();
+    if !has_decisions || !subject.is_open(&subject.key.namespace) {
         return subject.delete_record(subject.key, components);
     }
     subject.write(components)?;

@@ -8,7 +8,7 @@ use super::chart_passwords::Secrets;
 use super::foreign::{self, Foreign};
 use super::proposal::Move;
 use super::values::Losses;
-use crate::api::{ObjectId, kind};
+use crate::api::{Hazard, ObjectId, kind};
 use crate::compare::changes::Existing;
 use crate::json::Json;
 use crate::lifecycle::hazards::Hazards;
@@ -50,7 +50,12 @@ pub fn check(
             Fate::GoesWithData => losses.hazards.push(of_version.dropped_data(&old.id)),
         }
         let writing = Overwriting { of_version, object: &old.id, occasion: Value::Null };
-        losses.hazards.extend(secret.and_then(|live| secrets.leaving(&writing, &live)));
+        losses.hazards.extend(secret.and_then(|live| secrets.leaving(&writing, Some(&live))));
+    }
+    let unread = secrets.unread();
+    for (object, live) in gather(unread.iter().map(|id| Ok((id, snapshot.object(id)?))))? {
+        let writing = Overwriting { of_version, object, occasion: Value::Null };
+        losses.hazards.extend(secrets.leaving(&writing, live.map(|it| &**it)));
     }
 
     let may_harm = |new: &&Object| {
@@ -77,7 +82,37 @@ pub fn check(
         let writing = Overwriting { of_version, object: &new.id, occasion: Value::Null };
         losses.hazards.extend(secrets.in_the_open(&writing, new));
     }
+    losses.hazards.extend(missing_passwords(snapshot, moving, &secrets)?);
     Ok(losses)
+}
+
+fn missing_passwords(snapshot: &Snapshot, moving: &Move, secrets: &Secrets) -> Flow<Vec<Hazard>> {
+    let due = written(moving).filter(|it| it.id.is(kind::SECRET) && !is_supposed(snapshot, moving));
+    let found = gather(due.map(|new| {
+        let live = snapshot.object(&new.id)?.map_or(&Value::Null, |live| live);
+        let keys = secrets.missing(live, new);
+        Ok((!keys.is_empty()).then_some((&new.id, keys)))
+    }))?;
+    let (found, mut occasion) = (Vec::from_iter(found.into_iter().flatten()), Value::Null);
+    if moving.from().is_none() && !found.is_empty() {
+        let Some(left) = earlier_data(snapshot, moving)? else { return Ok(Vec::new()) };
+        occasion = left["metadata"]["uid"].clone();
+    }
+    let of_version = Hazards { version: moving.revision.version() };
+    let writing = |object| Overwriting { of_version, object, occasion: occasion.clone() };
+    Ok(found.into_iter().map(|(id, keys)| writing(id).missing_passwords(&keys)).collect())
+}
+
+/// Some of the chart's data that is there before its install.
+fn earlier_data(snapshot: &Snapshot, moving: &Move) -> Flow<Option<Arc<Value>>> {
+    let traces = written(moving).flat_map(data::traces);
+    Ok(gather(traces.map(|id| present(snapshot, moving, &[], &id)))?.into_iter().flatten().next())
+}
+
+/// Whether the move starts from a version that a preview has only supposed.
+fn is_supposed(snapshot: &Snapshot, moving: &Move) -> bool {
+    let is_absent = |csv| snapshot.csvs.get(&moving.key().namespace, csv).is_none();
+    snapshot.is_preview() && moving.from().is_some_and(|from| is_absent(from.csv()))
 }
 
 /// The object as the move would find it. A preview has only supposed the hops `before`.
@@ -89,10 +124,7 @@ fn present(
 ) -> Flow<Option<Arc<Value>>> {
     let is_served = foreign::is_served(snapshot, moving, id);
     let live = is_served.then(|| snapshot.object(id)).transpose()?.flatten().cloned();
-    let is_supposed = snapshot.is_preview()
-        && moving
-            .from()
-            .is_some_and(|from| snapshot.csvs.get(&moving.key().namespace, from.csv()).is_none());
+    let is_supposed = is_supposed(snapshot, moving);
     let old = before.iter().find(|old| is_supposed && old.id == *id && !id.is_custom());
     let on_upgrade = |hook: &Object| {
         hooks::events(&hook.body).any(|it| Event::around(true, false).contains(&it))
@@ -154,7 +186,7 @@ fn written(moving: &Move) -> impl Iterator<Item = &Object> {
     objects.filter(move |it| it.part != Part::Hook || runs(it))
 }
 
-/// An install has no record of the acceptances that an earlier one has used, and so each needs its own.
+/// The acceptances that an earlier install has used may be lost with its record, and so each needs its own.
 fn occasion(moving: &Move, live: &Value) -> Value {
     let metadata = &live["metadata"];
     let state = metadata.get("generation").unwrap_or(&metadata["resourceVersion"]);

@@ -1,14 +1,17 @@
 //! The passwords that a chart's move would take from its Secrets, and what undoing it would have to keep.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::proposal::Move;
 use super::values::Losses;
-use crate::api::{Hazard, labels};
+use crate::api::{Hazard, ObjectId, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::chart::keeping::secrets;
 use crate::lifecycle::overwriting::{Overwriting, Remedy};
-use crate::lifecycle::{Flow, KeptValues, Revision, Snapshot, Undo, edits};
+use crate::lifecycle::{Flow, KeptValues, Revision, Snapshot, Undo, edits, needs};
+use crate::render::chart::hooks::{self, Event};
 use crate::render::chart::{data, passwords};
 use crate::render::{Object, Part, Rendered};
 use crate::wording::some_of;
@@ -30,7 +33,6 @@ impl<'a> Secrets<'a> {
     pub fn writing(&self, writing: &Overwriting, live: &Value, new: &Object) -> Flow<Losses> {
         let old = secrets(&self.before.objects).find(|old| old.id == new.id);
         let side = (&new.body, &self.moving.rendered.made_up);
-        let is_unset = |secret: &Value, key: &String| secret["data"][key].text("").is_empty();
         let mut lost = self.lost(live, &new.body);
         let mut added = passwords::lost(side, (live, &self.before.made_up), &[]);
         added.retain(|key| is_unset(live, key) && old.is_some_and(|old| is_unset(&old.body, key)));
@@ -72,16 +74,52 @@ impl<'a> Secrets<'a> {
         })
     }
 
-    /// For a Secret that the chart no longer has. It stays, but the pods may get a new one in its place.
-    pub fn leaving(&self, writing: &Overwriting, live: &Value) -> Option<Hazard> {
+    /// The keys in which `new` would put another password for one that `live`, which may be null, has
+    /// lost. An install cannot know that there was one, and so takes it for granted.
+    pub fn missing(&self, live: &Value, new: &Object) -> Vec<String> {
+        let side = (&new.body, &self.moving.rendered.made_up);
+        // Any other hook may never have run.
+        let was_written = |old: &&Object| {
+            old.part != Part::Hook
+                || hooks::events(&old.body).any(|it| Event::around(false, false).contains(&it))
+        };
+        let was_used = || {
+            self.before.found_secrets.contains(&new.id) || read_by(self.before).contains(&new.id)
+        };
+        let mut keys =
+            match secrets(&self.before.objects).find(|old| old.id == new.id).filter(was_written) {
+                Some(old) => passwords::lost((&old.body, &self.before.made_up), side, &[]),
+                None if live.is_null() && (self.moving.from().is_none() || was_used()) => {
+                    passwords::made_up(side)
+                }
+                None => Vec::new(),
+            };
+        keys.retain(|key| self.has_data && is_unset(live, key) && !is_unset(&new.body, key));
+        keys
+    }
+
+    /// Others' Secrets that the pods would no longer read.
+    pub fn unread(&self) -> Vec<ObjectId> {
+        let after = &self.moving.rendered;
+        let mut ids = Vec::from_iter(&read_by(self.before) - &read_by(after));
+        ids.retain(|id| self.has_data && self.before.objects.iter().all(|it| it.id != *id));
+        ids
+    }
+
+    /// For a Secret that the chart no longer uses. It stays, but the pods may get a new password in its place.
+    pub fn leaving(&self, writing: &Overwriting, live: Option<&Value>) -> Option<Hazard> {
         let after = &self.moving.rendered;
         let successor = secrets(&after.objects).find(|new| {
-            self.before.objects.iter().all(|old| old.id != new.id)
-                && !passwords::made_up((&new.body, &after.made_up)).is_empty()
+            let old = self.before.objects.iter().find(|old| old.id == new.id);
+            let keys = passwords::made_up((&new.body, &after.made_up));
+            keys.iter().any(|key| old.is_none_or(|old| is_unset(&old.body, key)))
         });
         let successor = successor.filter(|_| self.has_data)?;
-        let keys = self.unmoved(live, &Value::Null, Vec::new());
-        (!keys.is_empty()).then(|| writing.superseded_passwords(&keys, &successor.id))
+        // Nothing tells what a deleted one had.
+        let keys = live.map(|live| self.unmoved(live, &Value::Null, Vec::new()));
+        let had_passwords = keys.as_ref().is_none_or(|keys| !keys.is_empty());
+        had_passwords
+            .then(|| writing.superseded_passwords(&keys.unwrap_or_default(), &successor.id))
     }
 
     /// For an object that is no Secret.
@@ -126,14 +164,25 @@ impl<'a> Secrets<'a> {
     }
 }
 
+fn is_unset(secret: &Value, key: &str) -> bool {
+    secret["data"][key].text("").is_empty()
+}
+
+/// The Secrets that its pods cannot start without.
+fn read_by(rendered: &Rendered) -> BTreeSet<ObjectId> {
+    let workloads =
+        rendered.objects.iter().filter(|it| it.is_of_chart && it.id.is_service_workload());
+    workloads.flat_map(needs::required).filter(|id| id.is(kind::SECRET)).collect()
+}
+
 /// A plan's warning that its Secrets are not as the chart renders them.
 pub fn kept(revision: &Revision) -> Option<String> {
     let values = &revision.kept_values;
     let keys = some_of(values.iter().map(|it| format!("{} of {}", it.key, it.secret)), 5);
     (!values.is_empty()).then(|| {
         format!(
-            "In place of the chart's, these keys keep a password that is in use, through {} or a \
-             rollback: {keys}.",
+            "In place of the chart's, these keys keep a password that is in use, through {}, a \
+             repair or a rollback: {keys}.",
             labels::KEEP_VALUES
         )
     })

@@ -74,6 +74,9 @@ pub struct Record {
     /// Acceptances that have been used, and so cover no further loss. The oldest come first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spent: Vec<HazardId>,
+    /// What others have set in the Secrets of a chart with data, for the repair of one that is deleted.
+    #[serde(skip_serializing_if = "KeptValues::is_empty")]
+    pub edited_values: KeptValues,
     pub rejections: Vec<Rejection>,
     pub postponed: Option<Postponed>,
     /// How often it has passed to a package of another name. Its revisions keep the names they had.
@@ -88,10 +91,14 @@ pub struct Record {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Prepared {
     /// As in [`Rendition`].
     pub inputs: String,
     pub content: String,
+    /// Its Secrets that did not exist. If one appears before the plan starts, the chart may look it up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absent_secrets: Vec<String>,
 }
 
 /// How far a chart's hooks have come for one move or uninstall.

@@ -80,12 +80,26 @@ impl Overwriting<'_> {
         self.hazard(json!([keys, successors]), message)
     }
 
-    pub fn superseded_passwords(&self, keys: &[String], successor: &ObjectId) -> Hazard {
+    pub fn missing_passwords(&self, keys: &[String]) -> Hazard {
         let message = format!(
-            "The chart no longer has {}, and makes up a password for {successor}. Its data may open \
-             only with the present one, in {}. Give that in the chart's values.",
+            "The password in {} of {} is gone, and the chart would write another. Its data may open \
+             only with the earlier one. Restore it, or give it in the chart's values.",
+            keys_named(keys),
             self.object,
-            keys_named(keys)
+        );
+        self.hazard(json!(["missing", keys]), message)
+    }
+
+    /// There are no `keys` if the Secret is gone.
+    pub fn superseded_passwords(&self, keys: &[String], successor: &ObjectId) -> Hazard {
+        let place = match keys {
+            [] => "the one that was in that Secret".into(),
+            _ => format!("the present one, in {}", keys_named(keys)),
+        };
+        let message = format!(
+            "The chart no longer uses {}, and makes up a password for {successor}. Its data may open \
+             only with {place}. Give that in the chart's values.",
+            self.object,
         );
         self.hazard(json!([keys, successor.name]), message)
     }

@@ -43,7 +43,13 @@ pub enum Detail {
     None,
     Workload(Box<WorkloadState>),
     Crd(Box<CrdState>),
-    ApiService { available: bool },
+    ApiService {
+        available: bool,
+    },
+    /// A Secret that others write to. Only its resource version shows that one of them has done so again.
+    Edited {
+        version: u64,
+    },
 }
 
 #[derive(Debug, PartialEq)]
@@ -106,7 +112,7 @@ impl CrdState {
 
 impl Live {
     pub(super) fn of(collection: &ObjectId, summary: Summary) -> Self {
-        let detail = match collection {
+        let mut detail = match collection {
             id if id.is_service_workload() || id.is_run() => {
                 Detail::Workload(WorkloadState::of(id, &summary).into())
             }
@@ -130,6 +136,9 @@ impl Live {
         let mut others = Vec::from_iter(entries.into_iter().filter_map(|entry| entry.manager));
         // The second notes each rollout's number, and so would always seem to be the last writer.
         others.retain(|manager| manager != FIELD_MANAGER && manager != "kube-controller-manager");
+        if collection.is(kind::SECRET) && !others.is_empty() {
+            detail = Detail::Edited { version: fingerprint(&meta.resource_version) };
+        }
         let (namespace, name) = (meta.namespace.unwrap_or_default(), meta.name.unwrap_or_default());
         Self {
             id: Arc::new(collection.sibling(&namespace, &name)),

@@ -1,5 +1,6 @@
 //! The states of an install, and every way in which its record changes.
 
+mod acceptances;
 mod transition;
 mod verdict;
 

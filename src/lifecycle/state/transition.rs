@@ -18,7 +18,6 @@ use crate::wording::some_of;
 
 const KEPT_REVISIONS: usize = 3;
 const KEPT_HISTORY: usize = 20;
-const KEPT_ACCEPTANCES: usize = 2000;
 
 /// The config that an operator runs with.
 #[derive(Clone, Default, PartialEq)]
@@ -60,6 +59,12 @@ pub enum Transition {
     RunHooks(HookProgress),
     /// The way back from a move that was given up leads to these.
     KeepValues(KeptValues),
+    /// These are all the values that others have set in the chart's Secrets.
+    NoteEdits(KeptValues),
+    /// This Secret is gone, and is to come back with what others had set in it.
+    KeepEdits(ObjectId),
+    /// These acceptances count as used.
+    Spend(Vec<HazardId>),
     /// The target is healthy and what it replaces is gone.
     Arrive(Arrival),
     /// These custom resources are healthy, and the target has yet to start.
@@ -92,7 +97,7 @@ pub enum Transition {
     /// A CSV that someone applied by hand has taken over.
     GiveWay,
     Uninstall,
-    /// The operator is gone, and all that is kept of it is what was rejected.
+    /// The operator is gone, and all that is kept of it is what was rejected or accepted.
     Forget,
     /// A failed version gets another try.
     Forgive(Failure),
@@ -121,6 +126,9 @@ impl Transition {
             Self::Prepare { .. } => "Prepare",
             Self::RunHooks { .. } => "RunHooks",
             Self::KeepValues { .. } => "KeepValues",
+            Self::NoteEdits { .. } => "NoteEdits",
+            Self::KeepEdits { .. } => "KeepEdits",
+            Self::Spend { .. } => "Spend",
             Self::Arrive { .. } => "Arrive",
             Self::NoteBaseline { .. } => "NoteBaseline",
             Self::Judge { .. } => "Judge",
@@ -176,6 +184,9 @@ impl Record {
             Transition::KeepValues(values) => {
                 next.target.iter_mut().for_each(|it| it.revision.kept_values = values.clone());
             }
+            Transition::NoteEdits(values) => next.edited_values = values,
+            Transition::KeepEdits(secret) => next.keep_edits(&secret),
+            Transition::Spend(acceptances) => next.spend(acceptances),
             Transition::Arrive(arrival) => next.arrive(now, arrival),
             Transition::NoteBaseline(roll) => {
                 next.target.iter_mut().for_each(|it| it.baseline = Some(roll.clone()));
@@ -198,6 +209,7 @@ impl Record {
                 let renames = earlier.renames + 1;
                 next = Self { key: self.key.clone(), plan: None, renames, ..*earlier.clone() };
                 next.rejections.extend(self.rejections.iter().cloned());
+                next.spend(self.spent.clone());
                 let news =
                     format!("The package {} goes on as {}.", earlier.key.package, self.key.package);
                 if let Some(current) = &earlier.current {
@@ -217,8 +229,8 @@ impl Record {
             }
             Transition::Forget => {
                 next.history.retain(|entry| entry.event == Outcome::Rejected);
-                let Self { history, rejections, .. } = next;
-                next = Self { history, rejections, ..Self::new(&self.key) };
+                let Self { history, rejections, spent, .. } = next;
+                next = Self { history, rejections, spent, ..Self::new(&self.key) };
             }
             Transition::Forgive(failure) => next.failed.retain(|other| *other != failure),
             Transition::Reconfigure(configuration, by, overwrites, spent) => {
@@ -265,25 +277,18 @@ impl Record {
         entry.changed_by = target.changed_by.clone();
     }
 
-    /// Those that cover no loss by a move to `content`, with the ones of the move that is under way.
-    pub fn used_acceptances(&self, content: &str) -> Vec<HazardId> {
-        let retried = self.postponed.iter().filter(|it| it.content == content);
-        let spent =
-            self.spent.iter().filter(|id| !retried.clone().any(|it| it.accepted.contains(id)));
-        spent.cloned().chain(self.target.iter().flat_map(Target::acceptances_for_writes)).collect()
-    }
-
     pub fn undo(&self) -> &[Undo] {
         self.target.as_ref().map_or(&[], |target| &target.undo)
     }
 
-    fn spend(&mut self, acceptances: impl IntoIterator<Item = HazardId>) {
-        for id in acceptances {
-            if !self.spent.contains(&id) {
-                self.spent.push(id);
+    /// In the current revision too, which a move that fails goes back to.
+    fn keep_edits(&mut self, secret: &ObjectId) {
+        let target = self.target.iter_mut().map(|it| &mut it.revision);
+        for revision in target.chain(&mut self.current) {
+            for edit in self.edited_values.iter().filter(|it| it.secret == *secret) {
+                revision.kept_values.set(secret, &edit.key, &edit.value);
             }
         }
-        self.spent.drain(..self.spent.len().saturating_sub(KEPT_ACCEPTANCES));
     }
 
     /// Sets out for `target`, giving up any other.
@@ -293,6 +298,7 @@ impl Record {
         self.abandon(now, "A newer plan took its place.");
         self.abandoned.retain(|revision| revision.csv() != target.revision.csv());
         self.waited_under_olm = None;
+        self.rendered.iter_mut().for_each(|it| it.absent_secrets.clear());
         self.target = Some(target);
     }
 
@@ -498,17 +504,5 @@ impl Configuration {
 
     pub fn effective(&self) -> Config {
         self.preset.as_ref().map_or_else(|| self.config.clone(), |it| self.config.over(&it.config))
-    }
-}
-
-impl Target {
-    /// An acceptance for a CRD lasts, as that may be finished long afterwards.
-    fn spent_acceptances(&self) -> impl Iterator<Item = HazardId> {
-        self.accepted.iter().filter(|id| id.object.contains('/')).cloned()
-    }
-
-    /// Those that it may have used before it arrives.
-    fn acceptances_for_writes(&self) -> impl Iterator<Item = HazardId> {
-        self.spent_acceptances().filter(|id| !id.is_of_a_deletion())
     }
 }

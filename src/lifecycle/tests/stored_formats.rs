@@ -8,7 +8,7 @@ use crate::lifecycle::record::encoding::{decompress, secret_field};
 use crate::lifecycle::{StoredRecord, record_id};
 use crate::render::Content;
 
-const SAMPLES: [&str; 9] = [
+const SAMPLES: [&str; 10] = [
     include_str!("../../../tests/stored/format-1/at-rest.json"),
     include_str!("../../../tests/stored/format-1/in-motion.json"),
     include_str!("../../../tests/stored/format-2/records.json"),
@@ -18,6 +18,7 @@ const SAMPLES: [&str; 9] = [
     include_str!("../../../tests/stored/format-2/waiver.json"),
     include_str!("../../../tests/stored/format-2/config.json"),
     include_str!("../../../tests/stored/format-2/passwords.json"),
+    include_str!("../../../tests/stored/format-2/deleted-secrets.json"),
 ];
 
 /// The Secrets that have `key`, each with the JSON in it.
@@ -43,7 +44,7 @@ fn assert_nothing_lost(path: &str, stored: &Value, read: &Value) {
 #[test]
 fn every_record_is_read_whole_and_looked_for_under_its_name() {
     let records = secrets_with("record");
-    assert_eq!(records.len(), 33);
+    assert_eq!(records.len(), 35);
     for (secret, stored) in records {
         let install = StoredRecord::read(&secret).install.expect("it can be read");
         let (name, stored) = (secret.text("/metadata/name"), serde_json::from_slice(&stored));
@@ -55,7 +56,7 @@ fn every_record_is_read_whole_and_looked_for_under_its_name() {
 #[test]
 fn every_revision_is_read_whole_and_keeps_its_digest() {
     let revisions = secrets_with("content");
-    assert_eq!(revisions.len(), 7);
+    assert_eq!(revisions.len(), 8);
     for (_, stored) in revisions {
         let content: Content = serde_json::from_slice(&stored).expect("it can be read");
         // Another digest would make a new plan of the same bundle.

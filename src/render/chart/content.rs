@@ -89,6 +89,7 @@ pub fn content(
         concealed,
         warnings: warnings(order),
         made_up: manifests.made_up,
+        found_secrets: manifests.found_secrets,
     };
     Ok((bundle, source))
 }

@@ -20,12 +20,24 @@ pub fn may_be_locked(id: &ObjectId) -> bool {
 }
 
 /// Whether `objects` have or mount data that may open only with one of their Secrets.
-pub fn has_locked(objects: &[Object]) -> bool {
+pub fn has_locked<'a>(objects: impl IntoIterator<Item = &'a Object>) -> bool {
     let mounts_a_claim = |it: &Object| {
         let volumes = pod::path_in(&it.id).map(|path| it.body.at(path).items("/volumes"));
         volumes.into_iter().flatten().any(|volume| volume["persistentVolumeClaim"].is_object())
     };
-    objects.iter().any(|it| it.is_of_chart && (may_be_locked(&it.id) || mounts_a_claim(it)))
+    objects.into_iter().any(|it| it.is_of_chart && (may_be_locked(&it.id) || mounts_a_claim(it)))
+}
+
+/// The objects that would show that `object` has had data before: itself, and its first pod's claims.
+pub fn traces(object: &Object) -> impl Iterator<Item = ObjectId> {
+    let Object { id, body, .. } = object;
+    let first = body.at("/spec/ordinals/start").as_i64().unwrap_or(0);
+    let templates =
+        body.items("/spec/volumeClaimTemplates").iter().filter(|_| id.is(kind::STATEFUL_SET));
+    let names =
+        templates.map(move |it| format!("{}-{}-{first}", it.text("/metadata/name"), id.name));
+    let claims = names.map(|name| kind::VOLUME_CLAIM.id(&id.namespace, &name));
+    may_be_locked(id).then(|| id.clone()).into_iter().chain(claims)
 }
 
 /// Whether deleting the object may delete data too.

@@ -19,6 +19,8 @@ pub struct Manifests {
     pub fixed: Vec<Value>,
     pub templated: Vec<Value>,
     pub made_up: MadeUp,
+    /// The names of the Secrets that the templates have looked up and found.
+    pub found_secrets: BTreeSet<String>,
 }
 
 impl Manifests {

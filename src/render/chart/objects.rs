@@ -39,7 +39,14 @@ pub fn objects(bundle: &Bundle, source: &Source, site: Site) -> Rendered {
         object.is_of_chart = true;
     }
     all.sort_by_key(|object| object.part != Part::Crd);
-    Rendered { objects: all, skipped: Vec::new(), warnings, made_up: source.made_up.clone() }
+    let found = source.found_secrets.iter().map(|name| kind::SECRET.id(&source.namespace, name));
+    Rendered {
+        objects: all,
+        skipped: Vec::new(),
+        warnings,
+        made_up: source.made_up.clone(),
+        found_secrets: found.collect(),
+    }
 }
 
 /// The hooks that `helm test` would run.

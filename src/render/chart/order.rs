@@ -1,5 +1,6 @@
 //! What a chart is rendered from, and what is kept of that.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -85,6 +86,9 @@ pub struct Source {
     pub warnings: Vec<String>,
     #[serde(default, skip_serializing_if = "MadeUp::is_empty")]
     pub made_up: MadeUp,
+    /// As in [`Manifests`](super::Manifests).
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub found_secrets: BTreeSet<String>,
 }
 
 impl Source {

@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::*;
+use crate::faults::snapshot::{record_in, stored};
 
 const SHORT: &str = "c2hvcnQ=";
 /// Beside data, this line of the usual chart would hold every plan.
@@ -188,4 +189,66 @@ fn a_password_in_a_file_holds_a_plan_and_a_failed_change_leaves_the_one_that_it_
     let expected = [b"level warn", &file(&before)["level info".len()..]].concat();
     let last = t.wait(SECRET, "settings", |it| file(&it["data"]) == expected);
     assert_eq!(last["data"]["backup-key"], after["data"]["backup-key"]);
+}
+
+const UNLESS_FOUND: &str = r#"
+{{- if not (lookup "v1" "Secret" .Release.Namespace "once") }}
+apiVersion: v1
+kind: Secret
+metadata: {name: once}
+stringData: {password: {{ randAlphaNum 16 | quote }} }
+{{- end }}
+"#;
+
+fn with_database(t: &Test, version: &str) -> Chart {
+    let operator = OPERATOR.replace(FRESH, "");
+    let files = [
+        ("templates/operator.yaml", &*operator),
+        ("templates/db.yaml", DATABASE),
+        ("templates/once.yaml", UNLESS_FOUND),
+    ];
+    chart(t, version, &files)
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_repair_restores_the_password_that_was_last_set_by_hand() {
+    let t = Test::new();
+    let app = with_database(&t, "1.0.0");
+    install(&t, &app, values(json!({"size": 1})));
+    for password in [SHORT, "bGF0ZXI="] {
+        t.patch(SECRET, &app.name, json!({"data": {"kept": password}}));
+        until("the controller to see the edit", || {
+            let mut records = stored(&t, "record").into_iter().map(|it| record_in(&it));
+            records.any(|it| {
+                it["key"]["namespace"] == t.name && it["editedValues"][0]["value"] == password
+            })
+        });
+    }
+
+    t.delete(SECRET, &app.name);
+
+    assert_eq!(t.wait(SECRET, &app.name, Object::exists)["data"]["kept"], "bGF0ZXI=");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_secret_that_was_only_looked_up_holds_the_next_plan_until_it_is_restored() {
+    let t = Test::new();
+    let [v1, v2, v3] = ["1.0.0", "1.0.1", "1.0.2"].map(|version| with_database(&t, version));
+    install(&t, &v1, values(json!({"size": 1})));
+    t.offer_charts(&[&v1, &v2]);
+    t.runs_chart(&v2);
+    let data = t.get(SECRET, "once")["data"].take();
+    t.delete(SECRET, "once");
+
+    t.offer_charts(&[&v1, &v2, &v3]);
+    t.wait(SUBSCRIPTION, &v3.name, |it| it.is("UpgradeHeld"));
+    assert!(!t.get(SECRET, "once").exists());
+    t.apply(
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "once"}, "data": data}),
+    );
+
+    t.runs_chart(&v3);
+    assert_eq!(t.get(SECRET, "once")["data"], data);
 }

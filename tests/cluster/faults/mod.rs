@@ -8,7 +8,7 @@ mod gateway;
 mod kills;
 mod outages;
 mod replicas;
-mod snapshot;
+pub mod snapshot;
 mod succession;
 mod walk;
 

@@ -1,6 +1,8 @@
 //! Charts in the model. A chart lists its objects in `Chart.yaml`, and in place of Helm each
-//! `{{NAME}}` in them is replaced by that value, or by something random.
+//! `{{NAME}}` in them is replaced by that value, or by something random. A Secret with
+//! `unlessFound` is looked up, and left out if it exists.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -89,9 +91,18 @@ impl World {
             text = text.replace(&format!("{{{{{name}}}}}"), value.as_str().ok_or_else(refusal)?);
         }
         let random = self.random.u64(..);
-        let [objects, again]: [Vec<Value>; 2] = [random, !random].map(|random| {
+        let mut found_secrets = BTreeSet::new();
+        let [objects, again] = [random, !random].map(|random| {
             let text = text.replace("{{random}}", &format!("random-{random}"));
-            serde_json::from_str(&text).expect("the values are plain")
+            let mut all: Vec<Value> = serde_json::from_str(&text).expect("the values are plain");
+            all.retain_mut(|object| {
+                let name = object.text("/metadata/name").to_owned();
+                let is_found = object.map_mut("").remove("unlessFound").is_some()
+                    && self.server.get(&kind::SECRET.id(&order.namespace, &name)).is_some();
+                found_secrets.extend(is_found.then_some(name));
+                !is_found
+            });
+            all
         });
         let made_up = MadeUp::between([&objects, &again]);
         let (fixed, mut templated) =
@@ -108,7 +119,7 @@ impl World {
                 .map(|()| Served { is_namespaced, has_crd: id.is_custom() })
         };
         let (bundle, source) =
-            chart::content(order, Manifests { fixed, templated, made_up }, &served)?;
+            chart::content(order, Manifests { fixed, templated, made_up, found_secrets }, &served)?;
         Ok(self
             .renderings
             .push_mut(Packed::of(&Content { chart: Some(source), ..Content::of(bundle) }))

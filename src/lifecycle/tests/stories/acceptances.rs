@@ -14,6 +14,8 @@ stories! {
     a_deletion_that_is_accepted_while_a_verdict_is_open_follows_the_verdict,
     each_of_more_acceptances_than_a_plan_lists_is_used_up,
     an_acceptance_in_git_does_not_cover_a_reinstall,
+    an_acceptance_from_before_the_install_covers_no_change_at_that_version,
+    an_acceptance_stays_used_through_an_uninstall,
     a_plan_whose_pods_could_not_start_is_tried_again_on_the_same_acceptance,
 }
 
@@ -129,6 +131,37 @@ fn an_acceptance_in_git_does_not_cover_a_reinstall(t: &mut Story) {
         subscribe(t, spec);
         assert_eq!(harms(t), ["data-loss:secret/db@1.0.0"]);
     }
+}
+
+fn an_acceptance_from_before_the_install_covers_no_change_at_that_version(t: &mut Story) {
+    let objects = [crd("Widget").0, database("{{image}}")];
+    let (v1, v2) = (chart("1.0.0", &objects), chart("1.0.1", &objects[..1]));
+    let in_git = ["data-loss:widget/app@1.0.0", "data-loss:widget/app@1.0.1"];
+    offer(t, &[&v1]);
+    subscribe(t, upgrade(json!({"acceptHazards": in_git})));
+
+    t.amend(&app(), values(json!({"image": "other"})));
+
+    assert_eq!(harms(t), ["data-loss:widget/app@1.0.0+2"]);
+    t.amend(&app(), values(json!({"image": "app"})));
+    offer(t, &[&v1, &v2]);
+    runs(t, "app:1.0.1");
+}
+
+fn an_acceptance_stays_used_through_an_uninstall(t: &mut Story) {
+    let v1 = chart("1.0.0", &[crd("Widget").0, database("orders")]);
+    install(t, &v1);
+    offer(t, &[&v1, &chart("1.0.1", &[crd("Widget").0])]);
+    accept_all(t);
+    let spec = t.subscription(&app())["spec"].take();
+    t.delete(SUBSCRIPTION, "app");
+    subscribe(t, merged(spec, json!({"version": "1.0.0"})));
+    runs(t, "app:1.0.0");
+
+    t.amend(&app(), json!({"version": "1.0.1"}));
+
+    assert_eq!(harms(t), ["data-loss:widget/orders@1.0.1+2"]);
+    assert!(t.read(&database("orders")).exists());
 }
 
 fn a_plan_whose_pods_could_not_start_is_tried_again_on_the_same_acceptance(t: &mut Story) {

@@ -157,7 +157,7 @@ pub(super) fn claim() -> Value {
     object(VOLUME_CLAIM, "", "data", json!({"spec": {"accessModes": ["ReadWriteOnce"]}}))
 }
 
-fn stored(t: &Story) -> Value {
+pub(super) fn stored(t: &Story) -> Value {
     t.get(SECRET, "db")["data"].take()
 }
 
@@ -167,13 +167,13 @@ fn keep_values(t: &mut Story, value: Option<&str>) {
 }
 
 /// Has Keelson write the Secret anew.
-fn cause_a_repair(t: &mut Story) {
+pub(super) fn cause_a_repair(t: &mut Story) {
     t.patch(SECRET, "db", json!({"metadata": {"labels": {"keelson.dev/applied": null}}}));
     t.wait(10);
     assert!(t.get(SECRET, "db")["metadata"]["labels"]["keelson.dev/applied"].exists());
 }
 
-fn roll_back(t: &mut Story) {
+pub(super) fn roll_back(t: &mut Story) {
     t.wait(700);
     assert_eq!(t.history(&app()).last().map(String::as_str), Some("RolledBack 1.0.0"));
 }

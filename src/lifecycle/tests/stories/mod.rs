@@ -36,6 +36,7 @@ mod choosing;
 mod config;
 mod cost;
 mod crds;
+mod deleted_secrets;
 mod edits;
 mod forecast;
 mod groups;
@@ -130,6 +131,7 @@ fn all_seen() -> impl Iterator<Item = &'static Seen> {
             acceptances::seen,
             chart_data::seen,
             chart_passwords::seen,
+            deleted_secrets::seen,
             charts::seen,
             cost::seen,
             handover::seen,
