@@ -76,8 +76,8 @@ pub fn objects(subject: &Subject, objects: &[Arc<Object>]) -> Vec<Arc<Object>> {
 
 /// Notes what others set in the Secrets of a chart with data, and keeps that once its Secret is deleted.
 /// A repair would else bring back a password that someone has since replaced.
-pub fn edited(subject: &Subject, objects: &[Arc<Object>]) -> Flow<()> {
-    let (noted, all) = (&subject.record.edited_values, objects.iter().map(|it| &**it));
+pub fn edited<'a>(subject: &Subject, all: impl Iterator<Item = &'a Object> + Clone) -> Flow<()> {
+    let noted = &subject.record.edited_values;
     let may_be_edited = |it: &&Object| {
         let has_writer = subject.live(&it.id).is_some_and(|live| live.other_writer.is_some());
         it.part != Part::Hook && (has_writer || noted.concern(&it.id))

@@ -1,7 +1,7 @@
 //! Has a chart rendered for a plan. The result is stored and named in the record before anyone sees
 //! it, so random values outlast a restart and an approval.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,9 +53,7 @@ pub fn of(
     let target =
         record.target.iter().map(|it| &it.revision).filter(|it| it.chart.iter().any(is_it));
     let mut prepared = record.rendered.as_ref().filter(|it| it.inputs == inputs);
-    if let Some(Prepared { absent_secrets, .. }) = prepared
-        && absent(draft, scope, absent_secrets.iter().map(String::as_str))? != *absent_secrets
-    {
+    if prepared.map(|it| is_outdated(draft, scope, it)).transpose()? == Some(true) {
         prepared = None;
     }
     for content in target.map(|it| &it.content).chain(prepared.map(|it| &it.content)) {
@@ -76,8 +74,8 @@ pub fn of(
             Err(refusal) => (refusal.clone(), now + retry),
             Ok(packed) => {
                 draft.write([Write::store(packed, false)])?;
-                let absent_secrets = absent_secrets(draft, scope, packed)?;
-                let prepared = Prepared { inputs, content: packed.digest.clone(), absent_secrets };
+                let secrets = relied_on(draft, scope, packed)?;
+                let prepared = Prepared { inputs, content: packed.digest.clone(), secrets };
                 return draft
                     .transit(key, Transition::Prepare(prepared))
                     .map(|()| Ok(packed.clone()));
@@ -98,24 +96,38 @@ pub fn of(
     }
 }
 
-/// Of a rendering that has made up passwords. Templates see only their own namespace.
-fn absent_secrets(draft: &Draft, scope: &Scope, packed: &Packed) -> Flow<Vec<String>> {
-    let Content { bundle, chart, .. } = draft.unpack(packed)?;
-    let is_random = chart.is_some_and(|source| !source.made_up.is_empty());
-    let secrets = bundle.objects.iter().filter(|it| is_random && it["kind"] == kind::SECRET.1);
-    absent(draft, scope, secrets.map(|it| it.text("/metadata/name")))
-}
-
-fn absent<'a>(
+/// The state of those of a rendering's own Secrets that it has looked up, or has made up passwords for
+/// as they were absent. Templates see only their own namespace.
+fn relied_on(
     draft: &Draft,
     scope: &Scope,
-    secrets: impl Iterator<Item = &'a str>,
-) -> Flow<Vec<String>> {
-    let found = gather(secrets.map(|name| {
-        let is_absent = draft.metadata(&kind::SECRET.id(&scope.namespace, name))?.is_null();
-        Ok(is_absent.then(|| name.to_owned()))
-    }))?;
-    Ok(found.into_iter().flatten().collect())
+    packed: &Packed,
+) -> Flow<BTreeMap<String, Option<String>>> {
+    let Content { bundle, chart: Some(source), .. } = draft.unpack(packed)? else {
+        return Ok(BTreeMap::new());
+    };
+    let secrets = bundle.objects.iter().filter(|it| it["kind"] == kind::SECRET.1);
+    let names = secrets.map(|it| it.text("/metadata/name"));
+    let names =
+        names.filter(|name| source.found_secrets.contains(*name) || !source.made_up.is_empty());
+    let all = gather(names.map(|name| Ok((name.to_owned(), state_of(draft, scope, name)?))))?;
+    Ok(all
+        .into_iter()
+        .filter(|(name, state)| state.is_none() || source.found_secrets.contains(name))
+        .collect())
+}
+
+/// A Secret that has gone does not count, as the rendering may have all that is left of it.
+fn is_outdated(draft: &Draft, scope: &Scope, prepared: &Prepared) -> Flow<bool> {
+    let all = prepared.secrets.iter().map(|(name, then)| {
+        Ok(state_of(draft, scope, name)?.is_some_and(|now| Some(now) != *then))
+    });
+    Ok(gather(all)?.contains(&true))
+}
+
+fn state_of(draft: &Draft, scope: &Scope, secret: &str) -> Flow<Option<String>> {
+    let live = draft.object(&kind::SECRET.id(&scope.namespace, secret))?;
+    Ok(live.map(|live| digest::short(live["data"].to_string())))
 }
 
 /// Renders for that minor and patch version of Kubernetes, or else for the cluster's own, and stores nothing.

@@ -28,7 +28,7 @@ pub fn run(subject: &Subject, writer: &mut Writer, objects: &[Arc<Object>]) -> F
         keeping::restore_hooks(subject, writer, objects)
     })?;
     // Not concluded, as a Secret may be deleted at any step.
-    keeping::edited(subject, objects)?;
+    keeping::edited(subject, objects.iter().map(|it| &**it))?;
     let occasion = target.map(|it| format!("{} {:?}", record.plans_started, it.plan));
     let events = target.map(|it| Event::around(record.current.is_some(), it.rollback));
     let run_hooks = |writer: &mut Writer, position: usize| match occasion

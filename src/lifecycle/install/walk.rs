@@ -51,6 +51,7 @@ pub fn run(subject: &Subject) -> Flow<Option<Readiness>> {
     if subject.is_suspended() {
         closing::reopen(subject)?;
         subject.memory().clock = None;
+        note_edits(subject, revision)?;
         return Ok(Some(while_suspended(subject, active.map(|csv| &**csv))));
     }
     verify::follow_waiver(subject)?;
@@ -60,6 +61,15 @@ pub fn run(subject: &Subject) -> Flow<Option<Readiness>> {
     let outcome = outcome.map(|readiness| unless_busy(subject, readiness));
     timeout::keep(subject, &outcome.clone().unwrap_or_else(|error| Readiness::erred(&error)))?;
     Ok(Some(outcome?))
+}
+
+/// An admin may well suspend a chart in order to change its password.
+fn note_edits(subject: &Subject, revision: &Revision) -> Flow<()> {
+    let scope = scope::of(subject, &subject.key.namespace).ok().filter(|_| revision.is_chart());
+    let Some(scope) = scope else { return Ok(()) };
+    let config = subject.record.effective_config();
+    let rendered = content::rendered(subject, Some(revision), &scope, config)?;
+    chart::keeping::edited(subject, rendered.objects.iter())
 }
 
 /// A new version that is not ready and says that it must not be replaced may be migrating its data.

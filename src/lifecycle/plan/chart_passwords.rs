@@ -1,17 +1,15 @@
 //! The passwords that a chart's move would take from its Secrets, and what undoing it would have to keep.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
+use super::foreign::Foreign;
 use super::proposal::Move;
 use super::values::Losses;
-use crate::api::{Hazard, ObjectId, kind, labels};
+use crate::api::{Hazard, labels};
 use crate::json::Json;
 use crate::lifecycle::chart::keeping::secrets;
 use crate::lifecycle::overwriting::{Overwriting, Remedy};
-use crate::lifecycle::{Flow, KeptValues, Revision, Snapshot, Undo, edits, needs};
-use crate::render::chart::hooks::{self, Event};
+use crate::lifecycle::{Flow, KeptValues, Revision, Snapshot, Undo, edits};
 use crate::render::chart::{data, passwords};
 use crate::render::{Object, Part, Rendered};
 use crate::wording::some_of;
@@ -20,20 +18,25 @@ pub struct Secrets<'a> {
     snapshot: &'a Snapshot<'a>,
     moving: &'a Move,
     before: &'a Rendered,
+    foreign: &'a [Foreign],
     has_data: bool,
 }
 
 impl<'a> Secrets<'a> {
-    pub fn new(snapshot: &'a Snapshot, moving: &'a Move, before: &'a Rendered) -> Self {
-        let has_data = [before, &moving.rendered].iter().any(|it| data::has_locked(&it.objects));
-        Self { snapshot, moving, before, has_data }
+    pub fn new(
+        snapshot: &'a Snapshot,
+        moving: &'a Move,
+        before: &'a Rendered,
+        foreign: &'a [Foreign],
+    ) -> Self {
+        Self { snapshot, moving, before, foreign, has_data: has_data(moving, before) }
     }
 
     /// For writing `new` over `live`.
     pub fn writing(&self, writing: &Overwriting, live: &Value, new: &Object) -> Flow<Losses> {
         let old = secrets(&self.before.objects).find(|old| old.id == new.id);
         let side = (&new.body, &self.moving.rendered.made_up);
-        let mut lost = self.lost(live, &new.body);
+        let mut lost = self.lost(live, new);
         let mut added = passwords::lost(side, (live, &self.before.made_up), &[]);
         added.retain(|key| is_unset(live, key) && old.is_some_and(|old| is_unset(&old.body, key)));
         if !self.has_data && !edits::keeps_values(live) {
@@ -74,54 +77,6 @@ impl<'a> Secrets<'a> {
         })
     }
 
-    /// The keys in which `new` would put another password for one that `live`, which may be null, has
-    /// lost. An install cannot know that there was one, and so takes it for granted.
-    pub fn missing(&self, live: &Value, new: &Object) -> Vec<String> {
-        let side = (&new.body, &self.moving.rendered.made_up);
-        // Any other hook may never have run.
-        let was_written = |old: &&Object| {
-            old.part != Part::Hook
-                || hooks::events(&old.body).any(|it| Event::around(false, false).contains(&it))
-        };
-        let was_used = || {
-            self.before.found_secrets.contains(&new.id) || read_by(self.before).contains(&new.id)
-        };
-        let mut keys =
-            match secrets(&self.before.objects).find(|old| old.id == new.id).filter(was_written) {
-                Some(old) => passwords::lost((&old.body, &self.before.made_up), side, &[]),
-                None if live.is_null() && (self.moving.from().is_none() || was_used()) => {
-                    passwords::made_up(side)
-                }
-                None => Vec::new(),
-            };
-        keys.retain(|key| self.has_data && is_unset(live, key) && !is_unset(&new.body, key));
-        keys
-    }
-
-    /// Others' Secrets that the pods would no longer read.
-    pub fn unread(&self) -> Vec<ObjectId> {
-        let after = &self.moving.rendered;
-        let mut ids = Vec::from_iter(&read_by(self.before) - &read_by(after));
-        ids.retain(|id| self.has_data && self.before.objects.iter().all(|it| it.id != *id));
-        ids
-    }
-
-    /// For a Secret that the chart no longer uses. It stays, but the pods may get a new password in its place.
-    pub fn leaving(&self, writing: &Overwriting, live: Option<&Value>) -> Option<Hazard> {
-        let after = &self.moving.rendered;
-        let successor = secrets(&after.objects).find(|new| {
-            let old = self.before.objects.iter().find(|old| old.id == new.id);
-            let keys = passwords::made_up((&new.body, &after.made_up));
-            keys.iter().any(|key| old.is_none_or(|old| is_unset(&old.body, key)))
-        });
-        let successor = successor.filter(|_| self.has_data)?;
-        // Nothing tells what a deleted one had.
-        let keys = live.map(|live| self.unmoved(live, &Value::Null, Vec::new()));
-        let had_passwords = keys.as_ref().is_none_or(|keys| !keys.is_empty());
-        had_passwords
-            .then(|| writing.superseded_passwords(&keys.unwrap_or_default(), &successor.id))
-    }
-
     /// For an object that is no Secret.
     pub fn in_the_open(&self, writing: &Overwriting, new: &Object) -> Option<Hazard> {
         let made_up = &self.moving.rendered.made_up;
@@ -131,19 +86,20 @@ impl<'a> Secrets<'a> {
         (!names.is_empty()).then(|| writing.lost_passwords(&names, Value::Null, Remedy::Values))
     }
 
-    /// Edited keys stay, and so a password that someone has copied to one is not lost.
-    fn lost(&self, live: &Value, new: &Value) -> Vec<String> {
-        let edited = edits::edited_keys(live);
+    /// Edited keys stay, and so a password that someone has copied to one is not lost. But taking a
+    /// Secret over from another tool writes all of the chart's keys.
+    fn lost(&self, live: &Value, new: &Object) -> Vec<String> {
+        let is_taken =
+            self.foreign.iter().any(|(id, _)| *id == new.id) && !edits::keeps_values(live);
+        let mut edited = edits::edited_keys(live);
+        edited.retain(|key| !is_taken || new.body["data"][key].is_null());
         let staying = json!({"data": Value::from_iter(edited.iter().map(|key| (*key, live["data"][key].clone())))});
-        let mut keys = self.unmoved(live, new, vec![&staying]);
+        let after = &self.moving.rendered;
+        let others = Vec::from_iter(secrets(&after.objects).map(|it| &it.body).chain([&staying]));
+        let mut keys =
+            passwords::lost((live, &self.before.made_up), (&new.body, &after.made_up), &others);
         keys.retain(|key| !edited.contains(key.as_str()));
         keys
-    }
-
-    fn unmoved<'v>(&'v self, live: &Value, new: &Value, mut others: Vec<&'v Value>) -> Vec<String> {
-        let after = &self.moving.rendered;
-        others.extend(secrets(&after.objects).map(|secret| &secret.body));
-        passwords::lost((live, &self.before.made_up), (new, &after.made_up), &others)
     }
 
     /// The values of `live` that `old` does not have: edits, and those of a hook that ran earlier.
@@ -164,15 +120,13 @@ impl<'a> Secrets<'a> {
     }
 }
 
-fn is_unset(secret: &Value, key: &str) -> bool {
-    secret["data"][key].text("").is_empty()
+/// Whether the chart has data on either side of the move.
+pub fn has_data(moving: &Move, before: &Rendered) -> bool {
+    [before, &moving.rendered].iter().any(|it| data::has_locked(&it.objects))
 }
 
-/// The Secrets that its pods cannot start without.
-fn read_by(rendered: &Rendered) -> BTreeSet<ObjectId> {
-    let workloads =
-        rendered.objects.iter().filter(|it| it.is_of_chart && it.id.is_service_workload());
-    workloads.flat_map(needs::required).filter(|id| id.is(kind::SECRET)).collect()
+pub fn is_unset(secret: &Value, key: &str) -> bool {
+    secret["data"][key].text("").is_empty()
 }
 
 /// A plan's warning that its Secrets are not as the chart renders them.

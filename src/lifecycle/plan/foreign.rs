@@ -7,6 +7,7 @@ use crate::api::{ObjectId, kind, labels};
 use crate::json::Json;
 use crate::lifecycle::chart::adoption;
 use crate::lifecycle::{Flow, Key, Snapshot, View, fields, gather, outline, scope};
+use crate::render::chart::data;
 use crate::render::{Object, Part};
 
 /// An object that is in the way, and who manages it.
@@ -33,11 +34,32 @@ pub fn among<'a>(
             Part::Condition if object.id.is(kind::OPERATOR_CONDITION) => None,
             Part::Serving if object.id.namespace != moving.key().namespace => None,
             Part::Endpoint if object.id.is_webhook() => None,
+            _ if is_same_secret(snapshot, object)? => None,
             _ => manager(snapshot, moving, &object.id)?,
         };
         Ok(manager.map(|manager| (object.id.clone(), manager)))
     }))?;
     Ok(found.into_iter().flatten().collect())
+}
+
+/// Whether someone has made or restored a chart's Secret by hand, and the chart would change none of
+/// its values, as when it looks them up.
+fn is_same_secret(snapshot: &Snapshot, object: &Object) -> Flow<bool> {
+    let Object { id, body, .. } = object;
+    let is_due = object.is_of_chart && id.is(kind::SECRET) && data::is_lasting(body);
+    let values = body["data"].as_object().filter(|values| is_due && !values.is_empty());
+    let Some(values) = values.filter(|_| snapshot.live(id).is_none()) else { return Ok(false) };
+    Ok(snapshot.object(id)?.is_some_and(|live| {
+        let metadata = &live["metadata"];
+        metadata["annotations"][labels::HELM_RELEASE].is_null()
+            && metadata.items("/ownerReferences").is_empty()
+            && type_of(live) == type_of(body)
+            && values.iter().all(|(key, value)| live["data"][key] == *value)
+    }))
+}
+
+fn type_of(secret: &Value) -> &str {
+    secret["type"].as_str().unwrap_or("Opaque")
 }
 
 /// A kind that comes with the move has no objects yet.

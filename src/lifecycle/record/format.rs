@@ -4,7 +4,7 @@
 //! It is kept apart from the Subscription because backup tools drop status and GitOps tools revert
 //! spec.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use semver::Version;
@@ -91,14 +91,13 @@ pub struct Record {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Prepared {
     /// As in [`Rendition`].
     pub inputs: String,
     pub content: String,
-    /// Its Secrets that did not exist. If one appears before the plan starts, the chart may look it up.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub absent_secrets: Vec<String>,
+    /// Its own Secrets that it relies on, each with a digest of the values that it had, if it existed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: BTreeMap<String, Option<String>>,
 }
 
 /// How far a chart's hooks have come for one move or uninstall.

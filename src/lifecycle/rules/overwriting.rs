@@ -97,8 +97,8 @@ impl Overwriting<'_> {
             _ => format!("the present one, in {}", keys_named(keys)),
         };
         let message = format!(
-            "The chart no longer uses {}, and makes up a password for {successor}. Its data may open \
-             only with {place}. Give that in the chart's values.",
+            "The chart no longer uses {}, and gets another password from {successor}. Its data may open \
+             only with {place}. Give that in the chart's values, or in your own Secret if they name one.",
             self.object,
         );
         self.hazard(json!([keys, successor.name]), message)

@@ -1,6 +1,6 @@
 //! Charts in the model. A chart lists its objects in `Chart.yaml`, and in place of Helm each
 //! `{{NAME}}` in them is replaced by that value, or by something random. A Secret with
-//! `unlessFound` is looked up, and left out if it exists.
+//! `ifFound` is looked up. If it exists, `copy` gives it the present values, and `skip` leaves it out.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -77,6 +77,17 @@ impl World {
         Some(Fetched { digest: chart.digest.clone(), payload: Payload::Chart(chart.clone()) })
     }
 
+    /// Returns whether `secret` is to be rendered.
+    fn look_up(&self, namespace: &str, secret: &mut Value, found: &mut BTreeSet<String>) -> bool {
+        let Some(if_found) = secret.map_mut("").remove("ifFound") else { return true };
+        let id = kind::SECRET.id(namespace, secret.text("/metadata/name"));
+        let Some(live) = self.server.get(&id) else { return true };
+        found.insert(id.name);
+        secret.unset("/stringData");
+        secret.set("/data", live["data"].clone());
+        if_found == "copy"
+    }
+
     pub fn render(&mut self, order: &Order) -> Result<Packed, Refusal> {
         let mut text = order.chart.metadata["objects"].to_string();
         text = text.replace("{{version}}", &order.version.to_string());
@@ -95,13 +106,7 @@ impl World {
         let [objects, again] = [random, !random].map(|random| {
             let text = text.replace("{{random}}", &format!("random-{random}"));
             let mut all: Vec<Value> = serde_json::from_str(&text).expect("the values are plain");
-            all.retain_mut(|object| {
-                let name = object.text("/metadata/name").to_owned();
-                let is_found = object.map_mut("").remove("unlessFound").is_some()
-                    && self.server.get(&kind::SECRET.id(&order.namespace, &name)).is_some();
-                found_secrets.extend(is_found.then_some(name));
-                !is_found
-            });
+            all.retain_mut(|object| self.look_up(&order.namespace, object, &mut found_secrets));
             all
         });
         let made_up = MadeUp::between([&objects, &again]);

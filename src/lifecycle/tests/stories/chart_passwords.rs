@@ -161,7 +161,7 @@ pub(super) fn stored(t: &Story) -> Value {
     t.get(SECRET, "db")["data"].take()
 }
 
-fn keep_values(t: &mut Story, value: Option<&str>) {
+pub(super) fn keep_values(t: &mut Story, value: Option<&str>) {
     t.patch(SECRET, "db", json!({"metadata": {"annotations": {"keelson.dev/keep-values": value}}}));
     t.wait(70);
 }

@@ -1,9 +1,9 @@
-//! What becomes of a chart's passwords when someone deletes their Secret.
+//! What becomes of a chart's passwords when someone deletes, restores or exchanges their Secret.
 
 use std::sync::Arc;
 
 use super::chart_data::{accept_all, database, harms, scaled};
-use super::chart_passwords::{cause_a_repair, claim, roll_back, secret, stored};
+use super::chart_passwords::{cause_a_repair, claim, keep_values, roll_back, secret, stored};
 use super::charts::{chart, crash, install, offer, pods, runs, subscribe, values};
 use super::*;
 use crate::content::chart::Chart;
@@ -18,6 +18,11 @@ stories! {
     a_password_that_is_made_up_for_a_key_that_a_hook_has_lost_is_a_hazard,
     a_password_that_is_made_up_for_the_data_of_an_earlier_install_is_a_hazard,
     a_password_that_is_made_up_in_place_of_the_admins_secret_is_a_hazard,
+    a_password_that_is_set_by_hand_is_noted_while_the_subscription_is_suspended,
+    a_rollback_over_a_secret_that_was_restored_by_hand_is_a_hazard,
+    an_install_takes_up_a_secret_that_was_restored_and_corrected_by_hand,
+    a_waiting_plan_follows_the_password_that_it_looks_up,
+    a_switch_to_a_secret_with_another_password_is_a_hazard,
     a_secret_that_is_new_to_the_chart_is_no_hazard,
 }
 
@@ -102,8 +107,7 @@ fn an_edit_is_not_restored_once_it_is_withdrawn_or_where_there_is_no_data(t: &mu
 
 /// Leaves a plan that would make the Secret anew.
 fn lose_a_secret_that_is_only_looked_up(t: &mut Story) {
-    let once = merged(with_random_password(), json!({"unlessFound": true}));
-    install(t, &chart("1.0.0", &[once, claim()]));
+    install(t, &chart("1.0.0", &[looking_up("skip"), claim()]));
     for image in ["a", "b", "c", "d", "e"] {
         t.amend(&app(), values(json!({"image": image})));
     }
@@ -125,8 +129,7 @@ fn a_password_that_is_made_up_for_a_secret_that_nothing_repairs_is_a_hazard(t: &
 fn a_plan_is_rendered_anew_once_the_secret_is_restored(t: &mut Story) {
     lose_a_secret_that_is_only_looked_up(t);
 
-    t.apply(object(SECRET, HERE, "db", json!({"data": {"password": MINE}})));
-    t.wait(70);
+    restore_by_hand(t, "db", MINE);
 
     runs(t, "other:1.0.0");
     assert_eq!(stored(t), json!({"password": MINE}));
@@ -186,6 +189,89 @@ fn a_password_that_is_made_up_in_place_of_the_admins_secret_is_a_hazard(t: &mut 
     offer(t, &[&chart("1.0.2", &[reading("mine"), same_name, claim()])]);
 
     assert_eq!(harms(t), ["data-loss:secret/mine@1.0.2"]);
+}
+
+fn a_password_that_is_set_by_hand_is_noted_while_the_subscription_is_suspended(t: &mut Story) {
+    install(t, &chart("1.0.0", &[with_random_password(), claim()]));
+    t.amend(&app(), json!({"suspend": true}));
+    set_by_hand(t, Some(MINE));
+    delete_secret(t);
+    assert!(!stored(t).exists());
+
+    t.amend(&app(), json!({"suspend": false}));
+
+    assert_eq!(stored(t), json!({"password": MINE}));
+}
+
+fn restore_by_hand(t: &mut Story, name: &str, password: &str) {
+    t.apply(object(SECRET, HERE, name, json!({"data": {"password": password}})));
+    t.wait(70);
+}
+
+fn looking_up(if_found: &str) -> Value {
+    merged(with_random_password(), json!({"ifFound": if_found}))
+}
+
+fn a_rollback_over_a_secret_that_was_restored_by_hand_is_a_hazard(t: &mut Story) {
+    let [v1, v2] = ["1.0.0", "1.0.1"].map(|it| chart(it, &[looking_up("skip"), claim()]));
+    install(t, &v1);
+    offer(t, &[&v1, &v2]);
+    delete_secret(t);
+    restore_by_hand(t, "db", MINE);
+
+    t.amend(&app(), json!({"version": "1.0.0"}));
+    assert_eq!(harms(t), ["foreign-object:secret/db@1.0.0", "data-loss:secret/db@1.0.0"]);
+    keep_values(t, Some("true"));
+
+    runs(t, "app:1.0.0");
+    assert_eq!(stored(t), json!({"password": MINE}));
+}
+
+fn an_install_takes_up_a_secret_that_was_restored_and_corrected_by_hand(t: &mut Story) {
+    install(t, &chart("1.0.0", &[looking_up("copy"), claim()]));
+    t.delete(SUBSCRIPTION, "app");
+    delete_secret(t);
+    subscribe(t, json!({}));
+    assert_eq!(harms(t), ["data-loss:secret/db@1.0.0"]);
+    t.amend(&app(), json!({"installPlanApproval": "Manual"}));
+
+    restore_by_hand(t, "db", "dHlwbw==");
+    set_by_hand(t, Some(MINE));
+    t.amend(&app(), json!({"installPlanApproval": "Automatic"}));
+
+    runs(t, "app:1.0.0");
+    assert_eq!(stored(t), json!({"password": MINE}));
+}
+
+fn a_waiting_plan_follows_the_password_that_it_looks_up(t: &mut Story) {
+    let [v1, v2] = ["1.0.0", "1.0.1"].map(|it| chart(it, &[looking_up("copy"), claim()]));
+    install(t, &v1);
+    t.amend(&app(), json!({"installPlanApproval": "Manual"}));
+    set_by_hand(t, Some("Zmlyc3Q="));
+    offer(t, &[&v1, &v2]);
+
+    set_by_hand(t, Some(MINE));
+    t.amend(&app(), json!({"installPlanApproval": "Automatic"}));
+
+    runs(t, "app:1.0.1");
+    assert_eq!(stored(t), json!({"password": MINE}));
+}
+
+fn a_switch_to_a_secret_with_another_password_is_a_hazard(t: &mut Story) {
+    let objects = [reading("{{password}}"), secret(json!({"password": "first"})), claim()];
+    let read = |t: &mut Story, name: &str| t.amend(&app(), values(json!({"password": name})));
+    offer(t, &[&chart("1.0.0", &objects)]);
+    subscribe(t, values(json!({"password": "db"})));
+    restore_by_hand(t, "mine", "dHlwbw==");
+
+    read(t, "mine");
+    assert_eq!(harms(t), ["data-loss:secret/db@1.0.0"]);
+    restore_by_hand(t, "mine", "Zmlyc3Q=");
+    assert_eq!(t.history(&app())[1..], ["Reconfigured 1.0.0"]);
+    restore_by_hand(t, "mine", MINE);
+    read(t, "db");
+
+    assert_eq!(harms(t), ["data-loss:secret/mine@1.0.0"]);
 }
 
 fn a_secret_that_is_new_to_the_chart_is_no_hazard(t: &mut Story) {
