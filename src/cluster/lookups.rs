@@ -1,7 +1,7 @@
 //! Stands in for the API server while Helm renders a chart, which so needs no credentials. It passes on
 //! discovery, and reads of the install's own namespace as its account. Nothing else seems to exist.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Router;
@@ -39,12 +39,13 @@ struct Site {
     crds: Vec<Value>,
     /// The version of Kubernetes to give, in place of the cluster's.
     kubernetes: Option<[u64; 2]>,
-    seen: Mutex<(FoundSecrets, Option<Error>)>,
+    seen: Mutex<(SeenSecrets, Option<Error>)>,
 }
 
 #[derive(Default)]
-pub struct FoundSecrets {
-    pub names: BTreeSet<String>,
+pub struct SeenSecrets {
+    /// Each with whether it was found.
+    pub names: BTreeMap<String, bool>,
     pub values: Concealed,
 }
 
@@ -85,9 +86,9 @@ impl Lookups {
     }
 
     /// Fails if any answer may have been wrong.
-    pub fn finish(self) -> Result<FoundSecrets> {
-        let (found, error) = std::mem::take(&mut *self.site.seen.lock());
-        error.map_or(Ok(found), Err)
+    pub fn finish(self) -> Result<SeenSecrets> {
+        let (secrets, error) = std::mem::take(&mut *self.site.seen.lock());
+        error.map_or(Ok(secrets), Err)
     }
 }
 
@@ -141,13 +142,15 @@ impl Site {
             return Ok(None);
         }
         let found: Option<Value> = get(&self.account).await?;
+        if let (None, ["secrets", name]) = (&found, rest) {
+            self.seen.lock().0.names.insert((*name).into(), false);
+        }
         if let Some(found) = found.as_ref().filter(|_| rest.first() == Some(&"secrets")) {
-            let FoundSecrets { names, values } = &mut self.seen.lock().0;
+            let SeenSecrets { names, values } = &mut self.seen.lock().0;
             let secrets = found.items("/items").iter().chain([found]);
             let secrets = secrets.filter(|it| it["type"] != "helm.sh/release.v1");
-            names.extend(
-                secrets.clone().filter_map(|it| it["metadata"]["name"].as_str()).map(Into::into),
-            );
+            let named = secrets.clone().filter_map(|it| it["metadata"]["name"].as_str());
+            names.extend(named.map(|name| (name.into(), true)));
             *values = values.and_secrets(secrets);
         }
         Ok(found)

@@ -104,9 +104,9 @@ impl Charts {
         let online = Rendering { server: Some(&lookups.address), ..offline };
         let manifests = self.twice(&online).await?;
         let manifests = manifests.map_err(|complaint| complaint.replace(&lookups.address, ""));
-        let found = lookups.finish()?;
-        order.concealed = order.concealed.and_those_of(&found.values);
-        Ok(manifests.map(|it| Manifests { found_secrets: found.names, ..it }))
+        let secrets = lookups.finish()?;
+        order.concealed = order.concealed.and_those_of(&secrets.values);
+        Ok(manifests.map(|it| Manifests { looked_up: secrets.names, ..it }))
     }
 
     /// A second rendering shows which of its passwords the first has made up.

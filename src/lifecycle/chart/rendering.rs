@@ -14,7 +14,6 @@ use crate::api::{Error, Problem, Reason, kind, optional};
 use crate::content::chart::Chart;
 use crate::content::property::Gvk;
 use crate::digest;
-use crate::json::Json;
 use crate::lifecycle::{
     Catch, Draft, Flow, Packed, Policy, Prepared, Record, Topic, Transition, View, Write, gather,
 };
@@ -26,6 +25,8 @@ use crate::wording::some_of;
 const RETRY_WITH_LOOKUPS: Duration = Duration::from_secs(60);
 /// A busy node may be why Helm ran out of time.
 const RETRY: Duration = Duration::from_secs(600);
+/// A template may list them all, and each is read again at every look at the plan.
+const MOST_FOLLOWED_SECRETS: usize = 20;
 
 /// The chart that a stored revision was made from.
 pub fn chart_in(draft: &Draft, packed: &Packed) -> Flow<Arc<Chart>> {
@@ -96,25 +97,19 @@ pub fn of(
     }
 }
 
-/// The state of those of a rendering's own Secrets that it has looked up, or has made up passwords for
-/// as they were absent. Templates see only their own namespace.
+/// The state of the Secrets that a rendering has looked up.
 fn relied_on(
     draft: &Draft,
     scope: &Scope,
     packed: &Packed,
 ) -> Flow<BTreeMap<String, Option<String>>> {
-    let Content { bundle, chart: Some(source), .. } = draft.unpack(packed)? else {
-        return Ok(BTreeMap::new());
-    };
-    let secrets = bundle.objects.iter().filter(|it| it["kind"] == kind::SECRET.1);
-    let names = secrets.map(|it| it.text("/metadata/name"));
-    let names =
-        names.filter(|name| source.found_secrets.contains(*name) || !source.made_up.is_empty());
-    let all = gather(names.map(|name| Ok((name.to_owned(), state_of(draft, scope, name)?))))?;
-    Ok(all
-        .into_iter()
-        .filter(|(name, state)| state.is_none() || source.found_secrets.contains(name))
-        .collect())
+    let Content { bundle, chart, .. } = draft.unpack(packed)?;
+    let mut names =
+        Vec::from_iter(chart.into_iter().flat_map(|source| source.looked_up.into_keys()));
+    names.sort_by_key(|name| bundle.objects.iter().all(|own| own["metadata"]["name"] != *name));
+    names.truncate(MOST_FOLLOWED_SECRETS);
+    let states = gather(names.iter().map(|name| state_of(draft, scope, name)))?;
+    Ok(names.into_iter().zip(states).collect())
 }
 
 /// A Secret that has gone does not count, as the rendering may have all that is left of it.

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::chart_objects::{present, written};
 use super::chart_passwords::Secrets;
-use super::chart_successors;
 use super::foreign::Foreign;
 use super::proposal::Move;
 use super::values::Losses;
+use super::{chart_missing, chart_switching};
 use crate::api::kind;
 use crate::compare::changes::Existing;
 use crate::lifecycle::hazards::Hazards;
@@ -45,7 +45,7 @@ pub fn check(
             Fate::GoesWithData => losses.hazards.push(of_version.dropped_data(&old.id)),
         }
     }
-    losses.hazards.extend(chart_successors::superseding(snapshot, moving, running)?);
+    losses.hazards.extend(chart_switching::hazards(snapshot, moving, running)?);
 
     let may_harm = |new: &&Object| {
         // Nothing repairs a hook, so an edit of one lasts though the chart sets that field.
@@ -71,7 +71,7 @@ pub fn check(
         let writing = Overwriting { of_version, object: &new.id, occasion: Value::Null };
         losses.hazards.extend(secrets.in_the_open(&writing, new));
     }
-    losses.hazards.extend(chart_successors::for_missing(snapshot, moving, running)?);
+    losses.hazards.extend(chart_missing::hazards(snapshot, moving, running)?);
     Ok(losses)
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::foreign::Foreign;
 use super::proposal::Move;
 use super::values::Losses;
-use crate::api::{Hazard, labels};
+use crate::api::{Hazard, ObjectId, labels};
 use crate::json::Json;
 use crate::lifecycle::chart::keeping::secrets;
 use crate::lifecycle::overwriting::{Overwriting, Remedy};
@@ -34,7 +34,7 @@ impl<'a> Secrets<'a> {
 
     /// For writing `new` over `live`.
     pub fn writing(&self, writing: &Overwriting, live: &Value, new: &Object) -> Flow<Losses> {
-        let old = secrets(&self.before.objects).find(|old| old.id == new.id);
+        let old = own(self.before, &new.id);
         let side = (&new.body, &self.moving.rendered.made_up);
         let mut lost = self.lost(live, new);
         let mut added = passwords::lost(side, (live, &self.before.made_up), &[]);
@@ -123,6 +123,10 @@ impl<'a> Secrets<'a> {
 /// Whether the chart has data on either side of the move.
 pub fn has_data(moving: &Move, before: &Rendered) -> bool {
     [before, &moving.rendered].iter().any(|it| data::has_locked(&it.objects))
+}
+
+pub fn own<'a>(rendered: &'a Rendered, secret: &ObjectId) -> Option<&'a Object> {
+    secrets(&rendered.objects).find(|it| it.id == *secret)
 }
 
 pub fn is_unset(secret: &Value, key: &str) -> bool {

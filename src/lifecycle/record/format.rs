@@ -95,7 +95,7 @@ pub struct Prepared {
     /// As in [`Rendition`].
     pub inputs: String,
     pub content: String,
-    /// Its own Secrets that it relies on, each with a digest of the values that it had, if it existed.
+    /// The Secrets that it has looked up, each with a digest of the values that it had, if it existed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub secrets: BTreeMap<String, Option<String>>,
 }

@@ -48,9 +48,13 @@ fn entries(live: &Value) -> Vec<Entry<'_>> {
     all.map(entry).collect()
 }
 
-/// The values that someone else wrote last.
+/// The values that someone else wrote last. In a Secret that they made, theirs stay theirs though
+/// Keelson has applied the same.
 pub fn edited(live: &Value) -> impl Iterator<Item = Entry<'_>> {
-    entries(live).into_iter().filter(|entry| !entry.is_ours || entry.is_disguised)
+    let is_theirs = live["kind"] == kind::SECRET.1
+        && live.at("/metadata/annotations")[labels::SOURCE] == labels::BORROWED;
+    let is_edited = move |it: &Entry| !it.is_ours || it.is_disguised || (is_theirs && it.is_others);
+    entries(live).into_iter().filter(is_edited)
 }
 
 pub fn edited_keys(live: &Value) -> BTreeSet<&str> {

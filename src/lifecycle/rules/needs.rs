@@ -84,7 +84,13 @@ pub fn sources(deployment: &Object) -> BTreeSet<ObjectId> {
 
 /// Those of them that are not optional.
 pub fn required(deployment: &Object) -> Vec<ObjectId> {
-    uses(deployment).into_iter().filter(|used| !used.optional).map(|used| used.id).collect()
+    required_keys(deployment).map(|(id, _)| id).collect()
+}
+
+/// Likewise, each with the key that is read, if only one is.
+pub fn required_keys(deployment: &Object) -> impl Iterator<Item = (ObjectId, Option<String>)> {
+    let required = uses(deployment).into_iter().filter(|used| !used.optional);
+    required.map(|used| (used.id, used.key.map(Into::into)))
 }
 
 pub fn keys_of(source: &Value) -> BTreeSet<String> {
@@ -155,19 +161,19 @@ fn undefined<'a>(deployment: &'a Object, available: &Available) -> BTreeSet<&'a 
 
 pub fn unmet(deployment: &Object, available: &Available) -> Vec<Unmet> {
     let undefined = undefined(deployment, available);
-    let user = &deployment.id.name;
+    let user = format!("{} {}", deployment.id.kind, deployment.id.name);
     let mut unmet: Vec<Unmet> = Vec::new();
     for Use { id, key, .. } in uses(deployment).into_iter().filter(|used| !used.optional) {
         let message = match (available.get(&id), key) {
             (None, None) if !undefined.is_empty() => format!(
-                "Deployment {user} needs {id}, which does not exist. Create it, or fill it from spec.preset or spec.config.configMaps, with the variables {}.",
+                "{user} needs {id}, which does not exist. Create it, or fill it from spec.preset or spec.config.configMaps, with the variables {}.",
                 some_of(&undefined, 30)
             ),
             (None, None) => {
-                format!("Deployment {user} needs {id}, which does not exist. Create it.")
+                format!("{user} needs {id}, which does not exist. Create it.")
             }
             (keys, Some(key)) if keys.is_none_or(|keys| !keys.contains(key)) => {
-                format!("Deployment {user} needs the key {key} in {id}. Add it.")
+                format!("{user} needs the key {key} in {id}. Add it.")
             }
             _ => continue,
         };
@@ -181,7 +187,7 @@ pub fn unmet(deployment: &Object, available: &Available) -> Vec<Unmet> {
         what: variable_name(name),
         key: None,
         message: format!(
-            "Deployment {user} uses $({name}), which nothing defines. Set {name} in \
+            "{user} uses $({name}), which nothing defines. Set {name} in \
              spec.config.env or in a ConfigMap that it reads; an empty value will do."
         ),
         blocks_pod: false,

@@ -90,17 +90,25 @@ impl Overwriting<'_> {
         self.hazard(json!(["missing", keys]), message)
     }
 
-    /// There are no `keys` if the Secret is gone.
-    pub fn superseded_passwords(&self, keys: &[String], successor: &ObjectId) -> Hazard {
+    /// There are no `keys` if the Secret is gone. `given` tells one replacement from another.
+    pub fn superseded_passwords(
+        &self,
+        keys: &[String],
+        successor: &ObjectId,
+        given: Value,
+    ) -> Hazard {
         let place = match keys {
-            [] => "the one that was in that Secret".into(),
-            _ => format!("the present one, in {}", keys_named(keys)),
+            [] => format!("that was in {}", self.object),
+            _ => format!("in {} of {}", keys_named(keys), self.object),
+        };
+        let new_place = match successor == self.object {
+            true => "the key that takes its place".into(),
+            false => successor.to_string(),
         };
         let message = format!(
-            "The chart no longer uses {}, and gets another password from {successor}. Its data may open \
-             only with {place}. Give that in the chart's values, or in your own Secret if they name one.",
-            self.object,
+            "The chart would stop using the password {place}, and its data may open only with that. \
+             Put it in {new_place} too, or give it in the chart's values."
         );
-        self.hazard(json!([keys, successor.name]), message)
+        self.hazard(json!([keys, successor.name, given]), message)
     }
 }

@@ -298,7 +298,7 @@ impl Record {
         self.abandon(now, "A newer plan took its place.");
         self.abandoned.retain(|revision| revision.csv() != target.revision.csv());
         self.waited_under_olm = None;
-        // The move itself makes those that were absent.
+        // The move itself may make those that were absent.
         self.rendered.iter_mut().for_each(|it| it.secrets.retain(|_, state| state.is_some()));
         self.target = Some(target);
     }

@@ -89,7 +89,7 @@ pub fn content(
         concealed,
         warnings: warnings(order),
         made_up: manifests.made_up,
-        found_secrets: manifests.found_secrets,
+        looked_up: manifests.looked_up,
     };
     Ok((bundle, source))
 }

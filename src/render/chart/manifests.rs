@@ -1,6 +1,6 @@
 //! Reads what Helm has rendered.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -19,8 +19,8 @@ pub struct Manifests {
     pub fixed: Vec<Value>,
     pub templated: Vec<Value>,
     pub made_up: MadeUp,
-    /// The names of the Secrets that the templates have looked up and found.
-    pub found_secrets: BTreeSet<String>,
+    /// The names of the Secrets that the templates have looked up, each with whether it was found.
+    pub looked_up: BTreeMap<String, bool>,
 }
 
 impl Manifests {

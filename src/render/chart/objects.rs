@@ -39,7 +39,8 @@ pub fn objects(bundle: &Bundle, source: &Source, site: Site) -> Rendered {
         object.is_of_chart = true;
     }
     all.sort_by_key(|object| object.part != Part::Crd);
-    let found = source.found_secrets.iter().map(|name| kind::SECRET.id(&source.namespace, name));
+    let found = source.looked_up.iter().filter(|(_, is_found)| **is_found);
+    let found = found.map(|(name, _)| kind::SECRET.id(&source.namespace, name));
     Rendered {
         objects: all,
         skipped: Vec::new(),

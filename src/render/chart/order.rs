@@ -1,6 +1,6 @@
 //! What a chart is rendered from, and what is kept of that.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -87,8 +87,8 @@ pub struct Source {
     #[serde(default, skip_serializing_if = "MadeUp::is_empty")]
     pub made_up: MadeUp,
     /// As in [`Manifests`](super::Manifests).
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub found_secrets: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub looked_up: BTreeMap<String, bool>,
 }
 
 impl Source {

@@ -1,8 +1,9 @@
 //! Charts in the model. A chart lists its objects in `Chart.yaml`, and in place of Helm each
 //! `{{NAME}}` in them is replaced by that value, or by something random. A Secret with
-//! `ifFound` is looked up. If it exists, `copy` gives it the present values, and `skip` leaves it out.
+//! `ifFound` looks itself up, or the one that its `from` names. If that exists, `copy` takes its
+//! values, and `skip` leaves the Secret out.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -78,11 +79,18 @@ impl World {
     }
 
     /// Returns whether `secret` is to be rendered.
-    fn look_up(&self, namespace: &str, secret: &mut Value, found: &mut BTreeSet<String>) -> bool {
+    fn look_up(
+        &self,
+        namespace: &str,
+        secret: &mut Value,
+        seen: &mut BTreeMap<String, bool>,
+    ) -> bool {
         let Some(if_found) = secret.map_mut("").remove("ifFound") else { return true };
-        let id = kind::SECRET.id(namespace, secret.text("/metadata/name"));
-        let Some(live) = self.server.get(&id) else { return true };
-        found.insert(id.name);
+        let from = secret.map_mut("").remove("from").unwrap_or(secret["metadata"]["name"].clone());
+        let id = kind::SECRET.id(namespace, from.text(""));
+        let live = self.server.get(&id);
+        seen.insert(id.name, live.is_some());
+        let Some(live) = live else { return true };
         secret.unset("/stringData");
         secret.set("/data", live["data"].clone());
         if_found == "copy"
@@ -102,11 +110,11 @@ impl World {
             text = text.replace(&format!("{{{{{name}}}}}"), value.as_str().ok_or_else(refusal)?);
         }
         let random = self.random.u64(..);
-        let mut found_secrets = BTreeSet::new();
+        let mut looked_up = BTreeMap::new();
         let [objects, again] = [random, !random].map(|random| {
             let text = text.replace("{{random}}", &format!("random-{random}"));
             let mut all: Vec<Value> = serde_json::from_str(&text).expect("the values are plain");
-            all.retain_mut(|object| self.look_up(&order.namespace, object, &mut found_secrets));
+            all.retain_mut(|object| self.look_up(&order.namespace, object, &mut looked_up));
             all
         });
         let made_up = MadeUp::between([&objects, &again]);
@@ -124,7 +132,7 @@ impl World {
                 .map(|()| Served { is_namespaced, has_crd: id.is_custom() })
         };
         let (bundle, source) =
-            chart::content(order, Manifests { fixed, templated, made_up, found_secrets }, &served)?;
+            chart::content(order, Manifests { fixed, templated, made_up, looked_up }, &served)?;
         Ok(self
             .renderings
             .push_mut(Packed::of(&Content { chart: Some(source), ..Content::of(bundle) }))

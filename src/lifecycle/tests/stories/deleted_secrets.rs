@@ -1,10 +1,10 @@
-//! What becomes of a chart's passwords when someone deletes, restores or exchanges their Secret.
+//! What becomes of a chart's passwords when someone deletes or restores their Secret.
 
 use std::sync::Arc;
 
 use super::chart_data::{accept_all, database, harms, scaled};
 use super::chart_passwords::{cause_a_repair, claim, keep_values, roll_back, secret, stored};
-use super::charts::{chart, crash, install, offer, pods, runs, subscribe, values};
+use super::charts::{chart, crash, install, offer, runs, subscribe, values};
 use super::*;
 use crate::content::chart::Chart;
 
@@ -17,22 +17,19 @@ stories! {
     a_plan_is_rendered_anew_once_the_secret_is_restored,
     a_password_that_is_made_up_for_a_key_that_a_hook_has_lost_is_a_hazard,
     a_password_that_is_made_up_for_the_data_of_an_earlier_install_is_a_hazard,
-    a_password_that_is_made_up_in_place_of_the_admins_secret_is_a_hazard,
     a_password_that_is_set_by_hand_is_noted_while_the_subscription_is_suspended,
     a_rollback_over_a_secret_that_was_restored_by_hand_is_a_hazard,
     an_install_takes_up_a_secret_that_was_restored_and_corrected_by_hand,
-    a_waiting_plan_follows_the_password_that_it_looks_up,
-    a_switch_to_a_secret_with_another_password_is_a_hazard,
     a_secret_that_is_new_to_the_chart_is_no_hazard,
 }
 
-const MINE: &str = "bWluZQ==";
+pub(super) const MINE: &str = "bWluZQ==";
 
-fn with_random_password() -> Value {
+pub(super) fn with_random_password() -> Value {
     secret(json!({"password": "{{random}}"}))
 }
 
-fn set_by_hand(t: &mut Story, value: Option<&str>) {
+pub(super) fn set_by_hand(t: &mut Story, value: Option<&str>) {
     t.patch(SECRET, "db", json!({"data": {"password": value}}));
     t.wait(10);
 }
@@ -169,28 +166,6 @@ fn a_password_that_is_made_up_for_the_data_of_an_earlier_install_is_a_hazard(t: 
     assert!(!stored(t).exists());
 }
 
-/// Whose pods read the Secret of that name.
-fn reading(name: &str) -> Value {
-    let volumes = json!([{"name": "password", "secret": {"secretName": name}}]);
-    let reader = object(DEPLOYMENT, "", "app", pods("registry.example/app:{{version}}"));
-    merged(reader, json!({"spec": {"template": {"spec": {"volumes": volumes}}}}))
-}
-
-fn a_password_that_is_made_up_in_place_of_the_admins_secret_is_a_hazard(t: &mut Story) {
-    t.apply(object(SECRET, HERE, "mine", json!({"data": {"password": MINE}})));
-    install(t, &chart("1.0.0", &[reading("mine"), claim()]));
-
-    offer(t, &[&chart("1.0.1", &[reading("db"), with_random_password(), claim()])]);
-    assert_eq!(harms(t), ["data-loss:secret/mine@1.0.1"]);
-    t.delete(SECRET, "mine");
-    t.wait(70);
-    assert_eq!(harms(t), ["data-loss:secret/mine@1.0.1"]);
-    let same_name = merged(with_random_password(), json!({"metadata": {"name": "mine"}}));
-    offer(t, &[&chart("1.0.2", &[reading("mine"), same_name, claim()])]);
-
-    assert_eq!(harms(t), ["data-loss:secret/mine@1.0.2"]);
-}
-
 fn a_password_that_is_set_by_hand_is_noted_while_the_subscription_is_suspended(t: &mut Story) {
     install(t, &chart("1.0.0", &[with_random_password(), claim()]));
     t.amend(&app(), json!({"suspend": true}));
@@ -203,12 +178,12 @@ fn a_password_that_is_set_by_hand_is_noted_while_the_subscription_is_suspended(t
     assert_eq!(stored(t), json!({"password": MINE}));
 }
 
-fn restore_by_hand(t: &mut Story, name: &str, password: &str) {
+pub(super) fn restore_by_hand(t: &mut Story, name: &str, password: &str) {
     t.apply(object(SECRET, HERE, name, json!({"data": {"password": password}})));
     t.wait(70);
 }
 
-fn looking_up(if_found: &str) -> Value {
+pub(super) fn looking_up(if_found: &str) -> Value {
     merged(with_random_password(), json!({"ifFound": if_found}))
 }
 
@@ -241,37 +216,6 @@ fn an_install_takes_up_a_secret_that_was_restored_and_corrected_by_hand(t: &mut 
 
     runs(t, "app:1.0.0");
     assert_eq!(stored(t), json!({"password": MINE}));
-}
-
-fn a_waiting_plan_follows_the_password_that_it_looks_up(t: &mut Story) {
-    let [v1, v2] = ["1.0.0", "1.0.1"].map(|it| chart(it, &[looking_up("copy"), claim()]));
-    install(t, &v1);
-    t.amend(&app(), json!({"installPlanApproval": "Manual"}));
-    set_by_hand(t, Some("Zmlyc3Q="));
-    offer(t, &[&v1, &v2]);
-
-    set_by_hand(t, Some(MINE));
-    t.amend(&app(), json!({"installPlanApproval": "Automatic"}));
-
-    runs(t, "app:1.0.1");
-    assert_eq!(stored(t), json!({"password": MINE}));
-}
-
-fn a_switch_to_a_secret_with_another_password_is_a_hazard(t: &mut Story) {
-    let objects = [reading("{{password}}"), secret(json!({"password": "first"})), claim()];
-    let read = |t: &mut Story, name: &str| t.amend(&app(), values(json!({"password": name})));
-    offer(t, &[&chart("1.0.0", &objects)]);
-    subscribe(t, values(json!({"password": "db"})));
-    restore_by_hand(t, "mine", "dHlwbw==");
-
-    read(t, "mine");
-    assert_eq!(harms(t), ["data-loss:secret/db@1.0.0"]);
-    restore_by_hand(t, "mine", "Zmlyc3Q=");
-    assert_eq!(t.history(&app())[1..], ["Reconfigured 1.0.0"]);
-    restore_by_hand(t, "mine", MINE);
-    read(t, "db");
-
-    assert_eq!(harms(t), ["data-loss:secret/mine@1.0.0"]);
 }
 
 fn a_secret_that_is_new_to_the_chart_is_no_hazard(t: &mut Story) {

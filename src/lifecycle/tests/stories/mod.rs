@@ -26,6 +26,7 @@ macro_rules! stories {
 }
 
 mod acceptances;
+mod admins_secrets;
 mod approval;
 mod by_hand;
 mod catalogs;
@@ -132,6 +133,7 @@ fn all_seen() -> impl Iterator<Item = &'static Seen> {
             chart_data::seen,
             chart_passwords::seen,
             deleted_secrets::seen,
+            admins_secrets::seen,
             charts::seen,
             cost::seen,
             handover::seen,
